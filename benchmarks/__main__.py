@@ -1,0 +1,10 @@
+import sys
+
+import numpy as np
+
+from . import rewrites  # noqa: F401 (registers its races)
+from .race import RACES
+
+print("| Problem | Rival | reformulate | Rival's time | Ratio | Target |\n|---|---|---|---|---|---|")
+for name in sys.argv[1:] or RACES:
+    print(RACES[name](np.random.default_rng(0)).run(), flush=True)

@@ -1,0 +1,39 @@
+"""Array types and the few array idioms that every floor uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import scipy.sparse as sp
+
+Array: TypeAlias = npt.NDArray[Any]
+Sparse: TypeAlias = sp.csr_array
+
+EPS = float(np.finfo(float).eps)
+
+
+def dense(value: Any) -> Array:
+    return value.toarray() if sp.issparse(value) else np.asarray(value)
+
+
+def largest(value: Any) -> float:
+    """The largest magnitude in an array, or 0 if it is empty."""
+    return float(np.max(np.abs(value.data if sp.issparse(value) else value), initial=0.0))
+
+
+def starts(counts: Array) -> Array:
+    """Where each run begins when runs of these lengths lie end to end."""
+    return np.cumsum(counts) - counts
+
+
+def spans(first: Array, counts: Array) -> Array:
+    """The ranges `first[i] : first[i] + counts[i]`, end to end."""
+    return np.repeat(first - starts(counts), counts) + np.arange(counts.sum())
+
+
+def product(left: Sparse, right: Sparse) -> Sparse:
+    """`left @ right`, through BLAS where both are nearly full."""
+    work = np.diff(right.indptr)[left.indices].sum()
+    if work > 1e6 and 30 * work > left.shape[0] * left.shape[1] * right.shape[1]:
+        return sp.csr_array(left.toarray() @ right.toarray())
+    return left @ right

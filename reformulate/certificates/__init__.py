@@ -1,0 +1,1 @@
+"""Witnesses and the checker. Nothing here solves, reads forms or transforms."""

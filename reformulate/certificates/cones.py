@@ -1,0 +1,191 @@
+"""Conic programs as arrays, the geometry of their cones, and their natural units."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import cg
+from scipy.special import rel_entr
+
+from ..arrays import Array, Sparse, starts
+
+
+def _none() -> Array:
+    return np.zeros(0, int)
+
+
+@dataclass(frozen=True, eq=False)
+class Cones:
+    """A product of cones, in the order of the fields.
+
+    soc    The lengths of rotated cones (u, v, w...): u v >= ‖w‖².
+    psd    The orders of semidefinite blocks: the lower triangle by rows, with √2 off the diagonal.
+    exp    The number of triples (x, y, z): y exp(x / y) <= z.
+    power  The exponents a of triples (x, y, z): xᵃ y¹⁻ᵃ >= |z|.
+    """
+
+    zero: int = 0
+    nonneg: int = 0
+    soc: Array = field(default_factory=_none)
+    psd: Array = field(default_factory=_none)
+    exp: int = 0
+    power: Array = field(default_factory=_none)
+
+    @cached_property
+    def rows(self) -> dict[str, Array]:
+        counts = [self.zero, self.nonneg, self.soc.sum(), triangle(self.psd).sum(), 3 * self.exp, 3 * len(self.power)]
+        names = ("zero", "nonneg", "soc", "psd", "exp", "power")
+        return dict(zip(names, np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])))
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.rows.values()))
+
+    @property
+    def is_polyhedral(self) -> bool:
+        return self.zero + self.nonneg == self.size
+
+    @property
+    def heads(self) -> Array:
+        """The row of each rotated cone's u."""
+        return self.rows["soc"][starts(self.soc)]
+
+    @property
+    def blocks(self) -> list[tuple[int, Array]]:
+        """The order and the rows of each semidefinite block."""
+        return list(zip(self.psd, np.split(self.rows["psd"], starts(triangle(self.psd))[1:])))
+
+    def triples(self, name: str) -> Array:
+        return self.rows[name].reshape(-1, 3).T
+
+    @cached_property
+    def ties(self) -> Sparse:
+        """The cones survive rescaling their rows by exp(ties @ t), for any t. Free rows are tied to themselves."""
+        first, second, share = np.arange(self.size), np.arange(self.size), np.ones(self.size)
+        tails = np.setdiff1d(self.rows["soc"], np.append(self.heads, self.heads + 1))
+        first[tails] = np.repeat(self.heads, self.soc - 2)
+        second[tails], share[tails] = first[tails] + 1, 0.5
+        for _, block in self.blocks:
+            first[block] = block[0]
+        x, y, _ = self.triples("exp")
+        first[x] = y
+        x, y, z = self.triples("power")
+        first[z], second[z], share[z] = x, y, self.power
+        index = np.tile(np.arange(self.size), 2), np.append(first, second)
+        return sp.csr_array((np.append(share, 1 - share), index), shape=(self.size, self.size))
+
+    def balanced(self, sizes: Array) -> Array:
+        """The rescaling of rows that follows these sizes on the free rows."""
+        sizes = sizes.copy()
+        for _, block in self.blocks:
+            sizes[block] = sizes[block].max()
+        return np.exp(self.ties @ np.log(np.maximum(sizes, 1e-300)))
+
+    def standardiser(self, units: Array) -> Sparse:
+        """The map to solvers' cones in these units: rotated cones become ‖w‖ <= t, and exp(x / y) is recentred."""
+        u, v, (x, y, z) = self.heads, self.heads + 1, self.triples("exp")
+        diagonal = np.ones(self.size)
+        diagonal[u], diagonal[v] = 0.5, -0.5
+        mixing = np.concatenate([np.full(2 * len(u), 0.5), np.log(units[y] / units[z])])
+        index = np.concatenate([u, v, x]), np.concatenate([v, u, y])
+        mixed = sp.diags_array(diagonal) + sp.csr_array((mixing, index), shape=(self.size, self.size))
+        return sp.csr_array(mixed @ sp.diags_array(1 / units))
+
+    def member(self, vector: Array, dual: bool = False) -> Array:
+        """A nearby member of the cone, or of its dual. Members stay as they are."""
+        s = np.array(vector, dtype=float)
+        if not dual:
+            s[self.rows["zero"]] = 0
+        u, v = self.heads, self.heads + 1
+        (x, y, z), (p, q, r), a = self.triples("exp"), self.triples("power"), self.power
+        signed = np.concatenate([self.rows["nonneg"], u, v, z, p, q])
+        s[signed] = np.maximum(s[signed], 0)
+        if len(u):
+            small, large = np.where(s[u] < s[v], u, v), np.maximum(s[u], s[v])
+            s[self.rows["soc"]] *= np.repeat(large > 0, self.soc)
+            squares = s**2
+            squares[u] = squares[v] = 0
+            needed = np.add.reduceat(squares[: self.rows["soc"][-1] + 1], u) / (4 if dual else 1)
+            s[small] = np.maximum(s[small], needed / np.where(large > 0, large, 1))
+        for order, block in self.blocks:
+            fold = unfolding(order)
+            values, vectors = np.linalg.eigh((fold @ s[block]).reshape(order, order))
+            s[block] -= fold.T @ ((vectors * np.minimum(values, 0)) @ vectors.T).ravel()
+        if dual:
+            s[x] = np.where(s[z] > 0, np.minimum(s[x], 0), 0)
+            s[y] = np.maximum(s[y], s[x] + rel_entr(-s[x], s[z]))
+        else:
+            s[y] = np.where(s[z] > 0, np.maximum(s[y], 0), 0)
+            s[x] = np.minimum(s[x], -rel_entr(s[y], s[z]))
+        reach = s[p] ** a * s[q] ** (1 - a) / (a**a * (1 - a) ** (1 - a) if dual else 1)
+        s[r] = np.clip(s[r], -reach, reach)
+        return s
+
+    def holds(self, vector: Array, sizes: Array, accuracy: float) -> bool:
+        """Membership, to this accuracy relative to the size of each row's terms."""
+        return bool(np.all(np.abs(vector - self.member(vector)) <= accuracy * np.maximum(sizes, self.balanced(sizes))))
+
+
+def triangle(order: Array) -> Array:
+    return order * (order + 1) // 2
+
+
+def unfolding(order: int) -> Sparse:
+    """The isometry from a semidefinite block to its flattened symmetric matrix."""
+    i, j = np.tril_indices(order)
+    weights, block = np.where(i == j, 0.5, np.sqrt(0.5)), np.arange(len(i))
+    index = np.concatenate([i * order + j, j * order + i]), np.tile(block, 2)
+    return sp.csr_array((np.tile(weights, 2), index), shape=(order * order, len(i)))
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Typical magnitudes: of each variable, each row and the cost."""
+
+    columns: Array
+    rows: Array
+    cost: float
+
+
+@dataclass(frozen=True, eq=False)
+class Conic:
+    """Minimise x'Px/2 + q'x + c subject to b - Ax in `cones`."""
+
+    P: Sparse
+    q: Array
+    c: float
+    A: Sparse
+    b: Array
+    cones: Cones
+
+    @classmethod
+    def linear(cls, q: Array, c: float, A: Sparse, b: Array, cones: Cones) -> "Conic":
+        return cls(sp.csr_array((len(q), len(q))), q, c, sp.csr_array(A), b, cones)
+
+    def cost(self, x: Array) -> float:
+        return float(x @ (self.P @ x) / 2 + self.q @ x + self.c)
+
+    @cached_property
+    def units(self) -> Units:
+        """The units that bring the logarithms of the data nearest to zero, in least squares."""
+        m, n = self.A.shape
+        A, curvature = self.A.tocoo(), self.P.diagonal()
+        # One equation for each entry: log size + power * column - row = 0. The cost is row m; b has power 0.
+        row = np.concatenate([A.row, np.arange(m), np.full(2 * n, m)])
+        column = np.concatenate([A.col, np.zeros(m, int), np.arange(n), np.arange(n)])
+        power = np.repeat([1.0, 0.0, 1.0, 2.0], [A.nnz, m, n, n])
+        size, peak = np.abs(np.concatenate([A.data, self.b, self.q, curvature])), np.zeros(m + 1)
+        np.maximum.at(peak, row, size)
+        seen = size > 1e-14 * peak[row]
+        row, column, power, logs = row[seen], column[seen], power[seen], np.log(size[seen])
+        weight = np.where(row == m, 1e-3, 1.0)
+        ties = sp.block_diag([self.cones.ties, sp.eye_array(1)], format="csr")
+        link = ties.T @ sp.csr_array((weight * power, (row, column)), shape=(m + 1, n))
+        rows = ties.T @ sp.diags_array(np.bincount(row, weight, m + 1)) @ ties
+        normal = sp.block_array([[rows, -link], [-link.T, sp.diags_array(np.bincount(column, weight * power**2, n))]])
+        normal = sp.csr_array(normal + 1e-8 * sp.eye_array(m + 1 + n))  # what nothing determines stays 1
+        target = np.append(ties.T @ np.bincount(row, weight * logs, m + 1), -np.bincount(column, weight * power * logs, n))
+        fit = cg(normal, target, rtol=1e-7, maxiter=100, M=sp.diags_array(1 / normal.diagonal()))[0]
+        row_units = np.exp(ties @ fit[: m + 1])
+        return Units(np.exp(fit[m + 1 :]), row_units[:m], float(row_units[m]))

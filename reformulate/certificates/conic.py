@@ -1,0 +1,133 @@
+"""Witnesses for conic programs: a dual point, a Farkas vector, a ray."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, largest
+from .cones import Conic
+from .proof import Bound, Proof
+
+# A ray or a Farkas vector must be exact for data within this relative distance of the program's.
+BACKWARD_ERROR = 1e-9
+
+CONIC_FORM = "the conic form of the convex atoms"
+
+
+@dataclass(frozen=True, eq=False)
+class DualPoint(Proof):
+    """The Lagrangian at (x, z), less the most that its slope can gain over a box around x."""
+
+    conic: Conic
+    x: Array
+    z: Array
+
+    recomputes = "the bound, from the conic dual"
+    trusts = (CONIC_FORM, "the dual's small residual is charged only out to the point's own size")
+
+    def bound(self) -> Bound:
+        conic, x = self.conic, self.x
+        if not (np.isfinite(x).all() and np.isfinite(self.z).all()):
+            return Bound()
+        z, unit = conic.cones.member(self.z, dual=True), self.unit()
+        Px = conic.P @ x
+        slope = Px + conic.q + conic.A.T @ z
+        lagrangian = slope @ x - x @ Px / 2 - conic.b @ z
+        charge = np.abs(slope) @ (np.abs(x) + unit)
+        effects = np.abs(conic.q) * unit + conic.P.diagonal() * unit**2
+        if not effects.any():
+            return Bound(conic.c)
+        resolution = 1e-9 * effects[effects > 0].min()
+        if not charge <= 1e-5 * abs(lagrangian) + resolution:  # too far from dual feasible to say anything
+            return Bound()
+        return Bound(float(conic.c + lagrangian - charge), float(resolution), asymptotic=not conic.cones.is_polyhedral)
+
+    def unit(self) -> Array:
+        """Each variable's typical size, lowered where the whole solution is smaller than typical."""
+        units = self.conic.units
+        sides = np.abs(self.conic.b / units.rows)
+        return units.columns * min(1.0, max(largest(self.x / units.columns), sides[sides > 0].min(initial=1.0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Farkas(Proof):
+    """z in the dual cone with A'z = 0 and b'z < 0: the constraints contradict each other."""
+
+    conic: Conic
+    z: Array
+
+    recomputes = "that the constraints contradict each other, from a Farkas vector"
+    trusts = (CONIC_FORM,)
+
+    def bound(self) -> Bound:
+        A, b = self.conic.A, self.conic.b
+        if not np.isfinite(self.z).all():
+            return Bound()
+        z = self.conic.cones.member(self.z, dual=True)
+        cancels = np.all(np.abs(A.T @ z) <= BACKWARD_ERROR * (abs(A).T @ np.abs(z)))
+        return Bound(np.inf) if cancels and -b @ z > 10 * BACKWARD_ERROR * (np.abs(b) @ np.abs(z)) else Bound()
+
+
+def recedes(conic: Conic, direction: Array) -> bool:
+    """Whether feasible points stay feasible however far they move in this direction."""
+    is_finite = bool(np.isfinite(direction).all())
+    return is_finite and conic.cones.holds(-conic.A @ direction, abs(conic.A) @ np.abs(direction), BACKWARD_ERROR)
+
+
+@dataclass(frozen=True, eq=False)
+class Ray(Proof):
+    """A direction in which the constraints allow any step and the cost falls in proportion."""
+
+    conic: Conic
+    direction: Array
+
+    recomputes = "a ray along which the cost falls without end"
+    trusts = (CONIC_FORM,)
+
+    def bound(self) -> Bound:
+        P, q, d = self.conic.P, self.conic.q, self.direction
+        is_flat = np.all(np.abs(P @ d) <= 1e-12 * (abs(P) @ np.abs(d)))
+        falls = -q @ d > 10 * BACKWARD_ERROR * (np.abs(q) @ np.abs(d))
+        return Bound(unreached=bool(is_flat and falls and recedes(self.conic, d)))
+
+
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """Minimise numerator / denominator over a conic set. Each is affine, with its constant last."""
+
+    feasible: Conic
+    numerator: Array
+    denominator: Array
+
+    def excess(self, level: float) -> Conic:
+        """The program that minimises numerator - level * denominator."""
+        difference = self.numerator - level * self.denominator
+        return replace(self.feasible, q=difference[:-1], c=float(difference[-1]))
+
+    def limit(self, direction: Array) -> float:
+        return float(self.numerator[:-1] @ direction / (self.denominator[:-1] @ direction))
+
+
+@dataclass(frozen=True, eq=False)
+class Horizon(Proof):
+    """The ratio tends to a limit along a ray, and by the dual point (x, z) exceeds it everywhere."""
+
+    ratio: Ratio
+    direction: Array
+    x: Array
+    z: Array
+
+    recomputes = "a ray along which the ratio tends to the bound, and a dual that keeps every point above it"
+    trusts = DualPoint.trusts
+
+    def bound(self) -> Bound:
+        ratio, direction = self.ratio, self.direction
+        if not (ratio.denominator[:-1] @ direction > 0 and recedes(ratio.feasible, direction)):
+            return Bound()
+        level, x, z = ratio.limit(direction), self.x, ratio.feasible.cones.member(self.z, dual=True)
+        excess, reach = ratio.excess(level), np.append(np.abs(x) + ratio.feasible.units.columns, 1)
+        margin = excess.c - excess.b @ z
+        charge = np.abs(excess.q + excess.A.T @ z) @ reach[:-1]
+        size = abs(ratio.numerator[-1]) + abs(level * ratio.denominator[-1]) + np.abs(excess.b) @ np.abs(z)
+        terms = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ reach
+        return Bound(level, unreached=True) if margin > 1e3 * charge + 1e-7 * size + 1e-9 * terms else Bound()

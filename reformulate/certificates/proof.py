@@ -1,0 +1,111 @@
+"""What a witness proves, and how that carries back along a chain of steps."""
+
+import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Bound:
+    """No feasible point costs less than `value`; at +inf, there is no feasible point.
+
+    resolution  Costs smaller than this are zero as far as the witness can tell.
+    unreached   `value` is the infimum itself, and no point reaches it; at -inf, the problem is unbounded.
+    asymptotic  The witness does not rule out that the infimum lies at infinity.
+    """
+
+    value: float = -np.inf
+    resolution: float = 0.0
+    unreached: bool = False
+    asymptotic: bool = False
+
+
+class Proof(ABC):
+    """A program's arrays and a witness: plain data from which a bound is recomputed without a solver."""
+
+    recomputes: ClassVar[str]
+    trusts: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def bound(self) -> Bound:
+        """The bound on the program. A witness that fails its check gives `Bound()`."""
+
+
+@dataclass(frozen=True)
+class Increasing:
+    """An increasing function of one number; `mirrored` turns f(t) into -f(-t).
+
+    "power" is sign(p) * t**p on t >= 0, "odd power" is its extension to t < 0, and "cap" is min(t, p).
+    """
+
+    name: Literal["scale", "shift", "exp", "log", "power", "odd power", "cap"]
+    p: float = 1.0
+    mirrored: bool = False
+
+    def __call__(self, t: float) -> float:
+        if t == np.inf and self.name != "cap":  # infeasible stays infeasible
+            return t
+        with np.errstate(all="ignore"):
+            value = -self._apply(np.float64(-t)) if self.mirrored else self._apply(np.float64(t))
+        return min(float(value), sys.float_info.max)
+
+    def _apply(self, t: np.float64) -> np.float64:
+        match self.name:
+            case "scale":
+                return self.p * t
+            case "shift":
+                return t + self.p
+            case "exp":
+                return np.exp(t)
+            case "log":
+                return np.log(np.maximum(t, 0))
+            case "power":
+                return np.sign(self.p) * np.abs(np.maximum(t, 0)) ** self.p
+            case "odd power":
+                return np.sign(t) * np.abs(t) ** self.p
+            case "cap":
+                return np.minimum(t, self.p)
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """Something that a step checked. Where that took a solve, `proof` must bound a quantity by `at_least`."""
+
+    text: str
+    proof: Proof | None = None
+    at_least: float = 0.0
+
+    def holds(self) -> bool:
+        return self.proof is None or self.proof.bound().value >= self.at_least
+
+
+@dataclass(frozen=True, eq=False)
+class Rewrite:
+    """The record of one step: plain data, without the problems on either side of it.
+
+    `bound_back` maps the new problem's cost to the old one's, first function first.
+    """
+
+    name: str
+    summary: str
+    relation: Literal["equivalence", "relaxation"]
+    conditions: tuple[Condition, ...] = ()
+    bound_back: tuple[Increasing, ...] = ()
+    changes: tuple[tuple[str, str], ...] = ()
+
+    def carry(self, bound: Bound) -> Bound:
+        value, blurred = bound.value, bound.value + bound.resolution
+        for function in self.bound_back:
+            value, blurred = function(value), function(blurred)
+        return replace(
+            bound,
+            value=value,
+            resolution=blurred - value if np.isfinite(value) else 0.0,
+            unreached=bound.unreached and self.relation == "equivalence",
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.relation}): {self.summary}"

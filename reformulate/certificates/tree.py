@@ -1,0 +1,110 @@
+"""Evaluates CVXPY trees at given values of their leaves, never through a live `.value`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.unary_operators import NegExpression
+
+from ..arrays import Array, dense, largest
+from ..atoms import nonzero, rank
+
+# A variable's entries count as known to this relative accuracy ...
+ACCURACY = 1e-9
+# ... and entries below this share of its largest to the same absolute accuracy as those at it.
+SMALL = 1e-2
+
+_JUMPS = (nonzero, rank, cp.sign, cp.ceil, cp.floor, cp.length)
+
+
+def walk(roots: Iterable[cp.Expression], known: Mapping[int, Any]) -> Iterator[cp.Expression]:
+    """Each node not yet in `known`, arguments first. The caller records it there, under its `id`."""
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if id(node) in known:
+            stack.pop()
+        elif waiting := [arg for arg in node.args if id(arg) not in known]:
+            stack.extend(waiting[::-1])
+        else:
+            yield stack.pop()
+
+
+def apply(node: cp.Expression, args: list[Any]) -> Any:
+    """The atom at the root of `node`, applied to numbers. NaN where it is undefined."""
+    if not isinstance(node, MulExpression | NegExpression):
+        args = [dense(arg) for arg in args]
+    try:
+        with np.errstate(all="ignore"):
+            value = node.numeric(args) if node.size else np.zeros(node.shape)
+    except (np.linalg.LinAlgError, ValueError):  # LAPACK's answer to NaN
+        return np.full(node.shape, np.nan)
+    if sp.issparse(value):
+        return value
+    value = np.asarray(value)
+    return value.reshape(node.shape) if value.size == node.size else np.broadcast_to(value, node.shape)
+
+
+def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expression:
+    """The atom with these values for the Parameters that it holds outside its arguments, such as an exponent."""
+    data = atom.get_data() or ()
+    if not any(isinstance(item, cp.Parameter) for item in data):
+        return atom
+    return type(atom)(*atom.args, *(parameters[x.id].item() if isinstance(x, cp.Parameter) else x for x in data))
+
+
+class Evaluation:
+    """Values of expressions at one point, and how far the point's own inaccuracy can move them."""
+
+    def __init__(self, leaves: Mapping[int, Array]) -> None:
+        self.leaves = leaves
+        self.nodes: list[cp.Expression] = []  # also keeps alive the nodes whose `id` is a key
+        self._values: dict[int, Any] = {}
+        self._noise: dict[int, Any] = {}
+
+    def value(self, expression: cp.Expression) -> Array:
+        for node in walk([expression], self._values):
+            self.nodes.append(node)
+            if node.args:
+                self._values[id(node)] = apply(frozen(node, self.leaves), [self._values[id(arg)] for arg in node.args])
+            elif isinstance(node, cp.Constant):
+                self._values[id(node)] = node.value if sp.issparse(node.value) else np.asarray(node.value)
+            else:
+                self._values[id(node)] = self.leaves[node.id]
+        return dense(self._values[id(expression)])
+
+    def noise(self, expression: cp.Expression) -> Array:
+        self.value(expression)
+        for node in walk([expression], self._noise):
+            with np.errstate(all="ignore"):
+                self._noise[id(node)] = self._spread(node)
+        noise = self._noise[id(expression)]
+        return np.zeros(expression.shape) if noise is None else np.nan_to_num(dense(noise), posinf=0.0)
+
+    def _spread(self, node: cp.Expression) -> Array | None:
+        value = self._values[id(node)]
+        if isinstance(node, cp.Variable):
+            return ACCURACY * (np.abs(value) + SMALL * largest(value))
+        noises = [self._noise[id(arg)] for arg in node.args]
+        if all(noise is None for noise in noises) or isinstance(node, _JUMPS):
+            return None
+        args = [self._values[id(arg)] for arg in node.args]
+        if isinstance(node, MulExpression | cp.kron | cp.conv | cp.convolve):
+            one_moved = ([noises[0], abs(args[1])], [abs(args[0]), noises[1]])
+            return np.add.reduce([dense(apply(node, pair)) for pair, n in zip(one_moved, noises) if n is not None])
+        spreads = [np.zeros(arg.shape) if noise is None else noise for arg, noise in zip(node.args, noises)]
+        if isinstance(node, cp.real | cp.imag):
+            return spreads[0]
+        if isinstance(node, AffAtom) and not isinstance(node, DivExpression | cp.cumprod):
+            return np.abs(dense(apply(node, spreads)))
+        # Any other atom: move each argument in turn away from zero, and see.
+        total = np.zeros(node.shape)
+        for moved, (arg, noise) in enumerate(zip(args, noises)):
+            if noise is not None:
+                outward = dense(arg) + noise * np.where(dense(arg) == 0, 1, np.sign(dense(arg)))
+                total = total + np.abs(apply(node, [*args[:moved], outward, *args[moved + 1 :]]) - value)
+        return total

@@ -1,0 +1,1 @@
+"""Reads CVXPY trees into one graph of scalars, and answers mathematical questions about it."""

@@ -1,0 +1,102 @@
+"""A model's constraints and objective in conic form, or the places where they are not convex."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, Sparse
+from ..certificates.cones import Conic
+from .epigraph import Epigraph, is_convex
+from .graph import ZERO, Kind, Nodes
+from .model import Model
+from .normal import Substitution, simplify
+from .quadratic import Quadratic, as_squares
+from .sketch import Layout
+
+_EXACT_CONES = (cp.PSD, cp.SOC, cp.RSOC, cp.ExpCone, cp.PowCone3D, cp.PowConeND)
+
+
+class ConicForm(Epigraph):
+    """The constraints of a model as cones. One that is not convex binds nothing, so the set is a relaxation."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.ranges)
+        self.original = model
+        self.model = model = self._name_affine_calls(model.normal)
+        equal = model.equal
+        self._bounded = model.rows.updated(~equal, self.upper(model.rows[~equal]))
+        self._bounded = self._bounded.updated(equal, self.exact(self.respelling(model.rows[equal])))
+        self._duals = [self.add("nonneg", -self._bounded[~equal]), self.add("zero", -self._bounded[equal])]
+        self._cones = []
+        for cone in model.memberships:
+            standins = self.graph.variables(len(cone.arguments))
+            self._cones.append(self.exact(cone.arguments))
+            self._duals.append(self.add("zero", self._cones[-1] - standins))
+            if isinstance(cone.call.template, _EXACT_CONES):
+                self.call(cone.call, standins, standins[:0], 0)
+        implied = np.setdiff1d(np.append(model.limits.ids, simplify(-model.domains).ids), model.rows.ids[~equal])
+        implied = model.rows.at(implied[implied != ZERO])
+        self.add("nonneg", -self.upper(implied[is_convex(implied, self.ranges)]))
+
+    def _name_affine_calls(self, model: Model) -> Model:
+        """Give a variable to each output of an affine atom that was too large to spell out."""
+        for node, call in list(self.graph.calls.items()):
+            inputs = model.rows.at(model.rows.at([node]).children().node)
+            if self.graph.normal[np.array([node])] == node and call.template.is_atom_affine() and inputs.is_affine().all():
+                outputs = self.graph.variables(call.template.size)
+                self.call(call, inputs, outputs, 0)
+                model = model.mapped(Substitution(inputs.at(node + 1 + np.arange(len(outputs))), outputs))
+        return model
+
+    @property
+    def failed_rows(self) -> Array:
+        return self.marks(self._bounded) >= 0
+
+    def obstacle(self) -> str | None:
+        """What keeps the constraints from being convex, if anything does."""
+        model = self.original
+        if model.integer.any():
+            return f"{model.name_variable(model.integer)} is an integer"
+        if len(failed := np.flatnonzero(self.failed_rows)):
+            row, others = failed[0], len(np.unique(model.origin[failed])) - 1
+            more = f" (and {others} more)" if others else ""
+            why = "an equality must be affine" if model.equal[row] else self.explain(self.marks(self._bounded)[row])
+            return f"{model.name(row)}{more}: {why}"
+        for cone, arguments in zip(model.memberships, self._cones):
+            name = f"constraint {cone.origin} ({type(cone.call.template).__name__})"
+            if not isinstance(cone.call.template, _EXACT_CONES):
+                return f"{name} is not a convex cone that can be checked"
+            if (mark := self.marks(arguments).max(initial=-1)) >= 0:
+                return f"{name}: {self.explain(mark)}"
+        return None
+
+    def layout(self, *nodes: Nodes) -> Layout:
+        """The feasible set, with columns for these affine nodes too."""
+        return self.finish(self.model.variables, self.graph.concatenate(nodes))
+
+    def multipliers(self, layout: Layout) -> Sparse:
+        """The map from the conic dual to the model's multipliers: its rows', then its memberships'."""
+        rows = np.concatenate([layout.rows(block) for block in self._duals])
+        rows[np.argsort(self.model.equal, kind="stable")] = rows[: len(self.model.rows)].copy()
+        return sp.eye_array(len(layout.feasible.b), format="csr")[rows]
+
+    def minimise(self, objective: Nodes) -> "tuple[Conic, Layout] | str":
+        """The program with this objective, whose outermost quadratic stays one; or why it is not convex."""
+        objective = self.respelling(objective)
+        quadratic = Quadratic.of(objective)
+        if quadratic.is_sum_of_squares().all():  # a variable for each base keeps the squares factored
+            is_compound = quadratic.left.kind != Kind.VARIABLE
+            named = quadratic.left.updated(is_compound, self.graph.variables(int(is_compound.sum())))
+            self.add("zero", named[is_compound] - quadratic.left[is_compound])
+            H, nodes, linear = sp.diags_array(quadratic.products.weight), named.ids, self.upper(quadratic.rest)
+        elif as_squares(objective).holds.all():
+            (H, _, nodes), linear = quadratic.gram(np.zeros(1, int)), self.upper(quadratic.without_curvature())
+        else:
+            H, nodes, linear = sp.csr_array((0, 0)), np.zeros(0, int), self.upper(objective)
+        if (mark := self.marks(linear)[0]) >= 0:
+            return self.explain(mark)
+        layout = self.layout(linear, objective.at(nodes))
+        picked, cost = layout.selector(nodes), layout.vector(linear)
+        return replace(layout.feasible, P=sp.csr_array(2 * picked.T @ H @ picked), q=cost[:-1], c=float(cost[-1])), layout

@@ -1,0 +1,48 @@
+"""Recognises polynomials by their values at random points, whatever their spelling.
+
+Two polynomials that agree at a random point of an irreducible set agree on all of it, with
+probability one. That costs one evaluation, where expanding a product of matrices would cost n³ terms.
+"""
+
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression
+
+from ..arrays import Array, largest
+from .graph import Kind, Nodes
+from .normal import is_whole
+
+# Values agree when they differ by less than this share of their terms.
+AGREEMENT = 1e-12
+
+
+def is_polynomial(nodes: Nodes) -> Array:
+    graph = nodes.graph
+    fits = np.ones(graph.size, bool)
+    for kind, ids in graph.layers(nodes.ids):
+        children = graph.children(ids)
+        inner = fits[children.node]
+        if kind == Kind.PRODUCT:
+            inner &= is_whole(children.weight) & (children.weight >= 0)
+        elif kind == Kind.CALL:
+            atoms = [graph.calls[node].template for node in ids]
+            inner &= np.array([isinstance(a, AffAtom) and not isinstance(a, DivExpression) for a in atoms])[children.row]
+        fits[ids] = children.all(inner) & (kind in (Kind.SUM, Kind.PRODUCT, Kind.CALL, Kind.OUTPUT))
+    return fits[nodes.ids]
+
+
+def match(values: Array, targets: Array) -> tuple[Array, Array]:
+    """For each column of `values`, the column of `targets` that it is a multiple of, or -1; and the multiple.
+
+    Each has two rows: the functions at two random points.
+    """
+    with np.errstate(all="ignore"):
+        keys, known = np.arctan(values[0] / values[1]), np.arctan(targets[0] / targets[1])
+        order = np.argsort(known)
+        after = np.clip(np.searchsorted(known[order], keys), 0, len(order) - 1)
+        before = np.maximum(after - 1, 0)
+        nearest = order[np.where(np.abs(known[order[before]] - keys) < np.abs(known[order[after]] - keys), before, after)]
+        target = targets[:, nearest]
+        multiple = np.sum(values * target, axis=0) / np.sum(target**2, axis=0)
+        fits = np.abs(values - multiple * target).max(axis=0) <= AGREEMENT * np.abs(multiple) * largest(targets)
+    return np.where(fits & (multiple != 0), nearest, -1), multiple

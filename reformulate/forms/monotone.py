@@ -1,0 +1,62 @@
+"""Peels monotone functions off an objective, or off one side of a constraint."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..certificates.proof import Increasing
+from .graph import ONE, Kind, Nodes
+from .normal import factors, is_whole, simplify
+from .ranges import Ranges
+
+
+def split_constant(node: Nodes) -> tuple[Nodes, tuple[Increasing, ...]]:
+    """An objective without its constant term, and the way back."""
+    offset = float(node.offset()[0])
+    return simplify(node - offset), (Increasing("shift", offset),) if offset else ()
+
+
+def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing, ...]] | None:
+    """(inner, f) with objective = f(inner) and f increasing, for the outermost such function."""
+    node, back = split_constant(node)
+    terms = node.terms()
+    atoms = node.at(terms.node)
+    if len(atoms) != 1:
+        return None
+    side, scale = float(np.sign(terms.weight[0])), Increasing("scale", abs(float(terms.weight[0])))
+    parts = atoms.children()
+    inner, p = node.at(parts.node), float(parts.weight[0]) if len(parts.weight) else 0.0
+    if atoms.kind[0] in (Kind.EXP, Kind.LOG):
+        function = Increasing("exp" if atoms.kind[0] == Kind.EXP else "log", mirrored=side < 0)
+        return simplify(side * inner), (function, scale, *back)
+    if atoms.kind[0] != Kind.PRODUCT or len(inner) != 1:
+        return None
+    if p > 0 and p % 2 == 1:
+        return simplify(side * inner), (Increasing("odd power", p), scale, *back)
+    sign = int(ranges.sign(inner)[0]) if p % 1 == 0 else 1
+    if sign == 0:
+        return None
+    side *= (-1 if sign < 0 and p % 2 == 1 else 1) * np.sign(p)
+    return simplify(side * sign * inner), (Increasing("power", p, mirrored=side < 0), scale, *back)
+
+
+def peel_rows(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """Which constraints are f(a) against a constant or against f(b), and the same without f.
+
+    Each new row has the sign of the old one at every point, so this serves for equalities too.
+    """
+    terms = simplify(rows).terms()
+    applies = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
+    pairs = terms.select(applies)
+    order = np.argsort(-pairs.weight.reshape(-1, 2), axis=1)  # the smaller side first
+    node, weight = (np.take_along_axis(values.reshape(-1, 2), order, 1) for values in (pairs.node, np.abs(pairs.weight)))
+    parts = factors(rows.at(node))
+    is_root = (parts.counts == 1)[parts.row] & ~is_whole(parts.weight) & (parts.weight > 0)
+    # The smallest exponent of a root on either side says which power removes it.
+    power = parts.most(np.where(is_root, 1 / parts.weight, 0)).reshape(-1, 2).max(axis=1, initial=0)
+    power[(power <= 1) & (rows.at(node).kind == Kind.ABS).any(axis=1)] = 2
+    fits = power > 1
+    fits[fits] = (ranges.sign(rows.at(node[fits].ravel())) > 0).reshape(-1, 2).all(axis=1)
+    unit = np.where(node[:, 1] == ONE, weight[:, 0], weight[:, 1])[:, None]
+    sides = (rows.at(node[fits]) * (weight / unit)[fits]) ** power[fits, None]
+    applies[applies] = fits
+    return applies, simplify(sides[:, 0] - sides[:, 1])

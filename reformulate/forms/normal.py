@@ -1,0 +1,199 @@
+"""The normal form, in which spellings of one expression become one node.
+
+A normal sum has no sum among its children. A normal product has no product that could be spliced
+in, and its bases are scaled to a largest coefficient of 1. Products of sums stay factored.
+Simplifying can enlarge a domain, as in x / x; a model keeps its domains apart for that reason.
+"""
+
+import numpy as np
+
+from ..arrays import Array, starts
+from ..errors import NoReformulation
+from .graph import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
+from .values import operate
+
+
+def simplify(nodes: Nodes) -> Nodes:
+    return nodes.at(_rebuild(nodes.graph, nodes.ids.ravel(), nodes.graph.normal).reshape(nodes.ids.shape))
+
+
+class Substitution:
+    """Puts new expressions in place of variables or other normal nodes that are not sums, and simplifies."""
+
+    def __init__(self, old: Nodes, new: Nodes) -> None:
+        self._memo = Memo()
+        self._memo[old.ids] = simplify(new).ids
+
+    def __call__(self, nodes: Nodes) -> Nodes:
+        return nodes.at(_rebuild(nodes.graph, simplify(nodes).ids.ravel(), self._memo).reshape(nodes.ids.shape))
+
+
+def is_whole(values: Array) -> Array:
+    return values == np.round(values)
+
+
+def factors(nodes: Nodes) -> Terms:
+    """Normal nodes as lists of bases with exponents. A node that is not a product is its own base."""
+    ids = nodes.ids.ravel()
+    is_product = nodes.graph.kind[ids] == Kind.PRODUCT
+    inner, plain = nodes.graph.children(ids[is_product]), np.flatnonzero(~is_product & (ids != ONE))
+    spliced = Terms(len(ids), np.flatnonzero(is_product)[inner.row], inner.node, inner.weight)
+    return Terms.join([spliced, Terms(len(ids), plain, ids[plain], np.ones(len(plain)))])
+
+
+def proportional(nodes: Nodes) -> tuple[Array, Nodes, Array]:
+    """(scale, core, offset) with nodes = scale * core + offset, where proportional expressions share a core."""
+    terms = simplify(nodes).terms()
+    offset, terms = terms.total(terms.weight * (terms.node == ONE)), terms[terms.node != ONE]
+    scale = terms.most(np.abs(terms.weight))
+    scale[terms.counts > 0] *= np.sign(terms.weight[starts(terms.counts)[terms.counts > 0]])
+    return scale, nodes.at(_sum(nodes.graph, terms.with_nodes(terms.node, terms.weight / scale[terms.row]))), offset
+
+
+def _rebuild(graph: Graph, ids: Array, memo: Memo) -> Array:
+    todo = graph.distinct(ids[memo[ids] < 0])
+    if len(todo):
+        terms = Nodes(graph, todo).terms()
+        atoms = graph.distinct(terms.node[memo[terms.node] < 0])
+        for kind in np.unique(graph.kind[atoms]):
+            batch = atoms[(graph.kind[atoms] == kind) & (memo[atoms] < 0)]
+            if len(batch):
+                memo[batch] = _rebuild_atoms(graph, Kind(kind), batch, memo)
+        memo[todo] = _sum(graph, terms.with_nodes(memo[terms.node]))
+    return memo[ids]
+
+
+def _rebuild_atoms(graph: Graph, kind: Kind, ids: Array, memo: Memo) -> Array:
+    if kind <= Kind.VARIABLE:
+        return ids
+    children = graph.children(ids)
+    if kind == Kind.OUTPUT:
+        return _rebuild(graph, children.node, memo) + ids - children.node
+    children = children.with_nodes(_rebuild(graph, children.node, memo))
+    if kind == Kind.CALL:
+        return np.array([_call(graph, node, children.node[children.row == k]) for k, node in enumerate(ids)])
+    if kind == Kind.PRODUCT:
+        return _product(graph, children)
+    scale, unit = _scaled(graph, children.node)
+    is_constant = children.all(np.isin(unit, (ZERO, ONE)))
+    result = np.zeros(len(ids), int)
+    if is_constant.any():
+        numbers = operate(kind, children, scale * (unit == ONE))[is_constant]
+        result[is_constant] = _sum(graph, Terms.table(np.full((len(numbers), 1), ONE), numbers[:, None]))
+    if not is_constant.all():
+        result[~is_constant] = _function(graph, kind, children.select(~is_constant))
+    return result
+
+
+def _call(graph: Graph, node: int, children: Array) -> int:
+    if not np.array_equal(children, graph.children(np.array([node])).node):
+        node = int(graph.call(graph.calls[node], children).ids.min()) - 1
+    own = np.arange(node, node + 1 + graph.calls[node].template.size)
+    graph.normal[own] = own
+    return node
+
+
+def _function(graph: Graph, kind: Kind, children: Terms) -> Array:
+    if kind == Kind.MAX:
+        children = children.merged()
+        maxima = _intern(graph, kind, children.with_nodes(children.node, np.ones(len(children.node))))
+        return np.where(children.counts == 1, children.node[starts(children.counts)], maxima)
+    if kind == Kind.ENTROPY:  # the weights only tell the two places apart
+        return _intern(graph, kind, children.with_nodes(children.node, np.tile([1.0, -1.0], children.size)))
+    if kind == Kind.EXP:
+        return _intern(graph, kind, children)
+    scale, unit = _scaled(graph, children.node, signed=kind != Kind.LOG)
+    atoms = _intern(graph, kind, children.with_nodes(unit))
+    if kind == Kind.LOG:
+        return _sum(graph, Terms.table(np.c_[atoms * 0 + ONE, atoms], np.c_[np.log(scale), np.ones(len(atoms))]))
+    return _sum(graph, Terms.table(atoms[:, None], np.abs(scale)[:, None])) if kind == Kind.ABS else atoms
+
+
+def _product(graph: Graph, terms: Terms) -> Array:
+    coefficient = np.ones(terms.size)
+    while True:
+        scale, base = _scaled(graph, terms.node, signed=is_whole(terms.weight))
+        with np.errstate(all="ignore"):
+            np.multiply.at(coefficient, terms.row, (scale * (base != ZERO)) ** terms.weight)
+        terms = terms.with_nodes(base)[base > ONE].merged()
+        nearest = np.round(terms.weight)
+        terms = terms.with_nodes(terms.node, np.where(np.abs(terms.weight - nearest) < 1e-13, nearest, terms.weight))
+        kind, inner = graph.kind[terms.node], graph.children(terms.node * (graph.kind[terms.node] != Kind.SUM))
+        # (ab)ⁿ = aⁿbⁿ for whole n, or where a and b are roots already; |a|ⁿ = aⁿ for even n.
+        opens = (kind == Kind.PRODUCT) & (is_whole(terms.weight) | inner.all(~is_whole(inner.weight)))
+        opens |= (kind == Kind.ABS) & (terms.weight % 2 == 0)
+        if not opens.any():
+            break
+        inner = inner[opens[inner.row]]
+        spliced = Terms(terms.size, terms.row[inner.row], inner.node, terms.weight[inner.row] * inner.weight)
+        terms = Terms.join([terms[~opens], spliced])
+    terms = terms[terms.weight != 0]
+    products = _collapse(graph, Kind.PRODUCT, terms)
+    return _sum(graph, Terms.table(products[:, None], coefficient[:, None]))
+
+
+def _scaled(graph: Graph, ids: Array, signed: Array | bool = True) -> tuple[Array, Array]:
+    """(scale, unit) with node = scale * unit. The scale is negative only for a lone term, where `signed` allows."""
+    scale, unit, is_sum = np.ones(len(ids)), ids.copy(), (graph.kind[ids] == Kind.SUM) & (ids != ZERO)
+    if is_sum.any():
+        terms = graph.children(ids[is_sum])
+        is_lone = terms.counts == 1
+        size = terms.most(np.abs(terms.weight) * ((terms.node != ONE) | is_lone[terms.row]))
+        size *= np.where(is_lone & np.broadcast_to(signed, ids.shape)[is_sum], np.sign(terms.total(terms.weight)), 1)
+        scale[is_sum] = size
+        unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_nodes(terms.node, terms.weight / size[terms.row]))
+    return scale, unit
+
+
+def _sum(graph: Graph, terms: Terms) -> Array:
+    if not np.isfinite(terms.weight).all():
+        raise NoReformulation("An expression is undefined at every point, or its coefficients overflow.")
+    return _collapse(graph, Kind.SUM, graph.flatten(terms))
+
+
+def _collapse(graph: Graph, kind: Kind, terms: Terms) -> Array:
+    """Sums or products, where a lone term of weight 1 is that term itself."""
+    counts = terms.counts
+    ids = np.full(terms.size, ZERO if kind == Kind.SUM else ONE)
+    is_itself = (counts[terms.row] == 1) & (terms.weight == 1)
+    ids[terms.row[is_itself]] = terms.node[is_itself]
+    if (needs_node := terms.any(~is_itself)).any():
+        ids[needs_node] = _intern(graph, kind, terms if needs_node.all() else terms.select(needs_node))
+    return ids
+
+
+def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
+    """The one node with each list of children, found by a 64-bit hash. Weights within 16 ulps count as equal."""
+    weights = (np.ascontiguousarray(terms.weight).view(np.uint64) + np.uint64(8)) >> np.uint64(4)
+    mixed = _mix(_mix(terms.node.astype(np.uint64) + np.uint64(kind << 56)) ^ weights)
+    keys, first, inverse = np.unique(np.add.reduceat(mixed, starts(terms.counts)), True, True)
+    ids = np.array([graph.interned.get(key, -1) for key in keys.tolist()])
+    if len(new := np.flatnonzero(ids < 0)):
+        new = new[np.argsort(first[new])]
+        ids[new] = graph.add(kind, terms.select(first[new])).ids
+        graph.normal[ids[new]] = ids[new]
+        graph.interned.update(zip(keys[new].tolist(), ids[new].tolist()))
+    return ids[inverse]
+
+
+def _mix(bits: Array) -> Array:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def expand(nodes: Nodes, limit: int = 2_000_000) -> Nodes:
+    """Multiply out products of sums at the top of each expression, where that gives at most `limit` terms."""
+    graph, nodes = nodes.graph, simplify(nodes)
+    while True:
+        terms = nodes.terms()
+        parts = factors(nodes.at(terms.node))
+        opens = (graph.kind[parts.node] == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
+        chosen = parts.most(np.where(opens, parts.node, 0))
+        inner = graph.children(chosen[chosen > 0])
+        if not 0 < len(inner.node) <= limit:
+            return nodes
+        rest = simplify(nodes.at(terms.node[chosen > 0]) / nodes.at(chosen[chosen > 0]))
+        spread = (rest[inner.row] * nodes.at(inner.node)).totals(inner.row, inner.size, inner.weight)
+        nodes = simplify(nodes.at(terms.node).updated(chosen > 0, spread).totals(terms.row, terms.size, terms.weight))

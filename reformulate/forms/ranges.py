@@ -1,0 +1,142 @@
+"""The range of an expression over the feasible set, by interval arithmetic on what the constraints imply."""
+
+import numpy as np
+
+from ..arrays import EPS, Array, starts
+from .graph import ONE, ZERO, Kind, Nodes, Terms
+from .normal import is_whole, proportional, simplify
+from .quadratic import as_squares
+
+ROUNDS = 12
+
+
+class Ranges:
+    """What follows from some expressions being at most zero. Every answer is valid; few are tight."""
+
+    def __init__(self, facts: Nodes) -> None:
+        self.graph = facts.graph
+        self._limits = np.zeros((2, 0))  # for each node, an upper limit of its negative and of itself
+        self._facts = simplify(facts)
+        self.learn(self._facts[:0])
+
+    def learn(self, facts: Nodes) -> None:
+        """Take these expressions to be at most zero too."""
+        self._facts = self.graph.concatenate([self._facts, simplify(facts)])
+        scale, core, offset = proportional(self._facts)
+        self._tighten(core.ids[scale != 0], scale[scale != 0], -offset[scale != 0])
+        self._propagate()
+
+    def of(self, nodes: Nodes) -> tuple[Array, Array]:
+        ids = simplify(nodes).ids
+        layers = list(self.graph.layers(ids))
+        sums = np.concatenate([ids[:0].ravel(), *(batch for kind, batch in layers if kind == Kind.SUM)])
+        scale, core, offset = proportional(nodes.at(sums))
+        self._grow()
+        # A constraint on 2x + 2y also limits x + y - 1.
+        for side in (1, -1):
+            self._tighten(sums, np.full(len(sums), side), _most(side * scale, *self._known(core.ids)) + side * offset)
+        self._evaluate(layers)
+        return self._known(ids)
+
+    def sign(self, nodes: Nodes) -> Array:
+        """1 where an expression is never negative, else -1 where it is never positive, else 0."""
+        low, high = self.of(nodes)
+        sign = np.where(low >= 0, 1, np.where(high <= 0, -1, 0))
+        for side in (1, -1):
+            if len(unknown := np.flatnonzero((sign == 0) & ~nodes.is_affine())):
+                proved = unknown[as_squares(side * nodes[unknown], whole=True).holds]
+                sign[proved] = side
+                self._tighten(simplify(nodes[proved]).ids, np.full(len(proved), -side), np.zeros(len(proved)))
+        return sign
+
+    def _grow(self) -> None:
+        if (missing := self.graph.size - self._limits.shape[1]) > 0:
+            self._limits = np.hstack([self._limits, np.full((2, missing + self.graph.size), np.inf)])
+            self._limits[:, [ZERO, ONE]] = [[0, -1], [0, 1]]
+
+    def _known(self, ids: Array) -> tuple[Array, Array]:
+        return -self._limits[0, ids], self._limits[1, ids]
+
+    def _tighten(self, ids: Array, scale: Array, limit: Array) -> None:
+        """Record that scale * node <= limit."""
+        self._grow()
+        np.fmin.at(self._limits, ((scale > 0).astype(int), ids), limit / np.abs(scale))
+
+    def _propagate(self) -> None:
+        """In a sum that is at most zero, each term is limited by the least of the others."""
+        terms = self._facts.terms()
+        terms = terms[terms.any(terms.node != ONE)[terms.row]]
+        layers, varies = list(self.graph.layers(terms.node)), terms.node != ONE
+        self._grow()
+        for _ in range(ROUNDS):
+            self._evaluate(layers)
+            before = self._limits[:, terms.node]
+            least = -_most(-terms.weight, *self._known(terms.node))
+            finite = np.where(np.isfinite(least), least, 0)
+            others = terms.total(finite)[terms.row] - finite
+            others -= 4 * EPS * np.abs(finite) * (others != 0)  # the subtraction may have cancelled
+            usable = varies & (terms.total(~np.isfinite(least))[terms.row] == ~np.isfinite(least))
+            self._tighten(terms.node[usable], terms.weight[usable], -others[usable])
+            after = self._limits[:, terms.node]
+            if np.array_equal(np.isinf(before), np.isinf(after)) and np.array_equal(before <= 0, after <= 0):
+                break
+
+    def _evaluate(self, layers: list[tuple[Kind, Array]]) -> None:
+        for kind, ids in layers:
+            if kind != Kind.CALL:
+                children = self.graph.children(ids)
+                with np.errstate(all="ignore"):
+                    low, high = self._interval(kind, children, *self._known(children.node))
+                self._limits[:, ids] = np.fmin(self._limits[:, ids], [-low, high])
+
+    def _interval(self, kind: Kind, children: Terms, low: Array, high: Array) -> tuple[Array, Array]:
+        everything = np.full(children.size, np.inf)
+        match kind:
+            case Kind.SUM:
+                return -children.total(_most(-children.weight, low, high)), children.total(_most(children.weight, low, high))
+            case Kind.PRODUCT:
+                return _product(children, *_power(low, high, children.weight))
+            case Kind.ABS:
+                return np.maximum(0, np.maximum(low, -high)), np.maximum(-low, high)
+            case Kind.MAX:
+                return children.most(low, -np.inf), children.most(high, -np.inf)
+            case Kind.EXP:
+                return np.exp(low), np.exp(high)
+            case Kind.LOG:
+                return np.log(np.maximum(low, 0)), np.log(np.maximum(high, 0))
+            case Kind.NONZERO:
+                return np.zeros(children.size), np.ones(children.size)
+            case Kind.ENTROPY:
+                return -high[1::2] / np.e, everything
+        calls, which = np.unique(children.node, return_inverse=True)
+        signs = np.array([(t.is_nonneg(), t.is_nonpos()) for t in (self.graph.calls[call].template for call in calls)])
+        return np.where(signs[which, 0], 0, -everything), np.where(signs[which, 1], 0, everything)
+
+
+def _most(weight: Array, low: Array, high: Array) -> Array:
+    return weight * np.where(weight > 0, high, np.where(weight < 0, low, 0))
+
+
+def _power(low: Array, high: Array, exponent: Array) -> tuple[Array, Array]:
+    is_even, is_odd = exponent % 2 == 0, exponent % 2 == 1
+    nearest, furthest = np.maximum(0, np.maximum(low, -high)), np.maximum(-low, high)
+    low = np.where(is_even, nearest, np.where(is_whole(exponent), low, np.maximum(low, 0)))
+    high = np.where(is_even, furthest, np.where(is_whole(exponent), high, np.maximum(high, 0)))
+    # Signed zeros put each end of the interval on its own side of a pole.
+    ends = np.where(low == 0, 0.0, low) ** exponent, np.where((high == 0) & (low < 0), -0.0, high) ** exponent
+    spans_pole = is_odd & (exponent < 0) & (low < 0) & (high > 0)
+    return np.where(spans_pole, -np.inf, np.minimum(*ends)), np.where(spans_pole, np.inf, np.maximum(*ends))
+
+
+def _product(children: Terms, low: Array, high: Array) -> tuple[Array, Array]:
+    """Multiply neighbours until one factor is left in each list."""
+    row = children.row
+    while len(row) > children.size:
+        counts = np.bincount(row)
+        is_second = (np.arange(len(row)) - starts(counts)[row]) % 2 == 1
+        second, first = np.flatnonzero(is_second), np.flatnonzero(is_second) - 1
+        corners = np.array([a[first] * b[second] for a in (low, high) for b in (low, high)])
+        corners[np.isnan(corners)] = 0
+        low[first], high[first] = corners.min(axis=0), corners.max(axis=0)
+        row, low, high = row[~is_second], low[~is_second], high[~is_second]
+    return low, high

@@ -1,0 +1,95 @@
+"""Prints scalar expressions in the user's own names, briefly: never a matrix, never a long sum."""
+
+import numpy as np
+
+from ..arrays import Array
+from .graph import ONE, Graph, Kind, Nodes, Terms
+from .normal import simplify
+
+MOST_TERMS = 4
+DEEPEST = 5
+
+
+def show(node: Nodes) -> str:
+    """One scalar expression."""
+    return _show(node.graph, int(simplify(node).ids.item()), DEEPEST)
+
+
+def show_row(row: Nodes, equal: bool = False) -> str:
+    """The constraint row <= 0, or == 0, with each term on the side where it is positive."""
+    terms = simplify(row).terms()
+    left, right = (terms[side * terms.weight > 0] for side in (1, -1))
+    texts = _sum(row.graph, left, DEEPEST), _sum(row.graph, right.with_nodes(right.node, -right.weight), DEEPEST)
+    if np.all(left.node == ONE):
+        return f"{texts[1]} {'==' if equal else '>='} {texts[0]}"
+    return f"{texts[0]} {'==' if equal else '<='} {texts[1]}"
+
+
+def show_range(low: float, high: float) -> str:
+    return f"[{low + 0.0:.4g}, {high + 0.0:.4g}]"
+
+
+def _show(graph: Graph, node: int, depth: int) -> str:
+    kind, children = graph.kind[node], graph.children(np.array([node]))
+    if kind == Kind.ONE:
+        return "1"
+    if kind == Kind.VARIABLE:
+        return _variable(graph, node)
+    if depth == 0:
+        return "..."
+    if kind == Kind.SUM:
+        return _sum(graph, children, depth)
+    if kind == Kind.PRODUCT:
+        return _product(graph, children, depth)
+    if kind == Kind.OUTPUT:
+        return _call(graph, int(children.node[0]), node)
+    name = {Kind.MAX: "maximum", Kind.ENTROPY: "rel_entr"}.get(kind, Kind(kind).name.lower())
+    return f"{name}({', '.join(_few([_show(graph, child, depth - 1) for child in children.node[: MOST_TERMS + 1]]))})"
+
+
+def _few(texts: list[str]) -> list[str]:
+    return texts if len(texts) <= MOST_TERMS else [*texts[: MOST_TERMS - 1], "..."]
+
+
+def _position(position: Array | tuple[np.intp, ...]) -> str:
+    return f"[{', '.join(map(str, position))}]" if len(position) else ""
+
+
+def _variable(graph: Graph, node: int) -> str:
+    for name, ids in graph.names:
+        if len(found := np.argwhere(ids == node)):
+            return name + _position(found[0])
+    return f"_t{node}"
+
+
+def _call(graph: Graph, call: int, output: int) -> str:
+    template, inputs = graph.calls[call].template, graph.below(np.array([call]))
+    names = _few([name for name, ids in graph.names if np.isin(ids, inputs[inputs > ONE]).any()])
+    position = _position(np.unravel_index(output - call - 1, template.shape)) if template.shape else ""
+    return f"{type(template).__name__.replace('MulExpression', 'matmul')}({', '.join(names)}){position}"
+
+
+def _sum(graph: Graph, terms: Terms, depth: int) -> str:
+    texts = []
+    for k in np.argsort(terms.node == ONE, kind="stable")[: MOST_TERMS + 1]:
+        node, size = terms.node[k], abs(terms.weight[k])
+        text = f"{size:.4g}" if node == ONE else _show(graph, node, depth - 1)
+        if node != ONE and f"{size:.4g}" != "1":
+            text = f"{size:.4g}{text[1:]}" if text.startswith("1 /") else f"{size:.4g} * {text}"
+        texts.append(("- " if terms.weight[k] < 0 else "+ ") + text)
+    text = " ".join(_few(texts)).replace(" ...", " + ...") if len(texts) > MOST_TERMS else " ".join(texts)
+    return "0" if not text else text[2:] if text[0] == "+" else "-" + text[2:]
+
+
+def _product(graph: Graph, terms: Terms, depth: int) -> str:
+    def power(node: int, exponent: float) -> str:
+        text = _show(graph, node, depth - 1)
+        if exponent == 0.5:
+            return f"sqrt({text})"
+        text = f"({text})" if graph.kind[node] in (Kind.SUM, Kind.PRODUCT) else text
+        return text if exponent == 1 else f"{text}**{exponent:.4g}"
+
+    above, below = (terms[side * terms.weight > 0][np.s_[: MOST_TERMS + 1]] for side in (1, -1))
+    top, bottom = (_few(list(map(power, part.node, np.abs(part.weight)))) for part in (above, below))
+    text = " * ".join(top) or "1"
+    return text if not bottom else f"{text} / {bottom[0]}" if len(bottom) == 1 else f"{text} / ({' * '.join(bottom)})"

@@ -1,0 +1,137 @@
+"""Values and derivatives of the graph's nodes at a point."""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from scipy.special import rel_entr
+
+from ..arrays import Array, Sparse, dense, starts
+from ..certificates.tree import apply
+from .graph import ONE, Call, Kind, Nodes, Terms
+
+
+def operate(kind: Kind, children: Terms, values: Array) -> Array:
+    """One operation on a batch of nodes. `values` holds the children's along its last axis."""
+    first = starts(children.counts)
+    with np.errstate(all="ignore"):
+        match kind:
+            case Kind.SUM:
+                return np.add.reduceat(children.weight * values, first, axis=-1)
+            case Kind.PRODUCT:
+                return np.multiply.reduceat(_power(values, children.weight), first, axis=-1)
+            case Kind.MAX:
+                return np.maximum.reduceat(values, first, axis=-1)
+            case Kind.ENTROPY:
+                return rel_entr(values[..., ::2], values[..., 1::2])
+            case Kind.NONZERO:
+                return np.abs(np.sign(values))
+        return {Kind.ABS: np.abs, Kind.EXP: np.exp, Kind.LOG: np.log}[kind](values)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    return base ** float(exponent[0]) if np.all(exponent == exponent[0]) else base**exponent  # x**2 is far faster
+
+
+class Values:
+    """Some expressions evaluated at one point."""
+
+    def __init__(self, roots: Nodes, variables: Nodes, point: Array) -> None:
+        self.roots, self.variables, self.graph = roots, variables, roots.graph
+        self.all = np.zeros(self.graph.size)
+        self.all[ONE], self.all[variables.ids] = 1.0, point
+        self._layers = [(kind, ids, self.graph.children(ids)) for kind, ids in self.graph.layers(roots.ids)]
+        for kind, ids, children in self._layers:
+            if kind == Kind.CALL:
+                for node in ids:
+                    call, _, arguments, outputs = self._call(node)
+                    self.all[outputs] = dense(apply(call.template, arguments)).real.ravel()
+            elif kind != Kind.OUTPUT:
+                self.all[ids] = operate(kind, children, self.all[children.node])
+        self.value = self.all[roots.ids]
+
+    def _call(self, node: int) -> tuple[Call, Array, list[Array], Array]:
+        call, inputs = self.graph.calls[node], self.graph.children(np.array([node])).node
+        return call, inputs, call.arguments(self.all[inputs]), np.arange(node + 1, node + 1 + call.template.size)
+
+    def gradient(self, weights: Array | float = 1.0) -> Array:
+        """The gradient of a weighted sum of the expressions."""
+        pull = np.zeros(len(self.all))
+        np.add.at(pull, self.roots.ids, weights)
+        for kind, ids, children in reversed(self._layers):
+            if kind == Kind.CALL:
+                for node in ids:
+                    _, inputs, _, outputs = self._call(node)
+                    np.add.at(pull, inputs, self._pull_through(node, pull[outputs]))
+            elif kind != Kind.OUTPUT:
+                np.add.at(pull, children.node, pull[ids][children.row] * self._slopes(kind, ids, children))
+        return pull[self.variables.ids]
+
+    @cached_property
+    def jacobian(self) -> Sparse:
+        size, links = len(self.all), [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
+        for kind, ids, children in self._layers:
+            if kind == Kind.CALL:
+                for node in ids:
+                    (_, inputs, _, outputs), block = self._call(node), self._call_jacobian(node).tocoo()
+                    links.append((block.data, outputs[block.row], inputs[block.col]))
+            elif kind != Kind.OUTPUT:
+                links.append((self._slopes(kind, ids, children), ids[children.row], children.node))
+        slopes, parents, children_ids = map(np.concatenate, zip(*links))
+        local = sp.csr_array((slopes, (parents, children_ids)), shape=(size, size))
+        total = front = Terms.table(self.roots.ids.reshape(-1, 1)).matrix(np.arange(size))
+        while (front := front @ local).nnz:
+            total = total + front
+        return total[:, self.variables.ids]
+
+    def _slopes(self, kind: Kind, ids: Array, children: Terms) -> Array:
+        """Each node's derivative with respect to each child; 0 where there is none."""
+        x, own, weight = self.all[children.node], self.all[ids][children.row], children.weight
+        with np.errstate(all="ignore"):
+            match kind:
+                case Kind.SUM:
+                    return weight
+                case Kind.PRODUCT:
+                    factors = np.where(x == 0, 1, x**weight)
+                    others = np.multiply.reduceat(factors, starts(children.counts))[children.row] / factors
+                    slopes = weight * x ** (weight - 1) * others * (children.total(x == 0)[children.row] == (x == 0))
+                case Kind.MAX:
+                    slopes = (x == own) / children.total(x == own)[children.row]
+                case Kind.ENTROPY:
+                    slopes = np.column_stack([np.log(x[::2] / x[1::2]) + 1, -x[::2] / x[1::2]]).ravel()
+                case _:
+                    slopes = {Kind.ABS: np.sign(x), Kind.EXP: own, Kind.LOG: 1 / x, Kind.NONZERO: 0 * x}[kind]
+        return np.where(np.isfinite(slopes), slopes, 0)
+
+    def _pull_through(self, node: int, pull: Array) -> Array:
+        call, _, arguments, _ = self._call(node)
+        if type(call.template) is not MulExpression:
+            return self._call_jacobian(node).T @ pull
+        # A matrix product that was too large to spell out has a Jacobian too large to build.
+        (left, right), outer = arguments, pull.reshape(call.template.shape)
+        sides = (lambda: outer @ right.T, lambda: left.T @ outer)
+        return np.concatenate([side().ravel() for side, given in zip(sides, call.data) if given is None])
+
+    def _call_jacobian(self, node: int) -> Sparse:
+        call, inputs, arguments, outputs = self._call(node)
+        nothing = sp.csr_array((len(outputs), len(inputs)))
+        if not np.isfinite(self.all[inputs]).all() or any(arg.is_complex() for arg in call.template.args):
+            return nothing
+        try:
+            gradients = call.template._grad(arguments)
+        except NotImplementedError:
+            return nothing
+        blocks = []
+        for arg, given, gradient in zip(call.template.args, call.data, [*gradients, *[None] * len(arguments)]):
+            if given is None:
+                if gradient is None:
+                    return nothing
+                block = sp.csr_array(gradient if sp.issparse(gradient) else np.reshape(gradient, (arg.size, -1)))
+                blocks.append(block[_column_major(arg.shape)][:, _column_major(call.template.shape)].T)
+        return sp.hstack(blocks, format="csr")
+
+
+def _column_major(shape: tuple[int, ...]) -> Array:
+    """Where CVXPY's flattening puts each entry of NumPy's."""
+    return np.arange(int(np.prod(shape))).reshape(shape, order="F").ravel()

@@ -1,0 +1,1 @@
+"""Rounding and local improvement. They give points, never bounds."""

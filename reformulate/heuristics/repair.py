@@ -1,0 +1,70 @@
+"""Turns a nearly feasible point into a feasible one that costs about the same."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import splu
+
+from ..arrays import Array, Sparse, largest
+from ..forms.graph import Kind, Nodes
+from ..forms.model import Model
+from ..programs.base import Context
+
+NEWTON_STEPS = 25
+
+
+def tidy(model: Model, x: Array) -> Array:
+    """The point within its variables' limits, and with its integers whole."""
+    return np.clip(np.where(model.integer, np.round(x), x), model.lower, model.upper)
+
+
+def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
+    """Candidates, cheapest first. Each may still be infeasible."""
+    model = model.normal
+    low, high = model.ranges.of(model.variables)
+    x = np.clip(x, low, np.maximum(low, high))
+    yield x
+    for noise in (1e-12, 1e-9):
+        if np.any(is_noise := (x != 0) & (np.abs(x) < noise * max(largest(x), 1))):
+            yield np.where(is_noise, 0, x)
+    # Keeping the objective's variables, and solving the equalities for the others, is a forward simulation.
+    is_paid = np.isin(model.variables.ids, model.graph.below(model.objective.ids))
+    for frozen in (model.integer | is_paid, model.integer):
+        if not frozen.all() and context.remaining > 0 and (frozen is model.integer or is_paid.any()):
+            yield _restore(model, x, ~frozen, low, high, context)
+
+
+def _restore(model: Model, x: Array, is_free: Array, low: Array, high: Array, context: Context) -> Array:
+    """Gauss–Newton steps of least relative length onto the equalities and the violated inequalities."""
+    rows = model.graph.concatenate([model.rows, _curved(-model.domains)])
+    equal = np.append(model.equal, np.zeros(len(rows) - len(model.rows), bool))
+    active, is_free = equal.copy(), is_free.copy()
+    for _ in range(NEWTON_STEPS):
+        values = model.at(rows, x)
+        residual, unit = np.nan_to_num(values.value, posinf=0, neginf=0), np.abs(x) + 1e-6 * (largest(x) or 1)
+        size = abs(values.jacobian) @ unit + np.finfo(float).tiny
+        active |= residual > 0
+        if np.all(np.where(equal, np.abs(residual), residual) <= 1e-14 * size) or context.remaining <= 0:
+            break
+        J = sp.diags_array(1 / size[active]) @ values.jacobian[active] @ sp.diags_array(unit * is_free)
+        target = (residual / size + 4e-15 * ~equal)[active]
+        moved = x - unit * _least_norm(J, target)
+        if not np.isfinite(moved).all() or np.array_equal(moved, x):
+            break
+        is_free &= (low <= moved) & (moved <= high)
+        x = np.clip(moved, low, np.maximum(low, high))
+    return x
+
+
+def _curved(nodes: Nodes) -> Nodes:
+    return nodes[nodes.kind > Kind.VARIABLE]
+
+
+def _least_norm(J: Sparse, target: Array) -> Array:
+    m, n = J.shape
+    system = sp.block_array([[sp.eye_array(n), J.T], [J, -1e-15 * sp.eye_array(m)]], format="csc")
+    try:
+        return splu(system).solve(np.append(np.zeros(n), target))[:n]
+    except RuntimeError:  # exactly singular
+        return np.zeros(n)

@@ -1,0 +1,173 @@
+"""Finds chains of transforms, runs them, and keeps the best point and the best bound."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+
+import cvxpy as cp
+import numpy as np
+
+from .arrays import Array
+from .certificates.certificate import Argument, Certificate, Standard, Verdict
+from .certificates.proof import Bound, Rewrite
+from .certificates.statement import Inspection
+from .errors import NoReformulation, SolverFailure
+from .explain import explain_refusals
+from .forms.model import Model, Source
+from .heuristics.repair import repairs, tidy
+from .programs.base import Context, Finding, Program
+from .transforms.base import Refusal, Step, Transform
+
+LONGEST_CHAIN = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Steps that lead from the user's model to a program."""
+
+    names: tuple[str, ...]
+    steps: tuple[Step, ...]
+    program: Program
+
+    @cached_property
+    def records(self) -> tuple[Rewrite, ...]:
+        return tuple(step.record(name) for name, step in zip(self.names, self.steps))
+
+    def point_back(self, point: Array) -> Array:
+        for step in reversed(self.steps):
+            point = step.point_back(point)
+        return point
+
+    def multipliers_back(self, multipliers: Array | None) -> Array | None:
+        for step in reversed(self.steps):
+            if multipliers is None or step.multipliers_back is None:
+                return None
+            multipliers = step.multipliers_back(multipliers)
+        return multipliers
+
+
+class Plan:
+    """The chains for one problem at one set of Parameter values, found as they are needed."""
+
+    def __init__(self, source: Source, transforms: Mapping[str, Transform]) -> None:
+        self.source, self.transforms = source, transforms
+        self.refusals: list[tuple[tuple[str, ...], Refusal]] = []
+        self._chains: list[Chain] = []
+        # A depth-first search, as a stack so that an interruption loses nothing.
+        self._pending: list[tuple[Model, tuple[str, ...], tuple[Step, ...]]] = []
+        self._extend(source.model, (), ())
+
+    def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
+        if len(names) < LONGEST_CHAIN:
+            self._pending += [(model, (*names, name), steps) for name in reversed(list(self.transforms)) if name not in names]
+
+    def _advance(self) -> None:
+        model, names, steps = self._pending[-1]
+        with np.errstate(all="ignore"):
+            outcome = self.transforms[names[-1]](model)
+        self._pending.pop()
+        if isinstance(outcome, Refusal):
+            self.refusals.append((names, outcome))
+        elif not isinstance(outcome, Step):
+            raise TypeError(f"The transform {names[-1]!r} must return a Step or a Refusal.")
+        elif isinstance(outcome.target, Model):
+            self._extend(outcome.target, names, (*steps, outcome))
+        else:
+            self._chains.append(Chain(names, (*steps, outcome), outcome.target))
+
+    def chains(self, context: Context | None = None) -> Iterator[Chain]:
+        for index in count():
+            while index == len(self._chains) and self._pending and (context is None or context.remaining > 0):
+                self._advance()
+            if index == len(self._chains):
+                return
+            yield self._chains[index]
+
+    @property
+    def first(self) -> Chain:
+        chain = next(self.chains(), None)
+        if chain is None:
+            raise NoReformulation(f"No convex reformulation was found.\n{explain_refusals(self.refusals)}")
+        return chain
+
+
+class Record:
+    """The best point and the best bound of one solve. The checker judges each as it arrives."""
+
+    def __init__(self, source: Source, context: Context) -> None:
+        self.source, self.context = source, context
+        self.standard = Standard(context.tolerance, float(source.model.objective.offset()[0]))
+        self.points: list[tuple[Inspection, Chain, Array | None]] = []
+        self.bound, self.argument = Bound(), None
+        self.chain: Chain | None = None
+        self.failure = "the solver found no usable point or bound"
+
+    @property
+    def best(self) -> tuple[Inspection, Chain, Array | None] | None:
+        fair = [entry for entry in self.points if not self.standard.undercuts(entry[0].cost, self.bound)]
+        return min(fair, key=lambda entry: entry[0].cost, default=None)
+
+    @property
+    def verdict(self) -> Verdict:
+        best = self.best
+        return self.standard.judge(best and best[0], self.bound)
+
+    def run(self, chains: Iterable[Chain], route: Callable[[Program, Context], Iterator[Finding]]) -> None:
+        """Take one chain's findings after another's, until the verdict is final."""
+        for chain in chains:
+            try:
+                with np.errstate(all="ignore"):
+                    for finding in route(chain.program, self.context):
+                        self._take(chain, finding)
+                        if self.context.verbose:
+                            print(f"{' → '.join(chain.names)}: {self.interval()}")
+                        if self._is_settled():
+                            return
+            except (cp.SolverError, NoReformulation) as error:
+                self.failure = str(error)
+            if self.verdict.is_final:
+                return
+
+    def _is_settled(self) -> bool:
+        """Whether the verdict is final without leaning much on the floor that an optimum near zero is allowed."""
+        verdict, strict = self.verdict, replace(self.bound, resolution=1e-3 * self.bound.resolution)
+        if verdict.status != "optimal":
+            return verdict.is_final
+        return verdict.cost - verdict.bound <= self.standard.allowance(verdict.cost, strict)
+
+    def _take(self, chain: Chain, finding: Finding) -> None:
+        statement, model = self.source.statement, self.source.model
+        if finding.proof is not None:
+            path = tuple(self.source.point(tidy(model, chain.point_back(point))) for point in finding.path)
+            argument = Argument(chain.records, finding.proof, path)
+            bound = argument.bound(statement)
+            is_refuted = bound.value == np.inf and self.points
+            if (bound.unreached or bound.value > self.bound.value) and not is_refuted:
+                self.bound, self.argument, self.chain = bound, argument, chain
+        if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
+            multipliers = chain.multipliers_back(finding.multipliers)
+            if not self._offer(x, chain, multipliers):
+                for candidate in repairs(model, tidy(model, x), self.context):
+                    if self._offer(candidate, chain, multipliers) and self.verdict.is_final:
+                        break
+
+    def _offer(self, x: Array, chain: Chain, multipliers: Array | None) -> bool:
+        point = self.source.statement.at(self.source.point(tidy(self.source.model, x)))
+        if point.fault:
+            return False
+        self.points.append((point, chain, multipliers))
+        return not self.standard.undercuts(point.cost, self.bound)
+
+    def interval(self) -> str:
+        verdict, sign = self.verdict, self.source.statement.sign
+        low, high = sorted((sign * verdict.bound, sign * verdict.cost))
+        return f"the optimum lies in [{low:.9g}, {high:.9g}]"
+
+    def certificate(self) -> Certificate:
+        verdict, best = self.verdict, self.best
+        if verdict.status == "bound_only" and verdict.bound == -np.inf:
+            why = "the time limit was reached" if self.context.remaining <= 0 else self.failure
+            raise SolverFailure(f"Nothing could be proved: {why}")
+        point = best[0].point if best and verdict.status in ("optimal", "feasible") else None
+        return Certificate(self.source.statement, self.standard, verdict, point, self.argument)

@@ -1,0 +1,91 @@
+"""The contract between the planner and a program."""
+
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import Array
+from ..certificates.proof import Proof
+from ..errors import NoReformulation
+
+# The solvers' own tolerances are too loose for a certificate.
+TIGHT: dict[str, dict[str, Any]] = {
+    "CLARABEL": dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"), 1e-12),
+    "SCS": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 20_000},
+    "HIGHS": {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    "OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 100_000},
+}
+TIME_OPTION = {"CLARABEL": "time_limit", "SCS": "time_limit_secs", "HIGHS": "time_limit", "OSQP": "time_limit"}
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """What a program has found so far. None of it is believed until the checker has seen it.
+
+    path         Points that approach an infimum out of reach.
+    multipliers  Those of the constraints of the model that the program came from.
+    """
+
+    point: Array | None = None
+    proof: Proof | None = None
+    path: tuple[Array, ...] = ()
+    multipliers: Array | None = None
+
+
+@dataclass
+class Context:
+    """The terms of one solve: the clock, the tolerance and the solver that the user named, if any."""
+
+    solver: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: float = 1e-6
+    deadline: float = np.inf
+    verbose: bool = False
+
+    @property
+    def remaining(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def settings(self, solver: str) -> dict[str, Any]:
+        clock = {TIME_OPTION[solver]: max(self.remaining, 1e-3)} if self.deadline < np.inf and solver in TIME_OPTION else {}
+        return {**TIGHT.get(solver, {}), **clock, **(self.options if solver == self.solver else {})}
+
+    def solve(self, problem: cp.Problem, solver: str) -> None:
+        """Solve a convex CVXPY problem in place. Raises `cvxpy.SolverError` where the solver gives up."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the checker will say
+            problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+
+
+class Program(ABC):
+    """A problem in a standard form, with two routes to its answer: direct, and through CVXPY."""
+
+    @cached_property
+    def convex(self) -> cp.Problem:
+        return self.write()
+
+    def write(self) -> cp.Problem:
+        """The program as a convex CVXPY problem."""
+        raise NoReformulation("This plan solves the problem directly; it has no convex CVXPY form.")
+
+    def recover(self, context: Context) -> Iterator[Finding]:
+        """What the solution held by `convex` shows."""
+        return self.direct(context)
+
+    @abstractmethod
+    def direct(self, context: Context) -> Iterator[Finding]:
+        """Better and better findings by the fastest exact route. The caller stops once it has enough."""
+
+    def run(self, context: Context) -> Iterator[Finding]:
+        return self.direct(context) if context.solver is None else self.through(context.solver, context)
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        context.solve(self.convex, solver)
+        yield from self.recover(context)

@@ -1,0 +1,89 @@
+"""One ratio over a conic set, solved through its homogenisation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, largest
+from ..certificates.cones import Conic
+from ..certificates.conic import DualPoint, Horizon, Ratio
+from .base import Context, Finding
+from .conic import ConicProgram, evidence, feasible_point, findings, outward, recession
+from .solvers import Solution, solutions
+
+# A point this many typical sizes away may be a solver's stand-in for infinity, so it is looked into.
+FAR = 1e3
+
+
+@dataclass(eq=False)
+class Fractional(ConicProgram):
+    """With (y, s) = (x, 1) / denominator: minimise the numerator of (y, s), at denominator 1 and s >= 0.
+
+    The points with s = 0 are the horizon: directions at infinity, which the original does not contain.
+    """
+
+    ratio: Ratio
+
+    @cached_property
+    def conic(self) -> Conic:
+        ratio, feasible = self.ratio, self.ratio.feasible
+        rows, zero = sp.hstack([feasible.A, -feasible.b[:, None]], format="csr"), feasible.cones.zero
+        nonnegative = np.append(np.zeros(len(feasible.q)), -1.0)
+        A = sp.vstack([rows[:zero], ratio.denominator[None], nonnegative[None], rows[zero:]])
+        cones = replace(feasible.cones, zero=zero + 1, nonneg=feasible.cones.nonneg + 1)
+        return Conic.linear(ratio.numerator, 0.0, A, 1.0 * (np.arange(A.shape[0]) == zero), cones)
+
+    def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
+        found = evidence(self.conic, solution, context)
+        if solution.hint != "solved":
+            yield Finding(proof=found.proof, path=tuple(self._interior(found.path, context)))
+            return
+        scaled = solution.x / self.conic.units.columns
+        point = solution.x[:-1] / solution.x[-1] if solution.x[-1] > 0 else None
+        direction = None if FAR * scaled[-1] > largest(scaled) else self._tied_direction(solution, context)
+        if direction is None:
+            yield Finding(point, found.proof)
+        else:
+            yield Finding(proof=found.proof)
+            yield from self._settle_tie(solution, direction, context)
+
+    def _interior(self, path: tuple[Array, ...], context: Context) -> Iterator[Array]:
+        """A homogeneous path as points of the original; adding a real point keeps it off the horizon."""
+        start = feasible_point(self.ratio.feasible, context).point if path else None
+        if start is not None:
+            anchor = np.append(start, 1) / (abs(self.ratio.denominator @ np.append(start, 1)) or 1)
+            yield from ((point + anchor)[:-1] / (point + anchor)[-1] for point in path)
+
+    def _tied_direction(self, solution: Solution, context: Context) -> Array | None:
+        """A direction at infinity that is as good as the optimum, if there is one."""
+        conic, best = self.conic, DualPoint(self.conic, solution.x, solution.z).bound()
+        horizon = Conic.linear(conic.q[:-1], 0.0, conic.A[:, :-1], conic.b, conic.cones)
+        for candidate in solutions(horizon, context):
+            value = conic.cost(solution.x)
+            margin = context.tolerance * abs(value) + best.resolution
+            if candidate.hint == "infeasible" or horizon.cost(candidate.x) > value + margin:
+                return None
+            if (direction := recession(self.ratio.feasible, candidate.x)) is not None:
+                return direction
+        return None
+
+    def _settle_tie(self, solution: Solution, direction: Array, context: Context) -> Iterator[Finding]:
+        """The horizon is optimal. Then either no point exists, or none is as good, or one is."""
+        ratio, feasible = self.ratio, self.ratio.feasible
+        start = feasible_point(feasible, context)
+        if start.point is None:
+            yield start
+            return
+        path, level = outward(feasible, start.point, direction), ratio.limit(direction)
+        dual = np.delete(solution.z, [feasible.cones.zero, feasible.cones.zero + 1])
+        yield Finding(proof=Horizon(ratio, direction, start.point, dual), path=path)
+        excess = ratio.excess(level)
+        size = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ np.append(np.abs(start.point), 1)
+        for found in findings(excess, context):
+            if found.point is not None and isinstance(found.proof, DualPoint):
+                yield Finding(proof=Horizon(ratio, direction, found.point, found.proof.z), path=path)
+                if excess.cost(found.point) <= 1e-10 * size:
+                    yield Finding(found.point)

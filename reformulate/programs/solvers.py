@@ -1,0 +1,176 @@
+"""Runs solvers on conic arrays: normalise, solve, and try again in better units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, largest
+from ..certificates.cones import Conic, Units, unfolding
+from ..certificates.conic import DualPoint
+from .base import Context
+
+# Past this order of a semidefinite block, SCS's cheap iterations beat Clarabel's few.
+LARGE_BLOCK = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A solver's last iterate, in the program's own units. `hint` is its opinion, never evidence.
+
+    With "infeasible" `z` is a candidate Farkas vector, and with "unbounded" `x` is a candidate ray.
+    """
+
+    x: Array
+    z: Array
+    hint: Literal["solved", "infeasible", "unbounded"] = "solved"
+
+
+class Standardised:
+    """A conic program as solvers take it: in the given units, with ordinary second-order cones."""
+
+    def __init__(self, conic: Conic, units: Units) -> None:
+        self.units, self.rows = units, conic.cones.standardiser(units.rows)
+        columns = sp.diags_array(units.columns)
+        self.P, self.q = columns @ conic.P @ columns / units.cost, conic.q * units.columns / units.cost
+        self.A, self.b = self.rows @ conic.A @ columns, self.rows @ conic.b
+
+    def solution(self, x: Array, z: Array) -> Solution:
+        return Solution(x * self.units.columns, self.rows.T @ z * self.units.cost)
+
+
+class Written:
+    """A conic program as a CVXPY problem. Its objective is in the program's units unless `normalise`."""
+
+    def __init__(self, conic: Conic, units: Units, normalise: bool = False) -> None:
+        self.conic, cones = conic, conic.cones
+        self.data = data = Standardised(conic, units if normalise else replace(units, cost=1.0))
+        self.x = x = cp.Variable(len(conic.q), name="x")
+        self.blocks: list[tuple[cp.Constraint, list[Array]]] = []
+
+        def slack(rows: Array) -> cp.Expression:
+            return cp.reshape(data.b[rows.ravel()] - data.A[rows.ravel()] @ x, rows.shape, order="C")
+
+        if cones.zero:
+            self.blocks.append((-slack(cones.rows["zero"]) == 0, [cones.rows["zero"]]))
+        if cones.nonneg:
+            self.blocks.append((slack(cones.rows["nonneg"]) >= 0, [cones.rows["nonneg"]]))
+        for length in np.unique(cones.soc):
+            heads = cones.heads[cones.soc == length]
+            tails = heads + np.arange(1, length)[:, None]
+            self.blocks.append((cp.SOC(slack(heads), slack(tails)), [heads, tails]))
+        for order, block in cones.blocks:
+            self.blocks.append((cp.reshape(unfolding(order) @ slack(block), (order, order), order="C") >> 0, [block]))
+        if cones.exp:
+            self.blocks.append((cp.ExpCone(*map(slack, cones.triples("exp"))), list(cones.triples("exp"))))
+        if len(cones.power):
+            triples = cones.triples("power")
+            self.blocks.append((cp.PowCone3D(*map(slack, triples), cones.power), list(triples)))
+        limits = [constraint for constraint, _ in self.blocks] or [0 * x[0] <= 1]  # SCS wants a row
+        cost = data.q @ x + (0 if normalise else conic.c)
+        if data.P.nnz:
+            cost = cost + cp.quad_form(x, data.P, assume_PSD=True) / 2
+        self.problem = cp.Problem(cp.Minimize(cost), limits)
+
+    def solution(self, context: Context) -> Solution:
+        if self.x.value is None:  # CVXPY passes on no witness of infeasibility, so fetch one
+            return _clarabel(self.conic, self.conic.units, context)
+        z = np.zeros(len(self.conic.b))
+        for constraint, places in self.blocks:
+            for dual, place in zip(constraint.dual_variables, places):
+                value = np.full(dual.shape, np.nan) if dual.value is None else np.asarray(dual.value)
+                is_matrix = isinstance(constraint, cp.PSD)
+                z[place] = unfolding(len(value)).T @ value.ravel() if is_matrix else value.reshape(place.shape)
+        return self.data.solution(self.x.value, z)
+
+
+def solutions(conic: Conic, context: Context, written: Written | None = None) -> Iterator[Solution]:
+    """One attempt after another, for as long as the caller asks and another could do better.
+
+    A named solver's first attempt goes through `written`, where that is given.
+    """
+    solver = context.solver or ("SCS" if conic.cones.psd.max(initial=0) > LARGE_BLOCK else "CLARABEL")
+    plain = Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0)
+    last_resort = "HIGHS" if context.solver is None and conic.cones.is_polyhedral and not conic.P.nnz else solver
+    latest: Solution | None = None
+    failure = None
+    for attempt in range(3):
+        if context.remaining <= 0 or (latest is not None and _is_sharp(conic, latest)):
+            break
+        try:
+            if attempt == 0 and written is not None:
+                context.solve(written.problem, solver)
+                latest = written.solution(context)
+            elif attempt == 1 and latest is not None and latest.hint == "solved" and np.isfinite(latest.x).all():
+                latest = _attempt(conic, _units_at(conic, latest), solver, context)
+            elif attempt == 2 and last_resort != solver:
+                latest = _attempt(conic, conic.units, last_resort, context)
+            else:
+                latest = _attempt(conic, conic.units if attempt == 0 else plain, solver, context)
+        except cp.SolverError as error:
+            failure = error
+            continue
+        yield latest
+    if latest is None and failure is not None:
+        raise failure
+
+
+def _attempt(conic: Conic, units: Units, solver: str, context: Context) -> Solution:
+    if solver == "CLARABEL":
+        return _clarabel(conic, units, context)
+    written = Written(conic, units, normalise=True)
+    context.solve(written.problem, solver)
+    return written.solution(context)
+
+
+def _clarabel(conic: Conic, units: Units, context: Context) -> Solution:
+    data, cones, settings = Standardised(conic, units), conic.cones, clarabel.DefaultSettings()
+    for name, value in {"verbose": False, **context.settings("CLARABEL")}.items():
+        if not hasattr(settings, name):
+            raise TypeError(f"Clarabel has no option {name!r}.")
+        setattr(settings, name, value)
+    listed = [
+        clarabel.ZeroConeT(cones.zero),
+        clarabel.NonnegativeConeT(cones.nonneg),
+        *map(clarabel.SecondOrderConeT, cones.soc),
+        *map(clarabel.PSDTriangleConeT, cones.psd),
+        *(clarabel.ExponentialConeT() for _ in range(cones.exp)),
+        *map(clarabel.PowerConeT, cones.power),
+    ]
+    P = sp.triu(data.P, format="csc")
+    try:
+        found = clarabel.DefaultSolver(P, data.q, data.A.tocsc(), data.b, listed, settings).solve()
+    except BaseException as error:  # a Rust panic is not an Exception, and its class cannot be imported
+        if type(error).__name__ != "PanicException":
+            raise
+        raise cp.SolverError(f"Clarabel failed: {error}") from error
+    status = str(found.status)
+    solution = data.solution(np.array(found.x), np.array(found.z))
+    if "Infeasible" in status:
+        return replace(solution, hint="infeasible" if "Primal" in status else "unbounded")
+    return solution
+
+
+def _units_at(conic: Conic, solution: Solution) -> Units:
+    """Units in which this solution, each cone's terms and the cost are of size 1."""
+    columns = np.abs(solution.x) + DualPoint(conic, solution.x, solution.z).unit()
+    rows = abs(conic.A) @ columns + np.abs(conic.b)
+    terms = np.abs(conic.q * columns) + conic.P.diagonal() * columns**2
+    cost = min(largest(terms), max(abs(conic.cost(solution.x) - conic.c), 1e-6 * largest(terms)))
+    return Units(columns, conic.cones.balanced(np.where(rows > 0, rows, 1.0)), cost or 1.0)
+
+
+def _is_sharp(conic: Conic, solution: Solution) -> bool:
+    """Whether the solution is so accurate that another attempt would only repeat it."""
+    if solution.hint != "solved":
+        return False
+    x, proof = solution.x, DualPoint(conic, solution.x, solution.z)
+    bound, slack = proof.bound(), conic.b - conic.A @ x
+    if not abs(conic.cost(x) - bound.value) <= 1e-9 * abs(conic.cost(x) - conic.c) + 1e-3 * bound.resolution:
+        return False
+    size = abs(conic.A) @ (np.abs(x) + 1e-3 * proof.unit()) + np.abs(conic.b)
+    return conic.cones.holds(slack, size, 1e-10)

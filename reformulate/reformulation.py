@@ -1,0 +1,174 @@
+"""The library's front door."""
+
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.reductions.solution import Solution
+
+from .certificates.proof import Rewrite
+from .certificates.statement import Statement
+from .errors import GapWarning, NoReformulation
+from .explain import explain_refusals, explain_steps
+from .forms.model import Source
+from .forms.powers import PowerReadings
+from .planner import Plan, Record
+from .programs.base import Context
+from .result import Result
+from .transforms import registry
+from .transforms.base import Transform
+
+
+def reformulate(problem: cp.Problem, transforms: Iterable[str] | None = None) -> "Reformulation":
+    """Plan how to solve a problem to global optimality. Nothing in `problem` changes.
+
+    `transforms` limits the plan to those names in `registry`. Raises `NoReformulation` where no plan exists.
+    """
+    if not isinstance(problem, cp.Problem):
+        raise TypeError(f"reformulate needs a cvxpy.Problem, not {type(problem).__name__}.")
+    return Reformulation(problem, _chosen(transforms))
+
+
+def _chosen(names: Iterable[str] | None) -> dict[str, Transform]:
+    if names is None:
+        return dict(registry)
+    names = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in names if name not in registry]:
+        raise ValueError(f"There is no transform {unknown[0]!r}. The transforms are: {', '.join(registry)}.")
+    return {name: registry[name] for name in [*(name for name in registry if name in names), "convex"]}
+
+
+class Reformulation:
+    """A plan for one problem. It follows the problem's Parameters: new values get a new plan."""
+
+    def __init__(self, problem: cp.Problem, transforms: Mapping[str, Transform]) -> None:
+        self.problem, self._transforms = problem, transforms
+        self._planned = self._make_plan()
+
+    def _make_plan(self) -> Plan:
+        try:
+            statement = Statement.of(self.problem)
+            with np.errstate(all="ignore"):
+                plan = Plan(Source(statement), self._transforms)
+                self._readings = PowerReadings(plan.source)
+                with self._readings.explaining_refusal():
+                    _ = plan.first
+        except RecursionError:
+            raise NoReformulation("The problem's expressions are nested too deeply for Python's stack.") from None
+        return plan
+
+    @property
+    def _plan(self) -> Plan:
+        if not self._planned.source.statement.is_current(self.problem):
+            self._planned = self._make_plan()
+        return self._planned
+
+    @property
+    def steps(self) -> tuple[Rewrite, ...]:
+        """The first chain's steps."""
+        return self._plan.first.records
+
+    def explain(self) -> str:
+        """What each step does, what it checked, and whether it is an equivalence or a relaxation."""
+        return explain_steps(self.steps)
+
+    @property
+    def convex(self) -> cp.Problem:
+        """The first chain's convex problem, in variables of its own. Solve it, then call `recover()`."""
+        return self._plan.first.program.convex
+
+    def recover(self, tolerance: float = 1e-6) -> Result:
+        """Map the solution of `convex` back, check it, and write it into the problem's variables."""
+        plan = self._plan
+        if plan.first.program.convex.status is None:
+            raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
+        record = Record(plan.source, _context(None, tolerance, None, False, {}))
+        record.run([plan.first], lambda program, context: program.recover(context))
+        return self._conclude(plan, record)
+
+    def solve(
+        self,
+        solver: str | None = None,
+        tolerance: float = 1e-6,
+        time_limit: float | None = None,
+        verbose: bool = False,
+        **solver_options: Any,
+    ) -> Result:
+        """Solve, check the answer, and write it into the problem's variables.
+
+        solver          A CVXPY solver for the convex problem. Without one, the fastest exact route is taken.
+        tolerance       The relative gap at which a point counts as optimal.
+        time_limit      In seconds.
+        solver_options  Passed to the named solver.
+        """
+        context = _context(solver, tolerance, time_limit, verbose, solver_options)
+        plan = self._plan
+        record = Record(plan.source, context)
+        record.run(plan.chains(context), lambda program, context: program.run(context))
+        return self._conclude(plan, record)
+
+    def _conclude(self, plan: Plan, record: Record) -> Result:
+        certificate, best = record.certificate(), record.best
+        self._readings.require_agreement(certificate)
+        chain = record.chain or (best[1] if best else plan.first)
+        result = Result(certificate, chain.records)
+        multipliers = best[2] if best and result.status == "optimal" else None
+        _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
+        if not certificate.claim.is_final:
+            warnings.warn(_gap_message(plan, record, result), GapWarning, stacklevel=3)
+        return result
+
+    def __repr__(self) -> str:
+        return f"Reformulation({' → '.join(self._planned.first.names)})"
+
+
+def _context(solver: Any, tolerance: Any, time_limit: Any, verbose: bool, options: dict[str, Any]) -> Context:
+    for name, value in (("tolerance", tolerance), ("time_limit", 1 if time_limit is None else time_limit)):
+        if not isinstance(value, Real):
+            raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
+        if not float(value) > 0 or (name == "tolerance" and float(value) >= 1):
+            raise ValueError(f"{name} must be positive{' and below 1' * (name == 'tolerance')}, not {value}.")
+    if solver is None and options:
+        raise TypeError(f"The option {next(iter(options))!r} is for a solver, so name the solver too.")
+    if solver is not None and not isinstance(solver, str):
+        raise TypeError(f"solver must be the name of a CVXPY solver, not {type(solver).__name__}.")
+    if solver is not None and solver.upper() not in cp.installed_solvers():
+        raise ValueError(f"The solver {solver!r} is not installed. Installed are: {', '.join(cp.installed_solvers())}.")
+    deadline = time.monotonic() + (np.inf if time_limit is None else time_limit)
+    return Context(solver and solver.upper(), options, tolerance, deadline, verbose)
+
+
+def _gap_message(plan: Plan, record: Record, result: Result) -> str:
+    lines = [f"Not proved optimal: {record.interval()}.", result.certificate.claim.remark]
+    if record.context.remaining <= 0:
+        lines.append("The time limit was reached.")
+    if relaxations := [step.name for step in result.steps if step.relation == "relaxation"]:
+        lines.append(f"No point was found that meets the bound from {' and '.join(relaxations)}, and no exact rewrite applies:")
+        lines.append(explain_refusals(plan.refusals))
+    return "\n".join(filter(None, lines))
+
+
+def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[Any]]) -> None:
+    """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
+    for variable in problem.variables():
+        value = result[variable]
+        variable.save_value(sp.diags_array(value.diagonal()) if value is not None and variable.attributes["diag"] else value)
+    for index, constraint in enumerate(problem.constraints):
+        for dual, value in zip(constraint.dual_variables, duals.get(index) or [None] * len(constraint.dual_variables)):
+            dual.save_value(value)
+    status = cp.USER_LIMIT if result.status == "feasible" else result.status
+    primal = {variable.id: result[variable] for variable in problem.variables() if result[variable] is not None}
+    problem._status, problem._value = status, result.value
+    problem._solution = Solution(status, result.value, primal, {}, {})
+
+
+def _solve_method(problem: cp.Problem, *args: Any, transforms: Iterable[str] | None = None, **options: Any) -> float:
+    return reformulate(problem, transforms).solve(*args, **options).value
+
+
+cp.Problem.register_solve("reformulate", _solve_method)

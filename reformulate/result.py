@@ -1,0 +1,52 @@
+"""The answer to one solve."""
+
+from dataclasses import dataclass
+
+import cvxpy as cp
+import numpy as np
+
+from .arrays import Array
+from .certificates.certificate import Certificate, Status
+from .certificates.proof import Rewrite
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A snapshot: later solves and changes of Parameters alter neither it nor its certificate."""
+
+    certificate: Certificate
+    steps: tuple[Rewrite, ...]
+
+    @property
+    def status(self) -> Status:
+        return self.certificate.claim.status
+
+    @property
+    def value(self) -> float:
+        """The objective at the point; without one, the infimum, or the infinity that CVXPY would give."""
+        return float(self.certificate.statement.sign * self.certificate.claim.cost)
+
+    @property
+    def bound(self) -> float:
+        """No feasible point is better than this: a lower bound for `Minimize`, an upper one for `Maximize`."""
+        return float(self.certificate.statement.sign * self.certificate.claim.bound)
+
+    @property
+    def gap(self) -> float:
+        """The distance between the value and the bound, in the objective's units."""
+        return 0.0 if self.value == self.bound else abs(self.value - self.bound)
+
+    def __getitem__(self, variable: cp.Variable) -> Array | None:
+        """A variable's value, or None where the status comes with no point."""
+        if not isinstance(variable, cp.Variable):
+            raise TypeError(f"A result is indexed by a cvxpy.Variable, not by {type(variable).__name__}.")
+        if all(variable.id != own.id for own in self.certificate.statement.variables):
+            raise KeyError(f"{variable.name()} is not a variable of this problem.")
+        return None if self.certificate.point is None else np.array(self.certificate.point[variable.id])
+
+    def __str__(self) -> str:
+        steps = " → ".join(step.name for step in self.steps)
+        return f"status  {self.status}\nvalue   {self.value:.9g}\nbound   {self.bound:.9g}\ngap     {self.gap:.2g}\nsteps   {steps}"
+
+    def __repr__(self) -> str:
+        return f"Result(status={self.status!r}, value={self.value!r}, bound={self.bound!r})"

@@ -1,0 +1,54 @@
+"""One ratio as the objective."""
+
+from ..certificates.conic import Ratio
+from ..certificates.proof import Condition
+from ..forms.conic import ConicForm
+from ..forms.epigraph import is_convex
+from ..forms.graph import ONE
+from ..forms.model import Model
+from ..forms.monotone import split_constant
+from ..forms.ratio import as_ratio
+from ..forms.signs import sign_of
+from ..forms.text import show
+from ..programs.fractional import Fractional
+from .base import Refusal, Step, refuse_discrete
+
+
+def charnes_cooper(model: Model) -> Step | Refusal:
+    """Minimise n(x) / d(x) over a convex set, with n convex and d > 0.
+
+    With (y, s) = (x, 1) / d(x), this is to minimise s n(y / s) over the set's cone, at s d(y / s) = 1.
+    That is convex, and exact, where d is affine; where d is concave and n >= 0; and where d is convex
+    and some point has n <= 0. The last covers maximising a concave function over a convex one.
+    """
+    if refusal := refuse_discrete(model, memberships=True):
+        return refusal
+    objective, back = split_constant(model.normal.objective)
+    numerator, denominator = as_ratio(objective)
+    if denominator.ids[0] == ONE:
+        return Refusal("the objective is not a ratio")
+    sign = sign_of(model, denominator)
+    if not sign.value:
+        return Refusal(f"the denominator {sign.condition.text}; add a constraint that fixes its sign", near=True)
+    numerator, denominator = sign.value * numerator, sign.value * denominator
+    is_concave = is_convex(-denominator, model.ranges)[0]
+    form = ConicForm(model)
+    top, bottom = form.upper(numerator), form.lower(denominator) if is_concave else form.upper(denominator)
+    if obstacle := form.obstacle():
+        return Refusal(obstacle, near=True)
+    if form.marks(top)[0] >= 0:
+        return Refusal(f"the numerator has the wrong curvature: {form.explain(form.marks(top)[0])}", near=True)
+    if form.marks(bottom)[0] >= 0:
+        return Refusal(f"the denominator {show(denominator)} is neither convex nor concave", near=True)
+    if not is_concave and model.ranges.of(numerator)[0][0] >= 0:
+        return Refusal("a ratio over a convex denominator can be maximised where it is positive, not minimised", near=True)
+    shape = "affine" if denominator.is_affine()[0] else "concave" if is_concave else "convex"
+    layout, size = form.layout(top, bottom), len(model.variables)
+    return Step(
+        Fractional(Ratio(layout.feasible, layout.vector(top), layout.vector(bottom))),
+        "dividing every variable by the ratio's denominator makes the problem convex",
+        conditions=(sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")),
+        point_back=lambda x: x[:size],
+        bound_back=back,
+        changes=((f"minimise {show(objective)}", f"minimise {show(numerator)}, homogenised, where {show(denominator)} is 1"),),
+    )

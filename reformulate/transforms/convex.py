@@ -1,0 +1,47 @@
+"""Convex problems, which end every chain that has no special program of its own."""
+
+from ..certificates.proof import Condition
+from ..forms.conic import ConicForm
+from ..forms.model import Model
+from ..programs.conic import Convex
+from .base import Refusal, Step, refuse_discrete
+
+
+def convex(model: Model) -> Step | Refusal:
+    """A problem that follows the DCP rules, or that earlier steps made convex, as a conic program. Always exact.
+
+    CVXPY's word is not enough: it takes a slightly indefinite quadratic form for a convex one.
+    """
+    if model.source is not None and model.source.multiplies_variables:
+        return Refusal("it does not follow the DCP rules")
+    step = _to_conic(model, "the problem is convex, and is solved as it stands")
+    if isinstance(step, Step) and model.source is not None and not model.source.is_dcp:
+        return Refusal("it does not follow the DCP rules")
+    return step
+
+
+def respell(model: Model) -> Step | Refusal:
+    """A problem that is convex but not DCP as typed, as a conic program. Always exact."""
+    if model.source is None:
+        return Refusal("it is not the user's own spelling")
+    step = _to_conic(model, "the problem is convex, though CVXPY cannot tell from its spelling")
+    return Refusal("it follows the DCP rules") if isinstance(step, Step) and model.source.is_dcp else step
+
+
+def _to_conic(model: Model, summary: str) -> Step | Refusal:
+    if refusal := refuse_discrete(model, memberships=True):
+        return refusal
+    form = ConicForm(model)
+    if obstacle := form.obstacle():
+        return Refusal(obstacle, near=True)
+    built = form.minimise(form.model.objective)
+    if isinstance(built, str):
+        return Refusal(f"the objective: {built}", near=True)
+    (conic, layout), size = built, len(model.variables)
+    return Step(
+        Convex(conic, form.multipliers(layout)),
+        summary,
+        conditions=(Condition("the objective and every constraint are convex"),),
+        point_back=lambda x: x[:size],
+        multipliers_back=lambda multipliers: multipliers,
+    )

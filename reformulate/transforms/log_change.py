@@ -1,0 +1,61 @@
+"""Geometric programs."""
+
+import numpy as np
+
+from ..certificates.proof import Condition, Increasing
+from ..forms.graph import Nodes
+from ..forms.model import Model
+from ..forms.monotone import split_constant
+from ..forms.posynomial import POSITIVE, Logarithms, NotGeometric, Positivity
+from ..programs.geometric import GeometricProgram
+from .base import Refusal, Step, counted, refuse_discrete
+
+
+def log_change(model: Model) -> Step | Refusal:
+    """Minimise a posynomial, or maximise a monomial, under posynomial <= monomial and monomial == monomial.
+
+    In u = log x a monomial is affine and a posynomial's logarithm is convex; so are those of maxima,
+    products and positive powers of posynomials. Exact where every variable is strictly positive.
+    """
+    if refusal := refuse_discrete(model):
+        return refusal
+    model = model.normal
+    rows = model.graph.concatenate([model.rows, model.limits])
+    equal = np.append(model.equal, np.zeros(len(model.limits), bool))
+    logarithms, (objective, back) = Logarithms(model), split_constant(model.objective)
+    goal = logarithms.signed(objective)
+    side = -1 if np.all(goal.weight < 0) else 1
+    positivity = Positivity(model)
+    facts = model.graph.concatenate([rows, -rows[equal]])
+    positivity.infer(facts, rows[:0])
+    # A point that makes a monomial to be maximised zero is no better than any other.
+    ignores_zero = side < 0 and len(goal.node) == 1 and not np.all(positivity.level == POSITIVE) and np.all(positivity.level > 0)
+    if ignores_zero:
+        positivity.infer(facts, rows.at(goal.node))
+    if not np.all(positivity.level == POSITIVE):
+        name = model.name_variable(positivity.level < POSITIVE)
+        return Refusal(f"{name} is not known to be positive; declare it with pos=True", near=bool(model.declared_positive.any() or positivity.level.all()))
+    try:
+        goal = goal.with_nodes(goal.node, side * goal.weight)
+        cost = side * logarithms.of_sum(goal, side) if len(goal.node) else objective
+        _constrain(logarithms, rows, equal)
+    except NotGeometric as obstacle:
+        return Refusal(str(obstacle), near=True)
+    program, size = logarithms.program(cost), len(model.variables)
+    exponential = (Increasing("exp", mirrored=side < 0),) if len(goal.node) else ()
+    return Step(
+        GeometricProgram(program),
+        f"in the logarithms of the variables it is convex: a geometric program of {counted(len(program.logs), 'term')}",
+        conditions=(Condition("every variable is positive"), Condition("each constraint is posynomial <= monomial, or equates monomials")),
+        point_back=lambda u: np.exp(u[:size]),
+        bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
+    )
+
+
+def _constrain(logarithms: Logarithms, rows: Nodes, equal: np.ndarray) -> None:
+    terms = logarithms.signed(rows[equal])
+    terms = terms.select(terms.counts > 0)
+    if not np.all((terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)):
+        raise NotGeometric("an equality must have a monomial on each side")
+    logarithms.equal_zero(terms)
+    logarithms.at_most_zero(logarithms.signed(rows[~equal]))

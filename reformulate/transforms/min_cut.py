@@ -1,0 +1,165 @@
+"""Boolean problems with submodular pairwise terms."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import EPS, Array
+from ..certificates.flow import Network
+from ..certificates.proof import Condition
+from ..forms.graph import ONE, ZERO, Kind, Nodes, Terms
+from ..forms.model import Model
+from ..forms.normal import Substitution, expand, simplify
+from ..forms.pairs import Tables
+from ..forms.quadratic import Quadratic
+from ..forms.text import show
+from ..programs.cut import Cut
+from .base import Refusal, Step, counted
+
+
+def min_cut(model: Model) -> Step | Refusal:
+    """Minimise a sum of functions of at most two booleans, under precedences and fixed values.
+
+    Where each pair has E(0,0) + E(1,1) <= E(0,1) + E(1,0), the sum is a cut function. Its linear
+    program is exact: that cost is the average of the cuts at all the levels of a fractional point.
+    """
+    if not model.integer.any() or model.memberships:
+        return Refusal("it needs boolean variables, and elementwise constraints")
+    if np.any(model.integer & ((model.lower < 0) | (model.upper > 1))):
+        low, high = model.ranges.of(model.variables)
+        model = model.edited(lower=np.where(model.integer & (low > -1), np.maximum(model.lower, 0), model.lower),
+                             upper=np.where(model.integer & (high < 2), np.minimum(model.upper, 1), model.upper))
+    is_boolean = model.integer & (model.lower >= 0) & (model.upper <= 1)
+    if not is_boolean.any():
+        return Refusal("it needs boolean variables")
+    original, (chosen, definitions) = model, _indicators(model, is_boolean)
+    if not np.all(is_boolean | chosen):
+        return Refusal(f"{model.name_variable(~(is_boolean | chosen))} is neither boolean nor the indicator of an arc", near=True)
+    if chosen.any():
+        capped = chosen & np.isfinite(model.upper)
+        model = model.adding(model.variables[capped] - model.upper[capped]).mapped(Substitution(model.variables[chosen], definitions))
+    nodes = model.variables[~chosen]
+    terms, limits = _pairwise(model.objective), Tables.of(model.rows)
+    if isinstance(terms, str):
+        return Refusal(terms, near=True)
+    if not limits.is_known.all():
+        return Refusal(f"{original.name(np.flatnonzero(~limits.is_known)[0])} ties together more than two variables", near=True)
+    network = _network(nodes, np.ceil(model.lower[~chosen]), np.floor(model.upper[~chosen]), terms, limits, model.equal)
+    if isinstance(network, str):
+        return Refusal(network, near=True)
+
+    def point_back(x: Array) -> Array:
+        full = np.zeros(len(chosen))
+        full[~chosen] = x
+        if chosen.any():
+            full[chosen] = original.at(definitions, full).value
+        return full
+
+    return Step(
+        Cut(network),
+        f"it is a minimum cut on {counted(len(nodes), 'node')} and {counted(len(network.tail), 'edge')}, whose linear program is exact",
+        conditions=(Condition("every term has at most two boolean variables"), Condition("every pair's terms are submodular")),
+        point_back=point_back,
+    )
+
+
+def _indicators(model: Model, is_boolean: Array) -> tuple[Array, Nodes]:
+    """The variables that only pay for an arc, as b does with b >= x[j] - x[i], and their values at an optimum.
+
+    Such a variable is linear in the objective, and each constraint on it pushes against its cost.
+    """
+    variables, n = model.variables, len(model.variables)
+    terms = model.rows.terms()
+    is_own = model.graph.kind[terms.node] == Kind.VARIABLE
+    if is_boolean.all() and terms.all(is_own | (terms.node == ONE)).all() and terms.total(is_own).max(initial=0) <= 2:
+        return np.zeros(n, bool), variables[:0]
+    goal = model.objective.terms()
+    is_linear = model.graph.kind[goal.node] == Kind.VARIABLE
+    cost = goal[is_linear].matrix(variables.ids).toarray()[0]
+    own, column = terms[is_own], np.searchsorted(variables.ids, terms.node[is_own])
+    is_lone = (terms.total(terms.node != ONE) == 1)[own.row]  # plain limits stay constraints
+    is_rising = np.bincount(column, (own.weight < 0) & ~is_lone, n) > 0
+    side = np.where(cost != 0, np.sign(cost), np.where(is_rising, 1, -1))
+    pushes = (own.weight * side[column] < 0) & (~model.equal[own.row] | is_lone)
+    fits = np.bincount(column, ~is_lone & ~pushes & ~model.equal[own.row], n) == 0
+    fits &= ~np.isin(variables.ids, model.graph.below(np.append(goal.node[~is_linear], terms.node[~is_own])))
+    # Where a constraint has several candidates, it belongs to the one that appears in the fewest.
+    uses = np.bincount(column, minlength=n)
+    merit = np.where(fits[column], ((uses.max() - uses + 1 + uses.max() * ~is_boolean) * n + np.arange(n))[column], 0)
+    is_wide = terms.total(is_own) + 2 * terms.total(~is_own & (terms.node != ONE)) > 2
+    wins = (merit == own.most(merit)[own.row]) & (merit > 0)
+    chosen = fits & (np.bincount(column, ~wins, n) == 0) & (~is_boolean | (np.bincount(column, is_wide[own.row], n) > 0))
+    kept = chosen[column] & (pushes | model.equal[own.row])
+    reach = (variables[column[kept]] - model.rows[own.row[kept]] / own.weight[kept]) * side[column[kept]]
+    end = np.where(side > 0, model.lower, -model.upper)
+    ended = np.flatnonzero(chosen & np.isfinite(end))
+    owner, candidates = np.append(column[kept], ended), model.graph.concatenate([reach, model.graph.constants(end[ended])])
+    chosen &= np.bincount(owner, minlength=n) > 0
+    order = np.argsort(owner, kind="stable")
+    least = model.graph.add(Kind.MAX, Terms(n, owner[order], candidates.ids[order], np.ones(len(order))))
+    least, whole = simplify(least), np.flatnonzero(chosen & model.integer)
+    # An integer rounds its limit up. For a boolean, as in 10 b >= x[j] - x[i], that is a test against its own end.
+    values = Tables.of(least[whole]).values
+    is_exact = np.all(values == np.round(values), axis=0)
+    is_clear = np.all((values == np.round(values)) | (np.abs(values - np.round(values)) > 1e-9), axis=0)
+    chosen[whole] = is_exact | (is_clear & is_boolean[whole])
+    rounded = whole[chosen[whole] & ~is_exact]
+    least = least.updated(rounded, (least[rounded] - end[rounded]).apply(Kind.NONZERO) + end[rounded])
+    return chosen, simplify(least[chosen] * side[chosen])
+
+
+def _pairwise(objective: Nodes) -> Tables | str:
+    """The objective's terms as truth tables. Wide quadratics are multiplied out first."""
+    terms = objective.terms()
+    tables = Tables.of(objective.at(terms.node))
+    parts = [Tables(tables.first, tables.second, tables.values * terms.weight)[tables.is_known]]
+    if not tables.is_known.all():
+        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, terms[~tables.is_known]))
+        H, _, node = quadratic.gram(np.zeros(1, int))
+        H = sp.triu(H + sp.triu(H, 1), format="coo")
+        values = np.outer([0, 0, 0, 1], H.data)
+        values[2, H.row == H.col] = H.data[H.row == H.col]
+        terms = expand(quadratic.without_curvature()).terms()
+        tables = Tables.of(objective.at(terms.node))
+        if not tables.is_known.all():
+            return f"{show(objective.at(terms.node[~tables.is_known][:1]))} is not a function of two booleans"
+        parts += [Tables(node[H.row], node[H.col], values), Tables(tables.first, tables.second, tables.values * terms.weight)]
+    joined = Tables(*(np.concatenate([getattr(part, name) for part in parts], -1) for name in ("first", "second", "values")))
+    return joined if np.isfinite(joined.values).all() else "the objective is undefined at some boolean points"
+
+
+def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Tables, equal: Array) -> Network | str:
+    n, slack = len(nodes), 1e-12 * np.abs(limits.values).max(axis=0, initial=0)
+    barred = (limits.values > slack) | (equal & (limits.values < -slack))
+    i, j = (np.searchsorted(nodes.ids, ids) for ids in (limits.first, limits.second))
+    for place, zeros, ones in ((i, [0, 1], [2, 3]), (j, [0, 2], [1, 3])):
+        lower[place[barred[zeros].all(axis=0)]], upper[place[barred[ones].all(axis=0)]] = 1, 0
+    is_pair, allows = limits.first != limits.second, np.array([lower == 0, upper == 1])
+    barred &= np.array([allows[a, i] & allows[b, j] for a in (0, 1) for b in (0, 1)])
+    if np.any(clash := is_pair & (barred[0] | barred[3])):
+        pair = " and ".join(show(nodes[place[clash][0]]) for place in (i, j))
+        return f"a constraint keeps {pair} from being equal, which is not a precedence"
+    ordered = is_pair & barred.any(axis=0)
+
+    is_constant, is_unary = terms.second == ZERO, (terms.first == terms.second) & (terms.second != ZERO)
+    first, second = (np.searchsorted(nodes.ids, ids) for ids in (terms.first, terms.second))
+    unary = np.bincount(first[is_unary], (terms.values[3] - terms.values[0])[is_unary], n).astype(float)
+    is_pair = ~is_constant & ~is_unary
+    keys = np.append(first[is_pair] * n + second[is_pair], i[ordered] * n + j[ordered])
+    changes = np.hstack([terms.values[1:, is_pair] - terms.values[0, is_pair], np.zeros((3, ordered.sum()))])
+    forbidden = np.hstack([np.zeros((2, is_pair.sum())), barred[1:3, ordered]])
+    keys, which = np.unique(keys, return_inverse=True)
+    up, down, both, no_up, no_down, size = (np.bincount(which, row, len(keys)) for row in (*changes, *forbidden, np.abs(changes).sum(0)))
+    tail, head = np.divmod(keys, n)
+    up, down = np.where(no_up, np.inf, up), np.where(no_down, np.inf, down)
+    # Against a fixed variable a pair's term is unary: one of its corners is then free to choose.
+    excess = np.maximum(both - up - down, 0)
+    can = np.array([lower == 0, upper == 1])
+    up, down = up + excess * ~(can[0, tail] & can[1, head]), down + excess * ~(can[1, tail] & can[0, head])
+    if np.any(clash := both - up - down > 8 * EPS * size):
+        pair = " and ".join(show(nodes[place[clash][0]]) for place in (tail, head))
+        return f"the terms in {pair} reward them for differing, so they are not submodular"
+    # E = E(0,0) + a x[tail] + b x[head] + the two capacities; b stays 0 where it can, to keep scales apart.
+    b = np.minimum(np.maximum(0, both - down), up)
+    unary += np.bincount(head, b, n) + np.bincount(tail, both - b, n)
+    forward, backward = np.maximum(up - b, 0), np.maximum(down - both + b, 0)
+    return Network(float(terms.values[0].sum()), unary, lower, upper, tail, head, forward, backward)

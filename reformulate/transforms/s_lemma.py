@@ -1,0 +1,137 @@
+"""A quadratic objective under one quadratic constraint."""
+
+import numpy as np
+import scipy.linalg as sla
+
+from ..arrays import EPS, Array, largest
+from ..certificates.proof import Condition, Increasing
+from ..certificates.quadratic import QuadraticPair, Quadric
+from ..forms.graph import Kind, Nodes
+from ..forms.model import Model
+from ..forms.monotone import peel_objective, peel_rows
+from ..forms.normal import proportional
+from ..forms.quadratic import Quadratic
+from ..programs.two_quadratics import TwoQuadratics
+from .base import Refusal, Step, counted, refuse_discrete
+
+MOST_VARIABLES = 6000  # the matrices are dense
+
+
+def s_lemma(model: Model) -> Step | Refusal:
+    """Minimise a quadratic subject to low <= q(x) <= high and linear equalities; neither quadratic need be convex.
+
+    With the equalities eliminated, the Lagrangian dual in the one multiplier is a semidefinite
+    program. It is exact where some point lies strictly between the limits, or for an equality
+    where q takes values on both sides of it.
+    """
+    if refusal := refuse_discrete(model):
+        return refusal
+    if len(model.variables) > MOST_VARIABLES:
+        return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
+    model = model.normal
+    objective, back = _without_roots(model)
+    if not Quadratic.of(objective).is_complete().all():
+        return Refusal("the objective is not quadratic")
+    rows, equal = _quadratic_rows(model)
+    if not Quadratic.of(rows).is_complete().all():
+        return Refusal("a constraint is not quadratic")
+    is_linear_equality = equal & rows.is_affine()
+    solved = _eliminate(rows[is_linear_equality], model.variables)
+    if solved is None:
+        return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
+    origin, basis = solved
+    limited = _one_constraint(rows[~is_linear_equality], equal[~is_linear_equality], model.variables, origin, basis)
+    if isinstance(limited, str):
+        return Refusal(limited, near=not rows.is_affine().all())
+    constraint, low, high = limited
+    # Expanding about the constraint's centre keeps a small set far from the origin accurate.
+    centre = _centre(Quadratic.of(constraint).restricted(model.variables, origin, basis))
+    origin = origin + (centre if basis is None else basis @ centre)
+    cost, limit = (Quadratic.of(node).restricted(model.variables, origin, basis) for node in (objective, constraint))
+    conditions = [Condition("the objective is quadratic, and one quadratic is limited")]
+    if basis is not None:
+        conditions.append(Condition(f"{counted(int(is_linear_equality.sum()), 'linear equality', 'linear equalities')} eliminated"))
+    return Step(
+        TwoQuadratics(QuadraticPair(cost, limit, low, high)),
+        "with one quadratic constraint there is no duality gap, and the dual is a semidefinite program",
+        conditions=tuple(conditions),
+        point_back=lambda y: origin + (y if basis is None else basis @ y),
+        bound_back=back,
+    )
+
+
+def _without_roots(model: Model) -> tuple[Nodes, tuple[Increasing, ...]]:
+    objective, back = model.objective, ()
+    while not Quadratic.of(objective).is_complete().all() and (peeled := peel_objective(objective, model.ranges)):
+        objective, back = peeled[0], (*peeled[1], *back)
+    return objective, back
+
+
+def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
+    """The constraints with norms squared, and with |q| <= c as two limits on q."""
+    rows = model.graph.concatenate([model.rows, model.limits])
+    equal = np.append(model.equal, np.zeros(len(model.limits), bool))
+    terms = rows.terms()
+    bands = terms[(rows.at(terms.node).kind == Kind.ABS) & (terms.weight > 0) & ~equal[terms.row]]
+    bands = bands[(bands.counts == 1)[bands.row]]
+    inner = rows.at(rows.at(bands.node).children().node) * bands.weight
+    rest = rows[bands.row] - rows.at(bands.node) * bands.weight
+    rows = model.graph.concatenate([rows.updated(bands.row, rest + inner), rest - inner])
+    applies, squared = peel_rows(rows, model.ranges)
+    return rows.updated(applies, squared), np.append(equal, np.zeros(len(inner), bool))
+
+
+def _eliminate(equalities: Nodes, variables: Nodes) -> tuple[Array, Array | None] | None:
+    """(origin, basis) of the solutions, where there are many. The basis is None if it is the identity."""
+    if not len(equalities):
+        return np.zeros(len(variables)), None
+    A, b = equalities.affine(variables)
+    scale = np.maximum(abs(A).max(axis=1).toarray(), np.finfo(float).tiny)
+    A, b = A.toarray() / scale[:, None], -b / scale
+    # Solving for pivot variables, rather than rotating all of them, keeps each in its own units.
+    Q, R, order = sla.qr(A, mode="economic", pivoting=True)
+    rank = int(np.sum(np.abs(R.diagonal()) > 8 * max(A.shape) * EPS * largest(R.diagonal())))
+    origin, basis = np.zeros(len(variables)), np.zeros((len(variables), len(variables) - rank))
+    origin[order[:rank]] = sla.solve_triangular(R[:rank, :rank], Q[:, :rank].T @ b)
+    basis[order] = np.vstack([-sla.solve_triangular(R[:rank, :rank], R[:rank, rank:]), np.eye(basis.shape[1])])
+    is_consistent = largest(A @ origin - b) <= 1e-10 * (largest(origin) + largest(b))
+    return (origin, basis) if is_consistent and basis.size else None
+
+
+def _one_constraint(
+    rows: Nodes, equal: Array, variables: Nodes, origin: Array, basis: Array | None
+) -> tuple[Nodes, float, float] | str:
+    """(q, low, high), if all the rows limit one quadratic q."""
+    too_many = f"it allows one constraint besides linear equalities, and there are {len(rows)}"
+    if not len(rows):
+        return variables[:1] * 0.0, -np.inf, np.inf
+    scale, core, offset = proportional(rows)
+    cores, which = np.unique(core.ids, return_inverse=True)
+    if len(cores) > 2:
+        return too_many
+    if len(cores) == 2:  # perhaps two spellings of one quadratic
+        first, second = (Quadratic.of(rows.at([node])).restricted(variables, origin, basis) for node in cores)
+        data = [np.append(quadric.A, quadric.b) for quadric in (first, second)]
+        ratio = data[0] @ data[1] / (data[0] @ data[0] or np.inf)
+        if ratio == 0 or np.any(np.abs(data[1] - ratio * data[0]) > 1e-13 * np.abs(data[1])):
+            return too_many
+        offset, scale = offset + which * scale * (second.c - ratio * first.c), scale * np.where(which, ratio, 1)
+    if not scale.all():
+        return "a constraint has no variable in it"
+    ends, q = -offset / scale, rows.at(cores[:1])
+    low, high = ends[equal | (scale < 0)].max(initial=-np.inf), ends[equal | (scale > 0)].min(initial=np.inf)
+    if q.is_affine().all() and np.isfinite(high - low):
+        return (q - low) * (q - high), -np.inf, 0.0
+    return (q, float(low), float(high)) if low <= high + 1e-13 * abs(high) else "the limits contradict each other"
+
+
+def _centre(quadric: Quadric) -> Array:
+    if not quadric.b.any():
+        return quadric.b
+    try:
+        sign = np.sign(quadric.A[0, 0])
+        factor = sla.cho_factor(sign * quadric.A)
+    except np.linalg.LinAlgError:
+        return np.zeros(len(quadric.b))
+    is_regular = np.all(factor[0].diagonal() ** 2 > 1e-10 * sign * quadric.A.diagonal())
+    return -sla.cho_solve(factor, sign * quadric.b) * is_regular

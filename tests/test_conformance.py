@@ -1,0 +1,109 @@
+"""One suite for every entry of the catalogue."""
+
+import dataclasses
+import pickle
+import warnings
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import reformulate as rf
+from problems import CATALOGUE
+
+from .respelling import respell
+
+
+def cases(prefix):
+    return [pytest.param(family, name, id=f"{family.__name__}-{name}") for family in CATALOGUE for name in family.methods(prefix)]
+
+
+each_family = pytest.mark.parametrize("family", CATALOGUE, ids=lambda family: family.__name__)
+
+
+def assert_proved(problem, result, status, optimum):
+    assert result.status == status
+    assert result.value == pytest.approx(optimum, rel=3e-6)
+    assert result.bound == pytest.approx(optimum, rel=3e-6)
+    assert result.certificate.verify()
+    if status == "optimal":
+        assert problem.objective.value == pytest.approx(result.value, rel=1e-9)
+    else:
+        assert all(variable.value is None for variable in problem.variables())
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(("family", "spelling"), cases("typed_"))
+def test_every_spelling_is_proved(family, spelling, seed):
+    instance = family(np.random.default_rng(seed))
+    problem = getattr(instance, spelling)()
+    assert_proved(problem, rf.reformulate(problem).solve(), family.status, instance.optimum())
+    for constraint in problem.constraints if family.status == "optimal" else ():
+        assert np.max(constraint.violation()) <= 1e-6
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(("family", "spelling"), cases("typed_"))
+def test_random_respellings_get_the_same_verdict(family, spelling, seed):
+    rng = np.random.default_rng(seed)
+    instance = family(rng)
+    problem, factor = respell(getattr(instance, spelling)(), rng)
+    assert_proved(problem, rf.reformulate(problem).solve(), family.status, factor * instance.optimum())
+
+
+@each_family
+def test_the_expected_transform_is_used(family):
+    reformulation = rf.reformulate(family(np.random.default_rng(0)).problem())
+    assert family.transform in [step.name for step in reformulation.solve().steps]
+    assert all(step.name in reformulation.explain() for step in reformulation.steps)
+
+
+@each_family
+def test_the_convex_route_agrees(family):
+    instance = family(np.random.default_rng(2))
+    reformulation = rf.reformulate(problem := instance.problem())
+    if not family.has_convex_form:
+        with pytest.raises(rf.NoReformulation, match="no convex"):
+            _ = reformulation.convex
+        return
+    assert reformulation.convex.is_dcp()
+    assert_proved(problem, reformulation.solve(solver=cp.CLARABEL), family.status, instance.optimum())
+    assert reformulation.convex.solver_stats.solver_name == cp.CLARABEL
+
+
+@pytest.mark.parametrize(("family", "name"), cases("near_"))
+def test_near_misses_draw_no_false_claim(family, name):
+    problem, optimum = getattr(family(np.random.default_rng(0)), name)()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", rf.GapWarning)
+            result = rf.reformulate(problem).solve()
+    except rf.NoReformulation as refusal:
+        assert len(str(refusal)) < 1500
+        return
+    sign, slack = (1 if isinstance(problem.objective, cp.Minimize) else -1), 1e-7 + 3e-6 * min(abs(optimum), 1e9)
+    assert sign * result.bound <= sign * optimum + slack
+    assert sign * result.value >= sign * optimum - slack
+    assert result.status in ("optimal", "feasible", "bound_only") or not np.isfinite(optimum)
+    assert result.certificate.verify()
+
+
+@each_family
+def test_a_result_pickles(family):
+    result = rf.reformulate(family(np.random.default_rng(0)).problem()).solve()
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy.status, copy.value, copy.bound) == (result.status, result.value, result.bound)
+    assert copy.certificate.verify()
+
+
+@each_family
+def test_tampering_fails_verification(family):
+    certificate = rf.reformulate(family(rng := np.random.default_rng(0)).problem()).solve().certificate
+    if certificate.point is not None:
+        moved = {key: value + rng.uniform(0.1, 0.2, value.shape) for key, value in certificate.point.items()}
+        assert not dataclasses.replace(certificate, point=moved).verify()
+    proof = certificate.argument.proof
+    witness = {name: value for name, value in vars(proof).items() if isinstance(value, np.ndarray | float)}
+    spoiled = {name: value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value for name, value in witness.items()}
+    forged = dataclasses.replace(certificate.argument, proof=dataclasses.replace(proof, **spoiled))
+    assert not dataclasses.replace(certificate, argument=forged).verify()
