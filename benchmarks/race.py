@@ -32,7 +32,8 @@ class Race:
         if None not in values and not np.isclose(*values, rtol=1e-4):
             raise AssertionError(f"{self.problem}: the values {values} disagree")
         verdict = "met" if ours <= self.target * theirs else "**missed**"
-        return f"| {self.problem} | {self.rival} | {ours:.3g} s | {theirs:.3g} s | {ours / theirs:.2g}× | {self.target:g}×, {verdict} |"
+        figures = f"{ours:.3g} s | {theirs:.3g} s | {ours / theirs:.2g}× | {self.target:g}×, {verdict}"
+        return f"| {self.problem} | {self.rival} | {figures} |"
 
 
 def race(build: Callable[[np.random.Generator], Race]) -> Callable[[np.random.Generator], Race]:

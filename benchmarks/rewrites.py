@@ -19,7 +19,13 @@ def linear_fractional(rng: np.random.Generator) -> Race:
         limits = [data.G @ y <= data.h * s, y >= 0, y <= 4 * s, s >= 0, data.e @ y + 2 * s == 1]
         return cp.Problem(cp.Minimize(data.c @ y + s), limits).solve(solver=cp.CLARABEL)
 
-    return Race("linear-fractional, 2,000 variables, 1,000 sparse rows", "the LP by hand, Clarabel", 1.5, certified(data.problem), by_hand)
+    return Race(
+        "linear-fractional, 2,000 variables, 1,000 sparse rows",
+        "the LP by hand, Clarabel",
+        1.5,
+        certified(data.problem),
+        by_hand,
+    )
 
 
 @race
@@ -28,9 +34,14 @@ def sharpe(rng: np.random.Generator) -> Race:
 
     def by_hand() -> float:
         y = cp.Variable(500)
-        return cp.Problem(cp.Minimize(cp.quad_form(y, data.S)), [data.mean @ y == 1, y >= 0]).solve(solver=cp.CLARABEL) ** -0.5
+        return (
+            cp.Problem(cp.Minimize(cp.quad_form(y, data.S)), [data.mean @ y == 1, y >= 0]).solve(solver=cp.CLARABEL)
+            ** -0.5
+        )
 
-    return Race("maximum Sharpe, 500 assets, dense covariance", "the QP by hand, Clarabel", 2, certified(data.problem), by_hand)
+    return Race(
+        "maximum Sharpe, 500 assets, dense covariance", "the QP by hand, Clarabel", 2, certified(data.problem), by_hand
+    )
 
 
 @race
@@ -50,4 +61,11 @@ def gate_sizing(rng: np.random.Generator) -> Race:
     def stock() -> float:
         return data.problem().solve(gp=True, solver=cp.CLARABEL)
 
-    return Race("gate sizing, 1,200 variables, 1,800 loop-built constraints", "`solve(gp=True)`", 0.2, certified(data.problem), stock, repeats=1)
+    return Race(
+        "gate sizing, 1,200 variables, 1,800 loop-built constraints",
+        "`solve(gp=True)`",
+        0.2,
+        certified(data.problem),
+        stock,
+        repeats=1,
+    )

@@ -12,7 +12,7 @@ class MaximumUtility(Family):
     transform = "relax_equality"
 
     def __init__(self, rng: np.random.Generator, n: int = 8) -> None:
-        self.gain, self.discount = rng.uniform(0.2, 0.5), (1 - rng.uniform(0.5, 1.5) / n) ** np.arange(n)
+        self.gain, self.discount = rng.uniform(0.2, 0.5), rng.uniform(0.85, 0.99) ** np.arange(n)
 
     def stated(self, link) -> cp.Problem:
         spend, wealth = cp.Variable(len(self.discount)), cp.Variable(len(self.discount) + 1)

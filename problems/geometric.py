@@ -81,7 +81,9 @@ class GateSizing(Family):
         for i in range(self.n):
             delay = [np.log(self.drive[i]) - u[i]]
             delay += [delay[0] + np.log(self.load[j]) + u[j] for j in self.outputs[i]]
-            limits += [cp.log_sum_exp(cp.hstack(delay + start)) <= t[i] for start in [[t[j]] for j in self.inputs[i]] or [[]]]
+            limits += [
+                cp.log_sum_exp(cp.hstack(delay + start)) <= t[i] for start in [[t[j]] for j in self.inputs[i]] or [[]]
+            ]
         return np.exp(by_hand(cp.Minimize(cp.max(t)), limits))
 
 

@@ -29,7 +29,9 @@ class NearestProjection(Family):
 
     def typed_with_a_transpose(self) -> cp.Problem:
         Z = cp.Variable(self.S.shape)
-        return cp.Problem(cp.Minimize(cp.trace((Z - self.S).T @ (Z - self.S))), [Z.T @ Z == Z, cp.sum_squares(Z) == self.k])
+        return cp.Problem(
+            cp.Minimize(cp.trace((Z - self.S).T @ (Z - self.S))), [Z.T @ Z == Z, cp.sum_squares(Z) == self.k]
+        )
 
     def near_oblique_projections(self) -> tuple[cp.Problem, float]:
         Z = cp.Variable((2, 2))

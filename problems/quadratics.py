@@ -12,7 +12,9 @@ def on_sphere(A: np.ndarray, b: np.ndarray) -> float:
     """The least of x'Ax + 2b'x on the unit sphere, by the secular equation."""
     values, vectors = np.linalg.eigh(A)
     g = vectors.T @ b
-    v = brentq(lambda v: np.sum((g / (values + v)) ** 2) - 1, 1e-12 - values[0], np.linalg.norm(b) + 1 - values[0], xtol=1e-14)
+    v = brentq(
+        lambda v: np.sum((g / (values + v)) ** 2) - 1, 1e-12 - values[0], np.linalg.norm(b) + 1 - values[0], xtol=1e-14
+    )
     return -np.sum(g**2 / (values + v)) - v
 
 
@@ -36,11 +38,15 @@ class TrustRegion(Family):
     def typed_on_a_shell_far_away(self) -> cp.Problem:
         y = cp.Variable(len(self.b))
         x = y - 1e4
-        return cp.Problem(cp.Minimize(cp.quad_form(x, self.A) + 2 * self.b @ x), [cp.norm(x) <= 1, cp.sum_squares(x) >= 0.25])
+        return cp.Problem(
+            cp.Minimize(cp.quad_form(x, self.A) + 2 * self.b @ x), [cp.norm(x) <= 1, cp.sum_squares(x) >= 0.25]
+        )
 
     def typed_with_a_linear_equality(self) -> cp.Problem:
         x, y = cp.Variable(len(self.b)), cp.Variable(len(self.b))
-        return cp.Problem(cp.Minimize(x @ y + 2 * self.b @ x), [y == self.A @ x, cp.abs(cp.sum_squares(x) - 0.5) <= 0.5])
+        return cp.Problem(
+            cp.Minimize(x @ y + 2 * self.b @ x), [y == self.A @ x, cp.abs(cp.sum_squares(x) - 0.5) <= 0.5]
+        )
 
     def near_a_second_constraint(self) -> tuple[cp.Problem, float]:
         x = cp.Variable()

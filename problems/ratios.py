@@ -25,7 +25,9 @@ class LinearFractional(Family):
 
     def _with(self, objective) -> cp.Problem:
         x = cp.Variable(len(self.c))
-        return cp.Problem(cp.Minimize(objective(self.c @ x + 1, self.e @ x + 2)), [self.G @ x <= self.h, x >= 0, x <= 4])
+        return cp.Problem(
+            cp.Minimize(objective(self.c @ x + 1, self.e @ x + 2)), [self.G @ x <= self.h, x >= 0, x <= 4]
+        )
 
     def typed_as_a_quotient(self) -> cp.Problem:
         return self._with(lambda top, bottom: top / bottom)

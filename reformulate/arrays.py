@@ -31,6 +31,15 @@ def spans(first: Array, counts: Array) -> Array:
     return np.repeat(first - starts(counts), counts) + np.arange(counts.sum())
 
 
+def positions(ordered: Array, values: Array) -> Array:
+    """Where each value stands in a sorted array of distinct integers that holds it."""
+    if not len(ordered) or ordered[-1] - ordered[0] >= 8 * len(values):
+        return np.searchsorted(ordered, values)
+    table = np.empty(ordered[-1] - ordered[0] + 1, int)
+    table[ordered - ordered[0]] = np.arange(len(ordered))
+    return table[values - ordered[0]]
+
+
 def product(left: Sparse, right: Sparse) -> Sparse:
     """`left @ right`, through BLAS where both are nearly full."""
     work = np.diff(right.indptr)[left.indices].sum()

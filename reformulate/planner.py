@@ -60,7 +60,9 @@ class Plan:
 
     def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
         if len(names) < LONGEST_CHAIN:
-            self._pending += [(model, (*names, name), steps) for name in reversed(list(self.transforms)) if name not in names]
+            self._pending += [
+                (model, (*names, name), steps) for name in reversed(list(self.transforms)) if name not in names
+            ]
 
     def _advance(self) -> None:
         model, names, steps = self._pending[-1]
@@ -92,40 +94,52 @@ class Plan:
         return chain
 
 
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    x: Array
+    point: Inspection
+    chain: Chain
+    multipliers: Array | None
+
+
 class Record:
     """The best point and the best bound of one solve. The checker judges each as it arrives."""
 
     def __init__(self, source: Source, context: Context) -> None:
         self.source, self.context = source, context
         self.standard = Standard(context.tolerance, float(source.model.objective.offset()[0]))
-        self.points: list[tuple[Inspection, Chain, Array | None]] = []
-        self.bound, self.argument = Bound(), None
+        self.bound = Bound()
+        self.argument: Argument | None = None
         self.chain: Chain | None = None
         self.failure = "the solver found no usable point or bound"
+        self._feasible: list[Candidate] = []
+        self._unchecked: list[Candidate] = []
 
     @property
-    def best(self) -> tuple[Inspection, Chain, Array | None] | None:
-        fair = [entry for entry in self.points if not self.standard.undercuts(entry[0].cost, self.bound)]
-        return min(fair, key=lambda entry: entry[0].cost, default=None)
+    def best(self) -> Candidate | None:
+        fair = [known for known in self._feasible if not self.standard.undercuts(known.point.cost, self.bound)]
+        return min(fair, key=lambda known: known.point.cost, default=None)
 
     @property
     def verdict(self) -> Verdict:
         best = self.best
-        return self.standard.judge(best and best[0], self.bound)
+        return self.standard.judge(best.point if best else None, self.bound)
 
+    @np.errstate(all="ignore")
     def run(self, chains: Iterable[Chain], route: Callable[[Program, Context], Iterator[Finding]]) -> None:
         """Take one chain's findings after another's, until the verdict is final."""
         for chain in chains:
             try:
-                with np.errstate(all="ignore"):
-                    for finding in route(chain.program, self.context):
-                        self._take(chain, finding)
-                        if self.context.verbose:
-                            print(f"{' → '.join(chain.names)}: {self.interval()}")
-                        if self._is_settled():
-                            return
+                for finding in route(chain.program, self.context):
+                    self._take(chain, finding)
+                    if self.context.verbose:
+                        print(f"{' → '.join(chain.names)}: {self.interval()}")
+                    if self._is_settled():
+                        return
             except (cp.SolverError, NoReformulation) as error:
                 self.failure = str(error)
+            while self._unchecked and not self.verdict.is_final:
+                self._examine(self._unchecked.pop())
             if self.verdict.is_final:
                 return
 
@@ -142,22 +156,38 @@ class Record:
             path = tuple(self.source.point(tidy(model, chain.point_back(point))) for point in finding.path)
             argument = Argument(chain.records, finding.proof, path)
             bound = argument.bound(statement)
-            is_refuted = bound.value == np.inf and self.points
+            is_refuted = bound.value == np.inf and self._feasible
             if (bound.unreached or bound.value > self.bound.value) and not is_refuted:
                 self.bound, self.argument, self.chain = bound, argument, chain
         if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
-            multipliers = chain.multipliers_back(finding.multipliers)
-            if not self._offer(x, chain, multipliers):
-                for candidate in repairs(model, tidy(model, x), self.context):
-                    if self._offer(candidate, chain, multipliers) and self.verdict.is_final:
-                        break
+            self._unchecked.append(self._candidate(x, chain, chain.multipliers_back(finding.multipliers)))
+        # Checking and repairing are costly, so a point that cannot close the gap waits for the end of its chain.
+        for candidate in self._unchecked[::-1]:
+            if not abs(candidate.point.cost - self.bound.value) > self.standard.allowance(
+                candidate.point.cost, self.bound
+            ):
+                self._unchecked.remove(candidate)
+                self._examine(candidate)
+                break
 
-    def _offer(self, x: Array, chain: Chain, multipliers: Array | None) -> bool:
-        point = self.source.statement.at(self.source.point(tidy(self.source.model, x)))
-        if point.fault:
+    def _candidate(self, x: Array, chain: Chain, multipliers: Array | None) -> Candidate:
+        x = tidy(self.source.model, x)
+        return Candidate(x, self.source.statement.at(self.source.point(x)), chain, multipliers)
+
+    def _examine(self, candidate: Candidate) -> None:
+        """Keep the point if it is feasible, and otherwise its repairs that are."""
+        best = self.best
+        if (best is not None and candidate.point.cost >= best.point.cost) or self._keep(candidate):
+            return
+        for x in repairs(self.source.model, candidate.x, self.context):
+            if self._keep(self._candidate(x, candidate.chain, candidate.multipliers)) and self.verdict.is_final:
+                return
+
+    def _keep(self, candidate: Candidate) -> bool:
+        if candidate.point.fault:
             return False
-        self.points.append((point, chain, multipliers))
-        return not self.standard.undercuts(point.cost, self.bound)
+        self._feasible.append(candidate)
+        return not self.standard.undercuts(candidate.point.cost, self.bound)
 
     def interval(self) -> str:
         verdict, sign = self.verdict, self.source.statement.sign
@@ -169,5 +199,5 @@ class Record:
         if verdict.status == "bound_only" and verdict.bound == -np.inf:
             why = "the time limit was reached" if self.context.remaining <= 0 else self.failure
             raise SolverFailure(f"Nothing could be proved: {why}")
-        point = best[0].point if best and verdict.status in ("optimal", "feasible") else None
+        point = best.point.point if best and verdict.status in ("optimal", "feasible") else None
         return Certificate(self.source.statement, self.standard, verdict, point, self.argument)

@@ -115,9 +115,9 @@ class Reformulation:
     def _conclude(self, plan: Plan, record: Record) -> Result:
         certificate, best = record.certificate(), record.best
         self._readings.require_agreement(certificate)
-        chain = record.chain or (best[1] if best else plan.first)
+        chain = record.chain or (best.chain if best else plan.first)
         result = Result(certificate, chain.records)
-        multipliers = best[2] if best and result.status == "optimal" else None
+        multipliers = best.multipliers if best and result.status == "optimal" else None
         _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
         if not certificate.claim.is_final:
             warnings.warn(_gap_message(plan, record, result), GapWarning, stacklevel=3)
@@ -148,7 +148,9 @@ def _gap_message(plan: Plan, record: Record, result: Result) -> str:
     if record.context.remaining <= 0:
         lines.append("The time limit was reached.")
     if relaxations := [step.name for step in result.steps if step.relation == "relaxation"]:
-        lines.append(f"No point was found that meets the bound from {' and '.join(relaxations)}, and no exact rewrite applies:")
+        lines.append(
+            f"No point was found that meets the bound from {' and '.join(relaxations)}, and no exact rewrite applies:"
+        )
         lines.append(explain_refusals(plan.refusals))
     return "\n".join(filter(None, lines))
 
@@ -157,7 +159,9 @@ def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[An
     """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
     for variable in problem.variables():
         value = result[variable]
-        variable.save_value(sp.diags_array(value.diagonal()) if value is not None and variable.attributes["diag"] else value)
+        variable.save_value(
+            sp.diags_array(value.diagonal()) if value is not None and variable.attributes["diag"] else value
+        )
     for index, constraint in enumerate(problem.constraints):
         for dual, value in zip(constraint.dual_variables, duals.get(index) or [None] * len(constraint.dual_variables)):
             dual.save_value(value)

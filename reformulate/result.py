@@ -46,7 +46,8 @@ class Result:
 
     def __str__(self) -> str:
         steps = " → ".join(step.name for step in self.steps)
-        return f"status  {self.status}\nvalue   {self.value:.9g}\nbound   {self.bound:.9g}\ngap     {self.gap:.2g}\nsteps   {steps}"
+        figures = f"value   {self.value:.9g}\nbound   {self.bound:.9g}\ngap     {self.gap:.2g}"
+        return f"status  {self.status}\n{figures}\nsteps   {steps}"
 
     def __repr__(self) -> str:
         return f"Result(status={self.status!r}, value={self.value!r}, bound={self.bound!r})"

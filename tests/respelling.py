@@ -13,7 +13,9 @@ def respell(problem, rng, decades=3):
 
     def rebuild(node):
         if id(node) not in memo:
-            memo[id(node)] = _variable(node, rng, decades, extra) if isinstance(node, cp.Variable) else _atom(node, rebuild, rng)
+            memo[id(node)] = (
+                _variable(node, rng, decades, extra) if isinstance(node, cp.Variable) else _atom(node, rebuild, rng)
+            )
         return memo[id(node)]
 
     factor = 10 ** rng.uniform(-decades, decades) * rng.choice([1, -1])
@@ -25,7 +27,9 @@ def respell(problem, rng, decades=3):
 
 def _variable(variable, rng, decades, extra):
     """Other units, or constraints in place of a sign attribute."""
-    attributes = {name: value for name, value in variable.attributes.items() if value is not False and value is not None}
+    attributes = {
+        name: value for name, value in variable.attributes.items() if value is not False and value is not None
+    }
     if not set(attributes) <= {"nonneg", "pos"} or variable.ndim == 2:
         return cp.Variable(variable.shape, **attributes)
     if "nonneg" in attributes and rng.random() < 0.5:

@@ -15,7 +15,11 @@ from .respelling import respell
 
 
 def cases(prefix):
-    return [pytest.param(family, name, id=f"{family.__name__}-{name}") for family in CATALOGUE for name in family.methods(prefix)]
+    return [
+        pytest.param(family, name, id=f"{family.__name__}-{name}")
+        for family in CATALOGUE
+        for name in family.methods(prefix)
+    ]
 
 
 each_family = pytest.mark.parametrize("family", CATALOGUE, ids=lambda family: family.__name__)
@@ -104,6 +108,9 @@ def test_tampering_fails_verification(family):
         assert not dataclasses.replace(certificate, point=moved).verify()
     proof = certificate.argument.proof
     witness = {name: value for name, value in vars(proof).items() if isinstance(value, np.ndarray | float)}
-    spoiled = {name: value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value for name, value in witness.items()}
+    spoiled = {
+        name: value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value
+        for name, value in witness.items()
+    }
     forged = dataclasses.replace(certificate.argument, proof=dataclasses.replace(proof, **spoiled))
     assert not dataclasses.replace(certificate, argument=forged).verify()

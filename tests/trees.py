@@ -60,7 +60,9 @@ def boxed_problem(rng):
         costs = cost(points)
         if rng.random() < 0.6:
             limited, level = tree(rng, x, int(rng.integers(1, 3)))
-            limit = float(np.round(np.nan_to_num(level(points)[rng.integers(len(costs))], posinf=1, neginf=1), 2)) + 0.013
+            limit = (
+                float(np.round(np.nan_to_num(level(points)[rng.integers(len(costs))], posinf=1, neginf=1), 2)) + 0.013
+            )
             constraints.append(limited <= limit)
             costs = np.where(level(points) <= limit, costs, np.nan)
     return cp.Problem(cp.Minimize(objective), constraints), np.min(costs, where=np.isfinite(costs), initial=np.inf)

@@ -94,15 +94,14 @@ class Standard:
 def _improves_outward(start: Inspection) -> bool:
     """Whether the point is merely far along an asymptote, which a small gap alone cannot tell."""
     peak = max(map(largest, start.point.values()), default=0.0)
-    rounding = 64 * EPS * abs(start.cost)
     for share in (0.0, 0.1):  # stretch all entries, then only the large ones
         previous = start
         for factor in (10.0, 1e3, 1e6, 1e9):
             stretched = {key: np.where(np.abs(x) >= share * peak, factor * x, x) for key, x in start.point.items()}
             further = start.statement.at(stretched)
-            if share == 0 and factor == 10 and abs(further.cost - start.cost) <= rounding:
+            if share == 0 and factor == 10 and further.compare(start) == 0:
                 return False  # a ratio that ignores scale is as good near the origin
-            if not further.cost < min(previous.cost + rounding, start.cost - rounding) or further.fault:
+            if not (further.compare(start) < 0 and further.compare(previous) <= 0) or further.fault:
                 break
             previous = further
         else:
@@ -146,9 +145,13 @@ class Certificate:
         verdict = self.standard.judge(point, bound)
         checks = []
         if point is not None:
-            checks.append((point.fault is None, point.fault or "the point meets every constraint, domain and attribute"))
+            checks.append(
+                (point.fault is None, point.fault or "the point meets every constraint, domain and attribute")
+            )
         if point is not None and point.fault is None:
-            checks.append((self._matches(point.cost, self.claim.cost), f"the objective there is {sign * point.cost:.9g}"))
+            checks.append(
+                (self._matches(point.cost, self.claim.cost), f"the objective there is {sign * point.cost:.9g}")
+            )
         if argument is not None:
             solved = [condition for step in argument.steps for condition in step.conditions if condition.proof]
             checks += [(condition.holds(), condition.text) for condition in solved]

@@ -185,7 +185,11 @@ class Conic:
         rows = ties.T @ sp.diags_array(np.bincount(row, weight, m + 1)) @ ties
         normal = sp.block_array([[rows, -link], [-link.T, sp.diags_array(np.bincount(column, weight * power**2, n))]])
         normal = sp.csr_array(normal + 1e-8 * sp.eye_array(m + 1 + n))  # what nothing determines stays 1
-        target = np.append(ties.T @ np.bincount(row, weight * logs, m + 1), -np.bincount(column, weight * power * logs, n))
-        fit = cg(normal, target, rtol=1e-7, maxiter=100, M=sp.diags_array(1 / normal.diagonal()))[0]
+        target = np.append(
+            ties.T @ np.bincount(row, weight * logs, m + 1), -np.bincount(column, weight * power * logs, n)
+        )
+        fit = cg(normal, target, rtol=1e-4, maxiter=100, M=sp.diags_array(1 / normal.diagonal()))[0]
         row_units = np.exp(ties @ fit[: m + 1])
-        return Units(np.exp(fit[m + 1 :]), row_units[:m], float(row_units[m]))
+        columns = np.exp(fit[m + 1 :])
+        effects = np.abs(self.q) * columns + curvature * columns**2
+        return Units(columns, row_units[:m], float(effects[effects > 0].mean()) if effects.any() else 1.0)

@@ -48,7 +48,9 @@ class Flow(Proof):
         costs = np.abs(np.concatenate([network.unary, network.forward, network.backward]))
         smallest = costs.min(where=(costs > 0) & np.isfinite(costs), initial=np.inf)
         rounding = 64 * EPS * (abs(network.offset) + np.abs(least).sum())
-        return Bound(float(network.offset + least.sum()), float(rounding + (1e-9 * smallest if smallest < np.inf else 0)))
+        return Bound(
+            float(network.offset + least.sum()), float(rounding + (1e-9 * smallest if smallest < np.inf else 0))
+        )
 
 
 @dataclass(frozen=True, eq=False)

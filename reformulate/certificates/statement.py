@@ -7,12 +7,13 @@ from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import PSD, Equality, Inequality, NonNeg, NonPos, Zero
 from scipy.special import rel_entr
 
-from ..arrays import Array, dense, largest
+from ..arrays import EPS, Array, dense, largest
 from .tree import Evaluation
 
 # A constraint may be missed by this share of its two sides, plus the noise of the point.
@@ -51,10 +52,8 @@ class Statement:
 
     def limits(self, variable: cp.Variable) -> tuple[Array, Array]:
         """The lower and upper limits that a variable's attributes set on each entry."""
-        low, high = -np.inf, np.inf
-        if variable.bounds is not None:
-            constants = Evaluation(self.parameters)
-            low, high = (constants.value(b) if isinstance(b, cp.Expression) else dense(b) for b in variable.bounds)
+        constants, bounds = Evaluation(self.parameters), variable.bounds or (-np.inf, np.inf)
+        low, high = (constants.value(end) if isinstance(end, cp.Expression) else dense(end) for end in bounds)
         attributes, boolean = variable.attributes, entries(variable, "boolean")
         lower = np.maximum(low, np.where(boolean | attributes["nonneg"] | attributes["pos"], 0.0, -np.inf))
         upper = np.minimum(high, np.where(boolean, 1.0, 0.0 if attributes["nonpos"] or attributes["neg"] else np.inf))
@@ -110,6 +109,15 @@ class Inspection:
     def cost(self) -> float:
         """The objective, signed so that less is better."""
         return self.statement.sign * float(np.real(self._tree.value(self.statement.objective)).item())
+
+    def compare(self, other: "Inspection") -> float:
+        """The sign of this cost less the other's, taken term by term so that a constant hides nothing."""
+        objective = self.statement.objective
+        terms = objective.args if isinstance(objective, AddExpression) else [objective]
+        ours, theirs = (np.array([point._tree.value(term).real.item() for term in terms]) for point in (self, other))
+        with np.errstate(all="ignore"):
+            change, size = np.sum(ours - theirs), np.abs(theirs[ours != theirs]).sum()
+            return self.statement.sign * float(np.sign(change)) * (not abs(change) <= 64 * EPS * size)
 
     @cached_property
     def fault(self) -> str | None:

@@ -11,7 +11,7 @@ from ..certificates.cones import Conic
 from .epigraph import Epigraph, is_convex
 from .graph import ZERO, Kind, Nodes
 from .model import Model
-from .normal import Substitution, simplify
+from .normal import Substitution, simplify, unit_multiples
 from .quadratic import Quadratic, as_squares
 from .sketch import Layout
 
@@ -36,15 +36,17 @@ class ConicForm(Epigraph):
             self._duals.append(self.add("zero", self._cones[-1] - standins))
             if isinstance(cone.call.template, _EXACT_CONES):
                 self.call(cone.call, standins, standins[:0], 0)
-        implied = np.setdiff1d(np.append(model.limits.ids, simplify(-model.domains).ids), model.rows.ids[~equal])
-        implied = model.rows.at(implied[implied != ZERO])
-        self.add("nonneg", -self.upper(implied[is_convex(implied, self.ranges)]))
+        self.add("nonneg", -model.limits)
 
     def _name_affine_calls(self, model: Model) -> Model:
         """Give a variable to each output of an affine atom that was too large to spell out."""
         for node, call in list(self.graph.calls.items()):
             inputs = model.rows.at(model.rows.at([node]).children().node)
-            if self.graph.normal[np.array([node])] == node and call.template.is_atom_affine() and inputs.is_affine().all():
+            if (
+                self.graph.normal[np.array([node])] == node
+                and call.template.is_atom_affine()
+                and inputs.is_affine().all()
+            ):
                 outputs = self.graph.variables(call.template.size)
                 self.call(call, inputs, outputs, 0)
                 model = model.mapped(Substitution(inputs.at(node + 1 + np.arange(len(outputs))), outputs))
@@ -74,6 +76,14 @@ class ConicForm(Epigraph):
 
     def layout(self, *nodes: Nodes) -> Layout:
         """The feasible set, with columns for these affine nodes too."""
+        domains = unit_multiples(self.model.domains)
+        covered = simplify(domains.at(np.concatenate(self.nonnegative)))
+        domains = domains.at(np.setdiff1d(domains.ids, covered.ids))
+        domains = simplify(-domains[~as_squares(domains, whole=True).holds])
+        implied = domains.at(
+            np.setdiff1d(domains.ids, np.concatenate([self.model.rows.ids, self.model.limits.ids, [ZERO]]))
+        )
+        self.add("nonneg", -self.upper(implied[is_convex(implied, self.ranges)]))
         return self.finish(self.model.variables, self.graph.concatenate(nodes))
 
     def multipliers(self, layout: Layout) -> Sparse:
@@ -99,4 +109,6 @@ class ConicForm(Epigraph):
             return self.explain(mark)
         layout = self.layout(linear, objective.at(nodes))
         picked, cost = layout.selector(nodes), layout.vector(linear)
-        return replace(layout.feasible, P=sp.csr_array(2 * picked.T @ H @ picked), q=cost[:-1], c=float(cost[-1])), layout
+        return replace(
+            layout.feasible, P=sp.csr_array(2 * picked.T @ H @ picked), q=cost[:-1], c=float(cost[-1])
+        ), layout

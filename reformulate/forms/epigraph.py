@@ -53,7 +53,11 @@ class Epigraph(Sketch):
         bounds = nodes.at(terms.node)
         for side in (1, -1):
             chosen = (np.sign(terms.weight) == side) & (bounds.kind > Kind.VARIABLE)
-            bounds = bounds.updated(chosen, side * self._bound(nodes.at(terms.node[chosen]), side)) if chosen.any() else bounds
+            bounds = (
+                bounds.updated(chosen, side * self._bound(nodes.at(terms.node[chosen]), side))
+                if chosen.any()
+                else bounds
+            )
         return squares + bounds.totals(terms.row, terms.size, terms.weight)
 
     def lower(self, nodes: Nodes) -> Nodes:
@@ -72,7 +76,9 @@ class Epigraph(Sketch):
     def explain(self, mark: int) -> str:
         fault = next(fault for fault in self.faults if mark in fault.marks)
         which = fault.marks == mark
-        reason = fault.reason.format(show(fault.nodes[which]), shape=_SHAPE.get(fault.side), other=_SHAPE.get(-fault.side))
+        reason = fault.reason.format(
+            show(fault.nodes[which]), shape=_SHAPE.get(fault.side), other=_SHAPE.get(-fault.side)
+        )
         if fault.unsigned is None:
             return reason
         factor = show(fault.unsigned[which])
@@ -197,7 +203,9 @@ class Epigraph(Sketch):
             arguments = []
             for k, argument in enumerate(map(atoms.at, np.split(inputs.ids, np.cumsum(call.widths())[:-1]))):
                 slope = side * (1 if template.is_incr(k) else -1 if template.is_decr(k) else 0)
-                arguments.append(slope * self.upper(slope * argument) if slope and len(argument) else self.exact(argument))
+                arguments.append(
+                    slope * self.upper(slope * argument) if slope and len(argument) else self.exact(argument)
+                )
             inputs = self.graph.concatenate(arguments)
             outputs = self.graph.variables(template.size)
             self._marks[outputs.ids] = self.marks(inputs).max(initial=-1)
@@ -217,7 +225,7 @@ class Epigraph(Sketch):
         return parts.with_nodes(sizes.ids), 1 - 2 * (parts.total(is_odd & (sign < 0)) % 2), unsigned
 
     def _product(self, atoms: Nodes, side: int) -> Nodes:
-        """Products of powers. With b and y nonnegative, bᵖ / Π yᵉ is convex for p >= 1 + Σ e, and Π yᵉ concave for Σ e <= 1."""
+        """With b, y >= 0: bᵖ / Π yᵉ is convex for p >= 1 + Σ e, and Π yᵉ is concave for Σ e <= 1."""
         parts, sign, unsigned = self._sizes(atoms)
         is_lone, degree, tops = parts.counts == 1, parts.total(parts.weight), parts.total(parts.weight > 0)
         is_convex, is_concave = sign == side, sign != side
@@ -274,7 +282,9 @@ class Epigraph(Sketch):
         self.rotated(norms, norms, (np.cumsum(is_norm) - 1)[squares.row[kept]], squares.bases[kept])
         is_power = p[is_norm] > 0.5
         if is_power.any():
-            norms = norms.updated(is_power, self._quotient(Terms.table(norms.ids[is_power, None], 2 * p[is_norm][is_power, None])))
+            norms = norms.updated(
+                is_power, self._quotient(Terms.table(norms.ids[is_power, None], 2 * p[is_norm][is_power, None]))
+            )
         return bases.updated(is_norm, norms).updated(~is_norm, self._power_mean(parts.select(~is_norm), 1))
 
     def _negative_power_mean(self, parts: Terms) -> Nodes:
@@ -295,7 +305,9 @@ class Epigraph(Sketch):
         # Each share is tied to uʳ t¹⁻ʳ. Which of the three is the mean of the other two depends on r.
         whole, r = t.ids[terms.row], 1 / p
         x, y, mean, alpha = np.where(
-            r > 1, [share.ids, whole, u.ids, p], np.where(r > 0, [u.ids, whole, share.ids, r], [share.ids, u.ids, whole, 1 / (1 - r)])
+            r > 1,
+            [share.ids, whole, u.ids, p],
+            np.where(r > 0, [u.ids, whole, share.ids, r], [share.ids, u.ids, whole, 1 / (1 - r)]),
         )
         self.geometric(Terms.table(np.c_[x, y].astype(int), np.c_[alpha, 1 - alpha]), bases.at(mean.astype(int)))
         return bounds.updated(fits, t)

@@ -7,13 +7,14 @@ so indexing and reshaping are NumPy's, and scalars typed in a loop are no differ
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import EPS, Array, Sparse, product, spans, starts
+from ..arrays import EPS, Array, Sparse, positions, product, spans, starts
 
 ZERO, ONE = 0, 1  # the numbers of the two constant nodes
 
@@ -58,7 +59,7 @@ class Terms:
         row, node, weight = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "node", "weight"))
         return cls(parts[0].size, row, node, weight)[np.argsort(row, kind="stable")]
 
-    def __getitem__(self, which: Array) -> "Terms":
+    def __getitem__(self, which: Array | slice) -> "Terms":
         return Terms(self.size, self.row[which], self.node[which], self.weight[which])
 
     def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
@@ -71,8 +72,10 @@ class Terms:
         size = len(counts[rows])
         return Terms(size, np.arange(size).repeat(counts[rows]), self.node[index], self.weight[index])
 
-    @property
+    @cached_property
     def counts(self) -> Array:
+        if len(self.row) > 8 * self.size:
+            return np.diff(np.searchsorted(self.row, np.arange(self.size + 1)))
         return np.bincount(self.row, minlength=self.size)
 
     def total(self, values: Array) -> Array:
@@ -97,7 +100,9 @@ class Terms:
         if not np.all(key[1:] > key[:-1]):
             order = np.argsort(key, kind="stable")
             first = np.flatnonzero(np.diff(key[order], prepend=-1))
-            total, size = (np.add.reduceat(weight, first) for weight in (self.weight[order], np.abs(self.weight[order])))
+            total, size = (
+                np.add.reduceat(weight, first) for weight in (self.weight[order], np.abs(self.weight[order]))
+            )
             total[np.abs(total) < 2 * EPS * size] = 0  # what is left of 0.1 + 0.2 - 0.3 is not a term
             terms = Terms(self.size, self.row[order[first]], self.node[order[first]], total)
         return terms if terms.weight.all() else terms[terms.weight != 0]
@@ -105,7 +110,7 @@ class Terms:
     def matrix(self, columns: Array) -> Sparse:
         """The weights as a matrix over these sorted nodes, which must include every term's."""
         pointers = np.append(0, np.cumsum(self.counts))
-        return sp.csr_array((self.weight, np.searchsorted(columns, self.node), pointers), (self.size, len(columns)))
+        return sp.csr_array((self.weight, positions(columns, self.node), pointers), (self.size, len(columns)))
 
     @classmethod
     def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
@@ -146,14 +151,16 @@ class Graph:
 
     def __init__(self) -> None:
         self.size = 0
-        self.kind, self.depth = np.zeros(64, np.int8), np.zeros(64, np.int32)
+        self.kind, self.depth, self.curved = np.zeros(64, np.int8), np.zeros(64, np.int32), np.zeros(64, bool)
         self._end, self._child, self._weight = np.zeros(65, np.int64), np.zeros(64, np.int64), np.zeros(64)
         self.calls: dict[int, Call] = {}
         self.names: list[tuple[str, Array]] = []  # of arrays of variables
         self.normal = Memo()  # see normal.py
         self.interned: dict[int, int] = {}
+        self.cache: dict[Any, Any] = {}  # for forms that are costly and depend on no constraint
         self._grow(Kind.SUM, np.ones(1, int), np.array([ONE]), np.zeros(1))
         self._grow(Kind.ONE, np.zeros(1, int), np.zeros(0, int), np.zeros(0))
+        self.normal[np.arange(2)] = np.arange(2)
 
     def _grow(self, kind: Kind, counts: Array, children: Array, weights: Array) -> Array:
         first, last = self.size, self.size + len(counts)
@@ -163,6 +170,11 @@ class Graph:
         self.kind[first:last] = kind
         self.depth[first:last] = self.depth[children].max(initial=-1) + 1
         self._end[first + 1 : last + 1] = start + counts.cumsum()
+        self.curved = _room(self.curved, last)
+        if kind > Kind.SUM:
+            self.curved[first:last] = True
+        elif (curved := self.curved[children]).any():
+            self.curved[first:last] = np.logical_or.reduceat(curved, self._end[first:last] - start)
         self._child[start:stop], self._weight[start:stop] = children, weights
         self.size = last
         return np.arange(first, last)
@@ -207,9 +219,18 @@ class Graph:
         index = spans(first, counts)
         return Terms(len(ids), np.arange(len(ids)).repeat(counts), self._child[index], self._weight[index])
 
+    def opened(self, ids: Array, kind: Kind, rows: Array, size: int) -> Terms:
+        """Lists with these numbers: the children of the nodes of this kind, and any other node itself."""
+        opens, first = self.kind[ids] == kind, self._end[ids]
+        counts = np.where(opens, self._end[ids + 1] - first, 1)
+        index = spans(first * opens, counts)
+        node, weight, place = self._child[index], self._weight[index], starts(counts)[~opens]
+        node[place], weight[place] = ids[~opens], 1.0
+        return Terms(size, rows.repeat(counts), node, weight)
+
     def distinct(self, ids: Array) -> Array:
         """`np.unique`, without sorting when the ids are many."""
-        if 20 * len(ids) < self.size:
+        if 200 * len(ids) < self.size:
             return np.unique(ids)
         seen = np.zeros(self.size, bool)
         seen[ids] = True
@@ -323,11 +344,14 @@ class Nodes:
 
     def terms(self) -> Terms:
         """Each expression as a weighted sum of nodes that are not sums. The constant term is ONE's."""
-        return self.graph.flatten(Terms.table(self.ids.reshape(-1, 1)))
+        graph, ids = self.graph, self.ids.ravel()
+        if np.array_equal(graph.normal[ids], ids):  # flat and merged already
+            return graph.opened(ids[ids != ZERO], Kind.SUM, np.flatnonzero(ids != ZERO), len(ids))
+        return graph.flatten(Terms.table(ids[:, None]))
 
     def is_affine(self) -> Array:
-        terms = self.terms()
-        return terms.all(self.graph.kind[terms.node] <= Kind.VARIABLE)
+        """Which expressions have no nonlinear operation in them. Simplify first to see through x² - x²."""
+        return ~self.graph.curved[self.ids.ravel()]
 
     def offset(self) -> Array:
         terms = self.terms()

@@ -26,7 +26,9 @@ def is_polynomial(nodes: Nodes) -> Array:
             inner &= is_whole(children.weight) & (children.weight >= 0)
         elif kind == Kind.CALL:
             atoms = [graph.calls[node].template for node in ids]
-            inner &= np.array([isinstance(a, AffAtom) and not isinstance(a, DivExpression) for a in atoms])[children.row]
+            inner &= np.array([isinstance(a, AffAtom) and not isinstance(a, DivExpression) for a in atoms])[
+                children.row
+            ]
         fits[ids] = children.all(inner) & (kind in (Kind.SUM, Kind.PRODUCT, Kind.CALL, Kind.OUTPUT))
     return fits[nodes.ids]
 
@@ -41,7 +43,9 @@ def match(values: Array, targets: Array) -> tuple[Array, Array]:
         order = np.argsort(known)
         after = np.clip(np.searchsorted(known[order], keys), 0, len(order) - 1)
         before = np.maximum(after - 1, 0)
-        nearest = order[np.where(np.abs(known[order[before]] - keys) < np.abs(known[order[after]] - keys), before, after)]
+        nearest = order[
+            np.where(np.abs(known[order[before]] - keys) < np.abs(known[order[after]] - keys), before, after)
+        ]
         target = targets[:, nearest]
         multiple = np.sum(values * target, axis=0) / np.sum(target**2, axis=0)
         fits = np.abs(values - multiple * target).max(axis=0) <= AGREEMENT * np.abs(multiple) * largest(targets)

@@ -40,6 +40,7 @@ class Model:
     declared_positive  The variables declared with `pos=True`, which is strict only in a geometric program.
     origin             For each row, the position of the user's constraint that it stems from.
     domains            Expressions that the atoms need to be nonnegative.
+    inherited          The ranges of an earlier model in the same variables. They hold at every point that matters.
     source             The user's problem; None once it has been rewritten.
     """
 
@@ -55,13 +56,15 @@ class Model:
     memberships: tuple[Membership, ...]
     domains: Nodes
     source: "Source | None" = None
+    inherited: Ranges | None = None
 
     @property
     def graph(self) -> Graph:
         return self.variables.graph
 
     def edited(self, **changes: Any) -> "Model":
-        return replace(self, source=None, **changes)
+        known = None if "variables" in changes else self.__dict__.get("ranges", self.inherited)
+        return replace(self, source=None, inherited=known, **changes)
 
     def mapped(self, function: Callable[[Nodes], Nodes]) -> "Model":
         """The model with a function applied to every expression."""
@@ -90,13 +93,15 @@ class Model:
     def limits(self) -> Nodes:
         """The variables' finite limits, as expressions that must not be positive."""
         low, high = np.isfinite(self.lower), np.isfinite(self.upper)
-        return simplify(self.graph.concatenate([self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]]))
+        return simplify(
+            self.graph.concatenate([self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]])
+        )
 
     @cached_property
     def ranges(self) -> Ranges:
-        if self.normal is not self:
-            return self.normal.ranges
-        return Ranges(self.graph.concatenate([self.rows, -self.rows[self.equal], -self.domains, self.limits]))
+        if self.inherited is not None or self.normal is not self:
+            return self.inherited or self.normal.ranges
+        return Ranges(self.graph.concatenate([self.rows, -self.rows[self.equal], self.limits]), self.domains)
 
     def at(self, nodes: Nodes, point: Array) -> Values:
         return Values(nodes, self.variables, point)
@@ -123,10 +128,14 @@ class Source:
         for origin, constraint in enumerate(statement.constraints):
             if (pair := sides(constraint)) is None:
                 memberships.append(self._membership(constraint, origin))
-            rows.append(objective[:0] if pair is None else reader.flat(reader.add(list(map(reader.read, pair)), [1.0, -1.0])))
+            rows.append(
+                objective[:0] if pair is None else reader.flat(reader.add(list(map(reader.read, pair)), [1.0, -1.0]))
+            )
         for variable in statement.variables:
             if variable.attributes["PSD"] or variable.attributes["NSD"]:
-                memberships.append(self._membership(variable >> 0 if variable.attributes["PSD"] else variable << 0, IMPLIED))
+                memberships.append(
+                    self._membership(variable >> 0 if variable.attributes["PSD"] else variable << 0, IMPLIED)
+                )
         self._counts = counts = np.array(list(map(len, rows)), dtype=int)
         self.model = Model(
             reader.variables,
@@ -213,5 +222,7 @@ class Source:
                 duals[index] = [flat.reshape(constraint.shape)[()]]
         for cone, flat in zip(cones, pieces[len(self._counts) :]):
             if cone.origin != IMPLIED:
-                duals[cone.origin] = [d if given is None else None for d, given in zip(cone.call.arguments(flat), cone.call.data)]
+                duals[cone.origin] = [
+                    d if given is None else None for d, given in zip(cone.call.arguments(flat), cone.call.data)
+                ]
         return duals

@@ -1,10 +1,13 @@
 """Peels monotone functions off an objective, or off one side of a constraint."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..arrays import Array
 from ..certificates.proof import Increasing
 from .graph import ONE, Kind, Nodes
+from .model import Model
 from .normal import factors, is_whole, simplify
 from .ranges import Ranges
 
@@ -39,6 +42,16 @@ def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing
     return simplify(side * sign * inner), (Increasing("power", p, mirrored=side < 0), scale, *back)
 
 
+def peel_until(node: Nodes, model: Model, fits: Callable[[Nodes], bool]) -> tuple[Nodes, tuple[Increasing, ...]] | None:
+    """Peel functions off an objective until what is left fits, if it ever does."""
+    back: tuple[Increasing, ...] = ()
+    while not (fits(node) or fits(node := simplify(node))):
+        if (peeled := peel_objective(node, model.ranges)) is None:
+            return None
+        node, back = peeled[0], (*peeled[1], *back)
+    return node, back
+
+
 def peel_rows(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """Which constraints are f(a) against a constant or against f(b), and the same without f.
 
@@ -48,7 +61,9 @@ def peel_rows(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     applies = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
     pairs = terms.select(applies)
     order = np.argsort(-pairs.weight.reshape(-1, 2), axis=1)  # the smaller side first
-    node, weight = (np.take_along_axis(values.reshape(-1, 2), order, 1) for values in (pairs.node, np.abs(pairs.weight)))
+    node, weight = (
+        np.take_along_axis(values.reshape(-1, 2), order, 1) for values in (pairs.node, np.abs(pairs.weight))
+    )
     parts = factors(rows.at(node))
     is_root = (parts.counts == 1)[parts.row] & ~is_whole(parts.weight) & (parts.weight > 0)
     # The smallest exponent of a root on either side says which power removes it.

@@ -5,6 +5,8 @@ in, and its bases are scaled to a largest coefficient of 1. Products of sums sta
 Simplifying can enlarge a domain, as in x / x; a model keeps its domains apart for that reason.
 """
 
+from itertools import repeat
+
 import numpy as np
 
 from ..arrays import Array, starts
@@ -35,10 +37,12 @@ def is_whole(values: Array) -> Array:
 def factors(nodes: Nodes) -> Terms:
     """Normal nodes as lists of bases with exponents. A node that is not a product is its own base."""
     ids = nodes.ids.ravel()
-    is_product = nodes.graph.kind[ids] == Kind.PRODUCT
-    inner, plain = nodes.graph.children(ids[is_product]), np.flatnonzero(~is_product & (ids != ONE))
-    spliced = Terms(len(ids), np.flatnonzero(is_product)[inner.row], inner.node, inner.weight)
-    return Terms.join([spliced, Terms(len(ids), plain, ids[plain], np.ones(len(plain)))])
+    return nodes.graph.opened(ids[ids != ONE], Kind.PRODUCT, np.flatnonzero(ids != ONE), len(ids))
+
+
+def unit_multiples(nodes: Nodes) -> Nodes:
+    """The positive multiple of each expression that serves as a base of powers and logarithms."""
+    return nodes.at(_scaled(nodes.graph, simplify(nodes).ids, signed=False)[1])
 
 
 def proportional(nodes: Nodes) -> tuple[Array, Nodes, Array]:
@@ -141,7 +145,8 @@ def _scaled(graph: Graph, ids: Array, signed: Array | bool = True) -> tuple[Arra
         size = terms.most(np.abs(terms.weight) * ((terms.node != ONE) | is_lone[terms.row]))
         size *= np.where(is_lone & np.broadcast_to(signed, ids.shape)[is_sum], np.sign(terms.total(terms.weight)), 1)
         scale[is_sum] = size
-        unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_nodes(terms.node, terms.weight / size[terms.row]))
+        if np.any(size != 1):
+            unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_nodes(terms.node, terms.weight / size[terms.row]))
     return scale, unit
 
 
@@ -167,7 +172,7 @@ def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
     weights = (np.ascontiguousarray(terms.weight).view(np.uint64) + np.uint64(8)) >> np.uint64(4)
     mixed = _mix(_mix(terms.node.astype(np.uint64) + np.uint64(kind << 56)) ^ weights)
     keys, first, inverse = np.unique(np.add.reduceat(mixed, starts(terms.counts)), True, True)
-    ids = np.array([graph.interned.get(key, -1) for key in keys.tolist()])
+    ids = np.fromiter(map(graph.interned.get, keys.tolist(), repeat(-1)), int, len(keys))
     if len(new := np.flatnonzero(ids < 0)):
         new = new[np.argsort(first[new])]
         ids[new] = graph.add(kind, terms.select(first[new])).ids

@@ -34,7 +34,7 @@ class Tables:
 
     @property
     def is_known(self) -> Array:
-        return ~np.isnan(self.values).any(axis=0)
+        return np.asarray(~np.isnan(self.values).any(axis=0))
 
 
 def support(nodes: Nodes) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def support(nodes: Nodes) -> tuple[Array, Array]:
 
 def _tabulate(graph: Graph, ids: Array, first: Array, second: Array) -> Array:
     kinds, values = graph.kind[ids], np.full((4, len(ids)), np.nan)
-    for kind in np.flatnonzero(np.bincount(kinds)):
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
         chosen = np.flatnonzero(kinds == kind)
         own, i, j = ids[chosen], first[chosen], second[chosen]
         if kind == Kind.ONE:

@@ -25,7 +25,7 @@ class Positivity:
         self.level = np.where(model.declared_positive | (low > 0), POSITIVE, np.where(low == 0, NONNEGATIVE, UNKNOWN))
 
     def infer(self, rows: Nodes, larger: Nodes) -> None:
-        """Use these rows <= 0, and that `larger` is positive: a monomial above something positive has no zero factor."""
+        """Use rows <= 0 and larger > 0: a monomial above something positive has no zero factor."""
         below = rows.at(self.graph.below(np.append(rows.ids, self.model.objective.ids)))
         divisors = below[below.kind == Kind.PRODUCT].children()
         self._exclude_zero(rows.at(divisors.node[divisors.weight < 0]))
@@ -37,7 +37,8 @@ class Positivity:
             holds = small.all(levels >= NONNEGATIVE) & small.any(levels == POSITIVE)
             parts = factors(self.graph.concatenate([larger, rows.at(large.node[holds[large.row]])]))
             bases = rows.at(parts.node)
-            is_unknown = (self.of(bases) == UNKNOWN) & (parts.weight % 2 == 1)
+            is_unknown = parts.weight % 2 == 1
+            is_unknown[is_unknown] = self.of(bases[is_unknown]) == UNKNOWN
             self._raise(bases[is_unknown & (parts.total(is_unknown) == 1)[parts.row]], NONNEGATIVE)
             self._exclude_zero(bases)
             if np.array_equal(before, self.level):
@@ -46,10 +47,13 @@ class Positivity:
     def _exclude_zero(self, nodes: Nodes) -> None:
         if (nodes.kind == Kind.PRODUCT).any():
             self._exclude_zero(nodes.at(nodes[nodes.kind == Kind.PRODUCT].children().node))
+        nodes = nodes[nodes.kind == Kind.VARIABLE]
         self._raise(nodes[self.of(nodes) == NONNEGATIVE], POSITIVE)
 
     def _raise(self, nodes: Nodes, level: int) -> None:
-        np.maximum.at(self.level, np.searchsorted(self.model.variables.ids, nodes.ids[nodes.kind == Kind.VARIABLE]), level)
+        np.maximum.at(
+            self.level, np.searchsorted(self.model.variables.ids, nodes.ids[nodes.kind == Kind.VARIABLE]), level
+        )
 
     def of(self, nodes: Nodes) -> Array:
         levels = np.zeros(self.graph.size, int)
@@ -82,10 +86,14 @@ class Logarithms:
         if (is_max := atoms.kind == Kind.MAX).any():
             children = atoms[is_max].children()
             terms = atoms.at(children.node).terms()
-            signs[is_max] = np.where(children.all(terms.all(terms.weight * self.signs(atoms.at(terms.node)) < 0)), -1, 1)
+            signs[is_max] = np.where(
+                children.all(terms.all(terms.weight * self.signs(atoms.at(terms.node)) < 0)), -1, 1
+            )
         if (is_product := atoms.kind == Kind.PRODUCT).any():
             parts = atoms[is_product].children()
-            signs[is_product] = 1 - 2 * (parts.total((self.signs(atoms.at(parts.node)) < 0) & (parts.weight % 2 == 1)) % 2)
+            signs[is_product] = 1 - 2 * (
+                parts.total((self.signs(atoms.at(parts.node)) < 0) & (parts.weight % 2 == 1)) % 2
+            )
         return signs
 
     def signed(self, nodes: Nodes) -> Terms:
@@ -93,7 +101,9 @@ class Logarithms:
         terms = simplify(nodes).terms()
         parts = factors(nodes.at(terms.node))
         inner = nodes.at(parts.node).terms()
-        is_mixed = inner.any(inner.weight < 0) & inner.any(inner.weight > 0) & is_whole(parts.weight) & (parts.weight > 0)
+        is_mixed = (
+            inner.any(inner.weight < 0) & inner.any(inner.weight > 0) & is_whole(parts.weight) & (parts.weight > 0)
+        )
         if (spread := terms.any(parts.any(is_mixed))).any():
             terms = nodes.updated(spread, expand(nodes[spread])).terms()
         return terms.with_nodes(terms.node, terms.weight * self.signs(nodes.at(terms.node)))
@@ -114,8 +124,12 @@ class Logarithms:
         """Bounds on the logarithms of positive sums: from above for side 1, from below for -1, exact for 0."""
         small, large = terms[terms.weight > 0], terms[terms.weight < 0]
         is_lone = (small.counts == 1) & (large.counts == 0)
-        self._require(is_lone | ((large.counts == 0) if side > 0 else (small.counts == 1) & (side < 0)), terms,
-                      "{} is not a posynomial" if side > 0 else "{} would have to be a monomial", terms)
+        self._require(
+            is_lone | ((large.counts == 0) if side > 0 else (small.counts == 1) & (side < 0)),
+            terms,
+            "{} is not a posynomial" if side > 0 else "{} would have to be a monomial",
+            terms,
+        )
         logs = self.graph.variables(int((~is_lone).sum()))
         if len(logs) and side > 0:
             self._posynomials(small.select(~is_lone), logs)
@@ -152,7 +166,9 @@ class Logarithms:
                     logs = logs.updated(chosen, self._base(inner[chosen], slope * side, children.weight[chosen]))
             return logs.totals(children.row, children.size, children.weight)
         each = Terms.table(atoms.ids[:, None])
-        self._require((kind == Kind.MAX) & (self.signs(atoms) == side), each, "{} does not fit a geometric program here", each)
+        self._require(
+            (kind == Kind.MAX) & (self.signs(atoms) == side), each, "{} does not fit a geometric program here", each
+        )
         if side > 0:  # a constant that is not positive is never the largest
             children = children[~inner.terms().all(inner.terms().node == ONE) | (inner.offset() > 0)]
         logs, bounds = self.graph.variables(len(atoms)), self.of_sum(self.signed(side * atoms.at(children.node)), side)

@@ -75,7 +75,8 @@ class Quadratic:
             left, right = graph.concatenate([left, self.rest[rows]]), right.at(np.append(right.ids, [ONE] * len(rows)))
         sides = [nodes.terms() if whole else (terms := nodes.terms())[terms.node != ONE] for nodes in (left, right)]
         sides = [terms.with_nodes(owner[terms.row] * graph.size + terms.node) for terms in sides]
-        keys = np.unique(np.concatenate([terms.node for terms in sides]))
+        keys = np.concatenate([terms.node for terms in sides])
+        keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
         H = product((sp.diags_array(weight) @ sides[0].matrix(keys)).T.tocsr(), sides[1].matrix(keys))
         H = sp.csr_array(H + H.T) / 2
         H.eliminate_zeros()
@@ -100,6 +101,13 @@ class Squares:
 
 def as_squares(nodes: Nodes, whole: bool = False) -> Squares:
     """Write the convex quadratic part of each expression as squares; with `whole`, all of it, leaving no rest."""
+    nodes = simplify(nodes)
+    if (key := (as_squares, nodes.ids.tobytes(), whole)) not in nodes.graph.cache:
+        nodes.graph.cache[key] = _as_squares(nodes, whole)
+    return nodes.graph.cache[key]
+
+
+def _as_squares(nodes: Nodes, whole: bool) -> Squares:
     quadratic, graph = Quadratic.of(nodes), nodes.graph
     products, holds = quadratic.products, quadratic.is_complete() if whole else np.ones(len(nodes), bool)
     is_ready, rest = holds & quadratic.is_sum_of_squares(), quadratic.rest
@@ -141,7 +149,9 @@ def factorise(H: Sparse) -> tuple[Sparse, Array]:
             is_bad[blocks[which][fails]] = True
             factor = sp.coo_array(factor)
             columns = index[which][factor.row // size, factor.col]
-            pieces.append(sp.csr_array((factor.data * unit[columns], (factor.row, columns)), (factor.shape[0], len(unit))))
+            pieces.append(
+                sp.csr_array((factor.data * unit[columns], (factor.row, columns)), (factor.shape[0], len(unit)))
+            )
     factor = sp.vstack(pieces, format="csr")
     return factor[np.diff(factor.indptr) > 0], is_bad[label]
 

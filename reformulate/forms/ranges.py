@@ -4,30 +4,39 @@ import numpy as np
 
 from ..arrays import EPS, Array, starts
 from .graph import ONE, ZERO, Kind, Nodes, Terms
-from .normal import is_whole, proportional, simplify
+from .normal import factors, is_whole, proportional, simplify
 from .quadratic import as_squares
 
-ROUNDS = 12
+ROUNDS = 6
 
 
 class Ranges:
     """What follows from some expressions being at most zero. Every answer is valid; few are tight."""
 
-    def __init__(self, facts: Nodes) -> None:
+    def __init__(self, facts: Nodes, domains: Nodes) -> None:
         self.graph = facts.graph
         self._limits = np.zeros((2, 0))  # for each node, an upper limit of its negative and of itself
-        self._facts = simplify(facts)
-        self.learn(self._facts[:0])
+        self._is_settled = np.zeros(0, bool)
+        self._facts, domains = facts[:0], simplify(domains)
+        self._note(-domains[~domains.is_affine()])
+        self.learn(self.graph.concatenate([facts, -domains[domains.is_affine()]]))
 
     def learn(self, facts: Nodes) -> None:
         """Take these expressions to be at most zero too."""
         self._facts = self.graph.concatenate([self._facts, simplify(facts)])
-        scale, core, offset = proportional(self._facts)
-        self._tighten(core.ids[scale != 0], scale[scale != 0], -offset[scale != 0])
+        self._note(facts)
         self._propagate()
+        self._is_settled[:] = False
+
+    def _note(self, facts: Nodes) -> None:
+        scale, core, offset = proportional(facts)
+        self._tighten(core.ids[scale != 0], scale[scale != 0], -offset[scale != 0])
 
     def of(self, nodes: Nodes) -> tuple[Array, Array]:
         ids = simplify(nodes).ids
+        self._grow()
+        if self._is_settled[ids].all():
+            return self._known(ids)
         layers = list(self.graph.layers(ids))
         sums = np.concatenate([ids[:0].ravel(), *(batch for kind, batch in layers if kind == Kind.SUM)])
         scale, core, offset = proportional(nodes.at(sums))
@@ -36,22 +45,27 @@ class Ranges:
         for side in (1, -1):
             self._tighten(sums, np.full(len(sums), side), _most(side * scale, *self._known(core.ids)) + side * offset)
         self._evaluate(layers)
+        self._is_settled[ids] = True
         return self._known(ids)
 
     def sign(self, nodes: Nodes) -> Array:
         """1 where an expression is never negative, else -1 where it is never positive, else 0."""
-        low, high = self.of(nodes)
-        sign = np.where(low >= 0, 1, np.where(high <= 0, -1, 0))
+        nodes = simplify(nodes)
+        parts, sign = factors(nodes), np.ones(len(nodes), int)
+        is_open = ~parts.all((parts.weight % 2 == 0) | ~is_whole(parts.weight))
+        low, high = self.of(nodes[is_open])
+        sign[is_open] = np.where(low >= 0, 1, np.where(high <= 0, -1, 0))
         for side in (1, -1):
             if len(unknown := np.flatnonzero((sign == 0) & ~nodes.is_affine())):
                 proved = unknown[as_squares(side * nodes[unknown], whole=True).holds]
                 sign[proved] = side
-                self._tighten(simplify(nodes[proved]).ids, np.full(len(proved), -side), np.zeros(len(proved)))
+                self._tighten(nodes.ids[proved], np.full(len(proved), -side), np.zeros(len(proved)))
         return sign
 
     def _grow(self) -> None:
         if (missing := self.graph.size - self._limits.shape[1]) > 0:
             self._limits = np.hstack([self._limits, np.full((2, missing + self.graph.size), np.inf)])
+            self._is_settled = np.append(self._is_settled, np.zeros(missing + self.graph.size, bool))
             self._limits[:, [ZERO, ONE]] = [[0, -1], [0, 1]]
 
     def _known(self, ids: Array) -> tuple[Array, Array]:
@@ -60,24 +74,25 @@ class Ranges:
     def _tighten(self, ids: Array, scale: Array, limit: Array) -> None:
         """Record that scale * node <= limit."""
         self._grow()
-        np.fmin.at(self._limits, ((scale > 0).astype(int), ids), limit / np.abs(scale))
+        np.fmin.at(self._limits.reshape(-1), ids + (scale > 0) * self._limits.shape[1], limit / np.abs(scale))
 
     def _propagate(self) -> None:
         """In a sum that is at most zero, each term is limited by the least of the others."""
         terms = self._facts.terms()
         terms = terms[terms.any(terms.node != ONE)[terms.row]]
-        layers, varies = list(self.graph.layers(terms.node)), terms.node != ONE
+        atoms, varies = self.graph.distinct(terms.node), terms.node != ONE
+        layers = list(self.graph.layers(atoms))
         self._grow()
         for _ in range(ROUNDS):
             self._evaluate(layers)
-            before = self._limits[:, terms.node]
+            before = self._limits[:, atoms]
             least = -_most(-terms.weight, *self._known(terms.node))
             finite = np.where(np.isfinite(least), least, 0)
             others = terms.total(finite)[terms.row] - finite
             others -= 4 * EPS * np.abs(finite) * (others != 0)  # the subtraction may have cancelled
             usable = varies & (terms.total(~np.isfinite(least))[terms.row] == ~np.isfinite(least))
             self._tighten(terms.node[usable], terms.weight[usable], -others[usable])
-            after = self._limits[:, terms.node]
+            after = self._limits[:, atoms]
             if np.array_equal(np.isinf(before), np.isinf(after)) and np.array_equal(before <= 0, after <= 0):
                 break
 
@@ -93,7 +108,9 @@ class Ranges:
         everything = np.full(children.size, np.inf)
         match kind:
             case Kind.SUM:
-                return -children.total(_most(-children.weight, low, high)), children.total(_most(children.weight, low, high))
+                return -children.total(_most(-children.weight, low, high)), children.total(
+                    _most(children.weight, low, high)
+                )
             case Kind.PRODUCT:
                 return _product(children, *_power(low, high, children.weight))
             case Kind.ABS:

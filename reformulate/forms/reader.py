@@ -75,7 +75,9 @@ class Reader:
             self.graph.names.append((name, np.maximum(ids, ids.swapaxes(-1, -2)) if mirrored else ids))
             return Nodes(self.graph, self.graph.names[-1][1])
 
-        real = fresh(f"real({variable.name()})" if is_complex else variable.name(), own & (not variable.attributes["imag"]))
+        real = fresh(
+            f"real({variable.name()})" if is_complex else variable.name(), own & (not variable.attributes["imag"])
+        )
         if not is_complex:
             return real
         if not mirrored or variable.attributes["symmetric"]:
@@ -96,7 +98,7 @@ class Reader:
         return self.graph.concatenate([self.nodes(part) for part in parts(value)])
 
     def call(self, template: Any, args: list[Value]) -> tuple[Call, Nodes]:
-        children = []
+        children: list[Nodes] = []
         for arg, value in zip(template.args, args):
             if varies(value):
                 real, imag = self._pair(value, always=arg.is_complex())
@@ -147,7 +149,7 @@ class Reader:
         return Complex(*totals) if len(totals) == 2 else totals[0]
 
     def _total(self, addends: list[tuple[Value, float]], shape: tuple[int, ...]) -> Nodes:
-        columns = [(part.ids, weight) for part, weight in addends if varies(part)]
+        columns: list[tuple[Array, Any]] = [(part.ids, weight) for part, weight in addends if varies(part)]
         constant = sum((weight * dense(part) for part, weight in addends if not varies(part)), np.zeros(()))
         if constant.any() or not columns:
             columns.insert(0, (np.ones(shape, int), constant))
@@ -173,7 +175,9 @@ class Reader:
                 raise ValueError("The problem divides by a constant that is zero.")
             return self.multiply(top, 1 / dense(bottom))
         self.multiplies_variables = True
-        inverse = self.multiply(_conjugate(bottom), _squared(bottom) ** -1) if isinstance(bottom, Complex) else bottom**-1
+        inverse = (
+            self.multiply(_conjugate(bottom), _squared(bottom) ** -1) if isinstance(bottom, Complex) else bottom**-1
+        )
         return self.multiply(top, inverse)
 
     def matmul(self, atom: cp.Expression, args: list[Value]) -> Value:
@@ -304,8 +308,10 @@ def _pnorm(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
 def _quad_over_lin(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     top, bottom = args
     squares = _squared(top) if varies(top) else reader.nodes(np.abs(dense(top)) ** 2)
-    bottom = reader.positive(parts(bottom)[0].reshape()) if varies(bottom) else float(np.real(bottom).item())
-    return _gather(atom, squares).reduce() / bottom if varies(bottom) or bottom > 0 else None
+    total = _gather(atom, squares).reduce()
+    if varies(bottom):
+        return total / reader.positive(parts(bottom)[0].reshape())
+    return total / np.real(bottom).item() if np.real(bottom) > 0 else None
 
 
 def _log_sum_exp(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
@@ -368,7 +374,9 @@ RULES: dict[type, Callable[[Reader, Any, list[Value]], Value]] = {
     cp.entr: lambda reader, atom, args: -reader.entropy(atom, [args[0], np.ones(())]),
     cp.rel_entr: Reader.entropy,
     cp.kl_div: lambda reader, atom, args: reader.add([reader.entropy(atom, args), *args], [1.0, -1.0, 1.0]),
-    nonzero: lambda reader, atom, args: (_squared(args[0]) if atom.args[0].is_complex() else args[0]).apply(Kind.NONZERO),
+    nonzero: lambda reader, atom, args: (_squared(args[0]) if atom.args[0].is_complex() else args[0]).apply(
+        Kind.NONZERO
+    ),
     logic.Not: lambda reader, atom, args: 1 - args[0],
     logic.And: _minimum,
     logic.Or: _maximum,

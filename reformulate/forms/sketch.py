@@ -6,6 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.wraps import nonneg_wrap
 
 from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, Conic, triangle
@@ -27,6 +28,7 @@ class Sketch:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.blocks: list[Block] = []
+        self.nonnegative = [np.zeros(0, int)]  # nodes that some cone already keeps nonnegative
         self._calls: list[tuple[Call, Nodes, Nodes, int]] = []
 
     def add(self, cone: str, rows: Nodes, data: Any = ()) -> Block:
@@ -35,6 +37,7 @@ class Sketch:
 
     def exponential(self, x: Nodes, y: Nodes, z: Nodes) -> None:
         """y exp(x / y) <= z."""
+        self.nonnegative += [y.ids, z.ids]
         self.add("exp", x.at(np.stack(np.broadcast_arrays(x.ids, y.ids, z.ids), axis=-1)))
 
     def rotated(self, u: Nodes, v: Nodes, owner: Array, w: Nodes) -> None:
@@ -46,6 +49,7 @@ class Sketch:
     def geometric(self, factors: Terms, w: Nodes) -> None:
         """|w| <= a weighted geometric mean of two or more factors, through a tree of three-row cones."""
         row, node, weight = factors.row, factors.node.copy(), factors.weight.copy()
+        self.nonnegative.append(factors.node)
         while len(row):
             counts = np.bincount(row)
             is_second = (np.arange(len(row)) - starts(counts)[row]) % 2 == 1
@@ -75,10 +79,13 @@ class Sketch:
             constraints += _in_cvxpy(call, flat[position:middle], flat[middle:end] if len(outputs) else None, side)
             position = end
         problem = cp.Problem(cp.Minimize(0), constraints)
-        data = problem.get_problem_data(cp.SCS, canon_backend="SCIPY" if any(c.ndim > 2 for c in constraints) else None)[0]
+        data = problem.get_problem_data(
+            cp.SCS, canon_backend="SCIPY" if any(c.ndim > 2 for c in constraints) else None
+        )[0]
         first, dims = data["param_prob"].var_id_to_col[flat.id], data["dims"]
         columns = self.graph.variables(data["A"].shape[1]).updated(slice(first, first + len(known)), known)
-        sizes = [dims.zero, dims.nonneg, sum(dims.soc), sum(map(triangle, dims.psd)), 3 * dims.exp]
+        orders = np.array(dims.psd, dtype=int)
+        sizes = [dims.zero, dims.nonneg, sum(dims.soc), triangle(orders).sum(), 3 * dims.exp]
         slack = data["b"] - columns.combined(data["A"])
         zero, nonneg, soc, psd, exp, power = map(slack.at, np.split(slack.ids, np.cumsum(sizes)))
         self.add("zero", zero)
@@ -88,7 +95,7 @@ class Sketch:
         lengths = np.array(dims.soc, dtype=int)
         t, w, tails = soc[starts(lengths)], soc[starts(lengths) + 1], spans(starts(lengths) + 2, lengths - 2)
         self.rotated(t + w, t - w, np.arange(len(lengths)).repeat(lengths - 2), soc[tails])
-        for order, start in zip(dims.psd, starts(triangle(np.array(dims.psd, dtype=int)))):
+        for order, start in zip(dims.psd, starts(triangle(orders))):
             i, j = np.triu_indices(order)  # SCS's order of entries
             self.add("psd", psd[start + np.lexsort((i, j))], [order])
 
@@ -140,6 +147,11 @@ def _in_cvxpy(call: Call, arguments: cp.Expression, outputs: cp.Expression | Non
     if type(template).__name__ in ("perspective", "PerspectiveAtom"):  # its arguments must be its own Variables
         atom, ties = template, [own == standin for own, standin in zip(template.args, standins)]
     else:
-        atom = template.copy(standins)
+        atom = template.copy(
+            [
+                nonneg_wrap(new) if old.is_nonneg() and not new.is_constant() else new
+                for old, new in zip(template.args, standins)
+            ]
+        )
     difference = cp.vec(atom, order="C") - outputs
     return [*ties, difference == 0 if side == 0 else side * difference <= 0]

@@ -7,7 +7,7 @@ from .graph import ONE, Graph, Kind, Nodes, Terms
 from .normal import simplify
 
 MOST_TERMS = 4
-DEEPEST = 5
+DEEPEST = 6
 
 
 def show(node: Nodes) -> str:
@@ -70,14 +70,14 @@ def _call(graph: Graph, call: int, output: int) -> str:
 
 
 def _sum(graph: Graph, terms: Terms, depth: int) -> str:
-    texts = []
-    for k in np.argsort(terms.node == ONE, kind="stable")[: MOST_TERMS + 1]:
+    texts, is_long = [], len(terms.node) > MOST_TERMS
+    for k in np.argsort(terms.node == ONE, kind="stable")[: 1 + (depth == DEEPEST) if is_long else None]:
         node, size = terms.node[k], abs(terms.weight[k])
         text = f"{size:.4g}" if node == ONE else _show(graph, node, depth - 1)
         if node != ONE and f"{size:.4g}" != "1":
             text = f"{size:.4g}{text[1:]}" if text.startswith("1 /") else f"{size:.4g} * {text}"
         texts.append(("- " if terms.weight[k] < 0 else "+ ") + text)
-    text = " ".join(_few(texts)).replace(" ...", " + ...") if len(texts) > MOST_TERMS else " ".join(texts)
+    text = " ".join([*texts, "+ ..."] if is_long else texts)
     return "0" if not text else text[2:] if text[0] == "+" else "-" + text[2:]
 
 
@@ -89,7 +89,7 @@ def _product(graph: Graph, terms: Terms, depth: int) -> str:
         text = f"({text})" if graph.kind[node] in (Kind.SUM, Kind.PRODUCT) else text
         return text if exponent == 1 else f"{text}**{exponent:.4g}"
 
-    above, below = (terms[side * terms.weight > 0][np.s_[: MOST_TERMS + 1]] for side in (1, -1))
+    above, below = (terms[side * terms.weight > 0][: MOST_TERMS + 1] for side in (1, -1))
     top, bottom = (_few(list(map(power, part.node, np.abs(part.weight)))) for part in (above, below))
     text = " * ".join(top) or "1"
     return text if not bottom else f"{text} / {bottom[0]}" if len(bottom) == 1 else f"{text} / ({' * '.join(bottom)})"

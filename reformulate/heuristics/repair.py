@@ -23,14 +23,14 @@ def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     """Candidates, cheapest first. Each may still be infeasible."""
     model = model.normal
     low, high = model.ranges.of(model.variables)
-    x = np.clip(x, low, np.maximum(low, high))
-    yield x
+    if not np.all((low <= x) & (x <= high)):
+        yield (x := np.clip(x, low, np.maximum(low, high)))
     for noise in (1e-12, 1e-9):
         if np.any(is_noise := (x != 0) & (np.abs(x) < noise * max(largest(x), 1))):
             yield np.where(is_noise, 0, x)
     # Keeping the objective's variables, and solving the equalities for the others, is a forward simulation.
     is_paid = np.isin(model.variables.ids, model.graph.below(model.objective.ids))
-    for frozen in (model.integer | is_paid, model.integer):
+    for frozen in (model.integer, model.integer | is_paid):
         if not frozen.all() and context.remaining > 0 and (frozen is model.integer or is_paid.any()):
             yield _restore(model, x, ~frozen, low, high, context)
 
@@ -39,13 +39,14 @@ def _restore(model: Model, x: Array, is_free: Array, low: Array, high: Array, co
     """Gauss–Newton steps of least relative length onto the equalities and the violated inequalities."""
     rows = model.graph.concatenate([model.rows, _curved(-model.domains)])
     equal = np.append(model.equal, np.zeros(len(rows) - len(model.rows), bool))
-    active, is_free = equal.copy(), is_free.copy()
+    active, is_free, history = equal.copy(), is_free.copy(), [np.inf] * 3
     for _ in range(NEWTON_STEPS):
         values = model.at(rows, x)
         residual, unit = np.nan_to_num(values.value, posinf=0, neginf=0), np.abs(x) + 1e-6 * (largest(x) or 1)
         size = abs(values.jacobian) @ unit + np.finfo(float).tiny
         active |= residual > 0
-        if np.all(np.where(equal, np.abs(residual), residual) <= 1e-14 * size) or context.remaining <= 0:
+        history.append(np.max(np.where(equal, np.abs(residual), residual) / size, initial=0))
+        if history[-1] <= 1e-14 or history[-1] > history[-4] / 2 or context.remaining <= 0:
             break
         J = sp.diags_array(1 / size[active]) @ values.jacobian[active] @ sp.diags_array(unit * is_free)
         target = (residual / size + 4e-15 * ~equal)[active]

@@ -54,7 +54,9 @@ class Context:
         return self.deadline - time.monotonic()
 
     def settings(self, solver: str) -> dict[str, Any]:
-        clock = {TIME_OPTION[solver]: max(self.remaining, 1e-3)} if self.deadline < np.inf and solver in TIME_OPTION else {}
+        clock = (
+            {TIME_OPTION[solver]: max(self.remaining, 1e-3)} if self.deadline < np.inf and solver in TIME_OPTION else {}
+        )
         return {**TIGHT.get(solver, {}), **clock, **(self.options if solver == self.solver else {})}
 
     def solve(self, problem: cp.Problem, solver: str) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, largest
+from ..arrays import Array, largest, product
 from ..certificates.cones import Conic
 from ..certificates.conic import DualPoint, Horizon, Ratio
 from .base import Context, Finding
@@ -35,6 +35,34 @@ class Fractional(ConicProgram):
         A = sp.vstack([rows[:zero], ratio.denominator[None], nonnegative[None], rows[zero:]])
         cones = replace(feasible.cones, zero=zero + 1, nonneg=feasible.cones.nonneg + 1)
         return Conic.linear(ratio.numerator, 0.0, A, 1.0 * (np.arange(A.shape[0]) == zero), cones)
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        if (solution := self._as_quadratic_program(context)) is not None:
+            yield from self.interpret(solution, context)
+        yield from super().direct(context)
+
+    def _as_quadratic_program(self, context: Context) -> Solution | None:
+        """Over a cone, minimising q'y at ‖Fy‖ = 1 and minimising q'y + ‖Fy‖²/2 give the same ray and duals.
+
+        The second is several times faster for a dense F, as in a Sharpe ratio.
+        """
+        conic, cones, norm = self.conic, self.conic.cones, np.flatnonzero(self.ratio.denominator)
+        rows = conic.A[:, norm].tocoo().row
+        if len(norm) != 1 or len(rows) != 3 or rows[1] not in cones.heads or conic.q[norm].any():
+            return None
+        unit_row, head, length = rows[0], rows[1], cones.soc[cones.heads == rows[1]].item()
+        if rows[2] != head + 1 or not np.array_equal(conic.A[rows[1:]].data, [-1, -1]):
+            return None
+        F, kept = conic.A[head + 2 : head + length], np.r_[:unit_row, unit_row + 1 : head, head + length : cones.size]
+        others = replace(cones, zero=cones.zero - 1, soc=cones.soc[cones.heads != head])
+        program = Conic(product(F.T.tocsr(), F), conic.q, 0.0, conic.A[kept], conic.b[kept], others)
+        found = next(solutions(program, context), None)
+        if found is None or found.hint != "solved" or not (size := np.linalg.norm(F @ found.x)) > 0:
+            return None
+        weight, x, z = self.ratio.denominator[norm].item(), found.x.copy(), np.zeros(cones.size)
+        x[norm] = size
+        z[kept], z[unit_row], z[head : head + length] = found.z, size / weight, np.r_[size / 2, size / 2, F @ found.x]
+        return Solution(x / (size * weight), z)
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
         found = evidence(self.conic, solution, context)

@@ -13,9 +13,12 @@ from ..arrays import Array, largest
 from ..certificates.cones import Conic, Units, unfolding
 from ..certificates.conic import DualPoint
 from .base import Context
+from .newton import NewtonStep
 
 # Past this order of a semidefinite block, SCS's cheap iterations beat Clarabel's few.
 LARGE_BLOCK = 50
+# The last digits cost half the time and are seldom needed, so the first attempt goes without.
+QUICK = {"tol_gap_rel": 1e-9, "tol_feas": 1e-10, "iterative_refinement_enable": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,41 +98,57 @@ def solutions(conic: Conic, context: Context, written: Written | None = None) ->
     """
     solver = context.solver or ("SCS" if conic.cones.psd.max(initial=0) > LARGE_BLOCK else "CLARABEL")
     plain = Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0)
-    last_resort = "HIGHS" if context.solver is None and conic.cones.is_polyhedral and not conic.P.nnz else solver
-    latest: Solution | None = None
-    failure = None
-    for attempt in range(3):
+    is_linear = conic.cones.is_polyhedral and not conic.P.nnz
+
+    def first(_: Solution | None) -> Solution:
+        if written is None:
+            return _attempt(conic, conic.units, solver, context, quick=True)
+        context.solve(written.problem, solver)
+        return written.solution(context)
+
+    def newton(latest: Solution | None) -> Solution | None:
+        step = NewtonStep.at(conic, latest.x, latest.z) if latest and solver == "CLARABEL" else None
+        found = step and _clarabel(step.conic, step.units, context)
+        return Solution(*step.taken(found.x, found.z)) if step and found and found.hint == "solved" else None
+
+    def rescaled(latest: Solution | None) -> Solution | None:
+        return _attempt(conic, _units_at(conic, latest) if latest else conic.units, solver, context)
+
+    def last_resort(_: Solution | None) -> Solution:
+        if is_linear and context.solver is None:
+            return _attempt(conic, conic.units, "HIGHS", context)
+        return _attempt(conic, plain, solver, context)
+
+    latest, failure, has_any = None, None, False
+    for attempt in (first, newton, newton, newton, rescaled, newton, newton, last_resort):
         if context.remaining <= 0 or (latest is not None and _is_sharp(conic, latest)):
             break
         try:
-            if attempt == 0 and written is not None:
-                context.solve(written.problem, solver)
-                latest = written.solution(context)
-            elif attempt == 1 and latest is not None and latest.hint == "solved" and np.isfinite(latest.x).all():
-                latest = _attempt(conic, _units_at(conic, latest), solver, context)
-            elif attempt == 2 and last_resort != solver:
-                latest = _attempt(conic, conic.units, last_resort, context)
-            else:
-                latest = _attempt(conic, conic.units if attempt == 0 else plain, solver, context)
+            solution = attempt(latest)
         except cp.SolverError as error:
-            failure = error
-            continue
-        yield latest
-    if latest is None and failure is not None:
+            solution, failure = None, error
+        if solution is not None:
+            latest, has_any = solution if solution.hint == "solved" and largest(solution.x) < 1e150 else None, True
+            yield solution
+    if failure is not None and not has_any:
         raise failure
 
 
-def _attempt(conic: Conic, units: Units, solver: str, context: Context) -> Solution:
+def _attempt(conic: Conic, units: Units, solver: str, context: Context, quick: bool = False) -> Solution:
     if solver == "CLARABEL":
-        return _clarabel(conic, units, context)
+        return _clarabel(conic, units, context, quick)
     written = Written(conic, units, normalise=True)
     context.solve(written.problem, solver)
     return written.solution(context)
 
 
-def _clarabel(conic: Conic, units: Units, context: Context) -> Solution:
+def _clarabel(conic: Conic, units: Units, context: Context, quick: bool = False) -> Solution:
     data, cones, settings = Standardised(conic, units), conic.cones, clarabel.DefaultSettings()
-    for name, value in {"verbose": False, **context.settings("CLARABEL")}.items():
+    for name, value in {
+        "verbose": False,
+        **context.settings("CLARABEL"),
+        **(QUICK if quick and context.solver is None else {}),
+    }.items():
         if not hasattr(settings, name):
             raise TypeError(f"Clarabel has no option {name!r}.")
         setattr(settings, name, value)
@@ -166,11 +185,9 @@ def _units_at(conic: Conic, solution: Solution) -> Units:
 
 def _is_sharp(conic: Conic, solution: Solution) -> bool:
     """Whether the solution is so accurate that another attempt would only repeat it."""
-    if solution.hint != "solved":
-        return False
     x, proof = solution.x, DualPoint(conic, solution.x, solution.z)
     bound, slack = proof.bound(), conic.b - conic.A @ x
-    if not abs(conic.cost(x) - bound.value) <= 1e-9 * abs(conic.cost(x) - conic.c) + 1e-3 * bound.resolution:
+    if not abs(conic.cost(x) - bound.value) <= 1e-11 * abs(conic.cost(x) - conic.c) + 1e-3 * bound.resolution:
         return False
     size = abs(conic.A) @ (np.abs(x) + 1e-3 * proof.unit()) + np.abs(conic.b)
-    return conic.cones.holds(slack, size, 1e-10)
+    return conic.cones.holds(slack, size, 1e-11)

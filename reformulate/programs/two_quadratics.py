@@ -156,8 +156,8 @@ class _Separable:
     def multiplier(self, guess: float) -> float | None:
         """The multiplier that maximises the dual function, which is concave; None if that is nowhere finite."""
         a, m, h = self.a, self.m, self.h
-        first = np.max(-a[m > 0] / m[m > 0], initial=-HUGE if self.low > -np.inf else 0.0)
-        last = np.min(-a[m < 0] / m[m < 0], initial=HUGE if self.high < np.inf else 0.0)
+        first = float(np.max(-a[m > 0] / m[m > 0], initial=-HUGE if self.low > -np.inf else 0.0))
+        last = float(np.min(-a[m < 0] / m[m < 0], initial=HUGE if self.high < np.inf else 0.0))
         if first > last + 1e-12 * abs(last) or np.any(a[m == 0] < 0):
             return None
         linear = (a == 0) & (m == 0)

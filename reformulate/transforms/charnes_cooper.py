@@ -3,10 +3,10 @@
 from ..certificates.conic import Ratio
 from ..certificates.proof import Condition
 from ..forms.conic import ConicForm
-from ..forms.epigraph import is_convex
 from ..forms.graph import ONE
 from ..forms.model import Model
 from ..forms.monotone import split_constant
+from ..forms.normal import simplify
 from ..forms.ratio import as_ratio
 from ..forms.signs import sign_of
 from ..forms.text import show
@@ -30,18 +30,23 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     sign = sign_of(model, denominator)
     if not sign.value:
         return Refusal(f"the denominator {sign.condition.text}; add a constraint that fixes its sign", near=True)
-    numerator, denominator = sign.value * numerator, sign.value * denominator
-    is_concave = is_convex(-denominator, model.ranges)[0]
+    numerator, denominator = simplify(sign.value * numerator), simplify(sign.value * denominator)
     form = ConicForm(model)
-    top, bottom = form.upper(numerator), form.lower(denominator) if is_concave else form.upper(denominator)
+    top, bottom = form.upper(numerator), form.upper(denominator)
+    is_concave = denominator.is_affine()[0] or form.marks(bottom)[0] >= 0
+    if form.marks(bottom)[0] >= 0:
+        form = ConicForm(model)
+        top, bottom = form.upper(numerator), form.lower(denominator)
     if obstacle := form.obstacle():
         return Refusal(obstacle, near=True)
     if form.marks(top)[0] >= 0:
         return Refusal(f"the numerator has the wrong curvature: {form.explain(form.marks(top)[0])}", near=True)
     if form.marks(bottom)[0] >= 0:
         return Refusal(f"the denominator {show(denominator)} is neither convex nor concave", near=True)
-    if not is_concave and model.ranges.of(numerator)[0][0] >= 0:
-        return Refusal("a ratio over a convex denominator can be maximised where it is positive, not minimised", near=True)
+    if not is_concave and model.ranges.sign(numerator)[0] > 0:
+        return Refusal(
+            "a ratio over a convex denominator can be maximised where it is positive, not minimised", near=True
+        )
     shape = "affine" if denominator.is_affine()[0] else "concave" if is_concave else "convex"
     layout, size = form.layout(top, bottom), len(model.variables)
     return Step(
@@ -50,5 +55,7 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         conditions=(sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")),
         point_back=lambda x: x[:size],
         bound_back=back,
-        changes=((f"minimise {show(objective)}", f"minimise {show(numerator)}, homogenised, where {show(denominator)} is 1"),),
+        changes=(
+            (f"minimise {show(objective)}", f"minimise {show(numerator)}, homogenised, where {show(denominator)} is 1"),
+        ),
     )

@@ -1,5 +1,7 @@
 """Convex problems, which end every chain that has no special program of its own."""
 
+import numpy as np
+
 from ..certificates.proof import Condition
 from ..forms.conic import ConicForm
 from ..forms.model import Model
@@ -31,6 +33,8 @@ def respell(model: Model) -> Step | Refusal:
 def _to_conic(model: Model, summary: str) -> Step | Refusal:
     if refusal := refuse_discrete(model, memberships=True):
         return refusal
+    if len(curved := np.flatnonzero(model.equal & ~model.normal.rows.is_affine())) and not model.graph.calls:
+        return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True)
     form = ConicForm(model)
     if obstacle := form.obstacle():
         return Refusal(obstacle, near=True)

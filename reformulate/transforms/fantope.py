@@ -11,8 +11,7 @@ from ..certificates.spectral import TraceProblem
 from ..forms.graph import Kind, Nodes
 from ..forms.identities import AGREEMENT, is_polynomial, match
 from ..forms.model import Model
-from ..forms.monotone import peel_objective
-from ..forms.normal import simplify
+from ..forms.monotone import peel_until
 from ..programs.projection import Projection
 from .base import Refusal, Step, refuse_discrete
 
@@ -25,13 +24,18 @@ def fantope(model: Model) -> Step | Refusal:
     """
     if refusal := refuse_discrete(model, memberships=True):
         return refusal
-    ids = next((ids for _, ids in model.graph.names if np.array_equal(model.graph.distinct(ids.ravel()), model.variables.ids)), None)
+    ids = next(
+        (ids for _, ids in model.graph.names if np.array_equal(model.graph.distinct(ids.ravel()), model.variables.ids)),
+        None,
+    )
     if ids is None or ids.ndim != 2 or len(ids) != ids.shape[1]:
         return Refusal("its only variable must be a square matrix")
     Z = _Matrix(model, ids)
     used, is_projection = Z.projection_rows()
     if not is_projection:
-        return Refusal("the constraints do not say that the matrix is symmetric and that Z @ Z == Z", near=used.any())
+        return Refusal(
+            "the constraints do not say that the matrix is symmetric and that Z @ Z == Z", near=bool(used.any())
+        )
     limits, fewest, most = Z.ranks(~used)
     if fewest > most:
         return Refusal("no projection has the rank that is asked for", near=True)
@@ -46,7 +50,9 @@ def fantope(model: Model) -> Step | Refusal:
         f"the objective is linear on projections of rank {size}, so their convex hull, the Fantope, can replace them",
         "equivalence" if is_exact else "relaxation",
         conditions=(
-            Condition("the constraints define orthogonal projections" + ("" if is_exact else "; the others are dropped")),
+            Condition(
+                "the constraints define orthogonal projections" + ("" if is_exact else "; the others are dropped")
+            ),
             Condition("the objective equals a linear function at random projections"),
         ),
         point_back=lambda flat: Z.point(flat.reshape(ids.shape)),
@@ -89,7 +95,9 @@ class _Matrix:
         atoms = nodes.at(terms.node)
         for k in np.flatnonzero(atoms.kind == Kind.OUTPUT):
             call = atoms[[k]].children().node
-            if isinstance(graph.calls[call[0]].template, rank) and np.array_equal(graph.children(call).node, self.ids.ravel()):
+            if isinstance(graph.calls[call[0]].template, rank) and np.array_equal(
+                graph.children(call).node, self.ids.ravel()
+            ):
                 atoms = atoms.updated(k, nodes.at(self.ids.diagonal()).reduce())
         return atoms.totals(terms.row, terms.size, terms.weight)
 
@@ -118,13 +126,10 @@ class _Matrix:
     def linearise(self, fewest: int, most: int) -> tuple[Array, float, tuple[Increasing, ...]] | None:
         """(C, c, f) with objective = f(trace(C Z) + c) on projections."""
         model, n = self.model, len(self.ids)
-        objective, back = self._rank_as_trace(model.objective), ()
-        while not is_polynomial(objective).all():
-            if is_polynomial(objective := simplify(objective)).all():
-                break
-            if (peeled := peel_objective(objective, model.ranges)) is None:
-                return None
-            objective, back = peeled[0], (*peeled[1], *back)
+        peeled = peel_until(self._rank_as_trace(model.objective), model, lambda node: bool(is_polynomial(node).all()))
+        if peeled is None:
+            return None
+        objective, back = peeled
         # If f = c + <B, Z> + <M, Z²>, then on projections f = c + <B + M, Z>, and B + M is its gradient at I / 2.
         gradient = model.at(objective, self.point(np.eye(n) / 2)).gradient()[self.ids - model.variables.ids[0]]
         gradient /= np.where(self.ids == self.ids.T, 2 - np.eye(n), 1)

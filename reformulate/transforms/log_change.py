@@ -6,7 +6,7 @@ from ..certificates.proof import Condition, Increasing
 from ..forms.graph import Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant
-from ..forms.posynomial import POSITIVE, Logarithms, NotGeometric, Positivity
+from ..forms.posynomial import NONNEGATIVE, POSITIVE, Logarithms, NotGeometric, Positivity
 from ..programs.geometric import GeometricProgram
 from .base import Refusal, Step, counted, refuse_discrete
 
@@ -19,22 +19,29 @@ def log_change(model: Model) -> Step | Refusal:
     """
     if refusal := refuse_discrete(model):
         return refusal
+    if not len(model.variables):
+        return Refusal("there are no variables")
     model = model.normal
     rows = model.graph.concatenate([model.rows, model.limits])
     equal = np.append(model.equal, np.zeros(len(model.limits), bool))
-    logarithms, (objective, back) = Logarithms(model), split_constant(model.objective)
-    goal = logarithms.signed(objective)
-    side = -1 if np.all(goal.weight < 0) else 1
+    objective, back = split_constant(model.objective)
     positivity = Positivity(model)
     facts = model.graph.concatenate([rows, -rows[equal]])
     positivity.infer(facts, rows[:0])
     # A point that makes a monomial to be maximised zero is no better than any other.
-    ignores_zero = side < 0 and len(goal.node) == 1 and not np.all(positivity.level == POSITIVE) and np.all(positivity.level > 0)
+    goal = objective.terms()
+    ignores_zero = positivity.level.min() == NONNEGATIVE and len(goal.node) == 1 and goal.weight[0] < 0
     if ignores_zero:
         positivity.infer(facts, rows.at(goal.node))
     if not np.all(positivity.level == POSITIVE):
         name = model.name_variable(positivity.level < POSITIVE)
-        return Refusal(f"{name} is not known to be positive; declare it with pos=True", near=bool(model.declared_positive.any() or positivity.level.all()))
+        return Refusal(
+            f"{name} is not known to be positive; declare it with pos=True",
+            near=bool(model.declared_positive.any() or positivity.level.all()),
+        )
+    logarithms = Logarithms(model)
+    goal = logarithms.signed(objective)
+    side = -1 if np.all(goal.weight < 0) else 1
     try:
         goal = goal.with_nodes(goal.node, side * goal.weight)
         cost = side * logarithms.of_sum(goal, side) if len(goal.node) else objective
@@ -46,7 +53,10 @@ def log_change(model: Model) -> Step | Refusal:
     return Step(
         GeometricProgram(program),
         f"in the logarithms of the variables it is convex: a geometric program of {counted(len(program.logs), 'term')}",
-        conditions=(Condition("every variable is positive"), Condition("each constraint is posynomial <= monomial, or equates monomials")),
+        conditions=(
+            Condition("every variable is positive"),
+            Condition("each constraint is posynomial <= monomial, or equates monomials"),
+        ),
         point_back=lambda u: np.exp(u[:size]),
         bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
     )

@@ -26,23 +26,31 @@ def min_cut(model: Model) -> Step | Refusal:
         return Refusal("it needs boolean variables, and elementwise constraints")
     if np.any(model.integer & ((model.lower < 0) | (model.upper > 1))):
         low, high = model.ranges.of(model.variables)
-        model = model.edited(lower=np.where(model.integer & (low > -1), np.maximum(model.lower, 0), model.lower),
-                             upper=np.where(model.integer & (high < 2), np.minimum(model.upper, 1), model.upper))
+        model = model.edited(
+            lower=np.where(model.integer & (low > -1), np.maximum(model.lower, 0), model.lower),
+            upper=np.where(model.integer & (high < 2), np.minimum(model.upper, 1), model.upper),
+        )
     is_boolean = model.integer & (model.lower >= 0) & (model.upper <= 1)
     if not is_boolean.any():
         return Refusal("it needs boolean variables")
     original, (chosen, definitions) = model, _indicators(model, is_boolean)
     if not np.all(is_boolean | chosen):
-        return Refusal(f"{model.name_variable(~(is_boolean | chosen))} is neither boolean nor the indicator of an arc", near=True)
+        return Refusal(
+            f"{model.name_variable(~(is_boolean | chosen))} is neither boolean nor the indicator of an arc", near=True
+        )
     if chosen.any():
         capped = chosen & np.isfinite(model.upper)
-        model = model.adding(model.variables[capped] - model.upper[capped]).mapped(Substitution(model.variables[chosen], definitions))
+        model = model.adding(model.variables[capped] - model.upper[capped]).mapped(
+            Substitution(model.variables[chosen], definitions)
+        )
     nodes = model.variables[~chosen]
     terms, limits = _pairwise(model.objective), Tables.of(model.rows)
     if isinstance(terms, str):
         return Refusal(terms, near=True)
     if not limits.is_known.all():
-        return Refusal(f"{original.name(np.flatnonzero(~limits.is_known)[0])} ties together more than two variables", near=True)
+        return Refusal(
+            f"{original.name(np.flatnonzero(~limits.is_known)[0])} ties together more than two variables", near=True
+        )
     network = _network(nodes, np.ceil(model.lower[~chosen]), np.floor(model.upper[~chosen]), terms, limits, model.equal)
     if isinstance(network, str):
         return Refusal(network, near=True)
@@ -56,8 +64,11 @@ def min_cut(model: Model) -> Step | Refusal:
 
     return Step(
         Cut(network),
-        f"it is a minimum cut on {counted(len(nodes), 'node')} and {counted(len(network.tail), 'edge')}, whose linear program is exact",
-        conditions=(Condition("every term has at most two boolean variables"), Condition("every pair's terms are submodular")),
+        f"it is a minimum cut on {counted(len(nodes), 'node')} and {counted(len(network.tail), 'edge')}",
+        conditions=(
+            Condition("every term has at most two boolean variables"),
+            Condition("every pair's terms are submodular"),
+        ),
         point_back=point_back,
     )
 
@@ -87,12 +98,17 @@ def _indicators(model: Model, is_boolean: Array) -> tuple[Array, Nodes]:
     merit = np.where(fits[column], ((uses.max() - uses + 1 + uses.max() * ~is_boolean) * n + np.arange(n))[column], 0)
     is_wide = terms.total(is_own) + 2 * terms.total(~is_own & (terms.node != ONE)) > 2
     wins = (merit == own.most(merit)[own.row]) & (merit > 0)
-    chosen = fits & (np.bincount(column, ~wins, n) == 0) & (~is_boolean | (np.bincount(column, is_wide[own.row], n) > 0))
+    chosen = (
+        fits & (np.bincount(column, ~wins, n) == 0) & (~is_boolean | (np.bincount(column, is_wide[own.row], n) > 0))
+    )
     kept = chosen[column] & (pushes | model.equal[own.row])
     reach = (variables[column[kept]] - model.rows[own.row[kept]] / own.weight[kept]) * side[column[kept]]
     end = np.where(side > 0, model.lower, -model.upper)
     ended = np.flatnonzero(chosen & np.isfinite(end))
-    owner, candidates = np.append(column[kept], ended), model.graph.concatenate([reach, model.graph.constants(end[ended])])
+    owner, candidates = (
+        np.append(column[kept], ended),
+        model.graph.concatenate([reach, model.graph.constants(end[ended])]),
+    )
     chosen &= np.bincount(owner, minlength=n) > 0
     order = np.argsort(owner, kind="stable")
     least = model.graph.add(Kind.MAX, Terms(n, owner[order], candidates.ids[order], np.ones(len(order))))
@@ -122,8 +138,13 @@ def _pairwise(objective: Nodes) -> Tables | str:
         tables = Tables.of(objective.at(terms.node))
         if not tables.is_known.all():
             return f"{show(objective.at(terms.node[~tables.is_known][:1]))} is not a function of two booleans"
-        parts += [Tables(node[H.row], node[H.col], values), Tables(tables.first, tables.second, tables.values * terms.weight)]
-    joined = Tables(*(np.concatenate([getattr(part, name) for part in parts], -1) for name in ("first", "second", "values")))
+        parts += [
+            Tables(node[H.row], node[H.col], values),
+            Tables(tables.first, tables.second, tables.values * terms.weight),
+        ]
+    joined = Tables(
+        *(np.concatenate([getattr(part, name) for part in parts], -1) for name in ("first", "second", "values"))
+    )
     return joined if np.isfinite(joined.values).all() else "the objective is undefined at some boolean points"
 
 
@@ -148,7 +169,9 @@ def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Ta
     changes = np.hstack([terms.values[1:, is_pair] - terms.values[0, is_pair], np.zeros((3, ordered.sum()))])
     forbidden = np.hstack([np.zeros((2, is_pair.sum())), barred[1:3, ordered]])
     keys, which = np.unique(keys, return_inverse=True)
-    up, down, both, no_up, no_down, size = (np.bincount(which, row, len(keys)) for row in (*changes, *forbidden, np.abs(changes).sum(0)))
+    up, down, both, no_up, no_down, size = (
+        np.bincount(which, row, len(keys)) for row in (*changes, *forbidden, np.abs(changes).sum(0))
+    )
     tail, head = np.divmod(keys, n)
     up, down = np.where(no_up, np.inf, up), np.where(no_down, np.inf, down)
     # Against a fixed variable a pair's term is unary: one of its corners is then free to choose.

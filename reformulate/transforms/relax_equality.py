@@ -24,7 +24,9 @@ def relax_equality(model: Model) -> Step | Refusal:
     rows = model.rows[curved]
     side = np.where(is_convex(rows, model.ranges), 1, np.where(is_convex(-rows, model.ranges), -1, 0))
     if not side.all():
-        return Refusal(f"{model.name(curved[side == 0][0])} does not equate a convex side with a concave one", near=True)
+        return Refusal(
+            f"{model.name(curved[side == 0][0])} does not equate a convex side with a concave one", near=True
+        )
     equal = model.equal.copy()
     equal[curved] = False
     return Step(

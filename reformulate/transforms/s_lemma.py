@@ -4,11 +4,11 @@ import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import EPS, Array, largest
-from ..certificates.proof import Condition, Increasing
+from ..certificates.proof import Condition
 from ..certificates.quadratic import QuadraticPair, Quadric
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
-from ..forms.monotone import peel_objective, peel_rows
+from ..forms.monotone import peel_rows, peel_until
 from ..forms.normal import proportional
 from ..forms.quadratic import Quadratic
 from ..programs.two_quadratics import TwoQuadratics
@@ -29,9 +29,10 @@ def s_lemma(model: Model) -> Step | Refusal:
     if len(model.variables) > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
     model = model.normal
-    objective, back = _without_roots(model)
-    if not Quadratic.of(objective).is_complete().all():
+    peeled = peel_until(model.objective, model, lambda node: bool(Quadratic.of(node).is_complete().all()))
+    if peeled is None:
         return Refusal("the objective is not quadratic")
+    objective, back = peeled
     rows, equal = _quadratic_rows(model)
     if not Quadratic.of(rows).is_complete().all():
         return Refusal("a constraint is not quadratic")
@@ -50,7 +51,9 @@ def s_lemma(model: Model) -> Step | Refusal:
     cost, limit = (Quadratic.of(node).restricted(model.variables, origin, basis) for node in (objective, constraint))
     conditions = [Condition("the objective is quadratic, and one quadratic is limited")]
     if basis is not None:
-        conditions.append(Condition(f"{counted(int(is_linear_equality.sum()), 'linear equality', 'linear equalities')} eliminated"))
+        conditions.append(
+            Condition(f"{counted(int(is_linear_equality.sum()), 'linear equality', 'linear equalities')} eliminated")
+        )
     return Step(
         TwoQuadratics(QuadraticPair(cost, limit, low, high)),
         "with one quadratic constraint there is no duality gap, and the dual is a semidefinite program",
@@ -58,13 +61,6 @@ def s_lemma(model: Model) -> Step | Refusal:
         point_back=lambda y: origin + (y if basis is None else basis @ y),
         bound_back=back,
     )
-
-
-def _without_roots(model: Model) -> tuple[Nodes, tuple[Increasing, ...]]:
-    objective, back = model.objective, ()
-    while not Quadratic.of(objective).is_complete().all() and (peeled := peel_objective(objective, model.ranges)):
-        objective, back = peeled[0], (*peeled[1], *back)
-    return objective, back
 
 
 def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:

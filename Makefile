@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint examples benchmarks
+
+$(BIN)/.ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(BIN)/.ready
+	$(BIN)/python examples/maximum_sharpe.py
+
+# One BLAS thread for each test process: the problems are small.
+test: $(BIN)/.ready
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto
+
+lint: $(BIN)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+examples: $(BIN)/.ready
+	for script in examples/*.py; do $(BIN)/python $$script || exit 1; done
+
+benchmarks: $(BIN)/.ready
+	$(BIN)/python -m benchmarks
