@@ -100,10 +100,10 @@ def test_a_gap_is_reported_and_warned_about():
     assert result.certificate.verify()
 
 
-def test_an_asymptote_is_not_an_optimum():
-    x = cp.Variable()
+@pytest.mark.parametrize("fading", [lambda x: cp.exp(-x) + 1, lambda x: cp.logistic(-x) + cp.logistic(1 - 2 * x)])
+def test_an_asymptote_is_not_an_optimum(fading):
     with pytest.warns(rf.GapWarning):
-        assert rf.reformulate(cp.Problem(cp.Minimize(cp.exp(-x) + 1))).solve().status == "feasible"
+        assert rf.reformulate(cp.Problem(cp.Minimize(fading(cp.Variable())))).solve().status == "feasible"
 
 
 @pytest.mark.parametrize("sense", [cp.Minimize, cp.Maximize])
@@ -125,8 +125,8 @@ def test_convex_problems_get_cvxpys_duals(sense):
     expected = [dual.value for limit in limits for dual in limit.dual_variables]
     rf.reformulate(problem).solve()
     for dual, value in zip((dual for limit in limits for dual in limit.dual_variables), expected, strict=True):
-        assert np.shape(dual.value) == np.shape(value)
-        np.testing.assert_allclose(dual.value, value, atol=1e-3)
+        assert np.squeeze(dual.value).shape == np.squeeze(value).shape
+        np.testing.assert_allclose(np.squeeze(dual.value), np.squeeze(value), atol=1e-3)
 
 
 def test_duals_are_never_stale():

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..arrays import EPS, largest
+from ..arrays import EPS
+from .asymptotes import is_on_asymptote
 from .proof import Bound, Proof, Rewrite
 from .statement import Inspection, Point, Statement
 
@@ -86,27 +87,9 @@ class Standard:
         cost, least = point.cost, min(bound.value, point.cost)
         if cost - least > self.allowance(cost, bound):
             return Verdict("feasible", cost, least)
-        if bound.asymptotic and _improves_outward(point):
+        if bound.asymptotic and is_on_asymptote(point):
             return Verdict("feasible", cost, least, "The objective keeps improving as the point moves out to infinity.")
         return Verdict("optimal", cost, least)
-
-
-def _improves_outward(start: Inspection) -> bool:
-    """Whether the point is merely far along an asymptote, which a small gap alone cannot tell."""
-    peak = max(map(largest, start.point.values()), default=0.0)
-    for share in (0.0, 0.1):  # stretch all entries, then only the large ones
-        previous = start
-        for factor in (10.0, 1e3, 1e6, 1e9):
-            stretched = {key: np.where(np.abs(x) >= share * peak, factor * x, x) for key, x in start.point.items()}
-            further = start.statement.at(stretched)
-            if share == 0 and factor == 10 and further.compare(start) == 0:
-                return False  # a ratio that ignores scale is as good near the origin
-            if not (further.compare(start) < 0 and further.compare(previous) <= 0) or further.fault:
-                break
-            previous = further
-        else:
-            return True
-    return False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,9 @@ from .tree import Evaluation
 # A constraint may be missed by this share of its two sides, plus the noise of the point.
 FEASIBILITY = 1e-7
 
+# By name, because CVXPY 1.9 has no RSOC.
+CHECKED_CONES = ("PSD", "SOC", "RSOC", "ExpCone", "PowCone3D", "PowConeND")
+
 Point: TypeAlias = Mapping[int, Array]  # by the variables' ids
 
 
@@ -110,14 +113,14 @@ class Inspection:
         """The objective, signed so that less is better."""
         return self.statement.sign * float(np.real(self._tree.value(self.statement.objective)).item())
 
-    def compare(self, other: "Inspection") -> float:
-        """The sign of this cost less the other's, taken term by term so that a constant hides nothing."""
+    def saving(self, other: "Inspection") -> float:
+        """The other's cost less this one, beyond rounding. Taken term by term, so that a constant hides nothing."""
         objective = self.statement.objective
         terms = objective.args if isinstance(objective, AddExpression) else [objective]
         ours, theirs = (np.array([point._tree.value(term).real.item() for term in terms]) for point in (self, other))
         with np.errstate(all="ignore"):
-            change, size = np.sum(ours - theirs), np.abs(theirs[ours != theirs]).sum()
-            return self.statement.sign * float(np.sign(change)) * (not abs(change) <= 64 * EPS * size)
+            change, size = np.sum(theirs - ours), np.abs(theirs[ours != theirs]).sum()
+            return 0.0 if abs(change) <= 64 * EPS * size < np.inf else self.statement.sign * float(change)
 
     @cached_property
     def fault(self) -> str | None:
@@ -175,7 +178,7 @@ class Inspection:
 
     def _in_cone(self, cone: cp.Constraint, raised: list[Array], shrunk: list[Array], lowered_first: Array) -> Array:
         """Membership of a cone, with each argument moved the helpful way by its slack."""
-        if isinstance(cone, cp.SOC | cp.RSOC):
+        if type(cone).__name__ in ("SOC", "RSOC"):
             length = np.linalg.norm(np.atleast_1d(shrunk[-1]), axis=cone.axis if shrunk[-1].ndim == 2 else None)
             return length <= (raised[0] if isinstance(cone, cp.SOC) else np.sqrt(2 * raised[0]) * np.sqrt(raised[1]))
         if isinstance(cone, cp.ExpCone):

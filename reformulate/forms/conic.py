@@ -2,20 +2,18 @@
 
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
 from ..certificates.cones import Conic
+from ..certificates.statement import CHECKED_CONES
 from .epigraph import Epigraph, is_convex
 from .graph import ZERO, Kind, Nodes
 from .model import Model
 from .normal import Substitution, simplify, unit_multiples
 from .quadratic import Quadratic, as_squares
 from .sketch import Layout
-
-_EXACT_CONES = (cp.PSD, cp.SOC, cp.RSOC, cp.ExpCone, cp.PowCone3D, cp.PowConeND)
 
 
 class ConicForm(Epigraph):
@@ -34,7 +32,7 @@ class ConicForm(Epigraph):
             standins = self.graph.variables(len(cone.arguments))
             self._cones.append(self.exact(cone.arguments))
             self._duals.append(self.add("zero", self._cones[-1] - standins))
-            if isinstance(cone.call.template, _EXACT_CONES):
+            if cone.name in CHECKED_CONES:
                 self.call(cone.call, standins, standins[:0], 0)
         self.add("nonneg", -model.limits)
 
@@ -67,8 +65,8 @@ class ConicForm(Epigraph):
             why = "an equality must be affine" if model.equal[row] else self.explain(self.marks(self._bounded)[row])
             return f"{model.name(row)}{more}: {why}"
         for cone, arguments in zip(model.memberships, self._cones):
-            name = f"constraint {cone.origin} ({type(cone.call.template).__name__})"
-            if not isinstance(cone.call.template, _EXACT_CONES):
+            name = f"constraint {cone.origin} ({cone.name})"
+            if cone.name not in CHECKED_CONES:
                 return f"{name} is not a convex cone that can be checked"
             if (mark := self.marks(arguments).max(initial=-1)) >= 0:
                 return f"{name}: {self.explain(mark)}"

@@ -30,6 +30,10 @@ class Membership:
     arguments: Nodes
     origin: int
 
+    @property
+    def name(self) -> str:
+        return type(self.call.template).__name__
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

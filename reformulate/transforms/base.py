@@ -57,5 +57,5 @@ def refuse_discrete(model: Model, memberships: bool = False) -> Refusal | None:
     if model.integer.any():
         return Refusal(f"{model.name_variable(model.integer)} is an integer")
     if model.memberships and not memberships:
-        return Refusal(f"it cannot take a {type(model.memberships[0].call.template).__name__} constraint")
+        return Refusal(f"it cannot take a {model.memberships[0].name} constraint")
     return None

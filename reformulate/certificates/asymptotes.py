@@ -1,0 +1,33 @@
+"""Tells an optimum from a point that is merely far along an asymptote, which a small gap alone cannot."""
+
+import numpy as np
+
+from ..arrays import largest
+from .statement import Inspection
+
+
+def is_on_asymptote(point: Inspection) -> bool:
+    """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
+    if _stretched(point, 10.0).saving(point) == 0 and _stretched(point, 1e-9).saving(point) == 0:
+        return False  # a ratio that ignores scale is as good near the origin
+    return any(_pays_to_stretch(point, share) for share in (0.0, 0.1))
+
+
+def _stretched(point: Inspection, factor: float, share: float = 0.0) -> Inspection:
+    threshold = share * max(map(largest, point.point.values()), default=0.0)
+    return point.statement.at({key: np.where(np.abs(x) >= threshold, factor * x, x) for key, x in point.point.items()})
+
+
+def _pays_to_stretch(start: Inspection, share: float) -> bool:
+    previous = start
+    for factor in (10.0, 1e3, 1e6, 1e9):
+        further = _stretched(start, factor, share)
+        if not further.saving(previous) >= 0 or further.fault:
+            return False
+        previous = further
+    if previous.saving(start) > 0:
+        return True
+    # The cost is flat out here. On the way back, an exponential that had rounded to nothing returns exponentially.
+    losses = (start.saving(_stretched(start, 1.5**-step, share)) for step in range(1, 50))
+    first = next((loss for loss in losses if loss != 0), 0.0)
+    return 0 < first < 1e-3 * next(losses, 0.0)
