@@ -1,6 +1,6 @@
 """Finds the convex problem hidden in a nonconvex CVXPY model, solves it and certifies the answer."""
 
-from .atoms import card, nonzero, rank
+from .atoms import card, nonzero, rank, slem
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Condition, Increasing
 from .errors import GapWarning, NoReformulation, SolverFailure
@@ -28,4 +28,5 @@ __all__ = [
     "rank",
     "reformulate",
     "registry",
+    "slem",
 ]

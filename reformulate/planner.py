@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from heapq import heappop, heappush
 from itertools import count
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -47,6 +49,15 @@ class Chain:
         return multipliers
 
 
+class Attempt(NamedTuple):
+    """The last of `names`, to be tried on the model that the others led to."""
+
+    priority: tuple[int, ...]
+    model: Model
+    names: tuple[str, ...]
+    steps: tuple[Step, ...]
+
+
 class Plan:
     """The chains for one problem at one set of Parameter values, found as they are needed."""
 
@@ -54,21 +65,26 @@ class Plan:
         self.source, self.transforms = source, transforms
         self.refusals: list[tuple[tuple[str, ...], Refusal]] = []
         self._chains: list[Chain] = []
-        # A depth-first search, as a stack so that an interruption loses nothing.
-        self._pending: list[tuple[Model, tuple[str, ...], tuple[Step, ...]]] = []
+        # A heap of attempts rather than a generator, so that an interruption loses nothing.
+        self._pending: list[Attempt] = []
+        self._seen: set[frozenset[str]] = set()
         self._extend(source.model, (), ())
 
     def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
-        if len(names) < LONGEST_CHAIN:
-            self._pending += [
-                (model, (*names, name), steps) for name in reversed(list(self.transforms)) if name not in names
-            ]
+        """Queue each unused transform on a model, unless the same steps in another order already gave one."""
+        if len(names) == LONGEST_CHAIN or frozenset(names) in self._seen:
+            return
+        self._seen.add(frozenset(names))
+        rank = {name: place for place, name in enumerate(self.transforms)}
+        for name in rank.keys() - set(names):
+            places = [rank[each] for each in (*names, name)]
+            heappush(self._pending, Attempt((max(places), len(places), *places), model, (*names, name), steps))
 
     def _advance(self) -> None:
-        model, names, steps = self._pending[-1]
+        _, model, names, steps = self._pending[0]
         with np.errstate(all="ignore"):
             outcome = self.transforms[names[-1]](model)
-        self._pending.pop()
+        heappop(self._pending)
         if isinstance(outcome, Refusal):
             self.refusals.append((names, outcome))
         elif not isinstance(outcome, Step):

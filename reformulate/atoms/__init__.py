@@ -1,5 +1,6 @@
 """CVXPY expressions for what CVXPY cannot say."""
 
 from .counting import card, nonzero, rank
+from .spectral import slem
 
-__all__ = ["card", "nonzero", "rank"]
+__all__ = ["card", "nonzero", "rank", "slem"]

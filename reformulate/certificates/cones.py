@@ -38,6 +38,13 @@ class Cones:
         names = ("zero", "nonneg", "soc", "psd", "exp", "power")
         return dict(zip(names, np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])))
 
+    @cached_property
+    def owner(self) -> Array:
+        """The cone that each row belongs to, where each linear row counts as a cone."""
+        triples = np.full(self.exp + len(self.power), 3)
+        lengths = np.concatenate([np.ones(self.zero + self.nonneg, int), self.soc, triangle(self.psd), triples])
+        return np.arange(len(lengths)).repeat(lengths)
+
     @property
     def size(self) -> int:
         return sum(map(len, self.rows.values()))

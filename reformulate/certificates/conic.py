@@ -50,6 +50,22 @@ class DualPoint(Proof):
 
 
 @dataclass(frozen=True, eq=False)
+class EmptyLevelSet(Proof):
+    """The dual point keeps some constraint of the set {objective <= level} violated at every feasible point."""
+
+    level: float
+    violation: DualPoint
+    resolution: float
+
+    recomputes = "the bound, from a conic dual which shows that no point reaches that level"
+    trusts = DualPoint.trusts
+
+    def bound(self) -> Bound:
+        least = self.violation.bound()
+        return Bound(self.level, self.resolution, asymptotic=True) if least.value > 1e-3 * least.resolution else Bound()
+
+
+@dataclass(frozen=True, eq=False)
 class Farkas(Proof):
     """z in the dual cone with A'z = 0 and b'z < 0: the constraints contradict each other."""
 

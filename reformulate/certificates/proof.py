@@ -35,6 +35,20 @@ class Proof(ABC):
 
 
 @dataclass(frozen=True)
+class WithinRange(Proof):
+    """The least that the objective's terms allow, such as 0 for a sum of squares."""
+
+    least: float
+    resolution: float = 0.0
+
+    recomputes = "the bound, which is the lower end of the objective's range"
+    trusts = ("interval arithmetic on the objective",)
+
+    def bound(self) -> Bound:
+        return Bound(self.least, self.resolution, asymptotic=True)
+
+
+@dataclass(frozen=True)
 class Increasing:
     """An increasing function of one number; `mirrored` turns f(t) into -f(-t).
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
-from ..certificates.cones import Conic
+from ..certificates.cones import Conic, unfolding
 from ..certificates.statement import CHECKED_CONES
 from .epigraph import Epigraph, is_convex
 from .graph import ZERO, Kind, Nodes
@@ -29,9 +29,17 @@ class ConicForm(Epigraph):
         self._duals = [self.add("nonneg", -self._bounded[~equal]), self.add("zero", -self._bounded[equal])]
         self._cones = []
         for cone in model.memberships:
-            standins = self.graph.variables(len(cone.arguments))
-            self._cones.append(self.exact(cone.arguments))
-            self._duals.append(self.add("zero", self._cones[-1] - standins))
+            self._cones.append(arguments := self.exact(cone.arguments))
+            if (
+                cone.name == "PSD"
+                and len(shape := cone.call.template.args[0].shape) == 2
+                and len(arguments) == shape[0] ** 2
+            ):
+                self._duals.append(self.add("psd", arguments.combined(unfolding(shape[0]).T), shape[:1]))
+                continue
+            # The multipliers of these equalities are the cone's dual values, whatever CVXPY makes of it.
+            standins = self.graph.variables(len(arguments))
+            self._duals.append(self.add("zero", arguments - standins))
             if cone.name in CHECKED_CONES:
                 self.call(cone.call, standins, standins[:0], 0)
         self.add("nonneg", -model.limits)
@@ -57,8 +65,6 @@ class ConicForm(Epigraph):
     def obstacle(self) -> str | None:
         """What keeps the constraints from being convex, if anything does."""
         model = self.original
-        if model.integer.any():
-            return f"{model.name_variable(model.integer)} is an integer"
         if len(failed := np.flatnonzero(self.failed_rows)):
             row, others = failed[0], len(np.unique(model.origin[failed])) - 1
             more = f" (and {others} more)" if others else ""
@@ -86,11 +92,16 @@ class ConicForm(Epigraph):
 
     def multipliers(self, layout: Layout) -> Sparse:
         """The map from the conic dual to the model's multipliers: its rows', then its memberships'."""
-        rows = np.concatenate([layout.rows(block) for block in self._duals])
-        rows[np.argsort(self.model.equal, kind="stable")] = rows[: len(self.model.rows)].copy()
-        return sp.eye_array(len(layout.feasible.b), format="csr")[rows]
+        every = sp.eye_array(len(layout.feasible.b), format="csr")
+        blocks = [every[layout.rows(block)] for block in self._duals]
+        rows = sp.vstack(blocks[:2], format="csr")[np.argsort(np.argsort(self.model.equal, kind="stable"))]
+        cones = [
+            unfolding(own.data[0]) @ picked if own.cone == "psd" else picked
+            for own, picked in zip(self._duals[2:], blocks[2:])
+        ]
+        return sp.vstack([rows, *cones], format="csr")
 
-    def minimise(self, objective: Nodes) -> "tuple[Conic, Layout] | str":
+    def minimise(self, objective: Nodes) -> tuple[Conic, Layout] | str:
         """The program with this objective, whose outermost quadratic stays one; or why it is not convex."""
         objective = self.respelling(objective)
         quadratic = Quadratic.of(objective)
@@ -100,6 +111,7 @@ class ConicForm(Epigraph):
             self.add("zero", named[is_compound] - quadratic.left[is_compound])
             H, nodes, linear = sp.diags_array(quadratic.products.weight), named.ids, self.upper(quadratic.rest)
         elif as_squares(objective).holds.all():
+            self.notes.append(("_squares", objective))
             (H, _, nodes), linear = quadratic.gram(np.zeros(1, int)), self.upper(quadratic.without_curvature())
         else:
             H, nodes, linear = sp.csr_array((0, 0)), np.zeros(0, int), self.upper(objective)
@@ -107,6 +119,5 @@ class ConicForm(Epigraph):
             return self.explain(mark)
         layout = self.layout(linear, objective.at(nodes))
         picked, cost = layout.selector(nodes), layout.vector(linear)
-        return replace(
-            layout.feasible, P=sp.csr_array(2 * picked.T @ H @ picked), q=cost[:-1], c=float(cost[-1])
-        ), layout
+        P = sp.csr_array(2 * picked.T @ H @ picked)
+        return replace(layout.feasible, P=P, q=cost[:-1], c=float(cost[-1])), layout

@@ -11,9 +11,11 @@ import numpy as np
 
 from ..arrays import Array
 from .graph import ZERO, Kind, Memo, Nodes, Terms
-from .normal import factors, is_whole
+from .normal import factors
+from .perspective import Perspectives
 from .quadratic import Quadratic, as_squares
 from .ranges import Ranges
+from .ratio import magnitudes
 from .respelling import Respelling
 from .sketch import Sketch
 from .text import show, show_range
@@ -40,6 +42,7 @@ class Epigraph(Sketch):
         super().__init__(ranges.graph)
         self.ranges, self.respelling = ranges, Respelling(ranges)
         self.faults: list[Fault] = []
+        self.notes: list[tuple[str, Nodes]] = []  # which rule bounded which atoms
         self._bounds = {1: Memo(), -1: Memo()}
         self._marks = Memo()  # for each new variable, the fault that it rests on
 
@@ -81,9 +84,7 @@ class Epigraph(Sketch):
         )
         if fault.unsigned is None:
             return reason
-        factor = show(fault.unsigned[which])
-        (low,), (high,) = self.ranges.of(fault.unsigned[which])
-        return f"{reason}, as {factor} ranges over {show_range(low, high)}; add {factor} >= 0 if that holds"
+        return f"{reason}: {missing_sign(fault.unsigned[which], self.ranges)}"
 
     def _fail(self, nodes: Nodes, side: int, reason: str, unsigned: Nodes | None = None) -> Nodes:
         free = self.graph.variables(len(nodes))
@@ -120,6 +121,7 @@ class Epigraph(Sketch):
         squares, total = as_squares(nodes), nodes.at(np.full(len(nodes), ZERO))
         rows, owner = np.unique(squares.row, return_inverse=True)
         t = self.graph.variables(len(rows))
+        self.notes.append(("_squares", nodes[rows]))
         self.rotated(t, self.ones(len(rows)), owner, squares.bases)
         total = total.updated(rows, t)
         if not squares.holds.all():
@@ -175,6 +177,7 @@ class Epigraph(Sketch):
             t, shares = self._fresh(len(atoms), terms.row, logs), self.graph.variables(len(logs))
             self.exponential(logs - t[terms.row], self.ones(1), shares)
             self.add("nonneg", 1 - shares.totals(terms.row, terms.size))
+            self.notes.append(("_log", atoms))
             return self._blame(t, atoms, 1)
 
         return self._either(atoms, 1, (self._is_positive_sum(atoms.at(atoms.children().node)), log_sum_exp))
@@ -214,26 +217,24 @@ class Epigraph(Sketch):
             bounds = bounds.updated(chosen, side * outputs[atoms.ids[chosen] - node - 1])
         return bounds
 
-    def _sizes(self, atoms: Nodes) -> tuple[Terms, Array, Array]:
-        """Each product as (factors' magnitudes, its own sign, a factor whose unknown sign matters or 0)."""
-        parts = factors(atoms)
-        bases, is_odd = atoms.at(parts.node), parts.weight % 2 == 1
-        sign = np.ones(len(bases), int)
-        sign[is_whole(parts.weight)] = self.ranges.sign(bases[is_whole(parts.weight)])
-        sizes = (bases * sign).updated(sign == 0, bases[sign == 0].apply(Kind.ABS))
-        unsigned = parts.most(bases.ids * ((sign == 0) & (is_odd | (parts.weight < 0))))
-        return parts.with_nodes(sizes.ids), 1 - 2 * (parts.total(is_odd & (sign < 0)) % 2), unsigned
-
     def _product(self, atoms: Nodes, side: int) -> Nodes:
         """With b, y >= 0: bᵖ / Π yᵉ is convex for p >= 1 + Σ e, and Π yᵉ is concave for Σ e <= 1."""
-        parts, sign, unsigned = self._sizes(atoms)
+        sizes = magnitudes(atoms, self.ranges)
+        parts, sign = sizes.parts, sizes.sign
+        bare = factors(atoms)  # a divisor needs a sign even where its exponent is even
+        unsigned = np.maximum(
+            sizes.unsigned, bare.most(bare.node * ((bare.weight < 0) & (atoms.at(parts.node).kind == Kind.ABS)))
+        )
         is_lone, degree, tops = parts.counts == 1, parts.total(parts.weight), parts.total(parts.weight > 0)
         is_convex, is_concave = sign == side, sign != side
         is_mean = (tops == parts.counts) & (degree < 1 + 1e-12)
 
+        perspectives = Perspectives.among(atoms, self.ranges)
+
         def rule(method: Callable[[Terms], Nodes], blame: bool = False) -> Callable[[Nodes], Nodes]:
             def apply(chosen: Nodes) -> Nodes:
                 bounds = method(parts.select(np.searchsorted(atoms.ids, chosen.ids)))
+                self.notes.append((method.__name__, chosen))
                 return self._blame(bounds, chosen, side) if blame else bounds
 
             return apply
@@ -244,12 +245,24 @@ class Epigraph(Sketch):
         return self._either(
             atoms,
             side,
-            ((unsigned > 0) & ((tops <= 1) | is_mean), lacks_sign),
+            (perspectives.holds, lambda _: self._perspective(perspectives, side)),
+            (unsigned > 0, lacks_sign),
             (is_convex & is_lone & is_mean, rule(self._root, blame=True)),
             (is_convex & (tops <= 1), rule(self._quotient)),
             (is_concave & is_mean, rule(self._negative_mean)),
             (is_concave & is_lone, rule(self._negative_power_mean, blame=True)),
         )
+
+    def _perspective(self, found: Perspectives, side: int) -> Nodes:
+        """t f(x / t) has the cones of f, with t for every constant."""
+        inner = Epigraph(found.ranges)
+        bounds = inner.upper(side * found.functions)
+        failed = inner.marks(bounds) >= 0
+        layout = inner.finish(found.quotients, bounds)
+        slack, bounds = found.homogenised(layout, bounds)
+        self.add_all(slack, layout.feasible.cones)
+        self.notes.append(("_perspective", found.atoms))
+        return bounds.updated(failed, self._fail(found.atoms[failed], side, "{0} is not {shape}"))
 
     def _quotient(self, parts: Terms) -> Nodes:
         """t >= bᵖ / Π yᵉ. Where p is too small, a root of b must itself be convex, as in ‖x‖² / y."""
@@ -327,7 +340,14 @@ _RULES: dict[tuple[int, int], Callable[[Epigraph, Nodes], Nodes]] = {
 }
 
 
+def missing_sign(node: Nodes, ranges: Ranges) -> str:
+    (low,), (high,) = ranges.of(node)
+    return f"{show(node)} ranges over {show_range(low, high)}; add {show(node)} >= 0 if that holds"
+
+
 def is_convex(nodes: Nodes, ranges: Ranges) -> Array:
     """Which expressions the rules show to be convex on the feasible set."""
+    if nodes.is_affine().all():
+        return np.ones(len(nodes), bool)
     scratch = Epigraph(ranges)
     return scratch.marks(scratch.upper(nodes)) < 0

@@ -155,6 +155,7 @@ class Graph:
         self._end, self._child, self._weight = np.zeros(65, np.int64), np.zeros(64, np.int64), np.zeros(64)
         self.calls: dict[int, Call] = {}
         self.names: list[tuple[str, Array]] = []  # of arrays of variables
+        self.complex_parts = [np.zeros((2, 0), int)]  # the real and the imaginary parts of complex variables
         self.normal = Memo()  # see normal.py
         self.interned: dict[int, int] = {}
         self.cache: dict[Any, Any] = {}  # for forms that are costly and depend on no constraint

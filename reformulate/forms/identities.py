@@ -7,10 +7,12 @@ probability one. That costs one evaluation, where expanding a product of matrice
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression
+from scipy.sparse.linalg import lsqr
 
 from ..arrays import Array, largest
 from .graph import Kind, Nodes
-from .normal import is_whole
+from .model import Model
+from .normal import is_whole, simplify
 
 # Values agree when they differ by less than this share of their terms.
 AGREEMENT = 1e-12
@@ -31,6 +33,19 @@ def is_polynomial(nodes: Nodes) -> Array:
             ]
         fits[ids] = children.all(inner) & (kind in (Kind.SUM, Kind.PRODUCT, Kind.CALL, Kind.OUTPUT))
     return fits[nodes.ids]
+
+
+def vanishes_on_equalities(nodes: Nodes, model: Model) -> bool:
+    """Whether the linear equalities alone make these affine expressions zero."""
+    nodes, rows = simplify(nodes.reshape(-1)), model.rows[model.equal & model.rows.is_affine()]
+    if not nodes.is_affine().all():
+        return False
+    (A, b), (C, d) = rows.affine(model.variables), nodes.affine(model.variables)
+    unit = 1 / np.maximum(abs(A).sum(axis=1), np.finfo(float).tiny)
+    x = np.random.default_rng(0).normal(size=len(model.variables))
+    for _ in range(2 * (len(b) > 0)):
+        x -= lsqr(A * unit[:, None], (A @ x + b) * unit, atol=1e-15, btol=1e-15, conlim=0)[0]
+    return bool(np.all(np.abs(C @ x + d) <= 100 * AGREEMENT * (abs(C) @ (np.abs(x) + 1) + np.abs(d))))
 
 
 def match(values: Array, targets: Array) -> tuple[Array, Array]:

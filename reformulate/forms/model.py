@@ -13,7 +13,7 @@ from ..certificates.statement import FEASIBILITY, Point, Statement, entries, is_
 from ..certificates.tree import Evaluation
 from ..errors import NoReformulation
 from .graph import ZERO, Call, Graph, Nodes
-from .normal import simplify
+from .normal import Substitution, simplify
 from .ranges import Ranges
 from .reader import Complex, Reader, parts
 from .text import show, show_row
@@ -75,6 +75,32 @@ class Model:
         memberships = tuple(replace(cone, arguments=function(cone.arguments)) for cone in self.memberships)
         changed = {name: function(getattr(self, name)) for name in ("objective", "rows", "domains")}
         return self.edited(memberships=memberships, **changed)
+
+    def with_variables(self, kept: Array, added: Nodes) -> "Model":
+        """The model over some of its variables and some new, free ones. The limits of the others become rows."""
+        extra = len(added)
+        low, high = ~kept & np.isfinite(self.lower), ~kept & np.isfinite(self.upper)
+        limits = [self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]]
+        return self.adding(self.graph.concatenate(limits)).edited(
+            variables=self.graph.concatenate([self.variables[kept], added]),
+            lower=np.append(self.lower[kept], np.full(extra, -np.inf)),
+            upper=np.append(self.upper[kept], np.full(extra, np.inf)),
+            integer=np.append(self.integer[kept], np.zeros(extra, bool)),
+            declared_positive=np.append(self.declared_positive[kept], np.zeros(extra, bool)),
+        )
+
+    def substituted(self, old: Nodes, new: Nodes, added: Nodes) -> "tuple[Model, Callable[[Array], Array]]":
+        """The model with expressions for some variables, and the way back for a point. `added` are new variables."""
+        substitution = Substitution(old, new)
+        model = self.with_variables(~np.isin(self.variables.ids, old.ids), added).mapped(substitution)
+        return model, model.evaluator(substitution(self.variables))
+
+    def evaluator(self, nodes: Nodes) -> Callable[[Array], Array]:
+        return lambda point: self.at(nodes, point).value
+
+    def restricted(self, rows: Nodes, equal: Array | bool = False) -> "Model":
+        """The model with more constraints, from which its ranges learn."""
+        return replace(self.adding(rows, equal), inherited=None)
 
     def keeping(self, rows: Array) -> "Model":
         return self.edited(rows=self.rows[rows], equal=self.equal[rows], origin=self.origin[rows])

@@ -1,4 +1,4 @@
-"""Peels monotone functions off an objective, or off one side of a constraint."""
+"""Peels monotone functions off an objective, and roots off a constraint."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,7 @@ from .graph import ONE, Kind, Nodes
 from .model import Model
 from .normal import factors, is_whole, simplify
 from .ranges import Ranges
+from .ratio import magnitudes
 
 
 def split_constant(node: Nodes) -> tuple[Nodes, tuple[Increasing, ...]]:
@@ -23,6 +24,10 @@ def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing
     node, back = split_constant(node)
     terms = node.terms()
     atoms = node.at(terms.node)
+    if len(atoms) > 1 and np.all(atoms.kind == Kind.LOG):  # Σ w log a = log Π aʷ
+        unit = np.abs(terms.weight[terms.weight < 0].sum() or terms.weight.sum())
+        product = node.graph.add(Kind.PRODUCT, terms.with_nodes(atoms.children().node, terms.weight / unit))
+        return simplify(product), (Increasing("log"), Increasing("scale", unit), *back)
     if len(atoms) != 1:
         return None
     side, scale = float(np.sign(terms.weight[0])), Increasing("scale", abs(float(terms.weight[0])))
@@ -31,8 +36,16 @@ def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing
     if atoms.kind[0] in (Kind.EXP, Kind.LOG):
         function = Increasing("exp" if atoms.kind[0] == Kind.EXP else "log", mirrored=side < 0)
         return simplify(side * inner), (function, scale, *back)
-    if atoms.kind[0] != Kind.PRODUCT or len(inner) != 1:
+    if atoms.kind[0] != Kind.PRODUCT:
         return None
+    if len(inner) > 1:  # the power that leaves a geometric mean on the side that is to be large
+        sizes = magnitudes(atoms, ranges)
+        side *= sizes.sign[0]
+        degree = -side * sizes.parts.weight[side * sizes.parts.weight < 0].sum()
+        if not sizes.is_known[0] or degree == 0 or abs(degree - 1) < 1e-12:
+            return None
+        root = node.graph.add(Kind.PRODUCT, sizes.parts.with_nodes(sizes.parts.node, sizes.parts.weight / degree))
+        return simplify(side * root), (Increasing("power", degree, mirrored=side < 0), scale, *back)
     if p > 0 and p % 2 == 1:
         return simplify(side * inner), (Increasing("odd power", p), scale, *back)
     sign = int(ranges.sign(inner)[0]) if p % 1 == 0 else 1
@@ -52,8 +65,8 @@ def peel_until(node: Nodes, model: Model, fits: Callable[[Nodes], bool]) -> tupl
     return node, back
 
 
-def peel_rows(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
-    """Which constraints are f(a) against a constant or against f(b), and the same without f.
+def without_roots(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """Which constraints set a root or an absolute value against a constant or another root, and the same without it.
 
     Each new row has the sign of the old one at every point, so this serves for equalities too.
     """

@@ -102,8 +102,8 @@ def _function(graph: Graph, kind: Kind, children: Terms) -> Array:
         children = children.merged()
         maxima = _intern(graph, kind, children.with_nodes(children.node, np.ones(len(children.node))))
         return np.where(children.counts == 1, children.node[starts(children.counts)], maxima)
-    if kind == Kind.ENTROPY:  # the weights only tell the two places apart
-        return _intern(graph, kind, children.with_nodes(children.node, np.tile([1.0, -1.0], children.size)))
+    if kind == Kind.ENTROPY:
+        return _entropy(graph, children)
     if kind == Kind.EXP:
         return _intern(graph, kind, children)
     scale, unit = _scaled(graph, children.node, signed=kind != Kind.LOG)
@@ -111,6 +111,17 @@ def _function(graph: Graph, kind: Kind, children: Terms) -> Array:
     if kind == Kind.LOG:
         return _sum(graph, Terms.table(np.c_[atoms * 0 + ONE, atoms], np.c_[np.log(scale), np.ones(len(atoms))]))
     return _sum(graph, Terms.table(atoms[:, None], np.abs(scale)[:, None])) if kind == Kind.ABS else atoms
+
+
+def _entropy(graph: Graph, children: Terms) -> Array:
+    """αa log(αa / βb) = α a log(a / b) + α log(α / β) a."""
+    scale, unit = _scaled(graph, children.node, signed=False)
+    # The weights only tell the two places apart.
+    atoms = _intern(graph, Kind.ENTROPY, children.with_nodes(unit, np.tile([1.0, -1.0], children.size)))
+    (alpha, beta), (a, b) = scale.reshape(-1, 2).T, unit.reshape(-1, 2).T
+    return _sum(
+        graph, Terms.table(np.c_[a, atoms], np.c_[alpha * np.log(alpha / beta), alpha * (a != b) * (a != ZERO)])
+    )
 
 
 def _product(graph: Graph, terms: Terms) -> Array:
@@ -197,7 +208,7 @@ def expand(nodes: Nodes, limit: int = 2_000_000) -> Nodes:
         opens = (graph.kind[parts.node] == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
         chosen = parts.most(np.where(opens, parts.node, 0))
         inner = graph.children(chosen[chosen > 0])
-        if not 0 < len(inner.node) <= limit:
+        if not 0 < len(inner.node) <= limit - len(terms.node):
             return nodes
         rest = simplify(nodes.at(terms.node[chosen > 0]) / nodes.at(chosen[chosen > 0]))
         spread = (rest[inner.row] * nodes.at(inner.node)).totals(inner.row, inner.size, inner.weight)

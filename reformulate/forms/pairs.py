@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from .graph import ZERO, Graph, Kind, Nodes
+from .dependence import support
+from .graph import Graph, Kind, Nodes
 from .values import operate
 
 _FIRST, _SECOND = np.array([[0.0], [0], [1], [1]]), np.array([[0.0], [1], [0], [1]])
@@ -35,17 +36,6 @@ class Tables:
     @property
     def is_known(self) -> Array:
         return np.asarray(~np.isnan(self.values).any(axis=0))
-
-
-def support(nodes: Nodes) -> tuple[Array, Array]:
-    """The first and the last variable that each expression depends on."""
-    graph = nodes.graph
-    last = np.where(graph.kind[: graph.size] == Kind.VARIABLE, np.arange(graph.size), ZERO)
-    first = np.where(last > ZERO, last, graph.size)
-    for _, ids in graph.layers(nodes.ids):
-        children = graph.children(ids)
-        first[ids], last[ids] = -children.most(-first[children.node], -graph.size), children.most(last[children.node])
-    return np.minimum(first[nodes.ids], last[nodes.ids]), last[nodes.ids]
 
 
 def _tabulate(graph: Graph, ids: Array, first: Array, second: Array) -> Array:

@@ -17,16 +17,12 @@ class Ranges:
         self.graph = facts.graph
         self._limits = np.zeros((2, 0))  # for each node, an upper limit of its negative and of itself
         self._is_settled = np.zeros(0, bool)
-        self._facts, domains = facts[:0], simplify(domains)
-        self._note(-domains[~domains.is_affine()])
-        self.learn(self.graph.concatenate([facts, -domains[domains.is_affine()]]))
-
-    def learn(self, facts: Nodes) -> None:
-        """Take these expressions to be at most zero too."""
-        self._facts = self.graph.concatenate([self._facts, simplify(facts)])
-        self._note(facts)
+        domains = simplify(domains)
+        is_long = ~domains.is_affine() & (domains.terms().counts > 2)  # costly to pass down, and seldom worth it
+        self._note(-domains[is_long])
+        self._facts = simplify(self.graph.concatenate([facts, -domains[~is_long]]))
+        self._note(self._facts)
         self._propagate()
-        self._is_settled[:] = False
 
     def _note(self, facts: Nodes) -> None:
         scale, core, offset = proportional(facts)
@@ -76,25 +72,59 @@ class Ranges:
         self._grow()
         np.fmin.at(self._limits.reshape(-1), ids + (scale > 0) * self._limits.shape[1], limit / np.abs(scale))
 
+    @np.errstate(all="ignore")
     def _propagate(self) -> None:
-        """In a sum that is at most zero, each term is limited by the least of the others."""
+        """Pass limits up and down the facts, for as long as that reveals a sign or a finite end."""
         terms = self._facts.terms()
         terms = terms[terms.any(terms.node != ONE)[terms.row]]
-        atoms, varies = self.graph.distinct(terms.node), terms.node != ONE
-        layers = list(self.graph.layers(atoms))
+        atoms = self.graph.distinct(terms.node)
+        layers, watched = list(self.graph.layers(atoms)), self.graph.below(atoms)
         self._grow()
         for _ in range(ROUNDS):
             self._evaluate(layers)
-            before = self._limits[:, atoms]
-            least = -_most(-terms.weight, *self._known(terms.node))
-            finite = np.where(np.isfinite(least), least, 0)
-            others = terms.total(finite)[terms.row] - finite
-            others -= 4 * EPS * np.abs(finite) * (others != 0)  # the subtraction may have cancelled
-            usable = varies & (terms.total(~np.isfinite(least))[terms.row] == ~np.isfinite(least))
-            self._tighten(terms.node[usable], terms.weight[usable], -others[usable])
-            after = self._limits[:, atoms]
+            before = self._limits[:, watched]
+            self._limit_terms(terms, np.zeros(terms.size))
+            for kind, ids in reversed(layers):
+                self._narrow_children(kind, ids)
+            after = self._limits[:, watched]
             if np.array_equal(np.isinf(before), np.isinf(after)) and np.array_equal(before <= 0, after <= 0):
                 break
+
+    def _narrow_children(self, kind: Kind, ids: Array) -> None:
+        """What the range of a node says about its children."""
+        children = self.graph.children(ids)
+        low, high = (ends[children.row] for ends in self._known(ids))
+        ones = np.ones(len(low))
+        if kind in (Kind.ABS, Kind.MAX):
+            self._tighten(children.node, ones, high)
+            self._tighten(children.node, -ones, high if kind == Kind.ABS else np.inf * ones)
+        elif kind == Kind.SUM:
+            self._limit_terms(children, self._known(ids)[1])
+            self._limit_terms(children.with_nodes(children.node, -children.weight), -self._known(ids)[0])
+        elif kind == Kind.PRODUCT:
+            p, (below, above) = children.weight, self._known(children.node)
+            is_lone = (children.counts == 1)[children.row] & (p > 0) & (p % 2 != 1) & (high >= 0)
+            for side in (1, -1):
+                self._tighten(children.node[is_lone], side * ones[is_lone], high[is_lone] ** (1 / p[is_lone]))
+            # The one factor of unknown sign takes it from the product, unless another factor can make that zero.
+            sign = np.where((below >= 0) | (p % 2 != 1), 1, np.where(above <= 0, -1, 0))
+            can_vanish = children.any((sign != 0) & (p > 0) & (below <= 0) & (above >= 0))[children.row]
+            own = np.where(
+                (low > 0) | (low == 0) & ~can_vanish, 1, np.where((high < 0) | (high == 0) & ~can_vanish, -1, 0)
+            )
+            own = own * (1 - 2 * (children.total(sign < 0) % 2))[children.row]
+            usable = (sign == 0) & (children.total(sign == 0) == 1)[children.row] & (own != 0)
+            self._tighten(children.node[usable], -own[usable], 0 * ones[usable])
+
+    def _limit_terms(self, terms: Terms, most: Array) -> None:
+        """In a sum that is at most some number, each term is limited by the least of the others."""
+        terms = terms[np.isfinite(most)[terms.row]]
+        least = -_most(-terms.weight, *self._known(terms.node))
+        finite = np.where(np.isfinite(least), least, 0)
+        others = terms.total(finite)[terms.row] - finite
+        others -= 4 * EPS * np.abs(finite) * (others != 0)  # the subtraction may have cancelled
+        usable = (terms.node != ONE) & (terms.total(~np.isfinite(least))[terms.row] == ~np.isfinite(least))
+        self._tighten(terms.node[usable], terms.weight[usable], (most[terms.row] - others)[usable])
 
     def _evaluate(self, layers: list[tuple[Kind, Array]]) -> None:
         for kind, ids in layers:

@@ -81,7 +81,9 @@ class Reader:
         if not is_complex:
             return real
         if not mirrored or variable.attributes["symmetric"]:
-            return Complex(real, fresh(f"imag({variable.name()})", own))
+            imag = fresh(f"imag({variable.name()})", own)
+            self.graph.complex_parts.append(np.array([real.ids[own], imag.ids[own]]))
+            return Complex(real, imag)
         imag = fresh(f"imag({variable.name()})", np.triu(free, 1))
         return Complex(real, imag * np.where(own, 1.0, -1.0))
 
@@ -318,6 +320,22 @@ def _log_sum_exp(reader: Reader, atom: cp.Expression, args: list[Value]) -> Valu
     return _gather(atom, args[0].apply(Kind.EXP)).reduce().apply(Kind.LOG)
 
 
+def _distance_ratio(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    near, far = (((args[0] - dense(centre)) ** 2).reshape(-1).reduce() for centre in (atom.a, atom.b))
+    reader.positive(far - near)
+    reader.multiplies_variables = True
+    return near**0.5 / far**0.5
+
+
+def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    def largest_eigenvalue(sign: float) -> Nodes:
+        call, inputs = reader.call(cp.lambda_max(sign * atom.args[0]), [reader.multiply(np.array(sign), args[0])])
+        return reader.graph.call(call, inputs.ids)
+
+    reader.multiplies_variables = True
+    return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
+
+
 def _exclusive_or(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return reduce(lambda a, b: (a - b).apply(Kind.ABS), map(reader.nodes, args))
 
@@ -366,6 +384,8 @@ RULES: dict[type, Callable[[Reader, Any, list[Value]], Value]] = {
     Prod: lambda reader, atom, args: _gather(atom, args[0]).reduce(Kind.PRODUCT),
     GeoMean: Reader.geometric_mean,
     cp.one_minus_pos: lambda reader, atom, args: reader.positive(1 - args[0]),
+    cp.dist_ratio: _distance_ratio,
+    cp.condition_number: _condition_number,
     cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),
     cp.log: lambda reader, atom, args: reader.positive(args[0]).apply(Kind.LOG),
     cp.log1p: lambda reader, atom, args: reader.positive(1 + args[0]).apply(Kind.LOG),

@@ -35,6 +35,10 @@ class Sketch:
         self.blocks.append(Block(cone, rows.reshape(-1), np.asarray(data, dtype=float if cone == "power" else int)))
         return self.blocks[-1]
 
+    def add_all(self, rows: Nodes, cones: Cones) -> None:
+        for cone in CONES:
+            self.add(cone, rows[cones.rows[cone]], getattr(cones, cone) if cone in ("soc", "psd", "power") else ())
+
     def exponential(self, x: Nodes, y: Nodes, z: Nodes) -> None:
         """y exp(x / y) <= z."""
         self.nonnegative += [y.ids, z.ids]

@@ -1,10 +1,13 @@
 """Prints scalar expressions in the user's own names, briefly: never a matrix, never a long sum."""
 
+import re
+from itertools import islice
+
 import numpy as np
 
 from ..arrays import Array
 from .graph import ONE, Graph, Kind, Nodes, Terms
-from .normal import simplify
+from .normal import factors, simplify
 
 MOST_TERMS = 4
 DEEPEST = 6
@@ -15,14 +18,32 @@ def show(node: Nodes) -> str:
     return _show(node.graph, int(simplify(node).ids.item()), DEEPEST)
 
 
+def show_goal(objective: Nodes) -> str:
+    terms = simplify(objective).terms()
+    is_negated = np.all(terms.weight[terms.node != ONE] < 0)
+    return f"maximise {show(-objective)}" if is_negated else f"minimise {show(objective)}"
+
+
 def show_row(row: Nodes, equal: bool = False) -> str:
     """The constraint row <= 0, or == 0, with each term on the side where it is positive."""
     terms = simplify(row).terms()
     left, right = (terms[side * terms.weight > 0] for side in (1, -1))
     texts = _sum(row.graph, left, DEEPEST), _sum(row.graph, right.with_nodes(right.node, -right.weight), DEEPEST)
-    if np.all(left.node == ONE):
+    if np.all(left.node == ONE) and not np.all(right.node == ONE):
         return f"{texts[1]} {'==' if equal else '>='} {texts[0]}"
     return f"{texts[0]} {'==' if equal else '<='} {texts[1]}"
+
+
+def show_names(nodes: Nodes) -> str:
+    """The user's variables that some expressions depend on."""
+    names = _names(nodes.graph, nodes.ids)
+    return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+
+
+def _names(graph: Graph, ids: Array) -> list[str]:
+    inputs = graph.below(ids)
+    found = (name for name, own in graph.names if np.isin(own, inputs[inputs > ONE]).any())
+    return _few(list(dict.fromkeys(re.sub(r"^(real|imag)\((.*)\)$", r"\2", name) for name in islice(found, 9))))
 
 
 def show_range(low: float, high: float) -> str:
@@ -63,13 +84,37 @@ def _variable(graph: Graph, node: int) -> str:
 
 
 def _call(graph: Graph, call: int, output: int) -> str:
-    template, inputs = graph.calls[call].template, graph.below(np.array([call]))
-    names = _few([name for name, ids in graph.names if np.isin(ids, inputs[inputs > ONE]).any()])
+    template, names = graph.calls[call].template, _names(graph, np.array([call]))
     position = _position(np.unravel_index(output - call - 1, template.shape)) if template.shape else ""
     return f"{type(template).__name__.replace('MulExpression', 'matmul')}({', '.join(names)}){position}"
 
 
+def _summary(graph: Graph, terms: Terms) -> str | None:
+    """A long linear or quadratic sum in vector notation."""
+    nodes = Nodes(graph, terms.node)
+    parts = factors(nodes)
+    bases, is_even = Nodes(graph, parts.node), np.all(terms.weight == terms.weight[:1])
+    if len(nodes) <= (MOST_TERMS if np.all(bases.kind == Kind.VARIABLE) else 2) or not bases.is_affine().all():
+        return None
+    if np.all(nodes.kind == Kind.VARIABLE):
+        is_whole = any(np.array_equal(own.ravel(), terms.node) for _, own in graph.names)
+        return (
+            f"sum({show_names(nodes)})" if is_whole and is_even and terms.weight[0] == 1 else f"c @ {show_names(nodes)}"
+        )
+    if np.all(parts.weight == 2) and np.all(parts.counts == 1) and np.all(terms.weight > 0):
+        is_plain = is_even and np.all(bases.kind == Kind.VARIABLE) and terms.weight[0] == 1
+        return f"sum_squares({'' if is_plain else 'A @ '}{show_names(nodes)}{' + b' * bool(bases.offset().any())})"
+    return (
+        f"quadratic({show_names(nodes)})"
+        if np.all(parts.total(parts.weight) <= 2) and np.all(np.isin(parts.weight, (1, 2)))
+        else None
+    )
+
+
 def _sum(graph: Graph, terms: Terms, depth: int) -> str:
+    if (summary := _summary(graph, terms[terms.node != ONE])) is not None:
+        constant = terms.weight[terms.node == ONE].sum()
+        return summary + (f" {'+' if constant > 0 else '-'} {abs(constant):.4g}" if constant else "")
     texts, is_long = [], len(terms.node) > MOST_TERMS
     for k in np.argsort(terms.node == ONE, kind="stable")[: 1 + (depth == DEEPEST) if is_long else None]:
         node, size = terms.node[k], abs(terms.weight[k])

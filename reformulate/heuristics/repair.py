@@ -25,6 +25,8 @@ def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     low, high = model.ranges.of(model.variables)
     if not np.all((low <= x) & (x <= high)):
         yield (x := np.clip(x, low, np.maximum(low, high)))
+    if np.any(on_edge := ~model.integer & (x == low) & (low < high)):  # as where x / t needs t > 0
+        yield np.where(on_edge, x + 1e-14 * (np.abs(x) + largest(x)), x)
     for noise in (1e-12, 1e-9):
         if np.any(is_noise := (x != 0) & (np.abs(x) < noise * max(largest(x), 1))):
             yield np.where(is_noise, 0, x)

@@ -1,22 +1,54 @@
 """One file for each transform: a function from a `Model` to a `Step` or a `Refusal`."""
 
+from .absorb_scale import absorb_scale
 from .base import Transform
+from .bisection import bisection
 from .charnes_cooper import charnes_cooper
+from .complex_s_lemma import complex_s_lemma
 from .convex import convex, respell
+from .drop_epigraph import drop_epigraph
 from .fantope import fantope
+from .fix_phase import fix_phase
 from .log_change import log_change
 from .min_cut import min_cut
+from .mixing import slem_to_norm
+from .peel import peel
+from .prove_signs import prove_signs
+from .rearrange import rearrange
+from .reciprocal import reciprocal
 from .relax_equality import relax_equality
+from .relax_norm import relax_norm
+from .relax_posynomial import relax_posynomial
+from .risk_parity import risk_parity
 from .s_lemma import s_lemma
+from .substitute import eliminate, substitute
 
-# The planner tries them in this order.
+# The planner tries every chain of the first k transforms before any that needs the next one.
 registry: dict[str, Transform] = {
-    "convex": convex,
-    "min_cut": min_cut,
-    "fantope": fantope,
-    "log_change": log_change,
-    "respell": respell,
-    "charnes_cooper": charnes_cooper,
-    "s_lemma": s_lemma,
-    "relax_equality": relax_equality,
+    transform.__name__: transform
+    for transform in (
+        convex,
+        min_cut,
+        fantope,
+        log_change,
+        respell,
+        charnes_cooper,
+        s_lemma,
+        slem_to_norm,
+        risk_parity,
+        relax_equality,
+        rearrange,
+        peel,
+        fix_phase,
+        complex_s_lemma,
+        substitute,
+        drop_epigraph,
+        absorb_scale,
+        reciprocal,
+        bisection,
+        prove_signs,
+        eliminate,
+        relax_posynomial,
+        relax_norm,
+    )
 }

@@ -7,9 +7,9 @@ from ..forms.graph import ONE
 from ..forms.model import Model
 from ..forms.monotone import split_constant
 from ..forms.normal import simplify
-from ..forms.ratio import as_ratio
+from ..forms.ratio import as_ratio, over_one_denominator
 from ..forms.signs import sign_of
-from ..forms.text import show
+from ..forms.text import show, show_goal
 from ..programs.fractional import Fractional
 from .base import Refusal, Step, refuse_discrete
 
@@ -24,7 +24,7 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     if refusal := refuse_discrete(model, memberships=True):
         return refusal
     objective, back = split_constant(model.normal.objective)
-    numerator, denominator = as_ratio(objective)
+    numerator, denominator = as_ratio(over_one_denominator(objective, model.ranges))
     if denominator.ids[0] == ONE:
         return Refusal("the objective is not a ratio")
     sign = sign_of(model, denominator)
@@ -56,6 +56,9 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         point_back=lambda x: x[:size],
         bound_back=back,
         changes=(
-            (f"minimise {show(objective)}", f"minimise {show(numerator)}, homogenised, where {show(denominator)} is 1"),
+            (
+                show_goal(objective),
+                f"{show_goal(numerator)} at {show(denominator)} == 1, with every constant times a new scale s >= 0",
+            ),
         ),
     )

@@ -1,10 +1,13 @@
 """Convex problems, which end every chain that has no special program of its own."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..certificates.proof import Condition
 from ..forms.conic import ConicForm
 from ..forms.model import Model
+from ..forms.spelling import dcp_spellings
 from ..programs.conic import Convex
 from .base import Refusal, Step, refuse_discrete
 
@@ -16,10 +19,13 @@ def convex(model: Model) -> Step | Refusal:
     """
     if model.source is not None and model.source.multiplies_variables:
         return Refusal("it does not follow the DCP rules")
-    step = _to_conic(model, "the problem is convex, and is solved as it stands")
-    if isinstance(step, Step) and model.source is not None and not model.source.is_dcp:
-        return Refusal("it does not follow the DCP rules")
-    return step
+    is_typed = model.source is not None
+    step = _to_conic(
+        model, "the problem is convex, and is solved as it stands" if is_typed else "what remains is convex"
+    )
+    if isinstance(step, Refusal) or model.source is None:
+        return step
+    return replace(step, changes=()) if model.source.is_dcp else Refusal("it does not follow the DCP rules")
 
 
 def respell(model: Model) -> Step | Refusal:
@@ -48,4 +54,5 @@ def _to_conic(model: Model, summary: str) -> Step | Refusal:
         conditions=(Condition("the objective and every constraint are convex"),),
         point_back=lambda x: x[:size],
         multipliers_back=lambda multipliers: multipliers,
+        changes=dcp_spellings(form),
     )

@@ -3,14 +3,15 @@
 import numpy as np
 
 from ..certificates.proof import Condition
-from ..forms.epigraph import is_convex
 from ..forms.model import Model
+from ..forms.rearranging import rearrange
 from ..forms.text import show_row
 from .base import Refusal, Step, counted, refuse_discrete
 
 
 def relax_equality(model: Model) -> Step | Refusal:
-    """g(x) == 0 becomes g(x) <= 0 where g is convex, and -g(x) <= 0 where it is concave.
+    """g(x) == 0 becomes g(x) <= 0 where g is convex, and -g(x) <= 0 where it is concave. That may take
+    some rearranging: x² + y² == u v loosens to a rotated cone.
 
     The optimum is always a bound. It is exact when the relaxed point, or a repair of it that costs
     nothing, meets the equalities; only the checker can say whether that happened.
@@ -22,17 +23,22 @@ def relax_equality(model: Model) -> Step | Refusal:
     if not len(curved):
         return Refusal("there is no nonlinear equality")
     rows = model.rows[curved]
-    side = np.where(is_convex(rows, model.ranges), 1, np.where(is_convex(-rows, model.ranges), -1, 0))
-    if not side.all():
-        return Refusal(
-            f"{model.name(curved[side == 0][0])} does not equate a convex side with a concave one", near=True
-        )
-    equal = model.equal.copy()
-    equal[curved] = False
+    nowhere = np.zeros(len(rows), bool)
+    loosened, is_open = model.keeping(~np.isin(np.arange(len(model.rows)), curved)), ~nowhere
+    for side in (1, -1):
+        attempt = rearrange(side * rows[is_open], nowhere[is_open], model.ranges)
+        works = attempt.all_convex(int(is_open.sum()))
+        kept = works[attempt.source]
+        loosened = loosened.adding(attempt.rows[kept], origin=model.origin[curved[is_open]][attempt.source[kept]])
+        is_open[is_open] = ~works
+    if is_open.any():
+        return Refusal(f"{model.name(curved[is_open][0])} does not equate a convex side with a concave one", near=True)
+    first = np.flatnonzero(loosened.origin == model.origin[curved[0]])
+    first = first[first >= len(model.rows) - len(curved)][0]
     return Step(
-        model.edited(rows=model.rows.updated(curved, side * rows), equal=equal),
+        loosened,
         f"{counted(len(curved), 'equality', 'equalities')} loosened to convex <= concave",
         "relaxation",
         conditions=(Condition("one side is convex and the other concave"),),
-        changes=((show_row(rows[0], equal=True), show_row(side[0] * rows[0])),),
+        changes=((show_row(rows[0], equal=True), show_row(loosened.rows[first])),),
     )

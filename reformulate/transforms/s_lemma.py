@@ -8,7 +8,7 @@ from ..certificates.proof import Condition
 from ..certificates.quadratic import QuadraticPair, Quadric
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
-from ..forms.monotone import peel_rows, peel_until
+from ..forms.monotone import peel_until, without_roots
 from ..forms.normal import proportional
 from ..forms.quadratic import Quadratic
 from ..programs.two_quadratics import TwoQuadratics
@@ -73,7 +73,7 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     inner = rows.at(rows.at(bands.node).children().node) * bands.weight
     rest = rows[bands.row] - rows.at(bands.node) * bands.weight
     rows = model.graph.concatenate([rows.updated(bands.row, rest + inner), rest - inner])
-    applies, squared = peel_rows(rows, model.ranges)
+    applies, squared = without_roots(rows, model.ranges)
     return rows.updated(applies, squared), np.append(equal, np.zeros(len(inner), bool))
 
 
