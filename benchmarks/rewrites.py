@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
+import reformulate as rf
 from problems.equalities import MaximumUtility
 from problems.geometric import GateSizing
 from problems.ratios import LinearFractional, MaximumSharpe
@@ -69,3 +70,26 @@ def gate_sizing(rng: np.random.Generator) -> Race:
         stock,
         repeats=1,
     )
+
+
+@race
+def planning(rng: np.random.Generator) -> Race:
+    weight, pairs = rng.uniform(1, 2, 10_000), rng.integers(0, 2500, (10_000, 2)).tolist()
+
+    def build() -> cp.Problem:
+        x, y = cp.Variable(2500), cp.Variable(2500)
+        kinds = (
+            lambda w, i, j: w * x[i] + y[j] <= 10,
+            lambda w, i, j: x[i] * y[j] >= w,
+            lambda w, i, j: x[i] / (y[j] + 1) <= 2 * w,
+            lambda w, i, j: x[i] * x[i] + w * y[j] * y[j] <= 50,
+        )
+        limits = [kinds[k % 4](w, i, j) for k, (w, (i, j)) in enumerate(zip(weight, pairs))]
+        return cp.Problem(cp.Minimize(cp.sum(x) + cp.sum(y)), [x >= 0, y >= 0, *limits])
+
+    fresh = [build() for _ in range(3)]
+
+    def plan() -> None:
+        rf.reformulate(fresh.pop())
+
+    return Race("planning for 10,000 loop-built constraints", "building them", 3, plan, lambda: build() and None, repeats=3)

@@ -43,6 +43,12 @@ class DirectedCut(Family):
         cut = cp.Variable(len(self.cost))
         return self._with(lambda *_: cut, lambda tail, head: [cut + tail >= head, cut >= 0, cut <= 1])
 
+    def typed_with_linearised_products(self) -> cp.Problem:
+        x, both = cp.Variable(self.n, boolean=True), cp.Variable(len(self.cost), boolean=True)
+        tail, head = x[self.tails], x[self.heads]
+        limits = [both <= tail, both <= head, both >= tail + head - 1, x[0] == 0, x[-1] == 1]
+        return cp.Problem(cp.Minimize(self.cost @ (head - both)), limits)
+
     def near_a_maximum_cut(self) -> tuple[cp.Problem, float]:
         x = cp.Variable(3, boolean=True)
         return cp.Problem(cp.Maximize(cp.norm1(x - x[[1, 2, 0]]))), 2

@@ -107,6 +107,20 @@ class PowerControl(Family):
         return cp.Problem(cp.Maximize(t), [t * (0.1 + self.G @ p) <= p, cp.sum(p) <= 3])
 
 
+class CanOfGivenArea(Family):
+    transform = "relax_posynomial"
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.area = rng.uniform(1, 9)
+
+    def optimum(self) -> float:
+        return 2 * (self.area / 6) ** 1.5
+
+    def typed_with_an_equality(self) -> cp.Problem:
+        r, h = cp.Variable(pos=True), cp.Variable(pos=True)
+        return cp.Problem(cp.Maximize(r**2 * h), [2 * r**2 + 2 * r * h == self.area, h <= 100 * r])
+
+
 class VanishingTerm(Family):
     transform, status = "log_change", "not_attained"
 

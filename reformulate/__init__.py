@@ -4,7 +4,9 @@ from .atoms import card, nonzero, rank, slem
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Condition, Increasing
 from .errors import GapWarning, NoReformulation, SolverFailure
+from .forms.graph import Kind, Nodes
 from .forms.model import Model
+from .forms.normal import Substitution
 from .reformulation import Reformulation, reformulate
 from .result import Result
 from .transforms import registry
@@ -15,14 +17,17 @@ __all__ = [
     "Condition",
     "GapWarning",
     "Increasing",
+    "Kind",
     "Model",
     "NoReformulation",
+    "Nodes",
     "Reformulation",
     "Refusal",
     "Report",
     "Result",
     "SolverFailure",
     "Step",
+    "Substitution",
     "card",
     "nonzero",
     "rank",

@@ -67,14 +67,15 @@ class Plan:
         self._chains: list[Chain] = []
         # A heap of attempts rather than a generator, so that an interruption loses nothing.
         self._pending: list[Attempt] = []
-        self._seen: set[frozenset[str]] = set()
+        self._seen: set[tuple[object, ...]] = set()
         self._extend(source.model, (), ())
 
     def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
-        """Queue each unused transform on a model, unless the same steps in another order already gave one."""
-        if len(names) == LONGEST_CHAIN or frozenset(names) in self._seen:
+        """Queue each unused transform on a model, unless the same steps in another order already gave it."""
+        key = frozenset(names), model.objective.ids.tobytes(), np.sort(model.normal.rows.ids if names else []).tobytes()
+        if len(names) == LONGEST_CHAIN or key in self._seen:
             return
-        self._seen.add(frozenset(names))
+        self._seen.add(key)
         rank = {name: place for place, name in enumerate(self.transforms)}
         for name in rank.keys() - set(names):
             places = [rank[each] for each in (*names, name)]
@@ -82,8 +83,11 @@ class Plan:
 
     def _advance(self) -> None:
         _, model, names, steps = self._pending[0]
-        with np.errstate(all="ignore"):
-            outcome = self.transforms[names[-1]](model)
+        try:
+            with np.errstate(all="ignore"):
+                outcome = self.transforms[names[-1]](model)
+        except NoReformulation as obstacle:
+            outcome = Refusal(str(obstacle))
         heappop(self._pending)
         if isinstance(outcome, Refusal):
             self.refusals.append((names, outcome))
@@ -93,6 +97,14 @@ class Plan:
             self._extend(outcome.target, names, (*steps, outcome))
         else:
             self._chains.append(Chain(names, (*steps, outcome), outcome.target))
+
+    def close(self, chain: Chain) -> None:
+        """Drop the other ways to solve the relaxation that this chain has solved."""
+        relaxed = [k for k, step in enumerate(chain.steps[:-1], 1) if step.relation == "relaxation"]
+        if relaxed and chain.steps[-1].relation == "equivalence":
+            self._pending = sorted(
+                each for each in self._pending if each.steps[: relaxed[-1]] != chain.steps[: relaxed[-1]]
+            )
 
     def chains(self, context: Context | None = None) -> Iterator[Chain]:
         for index in count():
@@ -121,9 +133,9 @@ class Candidate:
 class Record:
     """The best point and the best bound of one solve. The checker judges each as it arrives."""
 
-    def __init__(self, source: Source, context: Context) -> None:
-        self.source, self.context = source, context
-        self.standard = Standard(context.tolerance, float(source.model.objective.offset()[0]))
+    def __init__(self, plan: Plan, context: Context) -> None:
+        self.plan, self.source, self.context = plan, plan.source, context
+        self.standard = Standard(context.tolerance, float(self.source.model.objective.offset()[0]))
         self.bound = Bound()
         self.argument: Argument | None = None
         self.chain: Chain | None = None
@@ -172,8 +184,12 @@ class Record:
             path = tuple(self.source.point(tidy(model, chain.point_back(point))) for point in finding.path)
             argument = Argument(chain.records, finding.proof, path)
             bound = argument.bound(statement)
+            if np.isfinite(bound.value):
+                self.plan.close(chain)
             is_refuted = bound.value == np.inf and self._feasible
-            if (bound.unreached or bound.value > self.bound.value) and not is_refuted:
+            if (
+                bound.unreached or (bound.value, bound.strict) > (self.bound.value, self.bound.strict)
+            ) and not is_refuted:
                 self.bound, self.argument, self.chain = bound, argument, chain
         if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
             self._unchecked.append(self._candidate(x, chain, chain.multipliers_back(finding.multipliers)))

@@ -87,7 +87,7 @@ class Reformulation:
         plan = self._plan
         if plan.first.program.convex.status is None:
             raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
-        record = Record(plan.source, _context(None, tolerance, None, False, {}))
+        record = Record(plan, _context(None, tolerance, None, False, {}))
         record.run([plan.first], lambda program, context: program.recover(context))
         return self._conclude(plan, record)
 
@@ -108,7 +108,7 @@ class Reformulation:
         """
         context = _context(solver, tolerance, time_limit, verbose, solver_options)
         plan = self._plan
-        record = Record(plan.source, context)
+        record = Record(plan, context)
         record.run(plan.chains(context), lambda program, context: program.run(context))
         return self._conclude(plan, record)
 

@@ -10,6 +10,7 @@ import pytest
 
 import reformulate as rf
 from problems import CATALOGUE
+from reformulate.certificates.proof import Proof
 
 from .respelling import respell
 
@@ -106,11 +107,17 @@ def test_tampering_fails_verification(family):
     if certificate.point is not None:
         moved = {key: value + rng.uniform(0.1, 0.2, value.shape) for key, value in certificate.point.items()}
         assert not dataclasses.replace(certificate, point=moved).verify()
-    proof = certificate.argument.proof
-    witness = {name: value for name, value in vars(proof).items() if isinstance(value, np.ndarray | float)}
-    spoiled = {
-        name: value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value
-        for name, value in witness.items()
-    }
-    forged = dataclasses.replace(certificate.argument, proof=dataclasses.replace(proof, **spoiled))
+    forged = dataclasses.replace(certificate.argument, proof=spoiled(certificate.argument.proof, rng))
     assert not dataclasses.replace(certificate, argument=forged).verify()
+
+
+def spoiled(proof, rng):
+    changes = {}
+    for name, value in vars(proof).items():
+        if isinstance(value, Proof):
+            changes[name] = spoiled(value, rng)
+        elif isinstance(value, np.ndarray | float):
+            changes[name] = (
+                value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value
+            )
+    return dataclasses.replace(proof, **changes)

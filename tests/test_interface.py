@@ -100,10 +100,16 @@ def test_a_gap_is_reported_and_warned_about():
     assert result.certificate.verify()
 
 
-@pytest.mark.parametrize("fading", [lambda x: cp.exp(-x) + 1, lambda x: cp.logistic(-x) + cp.logistic(1 - 2 * x)])
-def test_an_asymptote_is_not_an_optimum(fading):
+@pytest.mark.parametrize(("fading", "infimum"), [(lambda x: cp.exp(-x) + 1, 1), (lambda x: cp.inv_pos(x) - 2, -2)])
+def test_an_asymptote_is_not_an_optimum(fading, infimum):
+    result = rf.reformulate(cp.Problem(cp.Minimize(fading(cp.Variable())))).solve()
+    assert (result.status, result.value) == ("not_attained", pytest.approx(infimum))
+
+
+def test_a_slanted_asymptote_is_not_an_optimum_either():
+    x = cp.Variable()
     with pytest.warns(rf.GapWarning):
-        assert rf.reformulate(cp.Problem(cp.Minimize(fading(cp.Variable())))).solve().status == "feasible"
+        assert rf.reformulate(cp.Problem(cp.Minimize(cp.norm(cp.hstack([x, 1])) - x + 5))).solve().status == "feasible"
 
 
 @pytest.mark.parametrize("sense", [cp.Minimize, cp.Maximize])
@@ -139,8 +145,10 @@ def test_duals_are_never_stale():
 
 def test_a_refusal_names_the_obstacle_and_prints_no_matrix():
     x, A = cp.Variable(40, name="x"), np.random.default_rng(0).normal(size=(40, 40))
-    problem = cp.Problem(cp.Minimize(cp.sum(x)), [x >= 0, cp.lambda_max(cp.diag(A @ x)) >= 1])
-    with pytest.raises(rf.NoReformulation, match=r"constraint 1 .*lambda_max\(x\) is not concave") as refusal:
+    problem = cp.Problem(cp.Minimize(cp.sum(x)), [x >= 0, A @ x + cp.multiply(x, cp.exp(A @ x)) <= 1])
+    with pytest.raises(
+        rf.NoReformulation, match=r"constraint 1 \(<40×40> @ x \+ x \* exp.*x\[0\] \* exp\(c @ x\) is not"
+    ) as refusal:
         rf.reformulate(problem)
     assert len(str(refusal.value)) < 600
 

@@ -25,9 +25,4 @@ def _pays_to_stretch(start: Inspection, share: float) -> bool:
         if not further.saving(previous) >= 0 or further.fault:
             return False
         previous = further
-    if previous.saving(start) > 0:
-        return True
-    # The cost is flat out here. On the way back, an exponential that had rounded to nothing returns exponentially.
-    losses = (start.saving(_stretched(start, 1.5**-step, share)) for step in range(1, 50))
-    first = next((loss for loss in losses if loss != 0), 0.0)
-    return 0 < first < 1e-3 * next(losses, 0.0)
+    return previous.saving(start) > 0

@@ -37,7 +37,7 @@ class Argument:
         for step in reversed(self.steps):
             bound = step.carry(bound)
         if bound.unreached and not _approaches([statement.at(point) for point in self.path], bound.value):
-            return Bound(bound.value)
+            return Bound(bound.value, strict=True)
         return bound
 
 
@@ -87,7 +87,7 @@ class Standard:
         cost, least = point.cost, min(bound.value, point.cost)
         if cost - least > self.allowance(cost, bound):
             return Verdict("feasible", cost, least)
-        if bound.asymptotic and is_on_asymptote(point):
+        if bound.strict or (bound.asymptotic and is_on_asymptote(point)):
             return Verdict("feasible", cost, least, "The objective keeps improving as the point moves out to infinity.")
         return Verdict("optimal", cost, least)
 

@@ -73,8 +73,9 @@ class Cones:
         tails = np.setdiff1d(self.rows["soc"], np.append(self.heads, self.heads + 1))
         first[tails] = np.repeat(self.heads, self.soc - 2)
         second[tails], share[tails] = first[tails] + 1, 0.5
-        for _, block in self.blocks:
-            first[block] = block[0]
+        for order, block in self.blocks:
+            first[block], second[block] = (block[triangle(index + 1) - 1] for index in np.tril_indices(order))
+            share[block] = 0.5
         x, y, _ = self.triples("exp")
         first[x] = y
         x, y, z = self.triples("power")
@@ -84,9 +85,6 @@ class Cones:
 
     def balanced(self, sizes: Array) -> Array:
         """The rescaling of rows that follows these sizes on the free rows."""
-        sizes = sizes.copy()
-        for _, block in self.blocks:
-            sizes[block] = sizes[block].max()
         return np.exp(self.ties @ np.log(np.maximum(sizes, 1e-300)))
 
     def standardiser(self, units: Array) -> Sparse:

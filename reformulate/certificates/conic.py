@@ -11,6 +11,9 @@ from .proof import Bound, Proof
 # A ray or a Farkas vector must be exact for data within this relative distance of the program's.
 BACKWARD_ERROR = 1e-9
 
+# A dual's residual is charged over a box this many times the size of the point.
+REACH = 10
+
 CONIC_FORM = "the conic form of the convex atoms"
 
 
@@ -23,7 +26,7 @@ class DualPoint(Proof):
     z: Array
 
     recomputes = "the bound, from the conic dual"
-    trusts = (CONIC_FORM, "the dual's small residual is charged only out to the point's own size")
+    trusts = (CONIC_FORM, "that the dual's rounding residual does not matter at points much larger than this one")
 
     def bound(self) -> Bound:
         conic, x = self.conic, self.x
@@ -33,12 +36,12 @@ class DualPoint(Proof):
         Px = conic.P @ x
         slope = Px + conic.q + conic.A.T @ z
         lagrangian = slope @ x - x @ Px / 2 - conic.b @ z
-        charge = np.abs(slope) @ (np.abs(x) + unit)
+        charge = REACH * np.abs(slope) @ (np.abs(x) + unit)
         effects = np.abs(conic.q) * unit + conic.P.diagonal() * unit**2
         if not effects.any():
             return Bound(conic.c)
-        resolution = 1e-9 * effects[effects > 0].min()
-        if not charge <= 1e-5 * abs(lagrangian) + resolution:  # too far from dual feasible to say anything
+        resolution = 1e-11 * effects[effects > 0].min()
+        if not charge <= 1e-5 * abs(lagrangian) + 1e3 * resolution:  # too far from dual feasible to say anything
             return Bound()
         return Bound(float(conic.c + lagrangian - charge), float(resolution), asymptotic=not conic.cones.is_polyhedral)
 
@@ -62,7 +65,7 @@ class EmptyLevelSet(Proof):
 
     def bound(self) -> Bound:
         least = self.violation.bound()
-        return Bound(self.level, self.resolution, asymptotic=True) if least.value > 1e-3 * least.resolution else Bound()
+        return Bound(self.level, self.resolution, asymptotic=True) if least.value > 0.1 * least.resolution else Bound()
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +83,10 @@ class Farkas(Proof):
         if not np.isfinite(self.z).all():
             return Bound()
         z = self.conic.cones.member(self.z, dual=True)
-        cancels = np.all(np.abs(A.T @ z) <= BACKWARD_ERROR * (abs(A).T @ np.abs(z)))
-        return Bound(np.inf) if cancels and -b @ z > 10 * BACKWARD_ERROR * (np.abs(b) @ np.abs(z)) else Bound()
+        size = abs(A).T @ np.abs(z)
+        error = largest((A.T @ z)[size > 0] / size[size > 0])
+        is_clear = error <= BACKWARD_ERROR and -b @ z > (10 * error + 1e-13) * (np.abs(b) @ np.abs(z))
+        return Bound(np.inf) if is_clear else Bound()
 
 
 def recedes(conic: Conic, direction: Array) -> bool:

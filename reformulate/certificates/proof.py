@@ -13,7 +13,8 @@ class Bound:
     """No feasible point costs less than `value`; at +inf, there is no feasible point.
 
     resolution  Costs smaller than this are zero as far as the witness can tell.
-    unreached   `value` is the infimum itself, and no point reaches it; at -inf, the problem is unbounded.
+    strict      No point costs `value` either.
+    unreached   `value` is strict, and is the infimum itself; at -inf, the problem is unbounded.
     asymptotic  The witness does not rule out that the infimum lies at infinity.
     """
 
@@ -21,6 +22,7 @@ class Bound:
     resolution: float = 0.0
     unreached: bool = False
     asymptotic: bool = False
+    strict: bool = False
 
 
 class Proof(ABC):
@@ -118,7 +120,9 @@ class Rewrite:
             bound,
             value=value,
             resolution=blurred - value if np.isfinite(value) else 0.0,
-            unreached=bound.unreached and self.relation == "equivalence",
+            # Points of the user's own problem can show that a finite infimum is approached, but not an infinite one.
+            unreached=bound.unreached and (self.relation == "equivalence" or bool(np.isfinite(bound.value))),
+            strict=bound.strict or bound.unreached,
         )
 
     def __str__(self) -> str:

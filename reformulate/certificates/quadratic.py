@@ -60,8 +60,9 @@ class Multiplier(Proof):
         terms = np.abs(pair.cost.A) + abs(v) * np.abs(pair.limited.A)
         slope_terms = terms @ np.abs(x) + np.abs(pair.cost.b) + abs(v) * np.abs(pair.limited.b)
         drop = _descent(lagrangian.A, lagrangian.A @ x + lagrangian.b, terms, slope_terms)
-        size = 2 * slope_terms @ np.abs(x) + abs(pair.cost.c) + abs(v) * (abs(pair.limited.c) + abs(limit))
-        return Bound(lagrangian(x) - v * limit - drop, resolution=float(1e-12 * size))
+        # A huge multiplier, as where no point is strictly feasible, blurs the bound without excusing a gap.
+        size, weighted = pair.cost.size(x), abs(v) * (pair.limited.size(x) + abs(limit))
+        return Bound(lagrangian(x) - v * limit - drop - 2 * EPS * weighted, resolution=1e-13 * size)
 
 
 def _descent(A: Array, slope: Array, terms: Array, slope_terms: Array) -> float:
@@ -116,4 +117,4 @@ class OutOfRange(Proof):
         limited = self.pair.limited
         nothing = Quadric(np.zeros_like(limited.A), np.zeros_like(limited.b), 0.0)
         miss = Multiplier(QuadraticPair(nothing, limited, self.pair.low, self.pair.high), self.side, self.x).bound()
-        return Bound(np.inf) if miss.value > 1e3 * miss.resolution else Bound()
+        return Bound(np.inf) if miss.value > 1e-10 * limited.size(self.x) else Bound()

@@ -17,7 +17,9 @@ from ..arrays import EPS, Array, dense, largest
 from .tree import Evaluation
 
 # A constraint may be missed by this share of its two sides, plus the noise of the point.
-FEASIBILITY = 1e-7
+FEASIBILITY = 1e-11
+# Points are repaired onto elementwise constraints, but a cone gets only what the solver achieves.
+CONE_FEASIBILITY = 1e-8
 
 # By name, because CVXPY 1.9 has no RSOC.
 CHECKED_CONES = ("PSD", "SOC", "RSOC", "ExpCone", "PowCone3D", "PowConeND")
@@ -171,10 +173,14 @@ class Inspection:
         values = [self._tree.value(arg) for arg in constraint.args]
         if isinstance(constraint, cp.FiniteSet):
             return bool(np.isclose(values[0][..., None], values[1], rtol=1e-12, atol=0).any(axis=-1).all())
-        slack = [FEASIBILITY * np.abs(value) + self._tree.noise(arg) for arg, value in zip(constraint.args, values)]
+        peak = max(map(largest, values))
+        slack = [self._give(arg, value, peak) for arg, value in zip(constraint.args, values)]
         raised = [value + give for value, give in zip(values, slack)]
         shrunk = [np.maximum(np.abs(value) - give, 0) for value, give in zip(values, slack)]
         return bool(np.all(self._in_cone(constraint, raised, shrunk, values[0] - slack[0])))
+
+    def _give(self, argument: cp.Expression, value: Array, peak: float) -> Array:
+        return CONE_FEASIBILITY * (np.abs(value) + 1e-2 * peak) + 1e3 * self._tree.noise(argument)
 
     def _in_cone(self, cone: cp.Constraint, raised: list[Array], shrunk: list[Array], lowered_first: Array) -> Array:
         """Membership of a cone, with each argument moved the helpful way by its slack."""
@@ -194,7 +200,7 @@ class Inspection:
         matrix = self._tree.value(expression)
         matrix = (matrix + matrix.swapaxes(-1, -2).conj()) / 2
         diagonal = np.abs(np.diagonal(matrix, axis1=-2, axis2=-1))
-        give = FEASIBILITY * diagonal + self._tree.noise(expression).sum(axis=-1)
+        give = self._give(expression, matrix, largest(matrix)).diagonal(axis1=-2, axis2=-1)
         if not np.isfinite(largest(matrix)):
             return False
         unit = np.sqrt(np.where(diagonal + give > 0, diagonal + give, 1))

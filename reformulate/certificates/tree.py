@@ -10,13 +10,11 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
 
-from ..arrays import Array, dense, largest
+from ..arrays import EPS, Array, dense, largest
 from ..atoms import nonzero, rank
 
-# A variable's entries count as known to this relative accuracy ...
-ACCURACY = 1e-9
-# ... and entries below this share of its largest to the same absolute accuracy as those at it.
-SMALL = 1e-2
+# The entries of a variable count as known to this relative accuracy, and to the rounding of its largest.
+ACCURACY = 1e-12
 
 _JUMPS = (nonzero, rank, cp.sign, cp.ceil, cp.floor, cp.length)
 
@@ -88,7 +86,7 @@ class Evaluation:
     def _spread(self, node: cp.Expression) -> Array | None:
         value = self._values[id(node)]
         if isinstance(node, cp.Variable):
-            return ACCURACY * (np.abs(value) + SMALL * largest(value))
+            return ACCURACY * np.abs(value) + EPS * largest(value)
         noises = [self._noise[id(arg)] for arg in node.args]
         if all(noise is None for noise in noises) or isinstance(node, _JUMPS):
             return None

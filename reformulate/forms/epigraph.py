@@ -7,10 +7,11 @@ constraints. Where no rule applies the bound is a free variable, marked with the
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from .graph import ZERO, Kind, Memo, Nodes, Terms
+from .graph import ZERO, Call, Kind, Memo, Nodes, Terms
 from .normal import factors
 from .perspective import Perspectives
 from .quadratic import Quadratic, as_squares
@@ -79,9 +80,9 @@ class Epigraph(Sketch):
     def explain(self, mark: int) -> str:
         fault = next(fault for fault in self.faults if mark in fault.marks)
         which = fault.marks == mark
-        reason = fault.reason.format(
-            show(fault.nodes[which]), shape=_SHAPE.get(fault.side), other=_SHAPE.get(-fault.side)
-        )
+        sign = -1 if np.all(fault.nodes[which].terms().weight < 0) else 1  # as the user is likely to have typed it
+        shapes = {"shape": _SHAPE.get(sign * fault.side), "other": _SHAPE.get(-sign * fault.side)}
+        reason = fault.reason.format(show(fault.nodes[which] * sign), **shapes)
         if fault.unsigned is None:
             return reason
         return f"{reason}: {missing_sign(fault.unsigned[which], self.ranges)}"
@@ -126,7 +127,7 @@ class Epigraph(Sketch):
         total = total.updated(rows, t)
         if not squares.holds.all():
             bad = nodes[~squares.holds]
-            total = total.updated(~squares.holds, self._fail(bad - Quadratic.of(bad).rest, 1, "{0} is not convex"))
+            total = total.updated(~squares.holds, self._fail(bad - Quadratic.of(bad).rest, 1, "{0} is not {shape}"))
         return total, squares.rest
 
     def _bound(self, atoms: Nodes, side: int) -> Nodes:
@@ -195,27 +196,43 @@ class Epigraph(Sketch):
         self.exponential(-t, a, b)
         return t
 
+    def _map(self, atoms: Nodes, side: int) -> Nodes:
+        """One vectorised call for each function and each sign of its argument, on which monotonicity may depend."""
+        children, bounds = atoms.children(), atoms
+        inner = atoms.at(children.node)
+        sign = self.ranges.sign(inner)
+        for function, known in np.unique(np.c_[children.weight.astype(int), sign], axis=0):
+            chosen = (children.weight == function) & (sign == known)
+            standin = cp.Variable(int(chosen.sum()), nonneg=bool(known > 0), nonpos=bool(known < 0))
+            call = Call(self.graph.functions[function].copy([standin]), (None,))
+            outputs = self._outputs(call, inner[chosen], side, is_elementwise=True)
+            failed = self._fail(atoms[chosen], side, "{0} is not {shape}") if outputs is None else outputs
+            bounds = bounds.updated(chosen, failed)
+        return bounds
+
     def _call(self, atoms: Nodes, side: int) -> Nodes:
         bounds, calls = atoms, atoms.children().node
         for node in np.unique(calls):
-            call, chosen = self.graph.calls[node], calls == node
-            template, inputs = call.template, atoms.at(atoms.at([node]).children().node)
-            if not (template.is_atom_convex() if side > 0 else template.is_atom_concave()):
+            chosen, inputs = calls == node, atoms.at(atoms.at([node]).children().node)
+            if (outputs := self._outputs(self.graph.calls[node], inputs, side)) is None:
                 bounds = bounds.updated(chosen, self._fail(atoms[chosen], side, "{0} is not {shape}"))
-                continue
-            arguments = []
-            for k, argument in enumerate(map(atoms.at, np.split(inputs.ids, np.cumsum(call.widths())[:-1]))):
-                slope = side * (1 if template.is_incr(k) else -1 if template.is_decr(k) else 0)
-                arguments.append(
-                    slope * self.upper(slope * argument) if slope and len(argument) else self.exact(argument)
-                )
-            inputs = self.graph.concatenate(arguments)
-            outputs = self.graph.variables(template.size)
-            self._marks[outputs.ids] = self.marks(inputs).max(initial=-1)
-            self.call(call, inputs, outputs, side)
-            self._bounds[side][node + 1 + np.arange(template.size)] = (side * outputs).ids
-            bounds = bounds.updated(chosen, side * outputs[atoms.ids[chosen] - node - 1])
+            else:
+                self._bounds[side][node + 1 + np.arange(len(outputs))] = outputs.ids
+                bounds = bounds.updated(chosen, outputs[atoms.ids[chosen] - node - 1])
         return bounds
+
+    def _outputs(self, call: Call, inputs: Nodes, side: int, is_elementwise: bool = False) -> Nodes | None:
+        """Bounds on side * atom by the atom's own curvature and monotonicity, if it has that curvature."""
+        template, arguments = call.template, []
+        if not (template.is_atom_convex() if side > 0 else template.is_atom_concave()):
+            return None
+        for k, argument in enumerate(map(inputs.at, np.split(inputs.ids, np.cumsum(call.widths())[:-1]))):
+            slope = side * (1 if template.is_incr(k) else -1 if template.is_decr(k) else 0)
+            arguments.append(slope * self.upper(slope * argument) if slope and len(argument) else self.exact(argument))
+        inputs, outputs = self.graph.concatenate(arguments), self.graph.variables(template.size)
+        self._marks[outputs.ids] = self.marks(inputs) if is_elementwise else self.marks(inputs).max(initial=-1)
+        self.call(call, inputs, outputs, side)
+        return side * outputs
 
     def _product(self, atoms: Nodes, side: int) -> Nodes:
         """With b, y >= 0: bᵖ / Π yᵉ is convex for p >= 1 + Σ e, and Π yᵉ is concave for Σ e <= 1."""
@@ -335,6 +352,8 @@ _RULES: dict[tuple[int, int], Callable[[Epigraph, Nodes], Nodes]] = {
     (Kind.ENTROPY, 1): Epigraph._entropy,
     (Kind.PRODUCT, 1): lambda epigraph, atoms: epigraph._product(atoms, 1),
     (Kind.PRODUCT, -1): lambda epigraph, atoms: epigraph._product(atoms, -1),
+    (Kind.MAP, 1): lambda epigraph, atoms: epigraph._map(atoms, 1),
+    (Kind.MAP, -1): lambda epigraph, atoms: epigraph._map(atoms, -1),
     (Kind.OUTPUT, 1): lambda epigraph, atoms: epigraph._call(atoms, 1),
     (Kind.OUTPUT, -1): lambda epigraph, atoms: epigraph._call(atoms, -1),
 }

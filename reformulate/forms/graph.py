@@ -30,8 +30,9 @@ class Kind(IntEnum):
     LOG = 7
     ENTROPY = 8  # a log(a / b), of two children in that order
     NONZERO = 9
-    CALL = 10  # any other CVXPY atom; the nodes right after it are its outputs
-    OUTPUT = 11
+    MAP = 10  # any other function of one number; the weight is its position in the graph's `functions`
+    CALL = 11  # any other CVXPY atom; the nodes right after it are its outputs
+    OUTPUT = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +155,7 @@ class Graph:
         self.kind, self.depth, self.curved = np.zeros(64, np.int8), np.zeros(64, np.int32), np.zeros(64, bool)
         self._end, self._child, self._weight = np.zeros(65, np.int64), np.zeros(64, np.int64), np.zeros(64)
         self.calls: dict[int, Call] = {}
+        self.functions: list[Any] = []  # elementwise atoms, each applied to a scalar variable
         self.names: list[tuple[str, Array]] = []  # of arrays of variables
         self.complex_parts = [np.zeros((2, 0), int)]  # the real and the imaginary parts of complex variables
         self.normal = Memo()  # see normal.py
@@ -210,6 +212,14 @@ class Graph:
         (node,) = self.add(Kind.CALL, Terms.table(children[None])).ids
         self.calls[int(node)] = call
         return self.tabulate(Kind.OUTPUT, [np.full(call.template.shape, node)])
+
+    def map(self, atom: Any, argument: "Nodes") -> "Nodes":
+        """An elementwise atom of one argument, applied to other nodes."""
+        data = [getattr(item, "value", item) for item in atom.get_data() or ()]
+        if (key := (type(atom), repr(data))) not in self.cache:
+            self.cache[key] = len(self.functions)
+            self.functions.append(atom.copy([cp.Variable()]))
+        return self.tabulate(Kind.MAP, [argument.ids], [self.cache[key]])
 
     def concatenate(self, parts: Sequence["Nodes"]) -> "Nodes":
         return Nodes(self, np.concatenate([np.zeros(0, int), *(part.ids.ravel() for part in parts)]))

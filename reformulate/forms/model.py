@@ -9,14 +9,15 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.statement import FEASIBILITY, Point, Statement, entries, is_equality, sides
+from ..certificates.statement import Point, Statement, entries, is_equality, sides
 from ..certificates.tree import Evaluation
 from ..errors import NoReformulation
-from .graph import ZERO, Call, Graph, Nodes
+from .graph import ZERO, Call, Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges
 from .reader import Complex, Reader, parts
-from .text import show, show_row
+from .text import show, show_goal, show_row
+from .typed import as_typed, constraint_as_typed
 from .values import Values
 
 IMPLIED = -1  # the origin of a constraint that the user did not type
@@ -59,6 +60,7 @@ class Model:
     origin: Array
     memberships: tuple[Membership, ...]
     domains: Nodes
+    statement: Statement
     source: "Source | None" = None
     inherited: Ranges | None = None
 
@@ -133,15 +135,31 @@ class Model:
             return self.inherited or self.normal.ranges
         return Ranges(self.graph.concatenate([self.rows, -self.rows[self.equal], self.limits]), self.domains)
 
+    def parts(self, kind: Kind | None = None) -> Nodes:
+        """The subexpressions of the objective and the rows, or those of one kind."""
+        nodes = self.rows.at(self.graph.below(np.append(self.objective.ids, self.rows.ids)))
+        return nodes if kind is None else nodes[nodes.kind == kind]
+
     def at(self, nodes: Nodes, point: Array) -> Values:
         return Values(nodes, self.variables, point)
 
-    def name(self, row: int | None = None) -> str:
-        """How a message refers to a row, or to the objective."""
+    def name(self, row: int) -> str:
+        """How a message refers to a row."""
+        if self.origin[row] == IMPLIED:
+            return f"the implied limit {show_row(self.rows[row], bool(self.equal[row]))}"
+        return f"constraint {self.origin[row]} ({self.typed(row)})"
+
+    def typed(self, row: int | None = None) -> str:
+        """The constraint that a row stems from, or the objective, as the user typed it."""
         if row is None:
-            return "the objective"
-        label = "an implied limit" if self.origin[row] == IMPLIED else f"constraint {self.origin[row]}"
-        return f"{label} ({show_row(self.rows[row], bool(self.equal[row]))})"
+            return f"{'minimise' if self.statement.sign == 1 else 'maximise'} {as_typed(self.statement.objective)}"
+        if self.origin[row] == IMPLIED:
+            return show_row(self.rows[row], bool(self.equal[row]))
+        return constraint_as_typed(self.statement.constraints[self.origin[row]])
+
+    def goal(self) -> str:
+        """The objective in words: as typed, unless a step has changed it."""
+        return self.typed() if self.source is not None else show_goal(self.objective)
 
     def name_variable(self, which: Array) -> str:
         return show(self.variables[which][0])
@@ -176,6 +194,7 @@ class Source:
             origin=np.repeat(np.arange(len(counts)), counts),
             memberships=tuple(memberships),
             domains=reader.graph.concatenate(reader.domains),
+            statement=statement,
             source=self,
         )
         self.multiplies_variables = reader.multiplies_variables
@@ -215,8 +234,8 @@ class Source:
                     miss = np.abs(ours[: len(theirs)] - theirs.real)
                     if len(ours) > len(theirs):
                         miss += np.abs(ours[len(theirs) :] - theirs.imag)
-                    miss = np.where(np.isfinite(miss), miss, 0) - FEASIBILITY * np.ravel(np.abs(left) + np.abs(right))
-                if np.any(miss > 0) and np.any(miss > np.ravel(sum(map(tree.noise, pair))) + 1e-13):
+                    miss = np.where(np.isfinite(miss), miss, 0) - 1e-9 * np.ravel(np.abs(left) + np.abs(right))
+                if np.any(miss > 0) and np.any(miss > 1e3 * np.ravel(sum(map(tree.noise, pair))) + 1e-13):
                     where = f"constraint {index - 1}" if index else "the objective"
                     raise NoReformulation(f"The reading of {where} disagrees with CVXPY's own value of it.")
 

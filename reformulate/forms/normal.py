@@ -82,7 +82,7 @@ def _rebuild_atoms(graph: Graph, kind: Kind, ids: Array, memo: Memo) -> Array:
     is_constant = children.all(np.isin(unit, (ZERO, ONE)))
     result = np.zeros(len(ids), int)
     if is_constant.any():
-        numbers = operate(kind, children, scale * (unit == ONE))[is_constant]
+        numbers = operate(graph, kind, children, scale * (unit == ONE))[is_constant]
         result[is_constant] = _sum(graph, Terms.table(np.full((len(numbers), 1), ONE), numbers[:, None]))
     if not is_constant.all():
         result[~is_constant] = _function(graph, kind, children.select(~is_constant))
@@ -104,7 +104,7 @@ def _function(graph: Graph, kind: Kind, children: Terms) -> Array:
         return np.where(children.counts == 1, children.node[starts(children.counts)], maxima)
     if kind == Kind.ENTROPY:
         return _entropy(graph, children)
-    if kind == Kind.EXP:
+    if kind in (Kind.EXP, Kind.MAP):
         return _intern(graph, kind, children)
     scale, unit = _scaled(graph, children.node, signed=kind != Kind.LOG)
     atoms = _intern(graph, kind, children.with_nodes(unit))

@@ -53,5 +53,7 @@ def _tabulate(graph: Graph, ids: Array, first: Array, second: Array) -> Array:
             inner = _tabulate(graph, children.node, i[children.row], j[children.row])
             values[:, chosen[~live]] = 0.0
             if live.any():
-                values[:, chosen[live]] = operate(Kind(kind), children if live.all() else children.select(live), inner)
+                values[:, chosen[live]] = operate(
+                    graph, Kind(kind), children if live.all() else children.select(live), inner
+                )
     return values

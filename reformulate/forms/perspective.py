@@ -69,7 +69,10 @@ class Perspectives:
     def homogenised(self, layout: Layout, bounds: Nodes) -> tuple[Nodes, Nodes]:
         """The rows of the functions' cones, and their bounds, each multiplied by its scale."""
         conic, count = layout.feasible, len(self.quotients)
-        cones = sp.csr_array((np.ones(conic.cones.size), (conic.cones.owner, np.arange(conic.cones.size))))
+        owner = conic.cones.owner
+        cones = sp.csr_array(
+            (np.ones(len(owner)), (owner, np.arange(len(owner)))), (owner.max(initial=0) + 1, len(owner))
+        )
         touches = sp.vstack([cones @ abs(conic.A), abs(bounds.affine(layout.columns)[0])])
         _, part = connected_components(touches.T @ touches, directed=False)
         scale = np.full(part.max() + 1, ONE)
@@ -78,6 +81,6 @@ class Perspectives:
         of_cone = np.full(touches.shape[0], ONE)
         of_cone[each.row] = scale[part[each.col]]
         columns = layout.columns.updated(slice(count), self.numerators)
-        slack = conic.b * bounds.at(of_cone[conic.cones.owner]) - columns.combined(conic.A)
+        slack = conic.b * bounds.at(of_cone[owner]) - columns.combined(conic.A)
         A, b = bounds.affine(layout.columns)
         return slack, columns.combined(A) + self.scales * b

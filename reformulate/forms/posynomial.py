@@ -1,12 +1,15 @@
 """Generalised posynomials, as affine functions of the variables' logarithms."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..arrays import Array, starts
-from ..certificates.geometric import Geometric
+from ..arrays import Array
+from ..certificates.cones import Conic
 from .graph import ONE, ZERO, Kind, Memo, Nodes, Terms
 from .model import Model
 from .normal import expand, factors, is_whole, simplify
+from .sketch import Sketch
 from .text import show
 
 UNKNOWN, NONNEGATIVE, POSITIVE = 0, 1, 2
@@ -190,13 +193,16 @@ class Logarithms:
             weights = flip * part.weight * self.signs(Nodes(self.graph, part.node))
             raise NotGeometric(message.format(show(self.graph.add(Kind.SUM, part.with_nodes(part.node, weights)))))
 
-    def program(self, cost: Nodes) -> Geometric:
+    def program(self, cost: Nodes) -> Conic:
         """Minimise an affine function of the logarithms. The model's variables are the first columns."""
-        logs = self.graph.concatenate([cost.at(terms.node) for terms in self._terms])
-        firsts = starts(np.array([terms.size for terms in self._terms], dtype=int))
-        owner = np.concatenate([np.zeros(0, int), *(first + terms.row for first, terms in zip(firsts, self._terms))])
-        equalities = self.graph.concatenate(self._equalities)
-        used = self.graph.concatenate([cost, logs, equalities]).terms().node
-        columns = cost.at(np.union1d(self.model.variables.ids, used[used != ONE]))
-        (q, c), (E, e) = cost.affine(columns), equalities.affine(columns)
-        return Geometric(q.toarray()[0], float(c[0]), *logs.affine(columns), owner, E, -e)
+        sketch = Sketch(self.graph)
+        sketch.add("zero", self.graph.concatenate(self._equalities))
+        for terms in self._terms:
+            is_lone = terms.counts == 1
+            sketch.add("nonneg", -cost.at(terms.select(is_lone).node))
+            terms = terms.select(~is_lone)
+            shares = self.graph.variables(len(terms.node))
+            sketch.exponential(cost.at(terms.node), sketch.ones(1), shares)
+            sketch.add("nonneg", 1 - shares.totals(terms.row, terms.size))
+        layout = sketch.finish(self.model.variables, cost)
+        return replace(layout.feasible, q=layout.vector(cost)[:-1], c=float(layout.vector(cost)[-1]))

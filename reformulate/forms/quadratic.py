@@ -114,6 +114,8 @@ def _as_squares(nodes: Nodes, whole: bool) -> Squares:
     if whole:
         terms = rest.terms()
         is_ready &= terms.all((terms.node == ONE) & (terms.weight > 0))
+        # Multiplying out ‖x - 1e8‖² - 1 would lose the 1, and with it the sign.
+        holds &= ~((terms.counts == 1) & terms.all((terms.node == ONE) & (terms.weight < 0)))
     kept = is_ready[products.row]
     rows, bases = [products.row[kept]], [quadratic.left[kept] * np.sqrt(products.weight[kept])]
     if whole:

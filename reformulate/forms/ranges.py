@@ -155,8 +155,9 @@ class Ranges:
                 return np.zeros(children.size), np.ones(children.size)
             case Kind.ENTROPY:
                 return -high[1::2] / np.e, everything
-        calls, which = np.unique(children.node, return_inverse=True)
-        signs = np.array([(t.is_nonneg(), t.is_nonpos()) for t in (self.graph.calls[call].template for call in calls)])
+        keys, which = np.unique(children.weight.astype(int) if kind == Kind.MAP else children.node, return_inverse=True)
+        atoms = [self.graph.functions[key] if kind == Kind.MAP else self.graph.calls[key].template for key in keys]
+        signs = np.array([(atom.is_nonneg(), atom.is_nonpos()) for atom in atoms])
         return np.where(signs[which, 0], 0, -everything), np.where(signs[which, 1], 0, everything)
 
 

@@ -15,6 +15,7 @@ from cvxpy.atoms.affine.trace import Trace
 from cvxpy.atoms.affine.transpose import transpose
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise import logic
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.geo_mean import GeoMean
 from cvxpy.atoms.pnorm import Pnorm
@@ -127,6 +128,8 @@ class Reader:
         atom = frozen(atom, self.parameters)
         rule = next((RULES[cls] for cls in type(atom).__mro__ if cls in RULES), None)
         value = None if rule is None else rule(self, atom, args)
+        if value is None and isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes):
+            return self.graph.map(atom, args[0])
         if value is None:
             call, children = self.call(atom, args)
             return self.graph.call(call, children.ids)

@@ -1,7 +1,7 @@
 """Rearranges constraints, as one would on paper, until they are convex.
 
 Each rule turns a row into rows with the same sign wherever the old one is defined, so the rules
-hold for equalities as they do for inequalities. Only splitting is for inequalities alone.
+hold for equalities as they do for inequalities. A few are for inequalities alone.
 """
 
 from collections.abc import Callable
@@ -36,6 +36,7 @@ class Rearranged:
         return np.bincount(self.source[~self.is_convex], minlength=count) == 0
 
 
+@np.errstate(all="ignore")
 def rearrange(rows: Nodes, equal: Array, ranges: Ranges) -> Rearranged:
     """Rows that are convex already stay as they are."""
     finished: list[Rearranged] = []
@@ -98,27 +99,28 @@ def _invert_function(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     return which[fits], (rows.at(atoms[fits].children().node) - inverse[fits]) * np.sign(weight[fits])
 
 
-def _invert_call(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
-    """The level sets of CVXPY's quasiconvex atoms that have no formula in simpler ones."""
+def _unround(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """ceil(a) <= c is a <= floor(c), and floor(a) >= c is a >= ceil(c)."""
+    which, atoms, weight, offset = _one_term(rows)
+    fits = atoms.kind == Kind.MAP
+    functions = (rows.graph.functions[int(index)] for index in atoms[fits].children().weight)
+    fits[fits] = [isinstance(function, cp.ceil if w > 0 else cp.floor) for function, w in zip(functions, weight[fits])]
+    side = np.sign(weight[fits])
+    return which[fits], rows.at(atoms[fits].children().node) * side - np.floor(-offset[fits] / np.abs(weight[fits]))
+
+
+def _shift_pencil(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """gen_lambda_max(A, B) <= c is lambda_max(A - c B) <= 0."""
     graph, found, new = rows.graph, [], []
     which, atoms, weights, offsets = _one_term(rows)
-    for row, atom, weight, offset in zip(which, atoms.ids, weights, offsets):
-        if graph.kind[atom] != Kind.OUTPUT:
-            continue
-        node, level = rows.at([atom]).children().node, -offset / weight
-        call, inputs = graph.calls[node[0]], rows.at(rows.at(node).children().node)
-        if isinstance(call.template, cp.ceil if weight > 0 else cp.floor):
-            new.append((inputs[[atom - node[0] - 1]] - (np.floor(level) if weight > 0 else np.ceil(level))) * weight)
-        elif isinstance(call.template, cp.gen_lambda_max) and weight > 0 and not call.template.args[0].is_complex():
-            A, B = (
-                given if given is not None else rows.at(own)
-                for given, own in zip(call.data, call.arguments(inputs.ids))
-            )
+    for k in np.flatnonzero((atoms.kind == Kind.OUTPUT) & (weights > 0)):
+        node = atoms[[k]].children().node
+        call, inputs = graph.calls[node[0]], graph.children(node).node
+        if isinstance(call.template, cp.gen_lambda_max) and not any(arg.is_complex() for arg in call.template.args):
+            A, B = (rows.at(own) if given is None else given for given, own in zip(call.data, call.arguments(inputs)))
             template = cp.lambda_max(cp.Variable(call.template.args[0].shape, symmetric=True))
-            new.append(graph.call(Call(template, (None,)), (A - B * level).ids.ravel()))
-        else:
-            continue
-        found.append(row)
+            new.append(graph.call(Call(template, (None,)), (A + B * (offsets[k] / weights[k])).ids.ravel()))
+            found.append(which[k])
     return np.array(found, dtype=int), graph.concatenate(new)
 
 
@@ -186,7 +188,8 @@ def _square_norms(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 
 RULES: list[Rule] = [
     _split,
-    _invert_call,
+    _unround,
+    _shift_pencil,
     _invert_function,
     _exponentiate,
     _divide_by_exp,
@@ -194,4 +197,4 @@ RULES: list[Rule] = [
     _square_norms,
     _balance_degrees,
 ]
-_FOR_INEQUALITIES = (_split, _invert_call)
+_FOR_INEQUALITIES = (_split, _unround, _shift_pencil)

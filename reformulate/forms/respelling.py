@@ -83,7 +83,9 @@ def _log_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """log(aᵐ bⁿ) = m log |a| + n log |b|."""
     core = _lone_term(_inner(atoms))
     applies = core.kind == Kind.PRODUCT
-    applies[applies] = magnitudes(core[applies], ranges).is_known & ~_parallel_quotient(core[applies], ranges)[0]
+    applies[applies] = magnitudes(core[applies], ranges).is_known
+    is_linear = (parts := factors(core[applies])).all(core.at(parts.node).is_affine())
+    applies[applies] = ~(is_linear & _parallel_quotient(core[applies], ranges)[0])  # log(x / (x + 1)) is concave whole
     parts = magnitudes(core[applies], ranges).parts
     return applies, atoms.at(parts.node).apply(Kind.LOG).totals(parts.row, parts.size, parts.weight)
 

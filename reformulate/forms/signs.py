@@ -12,6 +12,8 @@ from .graph import Nodes
 from .model import Model
 from .text import show, show_range
 
+_OTHER_SIGN = {1: "negative", -1: "positive"}
+
 
 @dataclass(frozen=True)
 class Sign:
@@ -24,14 +26,14 @@ class Sign:
 def sign_of(model: Model, node: Nodes) -> Sign:
     name = show(node)
     if known := int(model.ranges.sign(node)[0]):
-        return Sign(known, Condition(f"{name} {'>=' if known > 0 else '<='} 0, by the ranges of its terms"))
+        return Sign(known, Condition(f"{name} is never {_OTHER_SIGN[known]}, by the ranges of its terms"))
     (low,), (high,) = model.ranges.of(node)
     ends = {1: low, -1: -high}
     for side in (1, -1):
         least, proof, is_clear = _least(model, side * node)
         ends[side] = max(ends[side], least)
         if is_clear:
-            text = f"{name} {'>=' if side > 0 else '<='} 0, by a convex solve"
+            text = f"{name} is never {_OTHER_SIGN[side]}, by a convex solve"
             return Sign(side, Condition(text, proof, min(0.0, 2 * least)))
     return Sign(0, Condition(f"{name} ranges over {show_range(ends[1], -ends[-1])}"))
 
@@ -49,5 +51,5 @@ def _least(model: Model, node: Nodes) -> tuple[float, Proof | None, bool]:
             size = 0.0 if found.point is None else np.abs(conic.q) @ np.abs(found.point) + abs(conic.c)
             is_vertex = conic.cones.is_polyhedral and not conic.P.nnz and found.point is not None
             dips = is_vertex and found.point is not None and conic.cost(found.point) < -1e-13 * size
-            return bound.value, found.proof, not dips and bound.value >= -1e-11 * size - 1e-2 * bound.resolution
+            return bound.value, found.proof, not dips and bound.value >= -1e-11 * size - bound.resolution
     return -np.inf, None, False

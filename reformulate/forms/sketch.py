@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.wraps import nonneg_wrap
+from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 
 from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, Conic, triangle
@@ -151,11 +151,12 @@ def _in_cvxpy(call: Call, arguments: cp.Expression, outputs: cp.Expression | Non
     if type(template).__name__ in ("perspective", "PerspectiveAtom"):  # its arguments must be its own Variables
         atom, ties = template, [own == standin for own, standin in zip(template.args, standins)]
     else:
-        atom = template.copy(
-            [
-                nonneg_wrap(new) if old.is_nonneg() and not new.is_constant() else new
-                for old, new in zip(template.args, standins)
-            ]
-        )
+        atom = template.copy([_signed_like(old, new) for old, new in zip(template.args, standins)])
     difference = cp.vec(atom, order="C") - outputs
     return [*ties, difference == 0 if side == 0 else side * difference <= 0]
+
+
+def _signed_like(old: cp.Expression, new: cp.Expression) -> cp.Expression:
+    if new.is_constant():
+        return new
+    return nonneg_wrap(new) if old.is_nonneg() else nonpos_wrap(new) if old.is_nonpos() else new

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from .graph import ONE, Graph, Kind, Nodes, Terms
 from .normal import factors, simplify
+from .typed import atom_name
 
 MOST_TERMS = 4
 DEEPEST = 6
@@ -64,6 +65,8 @@ def _show(graph: Graph, node: int, depth: int) -> str:
         return _product(graph, children, depth)
     if kind == Kind.OUTPUT:
         return _call(graph, int(children.node[0]), node)
+    if kind == Kind.MAP:
+        return f"{atom_name(graph.functions[int(children.weight[0])])}({_show(graph, children.node[0], depth - 1)})"
     name = {Kind.MAX: "maximum", Kind.ENTROPY: "rel_entr"}.get(kind, Kind(kind).name.lower())
     return f"{name}({', '.join(_few([_show(graph, child, depth - 1) for child in children.node[: MOST_TERMS + 1]]))})"
 
@@ -86,7 +89,7 @@ def _variable(graph: Graph, node: int) -> str:
 def _call(graph: Graph, call: int, output: int) -> str:
     template, names = graph.calls[call].template, _names(graph, np.array([call]))
     position = _position(np.unravel_index(output - call - 1, template.shape)) if template.shape else ""
-    return f"{type(template).__name__.replace('MulExpression', 'matmul')}({', '.join(names)}){position}"
+    return f"{atom_name(template)}({', '.join(names)}){position}"
 
 
 def _summary(graph: Graph, terms: Terms) -> str | None:

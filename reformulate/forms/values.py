@@ -9,10 +9,10 @@ from scipy.special import rel_entr
 
 from ..arrays import Array, Sparse, dense, starts
 from ..certificates.tree import apply
-from .graph import ONE, Call, Kind, Nodes, Terms
+from .graph import ONE, Call, Graph, Kind, Nodes, Terms
 
 
-def operate(kind: Kind, children: Terms, values: Array) -> Array:
+def operate(graph: Graph, kind: Kind, children: Terms, values: Array) -> Array:
     """One operation on a batch of nodes. `values` holds the children's along its last axis."""
     first = starts(children.counts)
     with np.errstate(all="ignore"):
@@ -25,6 +25,12 @@ def operate(kind: Kind, children: Terms, values: Array) -> Array:
                 return np.maximum.reduceat(values, first, axis=-1)
             case Kind.ENTROPY:
                 return rel_entr(values[..., ::2], values[..., 1::2])
+            case Kind.MAP:
+                mapped = np.empty(values.shape)
+                for function in np.unique(children.weight):
+                    chosen = children.weight == function
+                    mapped[..., chosen] = graph.functions[int(function)].numeric([values[..., chosen]])
+                return mapped
             case Kind.NONZERO:
                 return np.abs(np.sign(values))
         return {Kind.ABS: np.abs, Kind.EXP: np.exp, Kind.LOG: np.log}[kind](values)
@@ -48,7 +54,7 @@ class Values:
                     call, _, arguments, outputs = self._call(node)
                     self.all[outputs] = dense(apply(call.template, arguments)).real.ravel()
             elif kind != Kind.OUTPUT:
-                self.all[ids] = operate(kind, children, self.all[children.node])
+                self.all[ids] = operate(self.graph, kind, children, self.all[children.node])
         self.value = self.all[roots.ids]
 
     def _call(self, node: int) -> tuple[Call, Array, list[Array], Array]:
@@ -100,6 +106,10 @@ class Values:
                     slopes = (x == own) / children.total(x == own)[children.row]
                 case Kind.ENTROPY:
                     slopes = np.column_stack([np.log(x[::2] / x[1::2]) + 1, -x[::2] / x[1::2]]).ravel()
+                case Kind.MAP:
+                    step = 1e-6 * (np.abs(x) + 1e-3)
+                    above, below = (operate(self.graph, kind, children, x + side * step) for side in (1, -1))
+                    slopes = (above - below) / (2 * step)
                 case _:
                     slopes = {Kind.ABS: np.sign(x), Kind.EXP: own, Kind.LOG: 1 / x, Kind.NONZERO: 0 * x}[kind]
         return np.where(np.isfinite(slopes), slopes, 0)

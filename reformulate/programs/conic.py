@@ -13,7 +13,9 @@ from scipy.sparse.linalg import lsqr
 from ..arrays import Array, Sparse, largest
 from ..certificates.cones import Conic
 from ..certificates.conic import DualPoint, Farkas, Ray, recedes
+from ..certificates.limits import AtInfinity, Limit, loosening
 from .base import Context, Finding, Program
+from .limits import is_extreme, lifted, limit_of
 from .solvers import Solution, Written, solutions
 
 
@@ -48,18 +50,52 @@ class ConicProgram(Program):
 
 @dataclass(eq=False)
 class Convex(ConicProgram):
-    """A convex model in conic form. `multipliers` maps the conic dual to the model's multipliers."""
+    """A conic program as it stands. `multipliers` maps its dual to the multipliers of the model that it came from."""
 
     arrays: Conic
-    multipliers: Sparse
+    multipliers: Sparse | None = None
 
     @property
     def conic(self) -> Conic:
         return self.arrays
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
-        finding = evidence(self.conic, solution, context)
-        yield finding if finding.point is None else replace(finding, multipliers=self.multipliers @ solution.z)
+        for finding in conclusions(self.conic, solution, context):
+            if self.multipliers is not None and isinstance(finding.proof, DualPoint):
+                finding = replace(finding, multipliers=self.multipliers @ finding.proof.z)
+            yield finding
+
+
+def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:
+    """What an iterate shows, once it is clear that it is not just far along an asymptote."""
+    limit = limit_of(conic, context) if solution.hint == "solved" and is_extreme(conic, solution.x) else None
+    if limit is None:
+        yield evidence(conic, solution, context)
+        return
+    for inner in solutions(limit.program, context):
+        for found in conclusions(limit.program, inner, context):
+            yield from _from_limit(limit, found, solution, context)
+
+
+def _from_limit(limit: Limit, found: Finding, solution: Solution, context: Context) -> Iterator[Finding]:
+    if found.proof is None:
+        return
+    proof, path = AtInfinity(limit, found.proof), tuple(lifted(limit, point) for point in found.path)
+    if not isinstance(found.proof, DualPoint):
+        yield Finding(None if found.point is None else lifted(limit, found.point), proof, path)
+        return
+    x, z = found.proof.x, found.proof.z
+    if proof.bound().unreached:
+        start = feasible_point(limit.conic, context).point
+        yield Finding(proof=proof, path=() if start is None else (start, lifted(limit, x)))
+    elif np.all(limit.prices(x, z)[0] < 1e-2):  # every sign has room, so the limit's optimum can be met
+        yield Finding(lifted(limit, x), DualPoint(limit.conic, lifted(limit, x), limit.selection.T @ z))
+        yield Finding(proof=proof)
+    else:  # the limit is met only if the solver's own point has nothing left to fade, as x² / y has at x = 0
+        cones, units = limit.conic.cones, limit.conic.units
+        fading = np.isin(cones.owner, cones.owner[limit.moved]) & (loosening(cones) == 0)
+        is_gone = np.abs(limit.conic.b - limit.conic.A @ solution.x)[fading] < 1e-3 * units.rows[fading]
+        yield Finding(solution.x if is_gone.all() else None, proof)
 
 
 def evidence(conic: Conic, solution: Solution, context: Context) -> Finding:
@@ -72,7 +108,7 @@ def evidence(conic: Conic, solution: Solution, context: Context) -> Finding:
     start, direction = feasible_point(conic, context), recession(conic, solution.x)
     if start.point is None or direction is None:
         return start
-    return Finding(start.point, Ray(conic, direction), outward(conic, start.point, direction))
+    return Finding(start.point, Ray(conic, direction), outward(conic, start.point, direction, np.arange(3) ** 2))
 
 
 def findings(conic: Conic, context: Context) -> Iterator[Finding]:
@@ -99,11 +135,11 @@ def recession(conic: Conic, rough: Array) -> Array | None:
     return next((direction for direction in _cleaned(rough, units.columns, tight) if recedes(conic, direction)), None)
 
 
-def outward(conic: Conic, start: Array, direction: Array) -> tuple[Array, ...]:
+def outward(conic: Conic, start: Array, direction: Array, strides: Array) -> tuple[Array, ...]:
     """Points ever further along a ray."""
     units = conic.units.columns
     stride = direction * (1 + largest(start / units)) / largest(direction / units)
-    return tuple(start + steps * stride for steps in (0, 1e2, 1e4, 1e6))
+    return tuple(start + steps * stride for steps in strides)
 
 
 def _cleaned(vector: Array, units: Array, matrix: Sparse) -> Iterator[Array]:

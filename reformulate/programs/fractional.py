@@ -71,12 +71,20 @@ class Fractional(ConicProgram):
             return
         scaled = solution.x / self.conic.units.columns
         point = solution.x[:-1] / solution.x[-1] if solution.x[-1] > 0 else None
+        if scaled[-1] > FAR and self._tends_to_pole(solution):
+            point = None
         direction = None if FAR * scaled[-1] > largest(scaled) else self._tied_direction(solution, context)
         if direction is None:
             yield Finding(point, found.proof)
         else:
             yield Finding(proof=found.proof)
             yield from self._settle_tie(solution, direction, context)
+
+    def _tends_to_pole(self, solution: Solution) -> bool:
+        """Whether the point is as good as one where both parts of the ratio vanish, as log(1 + x) / x is at 0."""
+        conic = self.conic
+        is_curved = conic.A[conic.cones.zero + conic.cones.nonneg :, [-1]].nnz > 0
+        return is_curved and abs(self.ratio.denominator[-1] * solution.x[-1]) < 1 / FAR
 
     def _interior(self, path: tuple[Array, ...], context: Context) -> Iterator[Array]:
         """A homogeneous path as points of the original; adding a real point keeps it off the horizon."""
@@ -105,7 +113,7 @@ class Fractional(ConicProgram):
         if start.point is None:
             yield start
             return
-        path, level = outward(feasible, start.point, direction), ratio.limit(direction)
+        path, level = outward(feasible, start.point, direction, np.array([0, 1e2, 1e4, 1e6])), ratio.limit(direction)
         dual = np.delete(solution.z, [feasible.cones.zero, feasible.cones.zero + 1])
         yield Finding(proof=Horizon(ratio, direction, start.point, dual), path=path)
         excess = ratio.excess(level)
@@ -113,5 +121,5 @@ class Fractional(ConicProgram):
         for found in findings(excess, context):
             if found.point is not None and isinstance(found.proof, DualPoint):
                 yield Finding(proof=Horizon(ratio, direction, found.point, found.proof.z), path=path)
-                if excess.cost(found.point) <= 1e-10 * size:
+                if excess.cost(found.point) <= 1e-13 * size:
                     yield Finding(found.point)

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from ..arrays import Array, largest
 from ..certificates.cones import Conic, Units, unfolding
 from ..certificates.conic import DualPoint
+from ..certificates.proof import Bound
 from .base import Context
 from .newton import NewtonStep
 
@@ -73,7 +74,7 @@ class Written:
         if len(cones.power):
             triples = cones.triples("power")
             self.blocks.append((cp.PowCone3D(*map(slack, triples), cones.power), list(triples)))
-        limits = [constraint for constraint, _ in self.blocks] or [0 * x[0] <= 1]  # SCS wants a row
+        limits = [constraint for constraint, _ in self.blocks] or [0 * cp.sum(x) <= 1]  # SCS wants a row
         cost = data.q @ x + (0 if normalise else conic.c)
         if data.P.nnz:
             cost = cost + cp.quad_form(x, data.P, assume_PSD=True) / 2
@@ -114,23 +115,34 @@ def solutions(conic: Conic, context: Context, written: Written | None = None) ->
     def rescaled(latest: Solution | None) -> Solution | None:
         return _attempt(conic, _units_at(conic, latest) if latest else conic.units, solver, context)
 
+    def recentred(latest: Solution | None) -> Solution | None:
+        """Solve for the correction, which resolves what is small beside the solution's own size."""
+        if latest is None:
+            return None
+        shifted = replace(conic, q=conic.q + conic.P @ latest.x, b=conic.b - conic.A @ latest.x)
+        found = _attempt(shifted, shifted.units, solver, context)
+        return replace(found, x=latest.x + found.x) if found.hint == "solved" else found
+
     def last_resort(_: Solution | None) -> Solution:
         if is_linear and context.solver is None:
             return _attempt(conic, conic.units, "HIGHS", context)
         return _attempt(conic, plain, solver, context)
 
-    latest, failure, has_any = None, None, False
-    for attempt in (first, newton, newton, newton, rescaled, newton, newton, last_resort):
-        if context.remaining <= 0 or (latest is not None and _is_sharp(conic, latest)):
+    latest, failure, bounds = None, None, []
+    for attempt in (first, newton, newton, newton, rescaled, newton, newton, recentred, last_resort):
+        if context.remaining <= 0:
             break
         try:
             solution = attempt(latest)
         except cp.SolverError as error:
             solution, failure = None, error
         if solution is not None:
-            latest, has_any = solution if solution.hint == "solved" and largest(solution.x) < 1e150 else None, True
             yield solution
-    if failure is not None and not has_any:
+            latest = solution if solution.hint == "solved" and largest(solution.x) < 1e150 else None
+            bounds.append(DualPoint(conic, solution.x, solution.z).bound() if latest else Bound())
+            if latest is not None and _is_final(conic, latest, bounds):
+                break
+    if failure is not None and not bounds:
         raise failure
 
 
@@ -183,11 +195,12 @@ def _units_at(conic: Conic, solution: Solution) -> Units:
     return Units(columns, conic.cones.balanced(np.where(rows > 0, rows, 1.0)), cost or 1.0)
 
 
-def _is_sharp(conic: Conic, solution: Solution) -> bool:
-    """Whether the solution is so accurate that another attempt would only repeat it."""
-    x, proof = solution.x, DualPoint(conic, solution.x, solution.z)
-    bound, slack = proof.bound(), conic.b - conic.A @ x
-    if not abs(conic.cost(x) - bound.value) <= 1e-11 * abs(conic.cost(x) - conic.c) + 1e-3 * bound.resolution:
+def _is_final(conic: Conic, solution: Solution, bounds: list[Bound]) -> bool:
+    """Whether another attempt would only repeat this one: it is sharp, or good and no better than the last."""
+    x, bound = solution.x, bounds[-1]
+    size = min(abs(conic.cost(x)), abs(conic.cost(x) - conic.c))
+    is_repeat = len(bounds) > 1 and abs(bound.value - bounds[-2].value) <= 1e-8 * size
+    if not abs(conic.cost(x) - bound.value) <= (1e-8 if is_repeat else 1e-11) * size + 1e-3 * bound.resolution:
         return False
-    size = abs(conic.A) @ (np.abs(x) + 1e-3 * proof.unit()) + np.abs(conic.b)
-    return conic.cones.holds(slack, size, 1e-11)
+    terms = abs(conic.A) @ (np.abs(x) + 1e-3 * DualPoint(conic, x, solution.z).unit()) + np.abs(conic.b)
+    return conic.cones.holds(conic.b - conic.A @ x, terms, 1e-11 if is_repeat else 1e-13)

@@ -22,10 +22,9 @@ def absorb_scale(model: Model) -> Step | Refusal:
     if refusal := refuse_discrete(model):
         return refusal
     model = model.normal
-    inner = model.rows.at(model.graph.below(np.append(model.objective.ids, model.rows.ids)))
-    parts = inner[inner.kind == Kind.PRODUCT].children()
+    parts = model.parts(Kind.PRODUCT).children()
     parts = parts.select((parts.counts > 1) & parts.all(parts.weight > 0))
-    bases = inner.at(parts.node)
+    bases = model.rows.at(parts.node)
     is_size = (bases.kind == Kind.VARIABLE) & (parts.weight == 1)
     is_size[is_size] = model.ranges.sign(bases[is_size]) > 0
     if not parts.size or not parts.any(is_size).all():

@@ -6,11 +6,12 @@ from ..arrays import Array
 from ..certificates.cones import Conic
 from ..certificates.proof import Condition
 from ..forms.conic import ConicForm
+from ..forms.epigraph import is_convex
 from ..forms.graph import Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant
 from ..forms.rearranging import rearrange
-from ..forms.text import show, show_goal
+from ..forms.text import show
 from ..programs.bisection import Bisection
 from .base import Refusal, Step, refuse_discrete
 
@@ -24,6 +25,8 @@ def bisection(model: Model) -> Step | Refusal:
         return refusal
     model = model.normal
     objective, back = split_constant(model.objective)
+    if is_convex(objective, model.ranges).all():
+        return Refusal("the objective is convex")
     (least,), (most,) = model.ranges.of(objective)
     if all(_sublevel(model, objective, level) is None for level in trial_levels(least, most)):
         return Refusal("the objective's sublevel sets are not convex")
@@ -48,9 +51,7 @@ def bisection(model: Model) -> Step | Refusal:
         conditions=(Condition("the constraints and the objective's sublevel sets are convex"),),
         point_back=lambda x: x[:size],
         bound_back=back,
-        changes=(
-            (show_goal(objective), f"find the least t for which {show(objective)} <= t, rearranged, is feasible"),
-        ),
+        changes=((model.goal(), f"find the least t for which {show(objective)} <= t, rearranged, is feasible"),),
     )
 
 
@@ -63,4 +64,4 @@ def trial_levels(least: float, most: float) -> list[float]:
 
 def _sublevel(model: Model, objective: Nodes, level: float) -> Nodes | None:
     rearranged = rearrange(objective - level, np.zeros(1, bool), model.ranges)
-    return rearranged.rows if rearranged.is_convex.all() and not objective.is_affine().all() else None
+    return rearranged.rows if rearranged.is_convex.all() else None

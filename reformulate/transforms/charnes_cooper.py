@@ -57,7 +57,7 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         bound_back=back,
         changes=(
             (
-                show_goal(objective),
+                model.goal(),
                 f"{show_goal(numerator)} at {show(denominator)} == 1, with every constant times a new scale s >= 0",
             ),
         ),

@@ -45,7 +45,7 @@ def drop_epigraph(model: Model) -> Step | Refusal:
         f"{show(t)} only stands for the objective",
         conditions=(Condition(f"{show(t)} enters every constraint linearly, with a coefficient of known sign"),),
         point_back=new.evaluator(substitution(original.variables)),
-        changes=((show_goal(model.objective), show_goal(new.objective)),),
+        changes=((original.goal(), show_goal(new.objective)),),
     )
 
 

@@ -67,7 +67,7 @@ def _signals(model: Model) -> Terms:
 
 def _groups(model: Model, real: Array, imag: Array) -> Array:
     """A label for each variable. Those that meet in a linear expression must turn together."""
-    inner = model.rows.at(model.graph.below(np.append(model.objective.ids, model.rows.ids)))
+    inner = model.parts()
     links, n = incidence(inner[inner.is_affine()], model.variables), len(model.variables)
     twins = sp.csr_array((np.ones(len(real)), (real, imag)), shape=(n, n))
     return connected_components(links.T @ links + twins, directed=False)[1]

@@ -7,8 +7,9 @@ from ..forms.graph import Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant
 from ..forms.posynomial import NONNEGATIVE, POSITIVE, Logarithms, NotGeometric, Positivity
-from ..programs.geometric import GeometricProgram
-from .base import Refusal, Step, counted, refuse_discrete
+from ..forms.text import show
+from ..programs.conic import Convex
+from .base import Refusal, Step, refuse_discrete
 
 
 def log_change(model: Model) -> Step | Refusal:
@@ -51,12 +52,13 @@ def log_change(model: Model) -> Step | Refusal:
     program, size = logarithms.program(cost), len(model.variables)
     exponential = (Increasing("exp", mirrored=side < 0),) if len(goal.node) else ()
     return Step(
-        GeometricProgram(program),
-        f"in the logarithms of the variables it is convex: a geometric program of {counted(len(program.logs), 'term')}",
+        Convex(program),
+        "it is a geometric program, which is convex in the logarithms of the variables",
         conditions=(
             Condition("every variable is positive"),
             Condition("each constraint is posynomial <= monomial, or equates monomials"),
         ),
+        changes=((show(model.variables[0]), "exp(u), and so for every variable; then the logarithm of each side"),),
         point_back=lambda u: np.exp(u[:size]),
         bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
     )

@@ -6,9 +6,10 @@ import scipy.sparse as sp
 from ..arrays import EPS, Array
 from ..certificates.flow import Network
 from ..certificates.proof import Condition
-from ..forms.graph import ONE, ZERO, Kind, Nodes, Terms
+from ..forms.graph import ZERO, Kind, Nodes
+from ..forms.indicators import indicators
 from ..forms.model import Model
-from ..forms.normal import Substitution, expand, simplify
+from ..forms.normal import Substitution, expand
 from ..forms.pairs import Tables
 from ..forms.quadratic import Quadratic
 from ..forms.text import show
@@ -33,7 +34,7 @@ def min_cut(model: Model) -> Step | Refusal:
     is_boolean = model.integer & (model.lower >= 0) & (model.upper <= 1)
     if not is_boolean.any():
         return Refusal("it needs boolean variables")
-    original, (chosen, definitions) = model, _indicators(model, is_boolean)
+    original, (chosen, definitions) = model, indicators(model, is_boolean)
     if not np.all(is_boolean | chosen):
         return Refusal(
             f"{model.name_variable(~(is_boolean | chosen))} is neither boolean nor the indicator of an arc", near=True
@@ -73,56 +74,6 @@ def min_cut(model: Model) -> Step | Refusal:
     )
 
 
-def _indicators(model: Model, is_boolean: Array) -> tuple[Array, Nodes]:
-    """The variables that only pay for an arc, as b does with b >= x[j] - x[i], and their values at an optimum.
-
-    Such a variable is linear in the objective, and each constraint on it pushes against its cost.
-    """
-    variables, n = model.variables, len(model.variables)
-    terms = model.rows.terms()
-    is_own = model.graph.kind[terms.node] == Kind.VARIABLE
-    if is_boolean.all() and terms.all(is_own | (terms.node == ONE)).all() and terms.total(is_own).max(initial=0) <= 2:
-        return np.zeros(n, bool), variables[:0]
-    goal = model.objective.terms()
-    is_linear = model.graph.kind[goal.node] == Kind.VARIABLE
-    cost = goal[is_linear].matrix(variables.ids).toarray()[0]
-    own, column = terms[is_own], np.searchsorted(variables.ids, terms.node[is_own])
-    is_lone = (terms.total(terms.node != ONE) == 1)[own.row]  # plain limits stay constraints
-    is_rising = np.bincount(column, (own.weight < 0) & ~is_lone, n) > 0
-    side = np.where(cost != 0, np.sign(cost), np.where(is_rising, 1, -1))
-    pushes = (own.weight * side[column] < 0) & (~model.equal[own.row] | is_lone)
-    fits = np.bincount(column, ~is_lone & ~pushes & ~model.equal[own.row], n) == 0
-    fits &= ~np.isin(variables.ids, model.graph.below(np.append(goal.node[~is_linear], terms.node[~is_own])))
-    # Where a constraint has several candidates, it belongs to the one that appears in the fewest.
-    uses = np.bincount(column, minlength=n)
-    merit = np.where(fits[column], ((uses.max() - uses + 1 + uses.max() * ~is_boolean) * n + np.arange(n))[column], 0)
-    is_wide = terms.total(is_own) + 2 * terms.total(~is_own & (terms.node != ONE)) > 2
-    wins = (merit == own.most(merit)[own.row]) & (merit > 0)
-    chosen = (
-        fits & (np.bincount(column, ~wins, n) == 0) & (~is_boolean | (np.bincount(column, is_wide[own.row], n) > 0))
-    )
-    kept = chosen[column] & (pushes | model.equal[own.row])
-    reach = (variables[column[kept]] - model.rows[own.row[kept]] / own.weight[kept]) * side[column[kept]]
-    end = np.where(side > 0, model.lower, -model.upper)
-    ended = np.flatnonzero(chosen & np.isfinite(end))
-    owner, candidates = (
-        np.append(column[kept], ended),
-        model.graph.concatenate([reach, model.graph.constants(end[ended])]),
-    )
-    chosen &= np.bincount(owner, minlength=n) > 0
-    order = np.argsort(owner, kind="stable")
-    least = model.graph.add(Kind.MAX, Terms(n, owner[order], candidates.ids[order], np.ones(len(order))))
-    least, whole = simplify(least), np.flatnonzero(chosen & model.integer)
-    # An integer rounds its limit up. For a boolean, as in 10 b >= x[j] - x[i], that is a test against its own end.
-    values = Tables.of(least[whole]).values
-    is_exact = np.all(values == np.round(values), axis=0)
-    is_clear = np.all((values == np.round(values)) | (np.abs(values - np.round(values)) > 1e-9), axis=0)
-    chosen[whole] = is_exact | (is_clear & is_boolean[whole])
-    rounded = whole[chosen[whole] & ~is_exact]
-    least = least.updated(rounded, (least[rounded] - end[rounded]).apply(Kind.NONZERO) + end[rounded])
-    return chosen, simplify(least[chosen] * side[chosen])
-
-
 def _pairwise(objective: Nodes) -> Tables | str:
     """The objective's terms as truth tables. Wide quadratics are multiplied out first."""
     terms = objective.terms()
@@ -137,7 +88,7 @@ def _pairwise(objective: Nodes) -> Tables | str:
         terms = expand(quadratic.without_curvature()).terms()
         tables = Tables.of(objective.at(terms.node))
         if not tables.is_known.all():
-            return f"{show(objective.at(terms.node[~tables.is_known][:1]))} is not a function of two booleans"
+            return f"{show(objective.at(terms.node[~tables.is_known][:1]))} cannot be written with pairs of booleans"
         parts += [
             Tables(node[H.row], node[H.col], values),
             Tables(tables.first, tables.second, tables.values * terms.weight),

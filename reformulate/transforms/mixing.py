@@ -21,13 +21,12 @@ def slem_to_norm(model: Model) -> Step | Refusal:
     if not any(isinstance(call.template, slem) for call in model.graph.calls.values()):
         return Refusal("there is no slem")
     model, graph, changes = model.normal, model.graph, []
-    inner = model.rows.at(graph.below(np.append(model.objective.ids, model.rows.ids)))
-    for node in inner.ids[inner.kind == Kind.CALL]:
-        template, atom = graph.calls[node].template, inner.at([node + 1])
+    for node in model.parts(Kind.CALL).ids:
+        template, atom = graph.calls[node].template, model.rows.at([node + 1])
         if not isinstance(template, slem) or template.args[0].is_complex():
             continue
         n = template.args[0].shape[0]
-        W = inner.at(inner.at([node]).children().node).reshape(n, n)
+        W = atom.at(graph.children(np.array([node])).node).reshape(n, n)
         if missing := _missing(W, model):
             return Refusal(f"the matrix W in {show(atom)} is not known to be {missing}", near=True)
         norm = graph.call(Call(cp.sigma_max(cp.Variable((n, n))), (None,)), (W - 1 / n).ids.ravel())

@@ -24,5 +24,5 @@ def peel(model: Model) -> Step | Refusal:
         "an increasing function of the objective has the same minimisers",
         conditions=(Condition("the function is monotone over the range of its argument"),),
         bound_back=back,
-        changes=((show_goal(model.objective), show_goal(objective)),),
+        changes=((model.goal(), show_goal(objective)),),
     )

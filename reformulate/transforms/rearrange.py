@@ -33,5 +33,5 @@ def rearrange(model: Model) -> Step | Refusal:
         model.edited(rows=new.rows, equal=equal, origin=origin),
         f"{counted(len(np.unique(new.source[changed])), 'constraint')} rearranged",
         conditions=(Condition("each factor that is divided out or rooted has a known sign"),),
-        changes=tuple((show_row(model.rows[new.source[k]], equal[k]), show_row(new.rows[k], equal[k])) for k in shown),
+        changes=tuple((model.typed(new.source[k]), show_row(new.rows[k], equal[k])) for k in shown),
     )

@@ -22,8 +22,7 @@ def reciprocal(model: Model) -> Step | Refusal:
     if refusal := refuse_discrete(model):
         return refusal
     model, graph = model.normal, model.graph
-    inner = model.rows.at(graph.below(np.append(model.objective.ids, model.rows.ids)))
-    parts = inner[inner.kind == Kind.PRODUCT].children()
+    parts = model.parts(Kind.PRODUCT).children()
     variables, low = model.variables.ids, model.ranges.of(model.variables)[0]
     is_positive = (low > 0) | (low == 0) & np.isin(variables, parts.node[parts.weight < 0])
     candidates = variables[is_positive & np.isin(variables, parts.node)]
@@ -31,7 +30,7 @@ def reciprocal(model: Model) -> Step | Refusal:
         [found for _, own in graph.names if len(found := np.intersect1d(own, candidates))] if len(candidates) else []
     )
     for group in groups[:MOST_TRIES] + [candidates] * (len(groups) > 1):
-        old, t = inner.at(group), graph.variables(len(group))
+        old, t = model.rows.at(group), graph.variables(len(group))
         new, point_back = model.substituted(old, 1.0 / t, t)
         new = new.restricted(-t)
         new = new.edited(domains=new.domains[~involves(new.domains, t) | new.domains.is_affine()])
@@ -43,6 +42,6 @@ def reciprocal(model: Model) -> Step | Refusal:
                 f"the problem is convex in the reciprocal of {show(old[0])}" + " and its like" * (len(t) > 1),
                 conditions=(Condition(f"{show(old[0])} > 0"),),
                 point_back=point_back,
-                changes=((show_goal(model.objective), show_goal(new.objective)),),
+                changes=((model.goal(), show_goal(new.objective)),),
             )
     return Refusal("no variable's reciprocal makes the problem convex")

@@ -40,5 +40,5 @@ def relax_equality(model: Model) -> Step | Refusal:
         f"{counted(len(curved), 'equality', 'equalities')} loosened to convex <= concave",
         "relaxation",
         conditions=(Condition("one side is convex and the other concave"),),
-        changes=((show_row(rows[0], equal=True), show_row(loosened.rows[first])),),
+        changes=((model.typed(curved[0]), show_row(loosened.rows[first])),),
     )

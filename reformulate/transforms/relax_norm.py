@@ -52,7 +52,7 @@ def relax_norm(model: Model) -> Step | Refusal:
         point_back=lambda x: x[:size],
         changes=(
             (
-                show_row(model.rows[failing[0]]),
+                model.typed(failing[0]),
                 f"{show_row(new.rows[failing[0]])}, with {show(atoms[0])} <= {show(slack[0])}",
             ),
         ),

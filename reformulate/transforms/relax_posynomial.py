@@ -29,5 +29,5 @@ def relax_posynomial(model: Model) -> Step | Refusal:
         step,
         summary=f"with {counted(len(loose), 'posynomial equality', 'posynomial equalities')} loosened, {step.summary}",
         relation="relaxation",
-        changes=((show_row(rows[loose[0]], equal=True), show_row(rows[loose[0]])),),
+        changes=((model.typed(loose[0]), show_row(rows[loose[0]])),),
     )

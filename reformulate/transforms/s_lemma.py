@@ -9,8 +9,8 @@ from ..certificates.quadratic import QuadraticPair, Quadric
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
-from ..forms.normal import proportional
-from ..forms.quadratic import Quadratic
+from ..forms.normal import factors, proportional, simplify, unit_multiples
+from ..forms.quadratic import Quadratic, as_squares
 from ..programs.two_quadratics import TwoQuadratics
 from .base import Refusal, Step, counted, refuse_discrete
 
@@ -49,7 +49,7 @@ def s_lemma(model: Model) -> Step | Refusal:
     centre = _centre(Quadratic.of(constraint).restricted(model.variables, origin, basis))
     origin = origin + (centre if basis is None else basis @ centre)
     cost, limit = (Quadratic.of(node).restricted(model.variables, origin, basis) for node in (objective, constraint))
-    conditions = [Condition("the objective is quadratic, and one quadratic is limited")]
+    conditions = [Condition("the objective is quadratic, and there is one quadratic constraint")]
     if basis is not None:
         conditions.append(
             Condition(f"{counted(int(is_linear_equality.sum()), 'linear equality', 'linear equalities')} eliminated")
@@ -74,7 +74,15 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     rest = rows[bands.row] - rows.at(bands.node) * bands.weight
     rows = model.graph.concatenate([rows.updated(bands.row, rest + inner), rest - inner])
     applies, squared = without_roots(rows, model.ranges)
-    return rows.updated(applies, squared), np.append(equal, np.zeros(len(inner), bool))
+    rows, equal = simplify(rows.updated(applies, squared)), np.append(equal, np.zeros(len(inner), bool))
+    # A sum of squares that must be zero has no multiplier, but it is only linear equalities.
+    parts = factors(unit_multiples(rows))
+    is_root = (parts.counts == 1) & (parts.total(parts.weight) == 0.5)
+    curved = np.flatnonzero(~rows.is_affine())[:4]
+    squares = as_squares(rows.updated(is_root, rows[is_root] ** 2)[curved], whole=True)
+    kept = ~np.isin(np.arange(len(rows)), curved[squares.holds])
+    bases = simplify(squares.bases[squares.holds[squares.row]])
+    return model.graph.concatenate([rows[kept], bases]), np.append(equal[kept], np.ones(len(bases), bool))
 
 
 def _eliminate(equalities: Nodes, variables: Nodes) -> tuple[Array, Array | None] | None:
@@ -124,10 +132,9 @@ def _one_constraint(
 def _centre(quadric: Quadric) -> Array:
     if not quadric.b.any():
         return quadric.b
-    try:
-        sign = np.sign(quadric.A[0, 0])
-        factor = sla.cho_factor(sign * quadric.A)
-    except np.linalg.LinAlgError:
-        return np.zeros(len(quadric.b))
-    is_regular = np.all(factor[0].diagonal() ** 2 > 1e-10 * sign * quadric.A.diagonal())
-    return -sla.cho_solve(factor, sign * quadric.b) * is_regular
+    unit = np.sqrt(np.abs(quadric.A).max(axis=0))
+    if not unit.all():
+        return np.zeros(len(unit))
+    lu, pivots, _ = sla.lapack.dgetrf(quadric.A / np.outer(unit, unit))
+    is_regular = np.abs(lu.diagonal()).min() > 1e-8
+    return -sla.lu_solve((lu, pivots), quadric.b / unit) / unit if is_regular else np.zeros(len(unit))

@@ -8,7 +8,7 @@ from ..forms.dependence import incidence, involves
 from ..forms.graph import ONE, Kind, Nodes
 from ..forms.model import Model
 from ..forms.normal import Substitution, simplify
-from ..forms.text import show, show_row
+from ..forms.text import show
 from .base import Refusal, Step, counted
 
 DEEPEST = 30  # definitions in terms of definitions
@@ -30,7 +30,7 @@ def _substitute(original: Model, linear: bool) -> Step | Refusal:
         rows, old, new = _definitions(model, linear)
         if not len(rows):
             break
-        changes.append((show_row(model.rows[rows[0]], equal=True), f"{show(new[0])} in place of {show(old[0])}"))
+        changes.append((model.typed(rows[0]), f"{show(new[0])} in place of {show(old[0])}"))
         model = model.keeping(~np.isin(np.arange(len(model.rows)), rows)).substituted(old, new, old[:0])[0]
         meaning = Substitution(old, new)(meaning)
     if not changes:

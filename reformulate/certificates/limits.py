@@ -1,0 +1,97 @@
+"""Conic programs whose optimum lies at infinity, along a direction that costs nothing and loosens some cones."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, Sparse
+from .cones import Cones, Conic
+from .conic import BACKWARD_ERROR, DualPoint
+from .proof import Bound, Proof
+
+
+def loosening(cones: Cones) -> Array:
+    """For each row, the sign of the changes that can only loosen its cone, or 0 if it has to stay put."""
+    signs, (x, _, z) = np.zeros(cones.size), cones.triples("exp")
+    signs[np.concatenate([cones.rows["nonneg"], cones.heads, cones.heads + 1, z, *cones.triples("power")[:2]])] = 1
+    signs[x] = -1
+    return signs
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """Far along `direction`, each cone that it loosens asks only that its signed rows be positive."""
+
+    conic: Conic
+    direction: Array
+
+    @cached_property
+    def moved(self) -> Array | None:
+        """The rows that change, or None if the direction changes the cost or tightens a cone."""
+        conic, d = self.conic, self.direction
+        maps = sp.vstack([-conic.A, conic.P, conic.q[None]], format="csr")
+        drift, signs = maps @ d, np.append(loosening(conic.cones), np.zeros(len(d) + 1))
+        moved = ~(np.abs(drift) <= BACKWARD_ERROR * (abs(maps) @ np.abs(d)))
+        return moved[: conic.cones.size] if np.all((drift * signs > 0)[moved]) else None
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        """The rows of the cones that stay whole, and those that remain, as signs, of the loosened ones."""
+        cones = self.conic.cones
+        assert self.moved is not None
+        is_loosened = np.isin(cones.owner, cones.owner[self.moved]) & (cones.owner >= cones.zero + cones.nonneg)
+        is_signed = loosening(cones) > 0
+        is_signed[cones.triples("exp")[1]] = True
+        return np.flatnonzero(~is_loosened), np.flatnonzero(is_loosened & is_signed & ~self.moved)
+
+    @cached_property
+    def selection(self) -> Sparse:
+        """The rows of the limiting program among the original's. It is a relaxation."""
+        (whole, signs), linear = self._rows, self.conic.cones.zero + self.conic.cones.nonneg
+        return sp.eye_array(self.conic.cones.size, format="csr")[np.r_[whole[:linear], signs, whole[linear:]]]
+
+    @cached_property
+    def program(self) -> Conic:
+        cones, (whole, signs) = self.conic.cones, self._rows
+        soc, exp, power = (
+            np.isin(first, whole) for first in (cones.heads, cones.triples("exp")[0], cones.triples("power")[0])
+        )
+        rest = Cones(
+            cones.zero, cones.nonneg + len(signs), cones.soc[soc], cones.psd, int(exp.sum()), cones.power[power]
+        )
+        return replace(self.conic, A=self.selection @ self.conic.A, b=self.selection @ self.conic.b, cones=rest)
+
+    def prices(self, x: Array, z: Array) -> tuple[Array, Array]:
+        """For each remaining sign: its multiplier over its slack, in typical units; and if it must be strictly positive.
+
+        That is so in exp(x) <= z, and in u v >= ‖w‖² or a power cone with a constant in w.
+        """
+        conic, cones, signs = self.conic, self.conic.cones, self._rows[1]
+        slack, unit = (conic.b - conic.A @ x)[signs], conic.units.rows[signs]
+        price = (self.selection.T @ z)[signs] * unit / conic.units.cost
+        is_anchor = (np.diff(conic.A.indptr) == 0) & (conic.b != 0) & (loosening(cones) == 0)
+        return price / np.maximum(slack / unit, 1e-12), np.isin(cones.owner[signs], cones.owner[is_anchor])
+
+
+@dataclass(frozen=True, eq=False)
+class AtInfinity(Proof):
+    """A proof about the limiting program. If it prices a sign that must be strict, no point attains its optimum."""
+
+    limit: Limit
+    inner: Proof
+
+    recomputes = "a direction in which some terms vanish at no cost, and the bound of the problem without them"
+    trusts = DualPoint.trusts
+
+    def bound(self) -> Bound:
+        inner = self.inner
+        about = inner.limit.conic if isinstance(inner, AtInfinity) else getattr(inner, "conic", None)
+        if Limit(self.limit.conic, self.limit.direction).moved is None or about is not self.limit.program:
+            return Bound()
+        bound = inner.bound()
+        if not isinstance(inner, DualPoint) or not np.isfinite(bound.value):
+            return bound
+        ratio, is_strict = self.limit.prices(inner.x, inner.z)
+        return replace(bound, unreached=bool(np.any(is_strict & (ratio > 1e5))))

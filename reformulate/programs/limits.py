@@ -1,0 +1,68 @@
+"""Finds out whether a conic program's optimum lies at infinity."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import linprog
+
+from ..arrays import Array, largest
+from ..certificates.cones import Conic
+from ..certificates.limits import Limit, loosening
+from .base import Context
+
+# An entry this far from its typical size may be a solver's stand-in for zero or infinity, so it is looked into.
+EXTREME = 1e5
+# A lightly priced exponential fades less than that. With fewer rows than this, looking costs next to nothing.
+SMALL = 1000
+
+
+def is_extreme(conic: Conic, x: Array) -> bool:
+    cones, sizes = conic.cones, np.abs(conic.b - conic.A @ x) / conic.units.rows
+    watched = sizes[loosening(cones) > 0][cones.nonneg :]
+    if not len(watched) or (cones.exp and cones.size < SMALL):
+        return bool(len(watched))
+    is_lopsided = np.abs(np.log(sizes[cones.heads] / sizes[cones.heads + 1])) > np.log(EXTREME)
+    others = watched[2 * len(cones.soc) :]
+    return bool(is_lopsided.any() or not np.all((others > 1 / EXTREME) & (others < EXTREME)))
+
+
+def limit_of(conic: Conic, context: Context) -> Limit | None:
+    """A direction that costs nothing and loosens as many curved cones as possible, if it loosens any."""
+    units, signs = conic.units, loosening(conic.cones)
+    drift = sp.csr_array(sp.diags_array(-1 / units.rows) @ conic.A @ sp.diags_array(units.columns))
+    costs = sp.vstack([conic.P, conic.q[None]], format="csr") @ sp.diags_array(units.columns / units.cost)
+    fixed, free = (
+        sp.vstack([drift[signs == 0], costs], format="csr"),
+        sp.diags_array(signs[signs != 0]) @ drift[signs != 0],
+    )
+    fixed = sp.diags_array(1 / np.maximum(abs(fixed).max(axis=1).toarray(), 1e-300)) @ fixed
+    gains = sp.eye_array(free.shape[0], format="csr")[:, conic.cones.nonneg :]
+    n, count = len(conic.q), gains.shape[1]
+    found = linprog(
+        np.append(np.zeros(n), -np.ones(count)),
+        A_ub=sp.hstack([-free, gains]),
+        b_ub=np.zeros(free.shape[0]),
+        A_eq=sp.hstack([fixed, sp.csr_array((fixed.shape[0], count))]),
+        b_eq=np.zeros(fixed.shape[0]),
+        bounds=np.repeat([[-np.inf, np.inf], [0, 1]], [n, count], axis=0),
+        options={"time_limit": max(context.remaining, 1e-3)},
+    )
+    if not found.success or found.fun > -0.5:
+        return None
+    limit = Limit(conic, np.where(np.abs(found.x[:n]) > 1e-12 * largest(found.x[:n]), found.x[:n], 0) * units.columns)
+    return limit if limit.moved is not None else None
+
+
+def lifted(limit: Limit, x: Array) -> Array:
+    """A point of the limiting program, moved along the direction until the loosened cones hold to rounding."""
+    conic = limit.conic
+    assert limit.moved is not None
+    loosened = np.isin(conic.cones.owner, conic.cones.owner[limit.moved])
+    fading = loosened & ~limit.moved & (loosening(conic.cones) > 0)
+    start, drift = conic.b - conic.A @ x, -(conic.A @ limit.direction) * limit.moved
+    start[fading] = np.maximum(start[fading], 1e-13 * conic.units.rows[fading])
+    checked = loosened & (conic.cones.owner >= conic.cones.zero + conic.cones.nonneg)
+    for steps in np.append(0, 2.0 ** np.arange(-2, 200)):
+        slack = start + steps * drift
+        if np.array_equal(conic.cones.member(slack)[checked], slack[checked]):
+            break
+    return x + steps * limit.direction
