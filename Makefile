@@ -25,4 +25,5 @@ examples: $(BIN)/.ready
 	for script in examples/*.py; do $(BIN)/python $$script || exit 1; done
 
 benchmarks: $(BIN)/.ready
+	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
 	$(BIN)/python -m benchmarks

@@ -92,4 +92,6 @@ def planning(rng: np.random.Generator) -> Race:
     def plan() -> None:
         rf.reformulate(fresh.pop())
 
-    return Race("planning for 10,000 loop-built constraints", "building them", 3, plan, lambda: build() and None, repeats=3)
+    return Race(
+        "planning for 10,000 loop-built constraints", "building them", 3, plan, lambda: build() and None, repeats=3
+    )

@@ -6,7 +6,7 @@ from .certificates.proof import Condition, Increasing
 from .errors import GapWarning, NoReformulation, SolverFailure
 from .forms.graph import Kind, Nodes
 from .forms.model import Model
-from .forms.normal import Substitution
+from .forms.normal import Substitution, simplify
 from .reformulation import Reformulation, reformulate
 from .result import Result
 from .transforms import registry
@@ -33,5 +33,6 @@ __all__ = [
     "rank",
     "reformulate",
     "registry",
+    "simplify",
     "slem",
 ]

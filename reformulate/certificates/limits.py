@@ -64,7 +64,7 @@ class Limit:
         return replace(self.conic, A=self.selection @ self.conic.A, b=self.selection @ self.conic.b, cones=rest)
 
     def prices(self, x: Array, z: Array) -> tuple[Array, Array]:
-        """For each remaining sign: its multiplier over its slack, in typical units; and if it must be strictly positive.
+        """For each remaining sign: its multiplier over its slack, in typical units; and if it must be strict.
 
         That is so in exp(x) <= z, and in u v >= ‖w‖² or a power cone with a constant in w.
         """

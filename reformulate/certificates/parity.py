@@ -21,7 +21,7 @@ class OnlyPortfolio(Proof):
         "the residual of the risk contributions, and that the covariance is definite; the bound is the cost there"
     )
     trusts = (
-        "that only one such portfolio exists (Maillard, Roncalli and Teiletche; Spinu): it minimises a strictly convex function",
+        "the theorem that the risk-budgeting portfolio is unique, as the minimiser of a strictly convex function",
     )
 
     def bound(self) -> Bound:

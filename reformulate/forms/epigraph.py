@@ -174,7 +174,7 @@ class Epigraph(Sketch):
 
         def log_sum_exp(atoms: Nodes) -> Nodes:
             terms = atoms.at(atoms.children().node).terms()
-            logs = self.upper(atoms.at(terms.node).apply(Kind.LOG) + np.log(terms.weight))
+            logs = self.upper(Respelling(self.ranges)(atoms.at(terms.node).apply(Kind.LOG) + np.log(terms.weight)))
             t, shares = self._fresh(len(atoms), terms.row, logs), self.graph.variables(len(logs))
             self.exponential(logs - t[terms.row], self.ones(1), shares)
             self.add("nonneg", 1 - shares.totals(terms.row, terms.size))
@@ -238,10 +238,10 @@ class Epigraph(Sketch):
         """With b, y >= 0: bᵖ / Π yᵉ is convex for p >= 1 + Σ e, and Π yᵉ is concave for Σ e <= 1."""
         sizes = magnitudes(atoms, self.ranges)
         parts, sign = sizes.parts, sizes.sign
-        bare = factors(atoms)  # a divisor needs a sign even where its exponent is even
-        unsigned = np.maximum(
-            sizes.unsigned, bare.most(bare.node * ((bare.weight < 0) & (atoms.at(parts.node).kind == Kind.ABS)))
-        )
+        bare = factors(atoms)  # an even exponent spares the sign only of an affine numerator
+        needs_sign = (parts.node != bare.node) & (atoms.at(parts.node).kind == Kind.ABS)
+        needs_sign &= (bare.weight < 0) | ~atoms.at(bare.node).is_affine()
+        unsigned = np.maximum(sizes.unsigned, bare.most(bare.node * needs_sign))
         is_lone, degree, tops = parts.counts == 1, parts.total(parts.weight), parts.total(parts.weight > 0)
         is_convex, is_concave = sign == side, sign != side
         is_mean = (tops == parts.counts) & (degree < 1 + 1e-12)

@@ -35,7 +35,7 @@ class Perspectives:
         holds[holds] = ranges.sign(products.at(parts.node[is_affine & holds[parts.row]])) > 0
         scales = products.at(parts.node[is_affine & holds[parts.row]])
         if not holds.any():
-            return cls(holds, *[scales] * 6, ranges)
+            return cls(holds, scales, scales, scales, scales, scales, scales, ranges)
         functions = simplify(products[holds] / scales)
         # In each inner product of affine bases that has a scale among them, Π bᵉ = Π (b / t)ᵉ (1 / t)^(-Σ e).
         inner = products.at(graph.below(functions.ids))

@@ -43,7 +43,7 @@ Value = Any  # Nodes, Complex, or numbers
 
 
 def varies(value: Value) -> bool:
-    return isinstance(value, Nodes | Complex)
+    return type(value) is Nodes or type(value) is Complex
 
 
 def parts(value: Value) -> tuple[Value, ...]:

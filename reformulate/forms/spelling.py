@@ -55,7 +55,8 @@ def _typed(rule: str, atom: Nodes, respelling: Respelling) -> str | None:
     if rule == "_root" and p[0] == 0.5:
         return f"cp.norm(F @ {show_names(atom)} + g), where the square of that norm is what stood under the root"
     if rule == "_negative_mean" and len(p) > 1:
-        return f"cp.geo_mean(cp.hstack([{', '.join(bases)}]){'' if np.all(p == 1 / len(p)) else f', {np.round(p[:4], 4).tolist()}'})"
+        weights = "" if np.all(p == 1 / len(p)) else f", {np.round(p[:4], 4).tolist()}"
+        return f"cp.geo_mean(cp.hstack([{', '.join(bases)}]){weights})"
     if rule == "_quotient" and np.all(p == -1):
         return f"cp.inv_pos({bases[0]})" if len(p) == 1 else f"cp.inv_prod(cp.hstack([{', '.join(bases)}]))"
     if rule == "_quotient" and len(p) == 2 and p.min() == -1 and p.max() <= 2:

@@ -1,6 +1,7 @@
 """Prints scalar expressions in the user's own names, briefly: never a matrix, never a long sum."""
 
 import re
+import textwrap
 from itertools import islice
 
 import numpy as np
@@ -11,12 +12,13 @@ from .normal import factors, simplify
 from .typed import atom_name
 
 MOST_TERMS = 4
-DEEPEST = 6
+DEEPEST = 8
+LONGEST = 140
 
 
 def show(node: Nodes) -> str:
     """One scalar expression."""
-    return _show(node.graph, int(simplify(node).ids.item()), DEEPEST)
+    return textwrap.shorten(_show(node.graph, int(simplify(node).ids.item()), DEEPEST), LONGEST, placeholder=" ...")
 
 
 def show_goal(objective: Nodes) -> str:

@@ -43,7 +43,7 @@ class Bisection(Program):
         return feasible_point(self.feasible, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        """Dinkelbach's step, to just under the best value, converges fast or proves it; bisection steps keep it safe."""
+        """Dinkelbach's step, to just under the best value, improves or proves it; bisection keeps it safe."""
         start = self._start(context)
         yield start
         if start.point is None:

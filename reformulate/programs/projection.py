@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import Array, largest
+from ..arrays import largest
 from ..certificates.spectral import Threshold, TraceProblem
 from ..errors import NoReformulation
 from .base import Context, Finding, Program
@@ -17,6 +17,8 @@ LARGEST_SDP = 400
 
 @dataclass(eq=False)
 class Projection(Program):
+    """Its point is an orthonormal basis of the projection's range, as the columns of a matrix."""
+
     problem: TraceProblem
 
     def write(self) -> cp.Problem:
@@ -32,7 +34,7 @@ class Projection(Program):
         exact, Z = next(self.direct(context)), self.convex.var_dict["Z"].value
         if Z is not None:
             rank = int(np.clip(np.round(np.trace(Z)), self.problem.fewest, self.problem.most))
-            yield Finding(_projector(np.linalg.eigh(Z)[1][:, len(Z) - rank :]), exact.proof)
+            yield Finding(np.linalg.eigh(Z)[1][:, len(Z) - rank :], exact.proof)
             yield exact
 
     def direct(self, context: Context) -> Iterator[Finding]:
@@ -43,8 +45,4 @@ class Projection(Program):
         is_free = np.sum(values < 0) == rank < problem.most
         level = 0.0 if is_free else values[max(rank, 1) - 1]
         W = vectors[:, :rank] * np.sqrt(np.maximum(level - values[:rank], 0))
-        yield Finding(_projector(vectors[:, :rank]), Threshold(problem, float(level), W))
-
-
-def _projector(basis: Array) -> Array:
-    return (basis @ basis.T).ravel()
+        yield Finding(vectors[:, :rank], Threshold(problem, float(level), W))

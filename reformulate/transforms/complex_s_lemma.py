@@ -61,7 +61,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
 
     return Step(
         lifted.model,
-        "over the complex numbers, the semidefinite relaxation of so few Hermitian constraints has a solution of rank one",
+        "over the complex numbers, the semidefinite relaxation of so few constraints has a solution of rank one",
         conditions=(Condition("the objective and the constraints are Hermitian quadratics"),),
         point_back=point_back,
         bound_back=peeled[1],

@@ -55,7 +55,7 @@ def fantope(model: Model) -> Step | Refusal:
             ),
             Condition("the objective equals a linear function at random projections"),
         ),
-        point_back=lambda flat: Z.point(flat.reshape(ids.shape)),
+        point_back=lambda basis: Z.point(basis @ basis.T),
         bound_back=back,
     )
 

@@ -46,7 +46,7 @@ def relax_norm(model: Model) -> Step | Refusal:
     size = len(model.variables)
     return Step(
         new.restricted(atoms - slack),
-        f"{counted(len(atoms), 'convex term')} bounded from below, replaced by slack variables that bound them from above",
+        f"{counted(len(atoms), 'convex term')} bounded from below, each replaced by a slack variable above it",
         "relaxation",
         conditions=(Condition("each such term is convex"),),
         point_back=lambda x: x[:size],

@@ -3,9 +3,10 @@
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array, largest
+from ..arrays import Array
 from ..certificates.proof import Condition
 from ..certificates.quadratic import QuadraticPair, Quadric
+from ..forms.affine import solve_equalities
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
@@ -37,7 +38,7 @@ def s_lemma(model: Model) -> Step | Refusal:
     if not Quadratic.of(rows).is_complete().all():
         return Refusal("a constraint is not quadratic")
     is_linear_equality = equal & rows.is_affine()
-    solved = _eliminate(rows[is_linear_equality], model.variables)
+    solved = solve_equalities(rows[is_linear_equality], model.variables)
     if solved is None:
         return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
     origin, basis = solved
@@ -83,23 +84,6 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     kept = ~np.isin(np.arange(len(rows)), curved[squares.holds])
     bases = simplify(squares.bases[squares.holds[squares.row]])
     return model.graph.concatenate([rows[kept], bases]), np.append(equal[kept], np.ones(len(bases), bool))
-
-
-def _eliminate(equalities: Nodes, variables: Nodes) -> tuple[Array, Array | None] | None:
-    """(origin, basis) of the solutions, where there are many. The basis is None if it is the identity."""
-    if not len(equalities):
-        return np.zeros(len(variables)), None
-    A, b = equalities.affine(variables)
-    scale = np.maximum(abs(A).max(axis=1).toarray(), np.finfo(float).tiny)
-    A, b = A.toarray() / scale[:, None], -b / scale
-    # Solving for pivot variables, rather than rotating all of them, keeps each in its own units.
-    Q, R, order = sla.qr(A, mode="economic", pivoting=True)
-    rank = int(np.sum(np.abs(R.diagonal()) > 8 * max(A.shape) * EPS * largest(R.diagonal())))
-    origin, basis = np.zeros(len(variables)), np.zeros((len(variables), len(variables) - rank))
-    origin[order[:rank]] = sla.solve_triangular(R[:rank, :rank], Q[:, :rank].T @ b)
-    basis[order] = np.vstack([-sla.solve_triangular(R[:rank, :rank], R[:rank, rank:]), np.eye(basis.shape[1])])
-    is_consistent = largest(A @ origin - b) <= 1e-10 * (largest(origin) + largest(b))
-    return (origin, basis) if is_consistent and basis.size else None
 
 
 def _one_constraint(
