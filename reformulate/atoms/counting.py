@@ -3,8 +3,10 @@
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, dense
+from ..arrays import EPS, Array, dense
 from .base import NonconvexAtom
+
+SKETCH = 64
 
 
 class nonzero(NonconvexAtom):
@@ -30,4 +32,24 @@ class rank(NonconvexAtom):
             raise ValueError(f"rank needs a matrix, not an expression of shape {self.args[0].shape}.")
 
     def numeric(self, values: list[Array]) -> float:
-        return float(np.linalg.matrix_rank(dense(values[0])))
+        matrix = dense(values[0])
+        if min(matrix.shape) > 4 * SKETCH and (found := _rank_without_svd(matrix)) is not None:
+            return float(found)
+        return float(np.linalg.matrix_rank(matrix))
+
+
+def _rank_without_svd(matrix: Array) -> int | None:
+    """The rank of a large matrix, where it is clearly small or clearly full."""
+    tall = matrix if len(matrix) >= matrix.shape[1] else matrix.conj().T
+    basis = np.linalg.qr(tall @ np.random.default_rng(0).normal(size=(tall.shape[1], SKETCH)))[0]
+    values = np.linalg.svd(small := basis.conj().T @ tall, compute_uv=False)
+    tolerance = values[0] * len(tall) * EPS
+    if values[-1] <= tolerance:
+        is_caught = np.linalg.norm(tall - basis @ small) <= tolerance / 10
+        return int(np.sum(values > tolerance)) if is_caught else None
+    gram = tall.conj().T @ tall
+    try:
+        np.linalg.cholesky(gram - 1e-10 * np.trace(gram) * np.eye(len(gram)))
+    except np.linalg.LinAlgError:
+        return None
+    return len(gram)

@@ -187,8 +187,10 @@ class Conic:
         weight = np.where(row == m, 1e-3, 1.0)
         ties = sp.block_diag([self.cones.ties, sp.eye_array(1)], format="csr")
         link = ties.T @ sp.csr_array((weight * power, (row, column)), shape=(m + 1, n))
-        rows = ties.T @ sp.diags_array(np.bincount(row, weight, m + 1)) @ ties
-        normal = sp.block_array([[rows, -link], [-link.T, sp.diags_array(np.bincount(column, weight * power**2, n))]])
+        rows = ties.T @ sp.diags_array(np.bincount(row, weight, m + 1), dtype=float) @ ties
+        normal = sp.block_array(
+            [[rows, -link], [-link.T, sp.diags_array(np.bincount(column, weight * power**2, n), dtype=float)]]
+        )
         normal = sp.csr_array(normal + 1e-8 * sp.eye_array(m + 1 + n))  # what nothing determines stays 1
         target = np.append(
             ties.T @ np.bincount(row, weight * logs, m + 1), -np.bincount(column, weight * power * logs, n)

@@ -52,6 +52,10 @@ class DualPoint(Proof):
         return units.columns * min(1.0, max(largest(self.x / units.columns), sides[sides > 0].min(initial=1.0)))
 
 
+class Potentials(DualPoint):
+    recomputes = "the bound, from the nodes' potentials"
+
+
 @dataclass(frozen=True, eq=False)
 class EmptyLevelSet(Proof):
     """The dual point keeps some constraint of the set {objective <= level} violated at every feasible point."""

@@ -81,8 +81,7 @@ class Epigraph(Sketch):
         fault = next(fault for fault in self.faults if mark in fault.marks)
         which = fault.marks == mark
         sign = -1 if np.all(fault.nodes[which].terms().weight < 0) else 1  # as the user is likely to have typed it
-        shapes = {"shape": _SHAPE.get(sign * fault.side), "other": _SHAPE.get(-sign * fault.side)}
-        reason = fault.reason.format(show(fault.nodes[which] * sign), **shapes)
+        reason = fault.reason.format(show(fault.nodes[which] * sign), shape=_SHAPE.get(sign * fault.side))
         if fault.unsigned is None:
             return reason
         return f"{reason}: {missing_sign(fault.unsigned[which], self.ranges)}"
@@ -139,8 +138,7 @@ class Epigraph(Sketch):
             if len(batch) and (rule := _RULES.get((kind, side))):
                 known[batch.ids] = rule(self, batch).ids
             elif len(batch):
-                reason = "{0} is neither convex nor concave" if kind == Kind.NONZERO else "{0} is {other}, not {shape}"
-                known[batch.ids] = self._fail(batch, side, reason).ids
+                known[batch.ids] = self._fail(batch, side, "{0} is not {shape}").ids
         return atoms.at(known[atoms.ids])
 
     def _above(self, count: int, owner: Array, nodes: Nodes) -> Nodes:

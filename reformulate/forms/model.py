@@ -206,7 +206,7 @@ class Source:
         return Membership(*self._reader.call(constraint, list(map(self._reader.read, constraint.args))), origin)
 
     def _attributes(self) -> tuple[Array, Array, Array, Array]:
-        size = self._reader.graph.size
+        size = self._reader.variables.ids.max(initial=ZERO) + 1
         lower, upper, integer, positive = np.full(size, -np.inf), np.full(size, np.inf), *np.zeros((2, size), bool)
         for variable in self.statement.variables:
             ids, (low, high) = parts(self._reader.entries[variable.id])[0].ids, self.statement.limits(variable)

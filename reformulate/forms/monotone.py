@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..certificates.proof import Increasing
 from .graph import ONE, Kind, Nodes
+from .identities import is_polynomial
 from .model import Model
 from .normal import factors, is_whole, simplify
 from .ranges import Ranges
@@ -41,6 +42,10 @@ def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing
     if len(inner) > 1:  # the power that leaves a geometric mean on the side that is to be large
         sizes = magnitudes(atoms, ranges)
         side *= sizes.sign[0]
+        if sizes.is_known[0] and (is_exp := inner.kind == Kind.EXP).any():  # or its logarithm, which undoes an exp
+            logs = node.at(sizes.parts.node).apply(Kind.LOG).updated(is_exp, node.at(inner[is_exp].children().node))
+            logarithm = logs.totals(parts.row, 1, side * parts.weight)
+            return simplify(logarithm), (Increasing("exp", mirrored=side < 0), scale, *back)
         degree = -side * sizes.parts.weight[side * sizes.parts.weight < 0].sum()
         if not sizes.is_known[0] or degree == 0 or abs(degree - 1) < 1e-12:
             return None
@@ -65,6 +70,25 @@ def peel_until(node: Nodes, model: Model, fits: Callable[[Nodes], bool]) -> tupl
     return node, back
 
 
+def polynomial_within(node: Nodes, model: Model) -> tuple[Nodes, tuple[Increasing, ...]] | None:
+    """(p, f) with objective = f(p), for a polynomial p and an increasing f.
+
+    Under mere roots and powers, as in ‖X - Y‖², p stays as it was typed: normalising a large matrix is costly.
+    """
+    if is_polynomial(node).all():
+        return node, ()
+    terms, p = node.terms(), 1.0
+    terms, inner = terms[terms.node != ONE], node.at(terms.node[terms.node != ONE])
+    while len(inner) == 1 and inner.kind[0] == Kind.PRODUCT and not is_polynomial(inner).all():
+        children = inner.children()
+        inner, p = node.at(children.node), p * max(children.weight[0], 0)
+    if len(inner) != 1 or p <= 0 or not is_polynomial(inner).all():
+        return peel_until(node, model, lambda peeled: bool(is_polynomial(peeled).all()))
+    side, weight = np.sign(terms.weight[0]), abs(float(terms.weight[0]))
+    back = Increasing("power", p, mirrored=side < 0), Increasing("scale", weight), Increasing("shift", node.offset()[0])
+    return side * inner, back
+
+
 def without_roots(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """Which constraints set a root or an absolute value against a constant or another root, and the same without it.
 
@@ -82,7 +106,7 @@ def without_roots(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     # The smallest exponent of a root on either side says which power removes it.
     power = parts.most(np.where(is_root, 1 / parts.weight, 0)).reshape(-1, 2).max(axis=1, initial=0)
     power[(power <= 1) & (rows.at(node).kind == Kind.ABS).any(axis=1)] = 2
-    fits = power > 1
+    fits = (power > 1) & ((node == ONE) | ~rows.at(node).is_affine().reshape(-1, 2)).all(axis=1)
     fits[fits] = (ranges.sign(rows.at(node[fits].ravel())) > 0).reshape(-1, 2).all(axis=1)
     unit = np.where(node[:, 1] == ONE, weight[:, 0], weight[:, 1])[:, None]
     sides = (rows.at(node[fits]) * (weight / unit)[fits]) ** power[fits, None]

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, starts
+from ..errors import NoReformulation
 from .graph import ONE, Kind, Nodes, Terms
 from .normal import factors, is_whole, simplify
 from .ranges import Ranges
 
+MOST_FACTORS = 2_000_000
 
-def as_ratio(nodes: Nodes) -> tuple[Nodes, Nodes]:
-    """(numerator, denominator), with each expression's outermost terms over their least common denominator."""
+
+def divisors(nodes: Nodes) -> Terms:
+    """The factors of the least common denominator of each expression's outermost terms."""
     terms = simplify(nodes).terms()
     parts = factors(nodes.at(terms.node))
     below = parts[parts.weight < 0]
@@ -19,7 +22,14 @@ def as_ratio(nodes: Nodes) -> tuple[Nodes, Nodes]:
     order = np.lexsort((below.weight, below.node, owner))  # so that each base's deepest power comes first
     is_first = np.diff((owner * nodes.graph.size + below.node)[order], prepend=-1) != 0
     kept = order[is_first]
-    common = Terms(terms.size, owner[kept], below.node[kept], -below.weight[kept])
+    return Terms(terms.size, owner[kept], below.node[kept], -below.weight[kept])
+
+
+def as_ratio(nodes: Nodes) -> tuple[Nodes, Nodes]:
+    """(numerator, denominator), with each expression's outermost terms over their least common denominator."""
+    terms, common = simplify(nodes).terms(), divisors(nodes)
+    if common.counts @ terms.counts > MOST_FACTORS:
+        raise NoReformulation("a sum has too many different denominators to be one ratio")
     denominator = simplify(nodes.graph.add(Kind.PRODUCT, common))
     numerator = (nodes.at(terms.node) * denominator[terms.row]).totals(terms.row, terms.size, terms.weight)
     return simplify(numerator), denominator

@@ -16,12 +16,13 @@ from .graph import ONE, Call, Kind, Nodes, Terms
 from .normal import simplify
 from .quadratic import as_squares
 from .ranges import Ranges
-from .ratio import as_ratio, magnitudes
+from .ratio import as_ratio, divisors, magnitudes
 
 # A rule returns new rows, and for each the position of the old row that it replaces, never falling.
 Rule = Callable[[Nodes, Ranges], tuple[Array, Nodes]]
 
 ROUNDS = 6
+MOST_DIVISORS = 6  # a longer sum of ratios only grows when it is cleared
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +154,10 @@ def _divide_by_exp(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 
 def _clear_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """a / d against 0 is ±a against 0, where the sign of d is known."""
-    top, bottom = as_ratio(rows)
-    which = np.flatnonzero(bottom.ids != ONE)
-    sign = ranges.sign(bottom[which])
-    return which[sign != 0], top[which[sign != 0]] * sign[sign != 0]
+    which = np.flatnonzero(np.isin(divisors(rows).counts, range(1, MOST_DIVISORS + 1)))
+    top, bottom = as_ratio(rows[which])
+    sign = ranges.sign(bottom)
+    return which[sign != 0], top[sign != 0] * sign[sign != 0]
 
 
 def _balance_degrees(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:

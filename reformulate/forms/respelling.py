@@ -15,7 +15,7 @@ from .ratio import as_ratio, magnitudes
 Rule = Callable[[Nodes, Ranges], tuple[Array, Nodes]]
 
 PASSES = 12
-MOST_EXPANDED = 200_000
+MOST_SUMS, MOST_EXPANDED = 4, 200_000
 
 
 class Respelling:
@@ -90,6 +90,15 @@ def _log_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     return applies, atoms.at(parts.node).apply(Kind.LOG).totals(parts.row, parts.size, parts.weight)
 
 
+def _log_of_fraction(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """log(1 - 1 / (1 + a)) = log(a / (1 + a)), where the numerator comes out as one term."""
+    inner = _inner(atoms)
+    applies = (inner.terms().counts == 2) & ~inner.is_affine()
+    top, bottom = as_ratio(inner[applies])
+    applies[applies] = fits = (top.terms().counts == 1) & ~bottom.is_affine()
+    return applies, (top[fits] / bottom[fits]).apply(Kind.LOG)
+
+
 def _root_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """(aᵐ bⁿ)ᵖ = |a|ᵐᵖ |b|ⁿᵖ."""
     parts = factors(atoms)
@@ -162,7 +171,7 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     stands = is_quotient & (parts.total(parts.weight) >= 1)
     numerators = opens & (is_quotient & ~stands)[parts.row]
     stands[parts.row[numerators]] = as_squares(bases[numerators], whole=True).holds
-    applies = parts.any(opens) & ~stands
+    applies = parts.any(opens) & ~stands & (parts.total(opens * parts.weight) <= MOST_SUMS)
     return applies, expand(atoms[applies], MOST_EXPANDED)
 
 
@@ -170,6 +179,7 @@ RULES: list[tuple[Kind, Rule]] = [
     (Kind.ABS, _abs_of_known_sign),
     (Kind.LOG, _log_of_exp),
     (Kind.LOG, _log_of_product),
+    (Kind.LOG, _log_of_fraction),
     (Kind.PRODUCT, _exp_over_powers),
     (Kind.PRODUCT, _root_of_product),
     (Kind.PRODUCT, _parallel_quotient),

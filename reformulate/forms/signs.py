@@ -38,6 +38,17 @@ def sign_of(model: Model, node: Nodes) -> Sign:
     return Sign(0, Condition(f"{name} ranges over {show_range(ends[1], -ends[-1])}"))
 
 
+def proof_of_positive(model: Model, node: Nodes) -> Condition | None:
+    """That a convex expression stays away from zero, if a solve shows it."""
+    least, proof, _ = _least(model, node)
+    is_clear = proof is not None and least > 1e6 * proof.bound().resolution
+    return (
+        Condition(f"{show(node)} is at least {least / 2:.3g}, by a convex solve", proof, least / 2)
+        if is_clear
+        else None
+    )
+
+
 def _least(model: Model, node: Nodes) -> tuple[float, Proof | None, bool]:
     """A lower bound over the convex constraints, its proof, and whether the node is never negative."""
     built = ConicForm(model).minimise(node)

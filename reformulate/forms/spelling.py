@@ -53,6 +53,8 @@ def _typed(rule: str, atom: Nodes, respelling: Respelling) -> str | None:
     parts = factors(atom)
     bases, p = [show(atom.at(node)) for node in parts.node[:4]], parts.weight
     if rule == "_root" and p[0] == 0.5:
+        if Quadratic.of(atom.at(parts.node)).is_sum_of_squares().all():
+            return f"cp.norm(v), where v holds the terms that are squared, in {show_names(atom)}"
         return f"cp.norm(F @ {show_names(atom)} + g), where the square of that norm is what stood under the root"
     if rule == "_negative_mean" and len(p) > 1:
         weights = "" if np.all(p == 1 / len(p)) else f", {np.round(p[:4], 4).tolist()}"

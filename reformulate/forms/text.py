@@ -121,7 +121,9 @@ def _sum(graph: Graph, terms: Terms, depth: int) -> str:
         constant = terms.weight[terms.node == ONE].sum()
         return summary + (f" {'+' if constant > 0 else '-'} {abs(constant):.4g}" if constant else "")
     texts, is_long = [], len(terms.node) > MOST_TERMS
-    for k in np.argsort(terms.node == ONE, kind="stable")[: 1 + (depth == DEEPEST) if is_long else None]:
+    for k in np.argsort(-np.minimum(graph.kind[terms.node], 2), kind="stable")[
+        : 1 + (depth == DEEPEST) if is_long else None
+    ]:
         node, size = terms.node[k], abs(terms.weight[k])
         text = f"{size:.4g}" if node == ONE else _show(graph, node, depth - 1)
         if node != ONE and f"{size:.4g}" != "1":

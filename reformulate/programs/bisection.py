@@ -10,9 +10,8 @@ from ..arrays import Array
 from ..certificates.cones import Conic
 from ..certificates.conic import DualPoint, EmptyLevelSet
 from ..certificates.proof import WithinRange
-from ..errors import NoReformulation
 from .base import Context, Finding, Program
-from .conic import feasible_point, findings
+from .conic import findings
 from .solvers import Written
 
 MOST_LEVELS = 120
@@ -26,38 +25,26 @@ class Bisection(Program):
     violation: Callable[[float, Array], Conic | None]
     objective: Callable[[Array], float]
     least: float
+    start: Finding  # a feasible point, or the proof that there is none
 
     def write(self) -> cp.Problem:
         """One of the sequence of convex problems: the first level's."""
-        start = self._start(Context()).point
-        conic = self.feasible if start is None else self.violation(self.objective(start), start)
-        if conic is None:
-            raise NoReformulation("The objective's sublevel sets are not convex at the levels that it takes.")
+        x = self.start.point
+        conic = (x is not None and self.violation(self.objective(x), x)) or self.feasible
         return Written(conic, conic.units).problem
-
-    def _start(self, context: Context) -> Finding:
-        """An interior-point solver's idea of a central point, where the objective is most likely defined."""
-        central = next(findings(self.feasible, context), Finding())
-        if central.point is not None and np.isfinite(self.objective(central.point)):
-            return Finding(central.point)
-        return feasible_point(self.feasible, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """Dinkelbach's step, to just under the best value, improves or proves it; bisection keeps it safe."""
-        start = self._start(context)
-        yield start
-        if start.point is None:
+        yield self.start
+        if (x := self.start.point) is None:
             return
-        x, low = start.point, self.least
-        high = self.objective(x) if np.isfinite(self.objective(x)) else np.inf
-        size = stride = abs(high) if 0 < abs(high) < np.inf else 1.0
+        low, high = self.least, self.objective(x)
+        size = stride = abs(high) or 1.0
         if np.isfinite(low):
             yield Finding(proof=WithinRange(low, 1e-9 * size))
         for count in range(MOST_LEVELS):
             margin = 0.3 * context.tolerance * abs(high) + 1e-11 * size
-            if high == np.inf:
-                level, stride = max(low, 0) + stride, 4 * stride
-            elif count % 3 < 2:
+            if count % 3 < 2:
                 level = high - margin
             else:
                 level, stride = max(high - stride, (low + high) / 2), 4 * stride
@@ -75,5 +62,4 @@ class Bisection(Program):
                     if low == level or (is_better and value < level + margin / 2):
                         break
             else:
-                if high < np.inf:  # neither side can be shown
-                    return
+                return  # neither side can be shown

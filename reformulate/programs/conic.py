@@ -16,7 +16,9 @@ from ..certificates.conic import DualPoint, Farkas, Ray, recedes
 from ..certificates.limits import AtInfinity, Limit, loosening
 from .base import Context, Finding, Program
 from .limits import is_extreme, lifted, limit_of
-from .solvers import Solution, Written, solutions
+from .solvers import Solution, Written, refinements, solutions
+
+_SOLVED = (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
 
 
 class ConicProgram(Program):
@@ -37,7 +39,10 @@ class ConicProgram(Program):
         return self._written.problem
 
     def recover(self, context: Context) -> Iterator[Finding]:
-        return self.interpret(self._written.solution(context), context)
+        """A solver's default accuracy often falls just short of a certificate, so its answer is refined."""
+        found = self._written.solution(context)
+        for solution in refinements(self.conic, context, lambda: found) if self.convex.status in _SOLVED else [found]:
+            yield from self.interpret(solution, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         for solution in solutions(self.conic, context):
@@ -115,9 +120,10 @@ def findings(conic: Conic, context: Context) -> Iterator[Finding]:
     return (evidence(conic, solution, context) for solution in solutions(conic, context))
 
 
-def feasible_point(conic: Conic, context: Context) -> Finding:
-    """A feasible point of modest size, or the proof that there is none."""
-    nearest = replace(conic, P=sp.diags_array(conic.units.columns**-2.0).tocsr(), q=np.zeros(len(conic.q)), c=0.0)
+def feasible_point(conic: Conic, context: Context, near: Array | float = 0.0) -> Finding:
+    """The feasible point nearest to a given one in typical units, or the proof that there is none."""
+    units = conic.units.columns
+    nearest = replace(conic, P=sp.diags_array(units**-2.0).tocsr(), q=-near / units, c=0.0)
     for solution in solutions(nearest, context):
         if solution.hint == "solved":
             return Finding(solution.x)

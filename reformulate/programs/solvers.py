@@ -1,6 +1,6 @@
 """Runs solvers on conic arrays: normalise, solve, and try again in better units."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -97,15 +97,25 @@ def solutions(conic: Conic, context: Context, written: Written | None = None) ->
 
     A named solver's first attempt goes through `written`, where that is given.
     """
-    solver = context.solver or ("SCS" if conic.cones.psd.max(initial=0) > LARGE_BLOCK else "CLARABEL")
-    plain = Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0)
-    is_linear = conic.cones.is_polyhedral and not conic.P.nnz
+    solver = _solver_for(conic, context)
 
-    def first(_: Solution | None) -> Solution:
+    def first() -> Solution:
         if written is None:
             return _attempt(conic, conic.units, solver, context, quick=True)
         context.solve(written.problem, solver)
         return written.solution(context)
+
+    return refinements(conic, context, first)
+
+
+def _solver_for(conic: Conic, context: Context) -> str:
+    return context.solver or ("SCS" if conic.cones.psd.max(initial=0) > LARGE_BLOCK else "CLARABEL")
+
+
+def refinements(conic: Conic, context: Context, first: Callable[[], Solution]) -> Iterator[Solution]:
+    solver = _solver_for(conic, context)
+    plain = Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0)
+    is_linear = conic.cones.is_polyhedral and not conic.P.nnz
 
     def newton(latest: Solution | None) -> Solution | None:
         step = NewtonStep.at(conic, latest.x, latest.z) if latest and solver == "CLARABEL" else None
@@ -129,7 +139,7 @@ def solutions(conic: Conic, context: Context, written: Written | None = None) ->
         return _attempt(conic, plain, solver, context)
 
     latest, failure, bounds = None, None, []
-    for attempt in (first, newton, newton, newton, rescaled, newton, newton, recentred, last_resort):
+    for attempt in (lambda _: first(), newton, newton, newton, rescaled, newton, newton, recentred, last_resort):
         if context.remaining <= 0:
             break
         try:

@@ -10,10 +10,14 @@ from .drop_epigraph import drop_epigraph
 from .fantope import fantope
 from .fix_phase import fix_phase
 from .log_change import log_change
+from .low_rank import low_rank
 from .min_cut import min_cut
 from .mixing import slem_to_norm
+from .network_flow import network_flow
+from .orthonormal import orthonormal
 from .peel import peel
 from .prove_signs import prove_signs
+from .rayleigh import rayleigh
 from .rearrange import rearrange
 from .reciprocal import reciprocal
 from .relax_equality import relax_equality
@@ -29,11 +33,15 @@ registry: dict[str, Transform] = {
     for transform in (
         convex,
         min_cut,
+        network_flow,
+        low_rank,
         fantope,
+        orthonormal,
         log_change,
         respell,
         charnes_cooper,
         s_lemma,
+        rayleigh,
         slem_to_norm,
         risk_parity,
         relax_equality,

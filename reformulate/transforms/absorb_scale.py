@@ -1,6 +1,7 @@
 """A size that multiplies rates."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..arrays import Array
 from ..certificates.proof import Condition
@@ -22,10 +23,9 @@ def absorb_scale(model: Model) -> Step | Refusal:
     if refusal := refuse_discrete(model):
         return refusal
     model = model.normal
-    parts = model.parts(Kind.PRODUCT).children()
-    parts = parts.select((parts.counts > 1) & parts.all(parts.weight > 0))
+    parts = _outermost_products(model.graph.concatenate([model.objective, model.rows])).children()
     bases = model.rows.at(parts.node)
-    is_size = (bases.kind == Kind.VARIABLE) & (parts.weight == 1)
+    is_size = bases.kind == Kind.VARIABLE
     is_size[is_size] = model.ranges.sign(bases[is_size]) > 0
     if not parts.size or not parts.any(is_size).all():
         return Refusal("not every product has a nonnegative variable as a factor")
@@ -43,7 +43,8 @@ def absorb_scale(model: Model) -> Step | Refusal:
 def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
     """For each variable, the size that it is to be multiplied by, or 0. None if that is ambiguous."""
     owner, unique = np.zeros(len(model.variables), int), sizes.at(np.unique(sizes.ids))
-    links, leaders = incidence(rates, model.variables).tocoo(), sizes.ids
+    others = sp.diags_array(1.0 * ~np.isin(model.variables.ids, unique.ids))
+    links, leaders = (incidence(rates, model.variables) @ others).tocoo(), sizes.ids
     # A constraint in which a rate stands without its size is multiplied through, so its other variables are rates too.
     bare = incidence(Substitution(unique, unique * 0.0)(model.rows), model.variables).tocoo()
     owner[links.col] = leaders[links.row]
@@ -51,7 +52,9 @@ def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
         of_row = np.zeros(len(model.rows), int)
         np.maximum.at(of_row, bare.row, owner[bare.col])
         np.maximum.at(owner, bare.col, of_row[bare.row])
-    is_consistent = np.all(owner[links.col] == leaders[links.row]) and np.all(owner[bare.col] == of_row[bare.row])
+    is_consistent = (
+        owner.any() and np.all(owner[links.col] == leaders[links.row]) and np.all(owner[bare.col] == of_row[bare.row])
+    )
     return owner if is_consistent and not owner[np.isin(model.variables.ids, unique.ids)].any() else None
 
 
@@ -101,8 +104,13 @@ def _absorb(model: Model, owner: Array) -> Step | None:
 
 def _multiplied_out(nodes: Nodes) -> Nodes:
     """Cancel s (a e / s + b) wherever it stands, inside other atoms too."""
+    products = _outermost_products(nodes)
+    return Substitution(products, expand(products))(simplify(nodes))
+
+
+def _outermost_products(nodes: Nodes) -> Nodes:
     inner = nodes.at(nodes.graph.below(nodes.ids))
     products = inner[inner.kind == Kind.PRODUCT]
     parts = products.children()
     products = products[(parts.counts > 1) & parts.all(parts.weight > 0)]
-    return Substitution(products, expand(products))(simplify(nodes))
+    return products[~np.isin(products.ids, nodes.graph.below(products.children().node))]

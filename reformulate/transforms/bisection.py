@@ -1,5 +1,7 @@
 """Quasiconvex objectives."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..arrays import Array
@@ -7,12 +9,15 @@ from ..certificates.cones import Conic
 from ..certificates.proof import Condition
 from ..forms.conic import ConicForm
 from ..forms.epigraph import is_convex
-from ..forms.graph import Nodes
+from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant
+from ..forms.ratio import divisors
 from ..forms.rearranging import rearrange
-from ..forms.text import show
+from ..forms.text import show_row
+from ..programs.base import Context, Finding
 from ..programs.bisection import Bisection
+from ..programs.conic import feasible_point, findings
 from .base import Refusal, Step, refuse_discrete
 
 
@@ -28,11 +33,27 @@ def bisection(model: Model) -> Step | Refusal:
     if is_convex(objective, model.ranges).all():
         return Refusal("the objective is convex")
     (least,), (most,) = model.ranges.of(objective)
-    if all(_sublevel(model, objective, level) is None for level in trial_levels(least, most)):
+    is_simple = (
+        np.sum(model.graph.kind[objective.terms().node] > Kind.VARIABLE) <= 4 or divisors(objective).counts[0] == 1
+    )
+    if not is_simple or all(_sublevel(model, objective, level) is None for level in trial_levels(least, most)):
         return Refusal("the objective's sublevel sets are not convex")
     form, size = ConicForm(model), len(model.variables)
     if obstacle := form.obstacle():
         return Refusal(obstacle, near=True)
+
+    def cost(x: Array) -> float:
+        return model.at(objective, x[:size]).value.item()
+
+    # Only the levels below some feasible point's matter.
+    feasible = form.layout().feasible
+    for start in _starts(feasible):
+        level = np.nan if start.point is None else cost(start.point)
+        example = _sublevel(model, objective, level) if np.isfinite(level) else None
+        if example or start.point is None:
+            break
+    else:
+        return Refusal("the objective's sublevel sets are not convex at the values that it takes")
 
     def violation(level: float, x: Array) -> Conic | None:
         if (rows := _sublevel(model, objective, level)) is None:
@@ -46,13 +67,21 @@ def bisection(model: Model) -> Step | Refusal:
         return None if isinstance(built, str) else built[0]
 
     return Step(
-        Bisection(form.layout().feasible, violation, lambda x: model.at(objective, x[:size]).value.item(), least),
+        Bisection(feasible, violation, cost, least, start),
         "the objective is quasiconvex, so a search over its levels solves one convex problem for each",
         conditions=(Condition("the constraints and the objective's sublevel sets are convex"),),
         point_back=lambda x: x[:size],
         bound_back=back,
-        changes=((model.goal(), f"find the least t for which {show(objective)} <= t, rearranged, is feasible"),),
+        changes=((model.goal(), f"for each level, a test such as {show_row(example[0])}"),) if example else (),
     )
+
+
+def _starts(feasible: Conic) -> Iterator[Finding]:
+    """A central point, where the objective is most likely defined, and then random ones."""
+    central = next(findings(feasible, Context()), Finding())
+    yield central if central.point is None else Finding(central.point)
+    for near in np.random.default_rng(0).normal(0.5, 1, (4, len(feasible.q))):
+        yield feasible_point(feasible, Context(), near)
 
 
 def trial_levels(least: float, most: float) -> list[float]:

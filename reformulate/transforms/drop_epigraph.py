@@ -7,8 +7,11 @@ from ..forms.dependence import involves
 from ..forms.graph import ONE, Kind, Nodes
 from ..forms.model import Model
 from ..forms.normal import Substitution, expand, factors, simplify
+from ..forms.signs import proof_of_positive
 from ..forms.text import show, show_goal
 from .base import Refusal, Step
+
+MOST_SOLVES = 20
 
 
 def drop_epigraph(model: Model) -> Step | Refusal:
@@ -29,7 +32,10 @@ def drop_epigraph(model: Model) -> Step | Refusal:
     rest = Substitution(t, t * 0.0)(model.rows[limiting])
     slope = simplify(Substitution(t, t.at([ONE]))(model.rows[limiting]) - rest)
     low, high = original.ranges.of(side * slope)
-    pushes = high < 0
+    pushes, proofs = high < 0, []
+    for k in np.flatnonzero((low < 0) & ~pushes)[:MOST_SOLVES]:
+        if proof := proof_of_positive(original, -side * slope[[k]]):
+            pushes[k], proofs = True, [*proofs, proof]
     if not pushes.any() or np.any(~pushes & (low < 0)):
         return Refusal(f"a coefficient of {show(t)} is not known to stay away from zero")
     candidates = simplify(-rest[pushes] / slope[pushes] * side)
@@ -43,7 +49,10 @@ def drop_epigraph(model: Model) -> Step | Refusal:
     return Step(
         new,
         f"{show(t)} only stands for the objective",
-        conditions=(Condition(f"{show(t)} enters every constraint linearly, with a coefficient of known sign"),),
+        conditions=(
+            Condition(f"{show(t)} enters every constraint linearly, with a coefficient of known sign"),
+            *proofs,
+        ),
         point_back=new.evaluator(substitution(original.variables)),
         changes=((original.goal(), show_goal(new.objective)),),
     )

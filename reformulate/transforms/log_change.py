@@ -37,8 +37,8 @@ def log_change(model: Model) -> Step | Refusal:
     if not np.all(positivity.level == POSITIVE):
         name = model.name_variable(positivity.level < POSITIVE)
         return Refusal(
-            f"{name} is not known to be positive; declare it with pos=True",
-            near=bool(model.declared_positive.any() or positivity.level.all()),
+            f"{name} is not known to be strictly positive, as pos=True would declare",
+            near=bool(model.declared_positive.any()),
         )
     logarithms = Logarithms(model)
     goal = logarithms.signed(objective)

@@ -7,10 +7,10 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 
 from ..arrays import Array, largest
 from ..certificates.proof import Condition, WithinRange
-from ..forms.graph import Nodes
+from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
-from ..forms.monotone import split_constant
-from ..forms.normal import expand, factors, simplify
+from ..forms.monotone import peel_until, split_constant
+from ..forms.normal import expand, simplify
 from ..forms.quadratic import Quadratic
 from ..forms.ratio import as_ratio
 from ..forms.text import show_names
@@ -36,13 +36,12 @@ def risk_parity(model: Model) -> Step | Refusal:
     )
     is_penalised = not len(balances)
     if is_penalised:
-        terms = objective.terms()
-        parts = factors(w.at(terms.node))
-        if not (
-            np.all(terms.weight > 0) and np.all(parts.weight % 2 == 0) and np.all(parts.total(parts.weight > 0) == 1)
-        ):
+        if (peeled := peel_until(objective, model, lambda node: _misses(node) is not None)) is None:
             return Refusal("nothing balances risk contributions")
-        balances = w.at(parts.node[parts.weight > 0])
+        objective, back = peeled[0], (*peeled[1], *back)
+        balances = _misses(objective) or balances
+    if balances.is_affine().any() or len(balances) < len(w) - 1:
+        return Refusal("nothing balances risk contributions")
     balances = as_ratio(balances)[0]
     found = _risk_model(balances if Quadratic.of(balances).is_complete().all() else expand(balances, 10**5), w)
     if found is None:
@@ -65,6 +64,21 @@ def risk_parity(model: Model) -> Step | Refusal:
                 "minimise cp.quad_form(y, S) / 2 - b @ cp.log(y), and rescale y",
             ),
         ),
+    )
+
+
+def _misses(objective: Nodes) -> Nodes | None:
+    """The expressions whose squares or absolute values the objective adds up, or takes the largest of."""
+    terms = objective.terms()
+    atoms = objective.at(terms.node)
+    if np.all(terms.weight > 0) and len(atoms) == 1 and atoms.kind[0] == Kind.MAX:
+        return _misses(atoms.at(atoms.children().node).reduce().reshape(1))
+    parts = atoms.children()
+    is_even = (atoms.kind == Kind.PRODUCT) & parts.all(parts.weight % 2 == 0) & (parts.total(parts.weight > 0) == 1)
+    return (
+        atoms.at(parts.node[parts.weight > 0])
+        if np.all((terms.weight > 0) & (is_even | (atoms.kind == Kind.ABS)))
+        else None
     )
 
 
