@@ -45,8 +45,8 @@ class Flow(Proof):
         network = self.network
         slopes = network.slopes(np.clip(self.flow, -network.backward, network.forward))
         least = slopes * np.where(slopes > 0, network.lower, network.upper)
-        costs = np.abs(np.concatenate([network.unary, network.forward, network.backward]))
-        smallest = costs.min(where=(costs > 0) & np.isfinite(costs), initial=np.inf)
+        costs = np.abs(network.unary), network.forward, network.backward
+        smallest = min(cost[cost > 0].min(initial=np.inf) for cost in costs)
         rounding = 64 * EPS * (abs(network.offset) + np.abs(least).sum())
         return Bound(
             float(network.offset + least.sum()), float(rounding + (1e-9 * smallest if smallest < np.inf else 0))

@@ -1,4 +1,4 @@
-"""Minimum cuts, as a linear program whose solution is rounded at the best level."""
+"""Minimum cuts: by maximum flow, or as a linear program whose solution is rounded at the best level."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -45,7 +45,15 @@ class Cut(Program):
         yield Finding(self._round(x), Flow(self.network, flow))
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        return self.through("HIGHS", context)
+        from .max_flow import max_flow
+
+        network = self.network
+        if contradiction := next(self._contradictions(), None):  # the flow would be infinite
+            yield contradiction
+            return
+        supply = np.where(network.upper < 1, np.inf, np.where(network.lower > 0, -np.inf, network.unary))
+        flow, is_one = max_flow(supply, network.tail, network.head, network.forward, network.backward)
+        yield Finding(1.0 * is_one, Flow(network, flow))
 
     def _round(self, x: Array) -> Array:
         """The cheapest of the level sets of x. The program's cost is their average, so one is as good."""
@@ -71,7 +79,7 @@ class Cut(Program):
         forcing = sp.csr_matrix((np.ones(len(arcs[0])), arcs), shape=(n, n))
         if len(ones := np.flatnonzero(network.lower)):
             distance, previous, _ = dijkstra(forcing, indices=ones, min_only=True, return_predecessors=True)
-            for end in np.flatnonzero(np.isfinite(distance) & (network.upper == 0))[:1]:
+            for end in np.flatnonzero(np.isfinite(distance) & (network.upper < 1))[:1]:
                 nodes = [end]
                 while previous[nodes[-1]] >= 0:
                     nodes.append(previous[nodes[-1]])
