@@ -10,6 +10,7 @@ Array: TypeAlias = npt.NDArray[Any]
 Sparse: TypeAlias = sp.csr_array
 
 EPS = float(np.finfo(float).eps)
+CHUNK = 2**15  # so many entries, and the temporaries made from them, stay in the processor's cache
 
 
 def dense(value: Any) -> Array:
@@ -18,17 +19,22 @@ def dense(value: Any) -> Array:
 
 def largest(value: Any) -> float:
     """The largest magnitude in an array, or 0 if it is empty."""
-    return float(np.max(np.abs(value.data if sp.issparse(value) else value), initial=0.0))
+    return float(np.abs(value.data if sp.issparse(value) else value).max(initial=0.0))
+
+
+def chunks(size: int) -> list[slice]:
+    """Slices that cover so many entries. There is always at least one."""
+    return [slice(start, start + CHUNK) for start in range(0, size or 1, CHUNK)]
 
 
 def starts(counts: Array) -> Array:
     """Where each run begins when runs of these lengths lie end to end."""
-    return np.cumsum(counts) - counts
+    return counts.cumsum() - counts
 
 
 def spans(first: Array, counts: Array) -> Array:
     """The ranges `first[i] : first[i] + counts[i]`, end to end."""
-    return np.repeat(first - starts(counts), counts) + np.arange(counts.sum())
+    return (first - starts(counts)).repeat(counts) + np.arange(counts.sum())
 
 
 def positions(ordered: Array, values: Array) -> Array:

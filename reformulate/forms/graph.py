@@ -4,17 +4,16 @@ Row j lists the children of node j, each with a weight. An expression is an arra
 so indexing and reshaping are NumPy's, and scalars typed in a loop are no different from a vector.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
-from ..arrays import EPS, Array, Sparse, positions, product, spans, starts
+from ..arrays import Array, Sparse, chunks, product, spans, starts
+from .terms import Terms as Terms
 
 ZERO, ONE = 0, 1  # the numbers of the two constant nodes
 
@@ -33,91 +32,6 @@ class Kind(IntEnum):
     MAP = 10  # any other function of one number; the weight is its position in the graph's `functions`
     CALL = 11  # any other CVXPY atom; the nodes right after it are its outputs
     OUTPUT = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Terms:
-    """`size` lists of weighted nodes, flattened. `row` says which list each term is in, and never falls."""
-
-    size: int
-    row: Array
-    node: Array
-    weight: Array
-
-    @classmethod
-    def table(cls, nodes: Array, weights: Any = 1.0) -> "Terms":
-        """One list for each row of a two-dimensional array."""
-        flat = np.empty(nodes.shape)
-        flat[...] = weights
-        return cls(len(nodes), np.arange(len(nodes)).repeat(nodes.shape[1]), nodes.ravel(), flat.ravel())
-
-    @classmethod
-    def join(cls, parts: Sequence["Terms"]) -> "Terms":
-        """Each list followed by its counterparts."""
-        parts = [part for part in parts if len(part.row)] or parts[:1]
-        if len(parts) == 1:
-            return parts[0]
-        row, node, weight = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "node", "weight"))
-        return cls(parts[0].size, row, node, weight)[np.argsort(row, kind="stable")]
-
-    def __getitem__(self, which: Array | slice) -> "Terms":
-        return Terms(self.size, self.row[which], self.node[which], self.weight[which])
-
-    def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
-        return Terms(self.size, self.row, node, self.weight if weight is None else weight)
-
-    def select(self, rows: Array) -> "Terms":
-        """The lists with these numbers, or under this mask."""
-        counts = self.counts
-        index = spans(starts(counts)[rows], counts[rows])
-        size = len(counts[rows])
-        return Terms(size, np.arange(size).repeat(counts[rows]), self.node[index], self.weight[index])
-
-    @cached_property
-    def counts(self) -> Array:
-        if len(self.row) > 8 * self.size:
-            return np.diff(np.searchsorted(self.row, np.arange(self.size + 1)))
-        return np.bincount(self.row, minlength=self.size)
-
-    def total(self, values: Array) -> Array:
-        """For each list, the sum of one value for each term."""
-        return np.bincount(self.row, values, self.size)
-
-    def all(self, holds: Array) -> Array:
-        return np.bincount(self.row[~holds], minlength=self.size) == 0
-
-    def any(self, holds: Array) -> Array:
-        return ~self.all(~holds)
-
-    def most(self, values: Array, initial: Any = 0) -> Array:
-        result = np.full(self.size, initial, values.dtype)
-        np.maximum.at(result, self.row, values)
-        return result
-
-    def merged(self) -> "Terms":
-        """Sorted by node, with each node once in a list and no zero weight."""
-        key = self.row * (int(self.node.max(initial=0)) + 1) + self.node
-        terms = self
-        if not np.all(key[1:] > key[:-1]):
-            order = np.argsort(key, kind="stable")
-            first = np.flatnonzero(np.diff(key[order], prepend=-1))
-            total, size = (
-                np.add.reduceat(weight, first) for weight in (self.weight[order], np.abs(self.weight[order]))
-            )
-            total[np.abs(total) < 2 * EPS * size] = 0  # what is left of 0.1 + 0.2 - 0.3 is not a term
-            terms = Terms(self.size, self.row[order[first]], self.node[order[first]], total)
-        return terms if terms.weight.all() else terms[terms.weight != 0]
-
-    def matrix(self, columns: Array) -> Sparse:
-        """The weights as a matrix over these sorted nodes, which must include every term's."""
-        pointers = np.append(0, np.cumsum(self.counts))
-        return sp.csr_array((self.weight, positions(columns, self.node), pointers), (self.size, len(columns)))
-
-    @classmethod
-    def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
-        matrix = sp.csr_array(matrix)
-        size = matrix.shape[0]
-        return cls(size, np.arange(size).repeat(np.diff(matrix.indptr)), columns[matrix.indices], matrix.data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,32 +67,37 @@ class Graph:
     def __init__(self) -> None:
         self.size = 0
         self.kind, self.depth, self.curved = np.zeros(64, np.int8), np.zeros(64, np.int32), np.zeros(64, bool)
-        self._end, self._child, self._weight = np.zeros(65, np.int64), np.zeros(64, np.int64), np.zeros(64)
+        self._end, self._child, self._weight = np.zeros(64, np.int64), np.zeros(64, np.int64), np.zeros(64)
         self.calls: dict[int, Call] = {}
         self.functions: list[Any] = []  # elementwise atoms, each applied to a scalar variable
         self.names: list[tuple[str, Array]] = []  # of arrays of variables
+        self.matrix_products: list[tuple[Nodes, Nodes, Nodes]] = []  # left, right and product, where both vary
         self.complex_parts = [np.zeros((2, 0), int)]  # the real and the imaginary parts of complex variables
         self.normal = Memo()  # see normal.py
         self.interned: dict[int, int] = {}
         self.cache: dict[Any, Any] = {}  # for forms that are costly and depend on no constraint
-        self._grow(Kind.SUM, np.ones(1, int), np.array([ONE]), np.zeros(1))
-        self._grow(Kind.ONE, np.zeros(1, int), np.zeros(0, int), np.zeros(0))
+        self._layered: tuple[Array, list[tuple[Kind, Array]]] = np.zeros(0, int), []
+        self._grow(Kind.SUM, Terms.table(np.array([[ONE]]), 0.0))
+        self._grow(Kind.ONE, Terms.table(np.zeros((1, 0), int)))
         self.normal[np.arange(2)] = np.arange(2)
 
-    def _grow(self, kind: Kind, counts: Array, children: Array, weights: Array) -> Array:
-        first, last = self.size, self.size + len(counts)
-        start, stop = self._end[first], self._end[first] + len(children)
-        self.kind, self.depth, self._end = _room(self.kind, last), _room(self.depth, last), _room(self._end, last + 1)
-        self._child, self._weight = _room(self._child, stop), _room(self._weight, stop)
+    def _grow(self, kind: Kind, terms: Terms) -> Array:
+        first, last = self.size, self.size + terms.size
+        start, stop = self._end[first], self._end[first] + len(terms.node)
+        if last >= len(self.kind):
+            self.kind, self.depth, self.curved, self._end = (
+                _enlarged(array[: first + 1], last) for array in (self.kind, self.depth, self.curved, self._end)
+            )
+        if stop > len(self._child):
+            self._child, self._weight = _enlarged(self._child[:start], stop), _enlarged(self._weight[:start], stop)
         self.kind[first:last] = kind
-        self.depth[first:last] = self.depth[children].max(initial=-1) + 1
-        self._end[first + 1 : last + 1] = start + counts.cumsum()
-        self.curved = _room(self.curved, last)
+        self.depth[first:last] = self.depth[terms.node].max(initial=-1) + 1
+        self._end[first + 1 : last + 1] = start + terms.counts.cumsum()
         if kind > Kind.SUM:
             self.curved[first:last] = True
-        elif (curved := self.curved[children]).any():
-            self.curved[first:last] = np.logical_or.reduceat(curved, self._end[first:last] - start)
-        self._child[start:stop], self._weight[start:stop] = children, weights
+        elif (curved := self.curved[terms.node]).any():
+            self.curved[first:last] = terms.fold(np.logical_or, curved)
+        self._child[start:stop], self._weight[start:stop] = terms.node, terms.weight
         self.size = last
         return np.arange(first, last)
 
@@ -186,24 +105,22 @@ class Graph:
         """A node for each list of children. An empty product is 1, and anything else empty is 0."""
         counts = terms.counts
         if counts.all():
-            return Nodes(self, self._grow(kind, counts, terms.node, terms.weight))
+            return Nodes(self, self._grow(kind, terms))
         ids = np.full(terms.size, ONE if kind == Kind.PRODUCT else ZERO)
-        ids[counts > 0] = self._grow(kind, counts[counts > 0], terms.node, terms.weight)
+        ids[counts > 0] = self._grow(kind, Terms.counted(counts[counts > 0], terms.node, terms.weight))
         return Nodes(self, ids)
 
     def tabulate(self, kind: Kind, columns: Sequence[Any], weights: Sequence[Any] | None = None) -> "Nodes":
         """A node for each entry of these broadcast arrays of children."""
         shape = np.broadcast(*columns, *(weights or ())).shape if len(columns) < 16 else np.shape(columns[0])
-        children, table = np.empty((*shape, len(columns)), np.int64), np.ones((*shape, len(columns)))
+        children, table = np.empty((*shape, len(columns)), np.int64), np.empty((*shape, len(columns)))
         for k, column in enumerate(columns):
-            children[..., k] = column
-            if weights is not None:
-                table[..., k] = weights[k]
+            children[..., k], table[..., k] = column, 1.0 if weights is None else weights[k]
         counts = np.full(children.size // len(columns), len(columns))
-        return Nodes(self, self._grow(kind, counts, children.ravel(), table.ravel()).reshape(shape))
+        return Nodes(self, self._grow(kind, Terms.counted(counts, children.ravel(), table.ravel())).reshape(shape))
 
     def variables(self, count: int) -> "Nodes":
-        return Nodes(self, self._grow(Kind.VARIABLE, np.zeros(count, int), np.zeros(0, int), np.zeros(0)))
+        return Nodes(self, self._grow(Kind.VARIABLE, Terms.table(np.zeros((count, 0), int))))
 
     def constants(self, values: Any) -> "Nodes":
         return self.tabulate(Kind.SUM, [ONE], [values])
@@ -225,14 +142,21 @@ class Graph:
         return Nodes(self, np.concatenate([np.zeros(0, int), *(part.ids.ravel() for part in parts)]))
 
     def children(self, ids: Array) -> Terms:
+        if len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all():  # a range needs no copy
+            ends = self._end[ids[0] : ids[-1] + 2]
+            node, weight = self._child[ends[0] : ends[-1]], self._weight[ends[0] : ends[-1]]
+            node.flags.writeable = weight.flags.writeable = False
+            return Terms.counted(ends[1:] - ends[:-1], node, weight)
         first = self._end[ids]
         counts = self._end[ids + 1] - first
         index = spans(first, counts)
-        return Terms(len(ids), np.arange(len(ids)).repeat(counts), self._child[index], self._weight[index])
+        return Terms.counted(counts, self._child[index], self._weight[index])
 
     def opened(self, ids: Array, kind: Kind, rows: Array, size: int) -> Terms:
-        """Lists with these numbers: the children of the nodes of this kind, and any other node itself."""
+        """Lists with these rising numbers: the children of the nodes of this kind, and any other node itself."""
         opens, first = self.kind[ids] == kind, self._end[ids]
+        if opens.all() and len(ids) == size:
+            return self.children(ids)
         counts = np.where(opens, self._end[ids + 1] - first, 1)
         index = spans(first * opens, counts)
         node, weight, place = self._child[index], self._weight[index], starts(counts)[~opens]
@@ -241,20 +165,23 @@ class Graph:
 
     def distinct(self, ids: Array) -> Array:
         """`np.unique`, without sorting when the ids are many."""
-        if 200 * len(ids) < self.size:
-            return np.unique(ids)
+        if 50 * ids.size < self.size:
+            ids = np.sort(ids, axis=None)
+            return np.append(ids[:1], ids[1:][ids[1:] != ids[:-1]])
         seen = np.zeros(self.size, bool)
         seen[ids] = True
         return np.flatnonzero(seen)
 
     def flatten(self, terms: Terms) -> Terms:
         """The same weighted sums, over nodes that are not sums."""
-        done = []
+        done, level = [], 0
         while (is_sum := self.kind[terms.node] == Kind.SUM).any():
-            done.append(terms[~is_sum])
-            terms = terms[is_sum]
+            if not is_sum.all():
+                done.append(terms[~is_sum])
+                terms = terms[is_sum]
+            level += 1
             work = (self._end[terms.node + 1] - self._end[terms.node]).sum()
-            if work > 4 * len(terms.node) + 1000 or len(done) % 8 == 0:
+            if work > 4 * len(terms.node) + 1000 or level % 8 == 0:
                 terms = self._through_matrices(terms, work)
             else:
                 terms = self._one_level(terms)
@@ -262,7 +189,8 @@ class Graph:
 
     def _one_level(self, terms: Terms) -> Terms:
         inner = self.children(terms.node)
-        return Terms(terms.size, terms.row[inner.row], inner.node, terms.weight[inner.row] * inner.weight)
+        counts = terms.total(inner.counts).astype(int)
+        return Terms.counted(counts, inner.node, inner.spread(terms.weight) * inner.weight)
 
     def _through_matrices(self, terms: Terms, work: int) -> Terms:
         """`_one_level`, adding up duplicates on the way: shared sums would otherwise multiply."""
@@ -275,27 +203,41 @@ class Graph:
 
     def below(self, ids: Array) -> Array:
         """These nodes and all that they depend on, sorted."""
-        seen, front = np.zeros(self.size, bool), self.distinct(ids.ravel())
-        while len(front):
-            seen[front] = True
-            first = self._end[front]
-            front = self._child[spans(first, self._end[front + 1] - first)]
-            front = self.distinct(front[~seen[front]])
-        return np.flatnonzero(seen)
+        return np.concatenate(self._below_by_chunk(ids))
 
-    def layers(self, ids: Array) -> Iterator[tuple[Kind, Array]]:
+    def _below_by_chunk(self, ids: Array) -> list[Array]:
+        """A child is older than its parent, so one sweep from the newest chunk to the oldest finds them all."""
+        seen, found = np.zeros(self.size, bool), []
+        seen[ids] = True
+        for chunk in reversed(chunks(self.size)):
+            front = chunk.start + np.flatnonzero(seen[chunk])
+            while len(front):
+                children = self.children(front).node
+                near = children[children >= chunk.start]
+                front = self.distinct(near[~seen[near]])
+                seen[children] = True
+            found.append(chunk.start + np.flatnonzero(seen[chunk]))
+        return found[::-1]
+
+    def layers(self, ids: Array) -> list[tuple[Kind, Array]]:
         """The operations under these nodes, in batches of one kind, children first."""
-        nodes = self.below(ids)
-        nodes = nodes[(self.kind[nodes] > Kind.VARIABLE) & (nodes != ZERO)]
+        roots, layers = self._layered  # the same expressions are often evaluated at several points
+        if not np.array_equal(ids, roots):
+            layers = [layer for nodes in self._below_by_chunk(ids) if len(nodes) for layer in self._batches(nodes)]
+            self._layered = ids.copy(), layers
+        return layers
+
+    def _batches(self, nodes: Array) -> list[tuple[Kind, Array]]:
+        nodes = nodes[1:] if nodes[0] == ZERO else nodes
         key = self.depth[nodes] * len(Kind) + self.kind[nodes]
-        order = np.argsort(key, kind="stable")
-        for batch in np.split(nodes[order], np.flatnonzero(np.diff(key[order])) + 1) if len(nodes) else ():
-            yield Kind(self.kind[batch[0]]), batch
+        if (key[1:] < key[:-1]).any():
+            order = np.argsort(key, kind="stable")
+            nodes, key = nodes[order], key[order]
+        batches = np.split(nodes, np.flatnonzero(key[1:] != key[:-1]) + 1)
+        return [(Kind(self.kind[batch[0]]), batch) for batch in batches if self.kind[batch[0]] > Kind.VARIABLE]
 
 
-def _room(array: Array, size: int) -> Array:
-    if size <= len(array):
-        return array
+def _enlarged(array: Array, size: int) -> Array:
     larger = np.zeros(4 * size, array.dtype)  # untouched pages cost nothing
     larger[: len(array)] = array
     return larger
@@ -305,14 +247,14 @@ class Memo:
     """A node for each node, or -1 where none is recorded."""
 
     def __init__(self) -> None:
-        self._known = np.zeros(64, np.int64)
+        self._known = np.zeros(64, np.int64)  # one more than the node; the last is always 0
 
     def __getitem__(self, ids: Array) -> Array:
-        self._known = _room(self._known, int(ids.max(initial=0)) + 1)
-        return self._known[ids] - 1
+        return self._known.take(ids, mode="clip") - 1
 
     def __setitem__(self, ids: Array, nodes: Any) -> None:
-        self._known = _room(self._known, int(ids.max(initial=0)) + 1)
+        if (size := int(ids.max(initial=0)) + 2) > len(self._known):
+            self._known = _enlarged(self._known, size)
         self._known[ids] = nodes + 1
 
 

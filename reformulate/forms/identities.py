@@ -55,13 +55,10 @@ def match(values: Array, targets: Array) -> tuple[Array, Array]:
     """
     with np.errstate(all="ignore"):
         keys, known = np.arctan(values[0] / values[1]), np.arctan(targets[0] / targets[1])
-        order = np.argsort(known)
-        after = np.clip(np.searchsorted(known[order], keys), 0, len(order) - 1)
-        before = np.maximum(after - 1, 0)
-        nearest = order[
-            np.where(np.abs(known[order[before]] - keys) < np.abs(known[order[after]] - keys), before, after)
-        ]
-        target = targets[:, nearest]
+        order, queries = np.argsort(known), np.argsort(keys)  # a search in order stays in the cache
+        known, nearest = known[order], np.empty(len(keys), int)
+        nearest[queries] = order[np.searchsorted((known[:-1] + known[1:]) / 2, keys[queries])]
+        target = targets.take(nearest, axis=1)
         multiple = np.sum(values * target, axis=0) / np.sum(target**2, axis=0)
         fits = np.abs(values - multiple * target).max(axis=0) <= AGREEMENT * np.abs(multiple) * largest(targets)
     return np.where(fits & (multiple != 0), nearest, -1), multiple

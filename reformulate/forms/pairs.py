@@ -1,15 +1,18 @@
 """Functions of at most two boolean variables, as truth tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, chunks
 from .dependence import support
-from .graph import Graph, Kind, Nodes
+from .graph import ONE, Graph, Kind, Nodes
 from .values import operate
 
-_FIRST, _SECOND = np.array([[0.0], [0], [1], [1]]), np.array([[0.0], [1], [0], [1]])
+# The tables of another variable, the first, the second, both at once, and the constant 1.
+_LEAVES = np.array([[np.nan] * 4, [0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]]).T.copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,32 +31,47 @@ class Tables:
     def of(cls, nodes: Nodes) -> "Tables":
         graph = nodes.graph
         first, second = support(nodes)
-        return cls(first, second, _tabulate(graph, nodes.ids, first, second))
+        values = np.empty((4, len(nodes)))
+        for chunk in chunks(len(nodes)):
+            values[:, chunk] = _tabulate(graph, nodes.ids[chunk], first[chunk], second[chunk])
+        return cls(first, second, values)
+
+    def times(self, weights: Array) -> "Tables":
+        return Tables(self.first, self.second, self.values * weights)
+
+    @classmethod
+    def join(cls, parts: Sequence["Tables"]) -> "Tables":
+        names = ("first", "second", "values")
+        return cls(*(np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names))
 
     def __getitem__(self, which: Array) -> "Tables":
         return Tables(self.first[which], self.second[which], self.values[:, which])
 
-    @property
+    @cached_property
     def is_known(self) -> Array:
         return np.asarray(~np.isnan(self.values).any(axis=0))
 
 
 def _tabulate(graph: Graph, ids: Array, first: Array, second: Array) -> Array:
-    kinds, values = graph.kind[ids], np.full((4, len(ids)), np.nan)
+    kinds = np.maximum(graph.kind[ids], np.int8(Kind.VARIABLE))  # ONE is a leaf like the variables
+    if len(ids) and (kinds == kinds[0]).all():
+        return _tabulate_kind(graph, Kind(kinds[0]), ids, first, second)
+    values = np.empty((4, len(ids)))
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
         chosen = np.flatnonzero(kinds == kind)
-        own, i, j = ids[chosen], first[chosen], second[chosen]
-        if kind == Kind.ONE:
-            values[:, chosen] = 1.0
-        elif kind == Kind.VARIABLE:
-            values[:, chosen] = np.where(own == i, _FIRST, np.where(own == j, _SECOND, np.nan))
-        elif kind < Kind.CALL:
-            children = Nodes(graph, own).terms() if kind == Kind.SUM else graph.children(own)
-            live = children.counts > 0
-            inner = _tabulate(graph, children.node, i[children.row], j[children.row])
-            values[:, chosen[~live]] = 0.0
-            if live.any():
-                values[:, chosen[live]] = operate(
-                    graph, Kind(kind), children if live.all() else children.select(live), inner
-                )
+        values[:, chosen] = _tabulate_kind(graph, Kind(kind), ids[chosen], first[chosen], second[chosen])
+    return values
+
+
+def _tabulate_kind(graph: Graph, kind: Kind, ids: Array, first: Array, second: Array) -> Array:
+    if kind == Kind.VARIABLE:
+        return _LEAVES.take((ids == first) + 2 * (ids == second) + 4 * (ids == ONE), axis=1)
+    if kind >= Kind.CALL:
+        return np.full((4, len(ids)), np.nan)
+    children = Nodes(graph, ids).terms() if kind == Kind.SUM else graph.children(ids)
+    inner = _tabulate(graph, children.node, children.spread(first), children.spread(second))
+    if (live := children.counts > 0).all():
+        return operate(graph, kind, children, inner)
+    values = np.zeros((4, len(ids)))
+    values[:, live] = operate(graph, kind, children.select(live), inner)
     return values

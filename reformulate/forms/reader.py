@@ -24,6 +24,7 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import Array, dense, largest
 from ..atoms import nonzero
+from ..atoms.base import NonconvexAtom
 from ..certificates.statement import free_entries, is_mirrored
 from ..certificates.tree import apply, frozen, walk
 from .graph import ZERO, Call, Graph, Kind, Nodes, Terms
@@ -62,7 +63,7 @@ class Reader:
         self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
         self.domains: list[Nodes] = []  # must be nonnegative
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
-        self.multiplies_variables = False
+        self.is_plainly_nonconvex = False
         self._values: dict[int, Value] = {}
         self._alive: list[cp.Expression] = []  # so that no `id` among the keys is used again
 
@@ -126,13 +127,16 @@ class Reader:
                 raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
             return value
         atom = frozen(atom, self.parameters)
+        self.is_plainly_nonconvex |= isinstance(atom, NonconvexAtom)
         rule = next((RULES[cls] for cls in type(atom).__mro__ if cls in RULES), None)
         value = None if rule is None else rule(self, atom, args)
         if value is None and isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes):
             return self.graph.map(atom, args[0])
         if value is None:
             call, children = self.call(atom, args)
-            return self.graph.call(call, children.ids)
+            value = self.graph.call(call, children.ids)
+        if rule is Reader.matmul and all(type(arg) is Nodes and arg.ids.ndim == 2 for arg in args):
+            self.graph.matrix_products.append((args[0], args[1], value))
         return _linear(lambda part: part.reshape(*atom.shape), value)
 
     def _pair(self, value: Value, always: bool) -> tuple[Nodes, Any]:
@@ -162,7 +166,7 @@ class Reader:
         return self.graph.tabulate(Kind.SUM, [np.broadcast_to(ids[0], shape), *ids[1:]], weights)
 
     def bilinear(self, times: Callable[[Value, Value], Value], left: Value, right: Value) -> Value:
-        self.multiplies_variables |= varies(left) and varies(right)
+        self.is_plainly_nonconvex |= varies(left) and varies(right)
         (a, *b), (c, *d) = parts(left), parts(right)
         if not b and not d:
             return times(a, c)
@@ -179,7 +183,7 @@ class Reader:
             if not dense(bottom).all():
                 raise ValueError("The problem divides by a constant that is zero.")
             return self.multiply(top, 1 / dense(bottom))
-        self.multiplies_variables = True
+        self.is_plainly_nonconvex = True
         inverse = (
             self.multiply(_conjugate(bottom), _squared(bottom) ** -1) if isinstance(bottom, Complex) else bottom**-1
         )
@@ -193,7 +197,7 @@ class Reader:
         if is_large and len(left) == len(right) == 2 and min(atom.shape) > 1 and not atom.is_complex():
             spelled = min((arg.nnz * max(atom.shape) for arg in args if sp.issparse(arg)), default=np.inf)
             if spelled > MOST_COEFFICIENTS:
-                self.multiplies_variables |= all(map(varies, args))
+                self.is_plainly_nonconvex |= all(map(varies, args))
                 return None
         return self.bilinear(_matmul, *args)
 
@@ -213,10 +217,10 @@ class Reader:
 
     def quadratic_form(self, atom: cp.Expression, args: list[Value]) -> Value:
         x, P = _linear(lambda part: part.reshape(-1), args[0]), args[1]
-        known = self.multiplies_variables
+        known = self.is_plainly_nonconvex
         image = self.bilinear(_matmul, P if atom.args[1].ndim == 2 else _linear(lambda p: p.reshape(1, 1), P), x)
         form = reduce(operator.add, (_matmul(a, b) for a, b in zip(parts(x), parts(image))))
-        self.multiplies_variables = known
+        self.is_plainly_nonconvex = known
         return form
 
     def geometric_mean(self, atom: cp.Expression, args: list[Value]) -> Value:
@@ -326,7 +330,7 @@ def _log_sum_exp(reader: Reader, atom: cp.Expression, args: list[Value]) -> Valu
 def _distance_ratio(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     near, far = (((args[0] - dense(centre)) ** 2).reshape(-1).reduce() for centre in (atom.a, atom.b))
     reader.positive(far - near)
-    reader.multiplies_variables = True
+    reader.is_plainly_nonconvex = True
     return near**0.5 / far**0.5
 
 
@@ -335,7 +339,7 @@ def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) ->
         call, inputs = reader.call(cp.lambda_max(sign * atom.args[0]), [reader.multiply(np.array(sign), args[0])])
         return reader.graph.call(call, inputs.ids)
 
-    reader.multiplies_variables = True
+    reader.is_plainly_nonconvex = True
     return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
 
 

@@ -7,22 +7,21 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from scipy.special import rel_entr
 
-from ..arrays import Array, Sparse, dense, starts
+from ..arrays import Array, Sparse, dense
 from ..certificates.tree import apply
 from .graph import ONE, Call, Graph, Kind, Nodes, Terms
 
 
 def operate(graph: Graph, kind: Kind, children: Terms, values: Array) -> Array:
     """One operation on a batch of nodes. `values` holds the children's along its last axis."""
-    first = starts(children.counts)
     with np.errstate(all="ignore"):
         match kind:
             case Kind.SUM:
-                return np.add.reduceat(children.weight * values, first, axis=-1)
+                return children.fold(np.add, children.weight * values)
             case Kind.PRODUCT:
-                return np.multiply.reduceat(_power(values, children.weight), first, axis=-1)
+                return children.fold(np.multiply, _power(values, children.weight))
             case Kind.MAX:
-                return np.maximum.reduceat(values, first, axis=-1)
+                return children.fold(np.maximum, values)
             case Kind.ENTROPY:
                 return rel_entr(values[..., ::2], values[..., 1::2])
             case Kind.MAP:
@@ -71,7 +70,7 @@ class Values:
                     _, inputs, _, outputs = self._call(node)
                     np.add.at(pull, inputs, self._pull_through(node, pull[outputs]))
             elif kind != Kind.OUTPUT:
-                np.add.at(pull, children.node, pull[ids][children.row] * self._slopes(kind, ids, children))
+                np.add.at(pull, children.node, children.spread(pull[ids]) * self._slopes(kind, ids, children))
         return pull[self.variables.ids]
 
     @cached_property
@@ -93,15 +92,16 @@ class Values:
 
     def _slopes(self, kind: Kind, ids: Array, children: Terms) -> Array:
         """Each node's derivative with respect to each child; 0 where there is none."""
-        x, own, weight = self.all[children.node], self.all[ids][children.row], children.weight
+        if kind == Kind.SUM:
+            return children.weight
+        x, own, weight = self.all[children.node], children.spread(self.all[ids]), children.weight
         with np.errstate(all="ignore"):
             match kind:
-                case Kind.SUM:
-                    return weight
                 case Kind.PRODUCT:
-                    factors = np.where(x == 0, 1, x**weight)
-                    others = np.multiply.reduceat(factors, starts(children.counts))[children.row] / factors
-                    slopes = weight * x ** (weight - 1) * others * (children.total(x == 0)[children.row] == (x == 0))
+                    factors = np.where(x == 0, 1, _power(x, weight))
+                    others = children.spread(children.fold(np.multiply, factors)) / factors
+                    slopes = weight * _power(x, weight - 1) * others
+                    slopes *= children.spread(children.total(x == 0)) == (x == 0)
                 case Kind.MAX:
                     slopes = (x == own) / children.total(x == own)[children.row]
                 case Kind.ENTROPY:

@@ -1,6 +1,7 @@
 """Optimisation over orthogonal projections."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -68,9 +69,14 @@ class _Matrix:
     ids: Array
 
     def point(self, matrix: Array) -> Array:
-        x = np.empty(len(self.model.variables))
-        x[self.ids - self.model.variables.ids[0]] = matrix
-        return x
+        return matrix.take(self._places)
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where each variable stands in the flattened matrix."""
+        places = np.empty(len(self.model.variables), int)
+        places[self.ids.ravel() - self.model.variables.ids[0]] = np.arange(self.ids.size)
+        return places
 
     def values(self, nodes: Nodes, matrix: Array) -> Array:
         return self.model.at(nodes, self.point(matrix)).value
@@ -106,20 +112,20 @@ class _Matrix:
         model, n, rng = self.model, len(self.ids), np.random.default_rng(0)
         chosen = np.flatnonzero(model.equal)
         chosen = chosen[is_polynomial(model.rows[chosen])]
-        rows, upper, used = model.rows[chosen], np.triu_indices(n), np.zeros(len(model.rows), bool)
+        rows, upper, used = model.rows[chosen], ~np.tri(n, k=-1, dtype=bool), np.zeros(len(model.rows), bool)
         general = rng.normal(size=(2, n, n))
         symmetric = general + general.swapaxes(1, 2)
         values = np.array([self.values(rows, Z) for Z in symmetric])
-        entry, _ = match(values, np.array([(Z @ Z - Z)[upper] for Z in symmetric]))
+        entry, _ = match(values, np.array([(Z @ Z.T - Z)[upper] for Z in symmetric]))  # half the work of Z @ Z
         used[chosen] = (entry >= 0) | ~values.any(axis=0)
-        is_idempotent = len(np.unique(entry[entry >= 0])) == len(upper[0])
+        is_idempotent = _covers(entry, n * (n + 1) // 2)
         if not is_idempotent or np.array_equal(self.ids, self.ids.T):
             return used, is_idempotent
         # Z == Z.T makes it symmetric, and so does Z.T @ Z == Z or Z @ Z.T == Z.
         values, off = np.array([self.values(rows, Z) for Z in general]), np.triu_indices(n, 1)
         for target in (lambda Z: (Z - Z.T)[off], lambda Z: (Z.T @ Z - Z).ravel(), lambda Z: (Z @ Z.T - Z).ravel()):
             targets = np.array([target(Z) for Z in general])
-            if len(np.setdiff1d(match(values, targets)[0], -1)) == targets.shape[1]:
+            if _covers(match(values, targets)[0], targets.shape[1]):
                 return used, True
         return used, False
 
@@ -139,6 +145,11 @@ class _Matrix:
             if abs(self.values(objective, Z)[0] - offset - np.vdot(C, Z)) > AGREEMENT * (abs(offset) + n * largest(C)):
                 return None
         return C, offset, back
+
+
+def _covers(matches: Array, count: int) -> bool:
+    """Whether each of so many targets was matched."""
+    return bool(np.bincount(matches + 1, minlength=count + 1)[1:].all())
 
 
 def _random_projection(n: int, k: int) -> Array:

@@ -78,62 +78,67 @@ def _pairwise(objective: Nodes) -> Tables | str:
     """The objective's terms as truth tables. Wide quadratics are multiplied out first."""
     terms = objective.terms()
     tables = Tables.of(objective.at(terms.node))
-    parts = [Tables(tables.first, tables.second, tables.values * terms.weight)[tables.is_known]]
-    if not tables.is_known.all():
-        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, terms[~tables.is_known]))
+    known, tables = tables.is_known, tables.times(terms.weight)
+    if not known.all():
+        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, terms[~known]))
         H, _, node = quadratic.gram(np.zeros(1, int))
         H = sp.triu(H + sp.triu(H, 1), format="coo")
         values = np.outer([0, 0, 0, 1], H.data)
         values[2, H.row == H.col] = H.data[H.row == H.col]
         terms = expand(quadratic.without_curvature()).terms()
-        tables = Tables.of(objective.at(terms.node))
-        if not tables.is_known.all():
-            return f"{show(objective.at(terms.node[~tables.is_known][:1]))} cannot be written with pairs of booleans"
-        parts += [
-            Tables(node[H.row], node[H.col], values),
-            Tables(tables.first, tables.second, tables.values * terms.weight),
-        ]
-    joined = Tables(
-        *(np.concatenate([getattr(part, name) for part in parts], -1) for name in ("first", "second", "values"))
-    )
-    return joined if np.isfinite(joined.values).all() else "the objective is undefined at some boolean points"
+        rest = Tables.of(objective.at(terms.node))
+        if not rest.is_known.all():
+            return f"{show(objective.at(terms.node[~rest.is_known][:1]))} cannot be written with pairs of booleans"
+        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest.times(terms.weight)])
+    return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"
 
 
 def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Tables, equal: Array) -> Network | str:
-    n, slack = len(nodes), 1e-12 * np.abs(limits.values).max(axis=0, initial=0)
+    n, place = len(nodes), np.zeros(nodes.ids.max(initial=ZERO) + 1, int)
+    place[nodes.ids] = np.arange(n)
+    slack = 1e-12 * np.abs(limits.values).max(axis=0, initial=0)
     barred = (limits.values > slack) | (equal & (limits.values < -slack))
-    i, j = (np.searchsorted(nodes.ids, ids) for ids in (limits.first, limits.second))
-    for place, zeros, ones in ((i, [0, 1], [2, 3]), (j, [0, 2], [1, 3])):
-        lower[place[barred[zeros].all(axis=0)]], upper[place[barred[ones].all(axis=0)]] = 1, 0
+    i, j = place[limits.first], place[limits.second]
+    for own, zeros, ones in ((i, [0, 1], [2, 3]), (j, [0, 2], [1, 3])):
+        lower[own[barred[zeros].all(axis=0)]], upper[own[barred[ones].all(axis=0)]] = 1, 0
     is_pair, allows = limits.first != limits.second, np.array([lower == 0, upper == 1])
     barred &= np.array([allows[a, i] & allows[b, j] for a in (0, 1) for b in (0, 1)])
     if np.any(clash := is_pair & (barred[0] | barred[3])):
-        pair = " and ".join(show(nodes[place[clash][0]]) for place in (i, j))
+        pair = " and ".join(show(nodes[end[clash][0]]) for end in (i, j))
         return f"a constraint keeps {pair} from being equal, which is not a precedence"
     ordered = is_pair & barred.any(axis=0)
 
-    is_constant, is_unary = terms.second == ZERO, (terms.first == terms.second) & (terms.second != ZERO)
-    first, second = (np.searchsorted(nodes.ids, ids) for ids in (terms.first, terms.second))
-    unary = np.bincount(first[is_unary], (terms.values[3] - terms.values[0])[is_unary], n).astype(float)
-    is_pair = ~is_constant & ~is_unary
-    keys = np.append(first[is_pair] * n + second[is_pair], i[ordered] * n + j[ordered])
-    changes = np.hstack([terms.values[1:, is_pair] - terms.values[0, is_pair], np.zeros((3, ordered.sum()))])
-    forbidden = np.hstack([np.zeros((2, is_pair.sum())), barred[1:3, ordered]])
-    keys, which = np.unique(keys, return_inverse=True)
-    up, down, both, no_up, no_down, size = (
-        np.bincount(which, row, len(keys)) for row in (*changes, *forbidden, np.abs(changes).sum(0))
+    is_pair = terms.first != terms.second
+    is_unary = ~is_pair & (terms.second != ZERO)
+    slopes = terms.values[3][is_unary] - terms.values[0][is_unary]
+    unary = np.bincount(place[terms.first[is_unary]], slopes, n).astype(float)
+    tail, head, edge = _edges(
+        np.append(place[terms.first[is_pair]], i[ordered]), np.append(place[terms.second[is_pair]], j[ordered])
     )
-    tail, head = np.divmod(keys, n)
-    up, down = np.where(no_up, np.inf, up), np.where(no_down, np.inf, down)
-    # Against a fixed variable a pair's term is unary: one of its corners is then free to choose.
-    excess = np.maximum(both - up - down, 0)
-    can = np.array([lower == 0, upper == 1])
-    up, down = up + excess * ~(can[0, tail] & can[1, head]), down + excess * ~(can[1, tail] & can[0, head])
-    if np.any(clash := both - up - down > 8 * EPS * size):
-        pair = " and ".join(show(nodes[place[clash][0]]) for place in (tail, head))
-        return f"the terms in {pair} reward them for differing, so they are not submodular"
+    (priced, forced), base = np.split(edge, [np.count_nonzero(is_pair)]), terms.values[0][is_pair]
+    changes = [row[is_pair] - base for row in terms.values[1:]]
+    up, down, both = (np.bincount(priced, change, len(tail)).astype(float, copy=False) for change in changes)
+    up[forced[barred[1, ordered]]], down[forced[barred[2, ordered]]] = np.inf, np.inf
+    if len(odd := np.flatnonzero(both - up - down > 0)):
+        # Against a fixed variable a pair's term is unary: one of its corners is then free to choose.
+        excess, i, j = (both - up - down)[odd], tail[odd], head[odd]
+        up[odd] += excess * ~(allows[0, i] & allows[1, j])
+        down[odd] += excess * ~(allows[1, i] & allows[0, j])
+        if np.any(clash := both - up - down > 8 * EPS * np.bincount(priced, np.abs(changes).sum(axis=0), len(tail))):
+            pair = " and ".join(show(nodes[end[clash][0]]) for end in (tail, head))
+            return f"the terms in {pair} reward them for differing, so they are not submodular"
     # E = E(0,0) + a x[tail] + b x[head] + the two capacities; b stays 0 where it can, to keep scales apart.
     b = np.minimum(np.maximum(0, both - down), up)
     unary += np.bincount(head, b, n) + np.bincount(tail, both - b, n)
     forward, backward = np.maximum(up - b, 0), np.maximum(down - both + b, 0)
     return Network(float(terms.values[0].sum()), unary, lower, upper, tail, head, forward, backward)
+
+
+def _edges(tail: Array, head: Array) -> tuple[Array, Array, Array]:
+    """The distinct pairs, in order, and which of them each given pair is."""
+    keys = tail << 32 | head
+    order = np.argsort(keys, kind="stable")  # fast on the sorted runs that slices of a variable give
+    keys, edge = keys[order], np.empty(len(keys), int)
+    is_new = np.diff(keys, prepend=-1) != 0
+    edge[order] = is_new.cumsum() - 1
+    return keys[is_new] >> 32, keys[is_new] & (2**32 - 1), edge

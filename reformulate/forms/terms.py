@@ -1,0 +1,123 @@
+"""Many lists of weighted nodes at once: the rows of a sparse matrix whose columns are a graph's nodes."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import EPS, Array, Sparse, positions, spans, starts
+
+
+class Terms:
+    """`size` lists of weighted nodes, flattened. The arrays may be views of the graph's, so nothing writes to them."""
+
+    def __init__(self, size: int, row: Array, node: Array, weight: Array) -> None:
+        self.size, self.row, self.node, self.weight = size, row, node, weight
+
+    @classmethod
+    def counted(cls, counts: Array, node: Array, weight: Array) -> "Terms":
+        """Lists of these lengths. Most uses never need `row`, so it waits to be asked for."""
+        terms = cls.__new__(cls)
+        terms.size, terms.counts, terms.node, terms.weight = len(counts), counts, node, weight
+        return terms
+
+    @classmethod
+    def table(cls, nodes: Array, weights: Any = 1.0) -> "Terms":
+        """One list for each row of a two-dimensional array."""
+        flat = np.empty(nodes.shape)
+        flat[...] = weights
+        return cls.counted(np.full(len(nodes), nodes.shape[1]), nodes.ravel(), flat.ravel())
+
+    @classmethod
+    def join(cls, parts: Sequence["Terms"]) -> "Terms":
+        """Each list followed by its counterparts."""
+        parts = [part for part in parts if len(part.node)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        row, node, weight = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "node", "weight"))
+        joined = cls(parts[0].size, row, node, weight)
+        return joined if joined.size == 1 else joined[np.argsort(row, kind="stable")]
+
+    def __getitem__(self, which: Array | slice) -> "Terms":
+        return Terms(self.size, self.row[which], self.node[which], self.weight[which])
+
+    def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
+        terms = Terms.__new__(Terms)
+        vars(terms).update(vars(self), node=node, weight=self.weight if weight is None else weight)
+        return terms
+
+    def select(self, rows: Array) -> "Terms":
+        """The lists with these numbers, or under this mask."""
+        counts = self.counts
+        index = spans(starts(counts)[rows], counts[rows])
+        return Terms.counted(counts[rows], self.node[index], self.weight[index])
+
+    @cached_property
+    def row(self) -> Array:
+        """Which list each term is in. It never falls."""
+        return self.spread(np.arange(self.size))
+
+    @cached_property
+    def counts(self) -> Array:
+        if len(self.row) > 8 * self.size:
+            return np.diff(np.searchsorted(self.row, np.arange(self.size + 1)))
+        return np.bincount(self.row, minlength=self.size)
+
+    @cached_property
+    def _width(self) -> int:
+        """The length of every list, if they have the same; otherwise 0."""
+        width = len(self.node) // (self.size or 1)
+        return width if width * self.size == len(self.node) and self.counts.max(initial=0) == width else 0
+
+    def spread(self, values: Array) -> Array:
+        """For each term, its list's value."""
+        return values.repeat(self._width or self.counts)
+
+    def fold(self, operation: np.ufunc, values: Array) -> Array:
+        """Reduce each list, none of them empty. `values` has one for each term along its last axis."""
+        if 0 < self._width <= 4:  # `reduceat` is slow to start on each list
+            return reduce(operation, (values[..., k :: self._width] for k in range(self._width)))
+        return operation.reduceat(values, starts(self.counts), axis=-1)
+
+    def total(self, values: Array) -> Array:
+        """For each list, the sum of one value for each term."""
+        return self.fold(np.add, values.astype(float)) if self._width else np.bincount(self.row, values, self.size)
+
+    def all(self, holds: Array) -> Array:
+        return np.ones(self.size, bool) if holds.all() else np.bincount(self.row[~holds], minlength=self.size) == 0
+
+    def any(self, holds: Array) -> Array:
+        return ~self.all(~holds)
+
+    def most(self, values: Array, initial: Any = 0) -> Array:
+        if self._width:
+            return np.maximum(self.fold(np.maximum, values), values.dtype.type(initial))
+        result = np.full(self.size, initial, values.dtype)
+        np.maximum.at(result, self.row, values)
+        return result
+
+    def merged(self) -> "Terms":
+        """Sorted by node, with each node once in a list and no zero weight."""
+        key = self.node if self.size == 1 else self.row * (int(self.node.max(initial=0)) + 1) + self.node
+        terms = self
+        if not (key[1:] > key[:-1]).all():
+            order = np.argsort(key, kind="stable")
+            key, terms = key[order], self.with_nodes(self.node[order], self.weight[order])
+            if (repeats := key[1:] == key[:-1]).any():
+                first = np.flatnonzero(np.append(True, ~repeats))
+                total, size = (np.add.reduceat(weight, first) for weight in (terms.weight, np.abs(terms.weight)))
+                total[np.abs(total) < 2 * EPS * size] = 0  # what is left of 0.1 + 0.2 - 0.3 is not a term
+                terms = Terms(self.size, terms.row[first], terms.node[first], total)
+        return terms if terms.weight.all() else terms[terms.weight != 0]
+
+    def matrix(self, columns: Array) -> Sparse:
+        """The weights as a matrix over these sorted nodes, which must include every term's."""
+        pointers = np.append(0, np.cumsum(self.counts))
+        return sp.csr_array((self.weight.copy(), positions(columns, self.node), pointers), (self.size, len(columns)))
+
+    @classmethod
+    def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
+        matrix = sp.csr_array(matrix)
+        return cls.counted(np.diff(matrix.indptr).astype(int), columns[matrix.indices], matrix.data)
