@@ -66,7 +66,8 @@ def test_a_tiny_cut_among_huge_capacities_is_certified(seed):
 
 
 @pytest.mark.parametrize("decades", [0, 1, 9])
-def test_the_flow_meets_the_cut_in_networks_too_large_to_enumerate(decades):
+def test_the_flow_meets_the_cut_in_networks_too_large_to_enumerate(decades, monkeypatch):
+    monkeypatch.setattr("reformulate.programs.max_flow.ROUND", 7)
     rng, n, m = np.random.default_rng(decades), 3000, 9000
     for terminals in (0.01, 1):  # few terminals make deep forests
         unary = 30 * amounts(rng, n, decades) * rng.choice([-1, 1], n) * (rng.random(n) < terminals)
@@ -77,6 +78,17 @@ def test_the_flow_meets_the_cut_in_networks_too_large_to_enumerate(decades):
         assert finding.proof.bound().value == pytest.approx(float(cost(network, finding.point)), rel=1e-12)
 
 
-def test_an_image_gets_the_value_of_its_linear_program():
+def test_a_flow_cut_short_by_the_clock_still_bounds(monkeypatch):
+    monkeypatch.setattr("reformulate.programs.max_flow.ROUND", 1)
+    rng, n = np.random.default_rng(0), 200
+    ends, capacities = rng.integers(0, n, (2, 3 * n)), rng.random((2, 3 * n))
+    cut = Cut(Network(0.0, rng.normal(size=n), np.zeros(n), np.ones(n), *ends, *capacities))
+    early, final = (next(cut.direct(Context(deadline=deadline))).proof.bound().value for deadline in (0, np.inf))
+    assert -np.inf < early < final
+
+
+@pytest.mark.parametrize("chunk", [7, 2**15])
+def test_an_image_gets_the_value_of_its_linear_program(chunk, monkeypatch):
+    monkeypatch.setattr("reformulate.arrays.CHUNK", chunk)
     plan = rf.reformulate(Segmentation(np.random.default_rng(0), 24).typed_with_abs())
     assert plan.solve().value == pytest.approx(plan.solve(solver="HIGHS").value, rel=1e-9)

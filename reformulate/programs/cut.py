@@ -52,7 +52,7 @@ class Cut(Program):
             yield contradiction
             return
         supply = np.where(network.upper < 1, np.inf, np.where(network.lower > 0, -np.inf, network.unary))
-        flow, is_one = max_flow(supply, network.tail, network.head, network.forward, network.backward)
+        flow, is_one = max_flow(supply, network.tail, network.head, network.forward, network.backward, context.deadline)
         yield Finding(1.0 * is_one, Flow(network, flow))
 
     def _round(self, x: Array) -> Array:

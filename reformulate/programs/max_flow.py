@@ -7,6 +7,7 @@ Edge e is the arcs 2e and 2e + 1, so `arc ^ 1` is the reverse. The second forest
 every arc reversed, so `arc ^ side` lets one piece of code serve both.
 """
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..kernels import kernel
 SOURCE, SINK, FREE = 0, 1, 2  # a node's side
 NONE, ROOT = -1, -2  # in place of an arc
 FAR = 2**30
+ROUND = 100_000  # pushes between two looks at the clock; compiled code cannot be interrupted
 
 
 class Residual(NamedTuple):
@@ -38,8 +40,10 @@ class Forests(NamedTuple):
     orphans: Array  # a queue of the nodes that have lost their parent
 
 
-def max_flow(supply: Array, tail: Array, head: Array, forward: Array, backward: Array) -> tuple[Array, Array]:
-    """The flow on each edge, and which nodes can still reach a demand.
+def max_flow(
+    supply: Array, tail: Array, head: Array, forward: Array, backward: Array, deadline: float = np.inf
+) -> tuple[Array, Array]:
+    """The flow on each edge, and which nodes can still reach a demand. Past the deadline, the flow so far.
 
     Anything may be infinite, so long as no infinite supply has an infinite path to an infinite demand.
     Flows are only ever added up, so their errors are relative to the total flow, not to the capacities.
@@ -51,7 +55,11 @@ def max_flow(supply: Array, tail: Array, head: Array, forward: Array, backward: 
     _prepare(net)
     side = np.where(net.supply == 0, FREE, net.supply < 0).astype(np.int8)
     parent, queues = np.where(side == FREE, NONE, ROOT).astype(index), np.zeros((2, n + 3), index)
-    _search(net, Forests(side, parent, np.zeros(n, index), np.zeros(n, np.int64), np.zeros(n, bool), *queues))
+    forests = Forests(side, parent, np.zeros(n, index), np.zeros(n, np.int64), side != FREE, *queues)
+    roots, pushes = np.flatnonzero(forests.is_active), 0
+    forests.active[: len(roots)], forests.active[-1] = roots, len(roots)
+    while not _search(net, forests, pushes, pushes + ROUND) and time.monotonic() < deadline:
+        pushes += ROUND
     return net.flow, side == SINK
 
 
@@ -69,12 +77,13 @@ def _prepare(net: Residual) -> None:
 
 
 @kernel
-def _search(net: Residual, forests: Forests) -> None:
-    for node in range(len(net.first)):
-        if forests.side[node] != FREE:
-            _activate(forests, node)
-    pushes, node = 0, _take(forests.active)
+def _search(net: Residual, forests: Forests, pushes: int, most: int) -> bool:
+    """Grow, push and adopt until there have been `most` pushes. Returns whether the flow is complete."""
+    node = _take(forests.active)
     while node != NONE:
+        if pushes == most:
+            _put(forests.active, node)
+            return False
         bridge = NONE if forests.side[node] == FREE else _grow(net, forests, node)
         if bridge == NONE:
             forests.is_active[node] = False
@@ -86,6 +95,7 @@ def _search(net: Residual, forests: Forests) -> None:
             while orphan != NONE:
                 _adopt(net, forests, orphan, pushes)
                 orphan = _take(forests.orphans)
+    return True
 
 
 @kernel
