@@ -17,6 +17,15 @@ def dense(value: Any) -> Array:
     return value.toarray() if sp.issparse(value) else np.asarray(value)
 
 
+def sparse(value: Any) -> Sparse:
+    """`sp.csr_array`, without its detour through coordinates for a dense matrix."""
+    if type(value) is not np.ndarray:
+        return sp.csr_array(value)
+    kept = value != 0
+    columns = np.broadcast_to(np.arange(value.shape[1]), value.shape)[kept]
+    return sp.csr_array((value[kept], columns, np.append(0, kept.sum(axis=1).cumsum())), value.shape)
+
+
 def largest(value: Any) -> float:
     """The largest magnitude in an array, or 0 if it is empty."""
     return float(np.abs(value.data if sp.issparse(value) else value).max(initial=0.0))
@@ -50,5 +59,5 @@ def product(left: Sparse, right: Sparse) -> Sparse:
     """`left @ right`, through BLAS where both are nearly full."""
     work = np.diff(right.indptr)[left.indices].sum()
     if work > 1e6 and 30 * work > left.shape[0] * left.shape[1] * right.shape[1]:
-        return sp.csr_array(left.toarray() @ right.toarray())
+        return sparse(left.toarray() @ right.toarray())
     return left @ right

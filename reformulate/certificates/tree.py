@@ -1,6 +1,7 @@
 """Evaluates CVXPY trees at given values of their leaves, never through a live `.value`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 import cvxpy as cp
@@ -19,14 +20,18 @@ ACCURACY = 1e-12
 _JUMPS = (nonzero, rank, cp.sign, cp.ceil, cp.floor, cp.length)
 
 
-def walk(roots: Iterable[cp.Expression], known: Mapping[int, Any]) -> Iterator[cp.Expression]:
+def walk(
+    roots: Iterable[cp.Expression],
+    known: Mapping[int, Any],
+    args: Callable[[cp.Expression], list[cp.Expression]] = attrgetter("args"),
+) -> Iterator[cp.Expression]:
     """Each node not yet in `known`, arguments first. The caller records it there, under its `id`."""
     stack = list(roots)[::-1]
     while stack:
         node = stack[-1]
         if id(node) in known:
             stack.pop()
-        elif waiting := [arg for arg in node.args if id(arg) not in known]:
+        elif waiting := [arg for arg in args(node) if id(arg) not in known]:
             stack.extend(waiting[::-1])
         else:
             yield stack.pop()

@@ -161,7 +161,7 @@ class Graph:
         index = spans(first * opens, counts)
         node, weight, place = self._child[index], self._weight[index], starts(counts)[~opens]
         node[place], weight[place] = ids[~opens], 1.0
-        return Terms(size, rows.repeat(counts), node, weight)
+        return Terms.counted(np.bincount(rows, counts, size).astype(int), node, weight)
 
     def distinct(self, ids: Array) -> Array:
         """`np.unique`, without sorting when the ids are many."""

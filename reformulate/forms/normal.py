@@ -9,7 +9,7 @@ from itertools import repeat
 
 import numpy as np
 
-from ..arrays import Array, starts
+from ..arrays import Array, chunks, starts
 from ..errors import NoReformulation
 from .graph import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
 from .values import operate
@@ -51,7 +51,7 @@ def proportional(nodes: Nodes) -> tuple[Array, Nodes, Array]:
     offset, terms = terms.total(terms.weight * (terms.node == ONE)), terms[terms.node != ONE]
     scale = terms.most(np.abs(terms.weight))
     scale[terms.counts > 0] *= np.sign(terms.weight[starts(terms.counts)[terms.counts > 0]])
-    return scale, nodes.at(_sum(nodes.graph, terms.with_nodes(terms.node, terms.weight / scale[terms.row]))), offset
+    return scale, nodes.at(_sum(nodes.graph, terms.with_nodes(terms.node, terms.weight / terms.spread(scale)))), offset
 
 
 def _rebuild(graph: Graph, ids: Array, memo: Memo) -> Array:
@@ -153,11 +153,11 @@ def _scaled(graph: Graph, ids: Array, signed: Array | bool = True) -> tuple[Arra
     if is_sum.any():
         terms = graph.children(ids[is_sum])
         is_lone = terms.counts == 1
-        size = terms.most(np.abs(terms.weight) * ((terms.node != ONE) | is_lone[terms.row]))
+        size = terms.most(np.abs(terms.weight) * ((terms.node != ONE) | terms.spread(is_lone)))
         size *= np.where(is_lone & np.broadcast_to(signed, ids.shape)[is_sum], np.sign(terms.total(terms.weight)), 1)
         scale[is_sum] = size
         if np.any(size != 1):
-            unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_nodes(terms.node, terms.weight / size[terms.row]))
+            unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_nodes(terms.node, terms.weight / terms.spread(size)))
     return scale, unit
 
 
@@ -169,20 +169,22 @@ def _sum(graph: Graph, terms: Terms) -> Array:
 
 def _collapse(graph: Graph, kind: Kind, terms: Terms) -> Array:
     """Sums or products, where a lone term of weight 1 is that term itself."""
-    counts = terms.counts
     ids = np.full(terms.size, ZERO if kind == Kind.SUM else ONE)
-    is_itself = (counts[terms.row] == 1) & (terms.weight == 1)
-    ids[terms.row[is_itself]] = terms.node[is_itself]
-    if (needs_node := terms.any(~is_itself)).any():
-        ids[needs_node] = _intern(graph, kind, terms if needs_node.all() else terms.select(needs_node))
+    is_itself, first = terms.counts == 1, starts(terms.counts)
+    is_itself[is_itself] = terms.weight[first[is_itself]] == 1
+    ids[is_itself] = terms.node[first[is_itself]]
+    if (needs_node := (terms.counts > 0) & ~is_itself).any():
+        ids[needs_node] = _intern(graph, kind, terms.select(needs_node))
     return ids
 
 
 def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
     """The one node with each list of children, found by a 64-bit hash. Weights within 16 ulps count as equal."""
-    weights = (np.ascontiguousarray(terms.weight).view(np.uint64) + np.uint64(8)) >> np.uint64(4)
-    mixed = _mix(_mix(terms.node.astype(np.uint64) + np.uint64(kind << 56)) ^ weights)
-    keys, first, inverse = np.unique(np.add.reduceat(mixed, starts(terms.counts)), True, True)
+    mixed = np.empty(len(terms.node), np.uint64)
+    for chunk in chunks(len(mixed)):
+        weights = (np.ascontiguousarray(terms.weight[chunk]).view(np.uint64) + np.uint64(8)) >> np.uint64(4)
+        mixed[chunk] = _mix(_mix(terms.node[chunk].astype(np.uint64) + np.uint64(kind << 56)) ^ weights)
+    keys, first, inverse = np.unique(terms.fold(np.add, mixed), True, True)
     ids = np.fromiter(map(graph.interned.get, keys.tolist(), repeat(-1)), int, len(keys))
     if len(new := np.flatnonzero(ids < 0)):
         new = new[np.argsort(first[new])]

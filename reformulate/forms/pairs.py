@@ -28,16 +28,14 @@ class Tables:
     values: Array
 
     @classmethod
-    def of(cls, nodes: Nodes) -> "Tables":
+    def of(cls, nodes: Nodes, weights: Array | float = 1.0) -> "Tables":
         graph = nodes.graph
         first, second = support(nodes)
         values = np.empty((4, len(nodes)))
         for chunk in chunks(len(nodes)):
             values[:, chunk] = _tabulate(graph, nodes.ids[chunk], first[chunk], second[chunk])
+        values *= weights
         return cls(first, second, values)
-
-    def times(self, weights: Array) -> "Tables":
-        return Tables(self.first, self.second, self.values * weights)
 
     @classmethod
     def join(cls, parts: Sequence["Tables"]) -> "Tables":

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, Array, Sparse, dense, product, starts
 from ..certificates.quadratic import Quadric
-from .graph import ONE, Kind, Nodes, Terms
+from .graph import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, simplify
 
 # Blocks up to this order are factored together; those past the second are kept sparse if they are.
@@ -51,7 +51,7 @@ class Quadratic:
         """The one expression as a function of y, where the variables are origin + basis @ y."""
         (L, left), (R, right), (g, c) = (nodes.affine(variables) for nodes in (self.left, self.right, self.rest))
         left, right, weight = left + L @ origin, right + R @ origin, self.products.weight
-        A = dense(product((sp.diags_array(weight) @ L).T.tocsr(), R))
+        A = dense(_weighted_product(L, weight, R))
         A, b = (A + A.T) / 2, (L.T @ (weight * right) + R.T @ (weight * left) + dense(g)[0]) / 2
         value = float(weight @ (left * right) + (g @ origin + c)[0])
         if basis is None:
@@ -74,19 +74,27 @@ class Quadratic:
             owner, weight = np.append(owner, rows), np.append(weight, np.ones(len(rows)))
             left, right = graph.concatenate([left, self.rest[rows]]), right.at(np.append(right.ids, [ONE] * len(rows)))
         sides = [nodes.terms() if whole else (terms := nodes.terms())[terms.node != ONE] for nodes in (left, right)]
-        sides = [terms.with_nodes(owner[terms.row] * graph.size + terms.node) for terms in sides]
+        sides = [terms.with_nodes(terms.spread(owner * graph.size) + terms.node) for terms in sides]
         keys = np.concatenate([terms.node for terms in sides])
         keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
-        H = product((sp.diags_array(weight) @ sides[0].matrix(keys)).T.tocsr(), sides[1].matrix(keys))
-        H = sp.csr_array(H + H.T) / 2
-        H.eliminate_zeros()
+        H = _weighted_product(sides[0].matrix(keys), weight / 2, sides[1].matrix(keys)).T.tocsr()
+        H += H.T.tocsr()  # transposing sorts the indices, and sorted matrices add fast
         return H, *np.divmod(keys, graph.size)
 
     def without_curvature(self) -> Nodes:
         """Each expression less the terms of degree two in its products."""
         weight, left, right = self.products.weight, self.left.offset(), self.right.offset()
-        linear = self.left * right + self.right * left - left * right
+        # Most offsets are zero, and a long sum times zero would still be spelled out.
+        linear = self.left.at(np.where(right == 0, ZERO, self.left.ids)) * right - left * right
+        linear += self.right.at(np.where(left == 0, ZERO, self.right.ids)) * left
         return linear.totals(self.products.row, self.products.size, weight) + self.rest
+
+
+def _weighted_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
+    """left' diag(weight) right."""
+    flipped = left.T.tocsr(copy=True)
+    flipped.data *= weight[flipped.indices]
+    return product(flipped, right)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,11 +146,11 @@ def factorise(H: Sparse) -> tuple[Sparse, Array]:
     The test is made at unit diagonal, so that it does not depend on the variables' units.
     """
     diagonal = H.diagonal()
-    count, label = connected_components(H, directed=False)
+    count, label = connected_components(H, connection="strong")  # H is symmetric, and this spares a transpose
     sizes = np.bincount(label, minlength=count)
     is_bad = np.bincount(label, (diagonal <= 0) & (np.diff(H.indptr) > 0), count) > 0
     unit = np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    scaled = sp.csr_array(sp.diags_array(1 / unit) @ H @ sp.diags_array(1 / unit))
+    scaled = sp.csr_array((H.data / unit.repeat(np.diff(H.indptr)) / unit[H.indices], H.indices, H.indptr), H.shape)
     order, pieces = np.argsort(label, kind="stable"), [sp.csr_array((0, len(unit)))]
     for size in np.unique(sizes[~is_bad]):
         blocks = np.flatnonzero((sizes == size) & ~is_bad)

@@ -90,7 +90,7 @@ class Reader:
         return Complex(real, imag * np.where(own, 1.0, -1.0))
 
     def read(self, expression: cp.Expression) -> Value:
-        for node in walk([expression], self._values):
+        for node in walk([expression], self._values, _operands):
             self._alive.append(node)
             self._values[id(node)] = self._node(node) if node.args else self._leaf(node)
         return self._values[id(expression)]
@@ -120,9 +120,9 @@ class Reader:
         return value if sp.issparse(value) else np.asarray(value) * 1.0
 
     def _node(self, atom: cp.Expression) -> Value:
-        args = [self._values[id(arg)] for arg in atom.args]
+        args = [self._values[id(arg)] for arg in _operands(atom)]
         if not any(map(varies, args)) or not atom.size:
-            value = apply(frozen(atom, self.parameters), args)
+            value = apply(frozen(atom, self.parameters), list(map(self.read, atom.args)))
             if not np.isfinite(largest(value)):
                 raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
             return value
@@ -260,6 +260,17 @@ class Reader:
         return self.entrywise(Kind.ENTROPY, [self.positive(arg) if varies(arg) else arg for arg in args], atom.shape)
 
 
+def _operands(atom: cp.Expression) -> list[cp.Expression]:
+    """The arguments. CVXPY spells a - b as a + (-b), and a sum can take that sign as a weight."""
+    if not isinstance(atom, add_expr.AddExpression):
+        return atom.args
+    return [arg.args[0] if type(arg) is NegExpression else arg for arg in atom.args]
+
+
+def _sum(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return reader.add(args, [-1.0 if type(arg) is NegExpression else 1.0 for arg in atom.args])
+
+
 def _linear(function: Callable[[Any], Any], value: Value) -> Value:
     return Complex(*map(function, value)) if isinstance(value, Complex) else function(value)
 
@@ -289,15 +300,10 @@ def _matmul(left: Value, right: Value) -> Nodes:
         flipped = _matmul(right.T, left.at(left.ids.T))
         return flipped.at(flipped.ids.T)
     if not varies(left) and left.ndim <= 2 and right.ids.ndim <= 2:
-        matrix = left.reshape(-1, len(right))
-        if sp.issparse(matrix):
-            once = Terms.of_matrix(matrix, np.arange(len(right)))
-        else:
-            row, column = np.nonzero(matrix)
-            once = Terms(len(matrix), row, column, matrix[row, column])
+        once = Terms.of_matrix(left.reshape(-1, len(right)), np.arange(len(right)))
         columns = right.ids.reshape(len(right), -1).T
-        rows = (once.size * np.arange(len(columns))[:, None] + once.row).ravel()
-        terms = Terms(once.size * len(columns), rows, columns[:, once.node].ravel(), np.tile(once.weight, len(columns)))
+        counts, weights = np.tile(once.counts, len(columns)), np.tile(once.weight, len(columns))
+        terms = Terms.counted(counts, columns.take(once.node, axis=1).ravel(), weights)
         sums = right.graph.add(Kind.SUM, terms).ids.reshape(len(columns), -1).T
         return right.at(sums.reshape(left.shape[:-1] + right.ids.shape[1:]))
     left, right = (side if varies(side) else dense(side) for side in (left, right))
@@ -363,7 +369,7 @@ _REARRANGING = (
 # A rule returns None where the atom is better left whole.
 RULES: dict[type, Callable[[Reader, Any, list[Value]], Value]] = {
     **dict.fromkeys(_REARRANGING, Reader.rearranged),
-    add_expr.AddExpression: lambda reader, atom, args: reader.add(args),
+    add_expr.AddExpression: _sum,
     NegExpression: lambda reader, atom, args: _linear(operator.neg, args[0]),
     binary_operators.multiply: lambda reader, atom, args: reader.multiply(*args),
     binary_operators.MulExpression: Reader.matmul,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import EPS, Array, Sparse, positions, spans, starts
+from ..arrays import EPS, Array, Sparse, positions, spans, sparse, starts
 
 
 class Terms:
@@ -41,6 +41,8 @@ class Terms:
         return joined if joined.size == 1 else joined[np.argsort(row, kind="stable")]
 
     def __getitem__(self, which: Array | slice) -> "Terms":
+        if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
+            return self
         return Terms(self.size, self.row[which], self.node[which], self.weight[which])
 
     def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
@@ -51,6 +53,8 @@ class Terms:
     def select(self, rows: Array) -> "Terms":
         """The lists with these numbers, or under this mask."""
         counts = self.counts
+        if np.array_equal(np.arange(self.size)[rows], np.arange(self.size)):
+            return self
         index = spans(starts(counts)[rows], counts[rows])
         return Terms.counted(counts[rows], self.node[index], self.weight[index])
 
@@ -83,7 +87,9 @@ class Terms:
 
     def total(self, values: Array) -> Array:
         """For each list, the sum of one value for each term."""
-        return self.fold(np.add, values.astype(float)) if self._width else np.bincount(self.row, values, self.size)
+        if self.counts.all():
+            return self.fold(np.add, values.astype(float, copy=False)).copy()
+        return np.bincount(self.row, values, self.size)
 
     def all(self, holds: Array) -> Array:
         return np.ones(self.size, bool) if holds.all() else np.bincount(self.row[~holds], minlength=self.size) == 0
@@ -92,7 +98,7 @@ class Terms:
         return ~self.all(~holds)
 
     def most(self, values: Array, initial: Any = 0) -> Array:
-        if self._width:
+        if self.counts.all():
             return np.maximum(self.fold(np.maximum, values), values.dtype.type(initial))
         result = np.full(self.size, initial, values.dtype)
         np.maximum.at(result, self.row, values)
@@ -100,9 +106,11 @@ class Terms:
 
     def merged(self) -> "Terms":
         """Sorted by node, with each node once in a list and no zero weight."""
-        key = self.node if self.size == 1 else self.row * (int(self.node.max(initial=0)) + 1) + self.node
-        terms = self
-        if not (key[1:] > key[:-1]).all():
+        terms, rises = self, np.ones(len(self.node) + 1, bool)
+        rises[1:-1] = self.node[1:] > self.node[:-1]
+        rises[self.counts.cumsum()] = True  # where one list ends and the next begins
+        if not rises.all():
+            key = self.node if self.size == 1 else self.row * (int(self.node.max()) + 1) + self.node
             order = np.argsort(key, kind="stable")
             key, terms = key[order], self.with_nodes(self.node[order], self.weight[order])
             if (repeats := key[1:] == key[:-1]).any():
@@ -119,5 +127,5 @@ class Terms:
 
     @classmethod
     def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
-        matrix = sp.csr_array(matrix)
+        matrix = sparse(matrix)
         return cls.counted(np.diff(matrix.indptr).astype(int), columns[matrix.indices], matrix.data)

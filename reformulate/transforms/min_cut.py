@@ -77,19 +77,18 @@ def min_cut(model: Model) -> Step | Refusal:
 def _pairwise(objective: Nodes) -> Tables | str:
     """The objective's terms as truth tables. Wide quadratics are multiplied out first."""
     terms = objective.terms()
-    tables = Tables.of(objective.at(terms.node))
-    known, tables = tables.is_known, tables.times(terms.weight)
-    if not known.all():
+    tables = Tables.of(objective.at(terms.node), terms.weight)
+    if not (known := tables.is_known).all():
         quadratic = Quadratic.of(objective.graph.add(Kind.SUM, terms[~known]))
         H, _, node = quadratic.gram(np.zeros(1, int))
         H = sp.triu(H + sp.triu(H, 1), format="coo")
         values = np.outer([0, 0, 0, 1], H.data)
         values[2, H.row == H.col] = H.data[H.row == H.col]
         terms = expand(quadratic.without_curvature()).terms()
-        rest = Tables.of(objective.at(terms.node))
+        rest = Tables.of(objective.at(terms.node), terms.weight)
         if not rest.is_known.all():
             return f"{show(objective.at(terms.node[~rest.is_known][:1]))} cannot be written with pairs of booleans"
-        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest.times(terms.weight)])
+        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest])
     return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"
 
 
