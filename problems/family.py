@@ -18,6 +18,7 @@ class Family:
     transform: ClassVar[str]  # expected among the steps of the first spelling
     status: ClassVar[str] = "optimal"
     has_convex_form: ClassVar[bool] = True
+    needs_plain_variables: ClassVar[bool] = False  # an atom must meet exact values, which a multiple of one cannot
 
     def __init__(self, rng: np.random.Generator) -> None:
         pass

@@ -1,6 +1,6 @@
 """Finds the convex problem hidden in a nonconvex CVXPY model, solves it and certifies the answer."""
 
-from .atoms import card, nonzero, rank, slem
+from .atoms import Function, card, mismatch, nearest_sq_dist, nonzero, rank, roughness, slem, variation
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Condition, Increasing
 from .errors import GapWarning, NoReformulation, SolverFailure
@@ -15,6 +15,7 @@ from .transforms.base import Refusal, Step
 __all__ = [
     "Certificate",
     "Condition",
+    "Function",
     "GapWarning",
     "Increasing",
     "Kind",
@@ -29,10 +30,14 @@ __all__ = [
     "Step",
     "Substitution",
     "card",
+    "mismatch",
+    "nearest_sq_dist",
     "nonzero",
     "rank",
     "reformulate",
     "registry",
+    "roughness",
     "simplify",
     "slem",
+    "variation",
 ]

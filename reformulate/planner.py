@@ -127,7 +127,7 @@ class Candidate:
     x: Array
     point: Inspection
     chain: Chain
-    multipliers: Array | None
+    finding: Finding
 
 
 class Record:
@@ -192,7 +192,7 @@ class Record:
             ) and not is_refuted:
                 self.bound, self.argument, self.chain = bound, argument, chain
         if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
-            self._unchecked.append(self._candidate(x, chain, chain.multipliers_back(finding.multipliers)))
+            self._unchecked.append(self._candidate(x, chain, finding))
         # Checking and repairing are costly, so a point that cannot close the gap waits for the end of its chain.
         for candidate in self._unchecked[::-1]:
             if not abs(candidate.point.cost - self.bound.value) > self.standard.allowance(
@@ -202,9 +202,9 @@ class Record:
                 self._examine(candidate)
                 break
 
-    def _candidate(self, x: Array, chain: Chain, multipliers: Array | None) -> Candidate:
+    def _candidate(self, x: Array, chain: Chain, finding: Finding) -> Candidate:
         x = tidy(self.source.model, x)
-        return Candidate(x, self.source.statement.at(self.source.point(x)), chain, multipliers)
+        return Candidate(x, self.source.statement.at({**self.source.point(x), **finding.functions}), chain, finding)
 
     def _examine(self, candidate: Candidate) -> None:
         """Keep the point if it is feasible, and otherwise its repairs that are."""
@@ -212,7 +212,7 @@ class Record:
         if (best is not None and candidate.point.cost >= best.point.cost) or self._keep(candidate):
             return
         for x in repairs(self.source.model, candidate.x, self.context):
-            if self._keep(self._candidate(x, candidate.chain, candidate.multipliers)) and self.verdict.is_final:
+            if self._keep(self._candidate(x, candidate.chain, candidate.finding)) and self.verdict.is_final:
                 return
 
     def _keep(self, candidate: Candidate) -> bool:

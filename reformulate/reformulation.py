@@ -117,7 +117,9 @@ class Reformulation:
         self._readings.require_agreement(certificate)
         chain = record.chain or (best.chain if best else plan.first)
         result = Result(certificate, chain.records)
-        multipliers = best.multipliers if best and result.status == "optimal" else None
+        multipliers = (
+            best.chain.multipliers_back(best.finding.multipliers) if best and result.status == "optimal" else None
+        )
         _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
         if not certificate.claim.is_final:
             warnings.warn(_gap_message(plan, record, result), GapWarning, stacklevel=3)

@@ -1,11 +1,12 @@
 """The answer to one solve."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from .arrays import Array
+from .atoms.functions import Function, unpack
 from .certificates.certificate import Certificate, Status
 from .certificates.proof import Rewrite
 
@@ -36,8 +37,10 @@ class Result:
         """The distance between the value and the bound, in the objective's units."""
         return 0.0 if self.value == self.bound else abs(self.value - self.bound)
 
-    def __getitem__(self, variable: cp.Variable) -> Array | None:
-        """A variable's value, or None where the status comes with no point."""
+    def __getitem__(self, variable: cp.Variable | Function) -> Any:
+        """A variable's value or a function's spline; None where the status comes with no point."""
+        if isinstance(variable, Function):
+            return None if (packed := self[variable.handle]) is None else unpack(packed)
         if not isinstance(variable, cp.Variable):
             raise TypeError(f"A result is indexed by a cvxpy.Variable, not by {type(variable).__name__}.")
         if all(variable.id != own.id for own in self.certificate.statement.variables):

@@ -7,14 +7,16 @@ from cvxpy.atoms.affine.binary_operators import MulExpression, multiply
 from cvxpy.constraints import Equality, Inequality
 
 
-def respell(problem, rng, decades=3):
+def respell(problem, rng, decades=3, keeps_units=False):
     """Returns the new problem and the factor by which its optimum differs."""
     extra, memo = [], {}
 
     def rebuild(node):
         if id(node) not in memo:
             memo[id(node)] = (
-                _variable(node, rng, decades, extra) if isinstance(node, cp.Variable) else _atom(node, rebuild, rng)
+                _variable(node, rng, 0 if keeps_units else decades, extra)
+                if isinstance(node, cp.Variable)
+                else _atom(node, rebuild, rng)
             )
         return memo[id(node)]
 
@@ -27,6 +29,8 @@ def respell(problem, rng, decades=3):
 
 def _variable(variable, rng, decades, extra):
     """Other units, or constraints in place of a sign attribute."""
+    if type(variable) is not cp.Variable or not decades:
+        return variable
     attributes = {
         name: value for name, value in variable.attributes.items() if value is not False and value is not None
     }

@@ -52,7 +52,7 @@ def test_every_spelling_is_proved(family, spelling, seed):
 def test_random_respellings_get_the_same_verdict(family, spelling, seed):
     rng = np.random.default_rng(seed)
     instance = family(rng)
-    problem, factor = respell(getattr(instance, spelling)(), rng)
+    problem, factor = respell(getattr(instance, spelling)(), rng, keeps_units=family.needs_plain_variables)
     assert_proved(problem, rf.reformulate(problem).solve(), family.status, factor * instance.optimum())
 
 

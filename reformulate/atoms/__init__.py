@@ -1,6 +1,8 @@
 """CVXPY expressions for what CVXPY cannot say."""
 
 from .counting import card, nonzero, rank
+from .functions import Function, roughness, variation
+from .geometry import mismatch, nearest_sq_dist
 from .spectral import slem
 
-__all__ = ["card", "nonzero", "rank", "slem"]
+__all__ = ["Function", "card", "mismatch", "nearest_sq_dist", "nonzero", "rank", "roughness", "slem", "variation"]

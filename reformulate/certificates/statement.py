@@ -1,5 +1,6 @@
 """The user's problem as it stood at one moment, and the check of a point against it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from cvxpy.constraints import PSD, Equality, Inequality, NonNeg, NonPos, Zero
 from scipy.special import rel_entr
 
 from ..arrays import EPS, Array, dense, largest
+from ..atoms.functions import Handle
 from .tree import Evaluation
 
 # A constraint may be missed by this share of its two sides, plus the noise of the point.
@@ -108,7 +110,7 @@ class Inspection:
 
     def __init__(self, statement: Statement, point: Point) -> None:
         self.statement, self.point = statement, point
-        self._tree = Evaluation({**statement.parameters, **point})
+        self._tree = Evaluation(defaultdict(lambda: np.full(1, np.nan), {**statement.parameters, **point}))
 
     @cached_property
     def cost(self) -> float:
@@ -145,6 +147,8 @@ class Inspection:
 
     def _respects_attributes(self, variable: cp.Variable) -> bool:
         value = self.point.get(variable.id)
+        if isinstance(variable, Handle):
+            return value is not None and bool(np.isfinite(value).all())
         if value is None or np.shape(value) != variable.shape or not np.isfinite(value).all():
             return False
         attributes, (lower, upper) = variable.attributes, self.statement.limits(variable)

@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..certificates.statement import Point, Statement, entries, is_equality, sides
 from ..certificates.tree import Evaluation
 from ..errors import NoReformulation
+from .functions import finite_form
 from .graph import ZERO, Call, Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges
@@ -170,6 +171,7 @@ class Source:
 
     def __init__(self, statement: Statement) -> None:
         self.statement = statement
+        self._finite = statement = finite_form(statement)
         self._reader = reader = Reader(statement.variables, statement.parameters)
         objective = reader.nodes(parts(reader.read(statement.objective))[0]).reshape(1)
         rows, memberships = [], []
@@ -194,10 +196,10 @@ class Source:
             origin=np.repeat(np.arange(len(counts)), counts),
             memberships=tuple(memberships),
             domains=reader.graph.concatenate(reader.domains),
-            statement=statement,
+            statement=self.statement,
             source=self,
         )
-        self.multiplies_variables = reader.multiplies_variables
+        self.is_plainly_nonconvex = reader.is_plainly_nonconvex or statement is not self.statement
         self.odd_bases = [base for base, _ in reader.odd_powers]
         self.odd_powers = reader.graph.concatenate([power for _, power in reader.odd_powers])
         self._check_reading()
@@ -208,7 +210,7 @@ class Source:
     def _attributes(self) -> tuple[Array, Array, Array, Array]:
         size = self._reader.variables.ids.max(initial=ZERO) + 1
         lower, upper, integer, positive = np.full(size, -np.inf), np.full(size, np.inf), *np.zeros((2, size), bool)
-        for variable in self.statement.variables:
+        for variable in self._finite.variables:
             ids, (low, high) = parts(self._reader.entries[variable.id])[0].ids, self.statement.limits(variable)
             if np.isnan(low).any() or np.isnan(high).any():
                 raise ValueError(f"The bounds of {variable.name()} hold NaN.")
@@ -221,7 +223,7 @@ class Source:
 
     def _check_reading(self) -> None:
         """Compare the model with the user's own trees at a random point. No later check could catch a misreading."""
-        model, statement = self.model, self.statement
+        model, statement = self.model, self._finite
         x = np.random.default_rng(0).uniform(0.5, 1.5, len(model.variables))
         tree = Evaluation({**statement.parameters, **self.point(x)})
         read = model.at(model.graph.concatenate([model.objective * statement.sign, model.rows]), x).value
@@ -242,8 +244,8 @@ class Source:
     @cached_property
     def is_dcp(self) -> bool:
         """Whether CVXPY accepts the problem as typed."""
-        statement, model = self.statement, self.model
-        if self.multiplies_variables:
+        statement, model = self._finite, self.model
+        if self.is_plainly_nonconvex:
             return False
         curved = [*np.unique(model.origin[~model.rows.is_affine()]), *(cone.origin for cone in model.memberships)]
         objective = statement.objective.is_convex() if statement.sign == 1 else statement.objective.is_concave()

@@ -89,6 +89,13 @@ def polynomial_within(node: Nodes, model: Model) -> tuple[Nodes, tuple[Increasin
     return side * inner, back
 
 
+def without_outer_root(model: Model) -> tuple[Model, tuple[Increasing, ...]]:
+    """The model with a norm that is its whole objective squared."""
+    is_lone = np.sum(model.objective.terms().node != ONE) == 1
+    peeled = polynomial_within(model.objective, model) if is_lone else None
+    return (model, ()) if peeled is None else (model.edited(objective=peeled[0]), peeled[1])
+
+
 def without_roots(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """Which constraints set a root or an absolute value against a constant or another root, and the same without it.
 

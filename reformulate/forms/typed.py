@@ -13,7 +13,13 @@ from ..certificates.statement import is_equality, sides
 DEEPEST = 8
 MOST_ARGUMENTS = 4
 
-_NAMES = {"QuadForm": "quad_form", "GeoMeanApprox": "geo_mean", "HuberAtom": "huber", "MulExpression": "matmul"}
+_NAMES = {
+    "QuadForm": "quad_form",
+    "GeoMeanApprox": "geo_mean",
+    "HuberAtom": "huber",
+    "MulExpression": "matmul",
+    "Samples": "values",
+}
 _OPERATORS = {binary_operators.multiply: "*", binary_operators.DivExpression: "/", binary_operators.MulExpression: "@"}
 _SUM, _PRODUCT, _TIGHT = range(3)
 

@@ -29,6 +29,7 @@ TIME_OPTION = {"CLARABEL": "time_limit", "SCS": "time_limit_secs", "HIGHS": "tim
 class Finding:
     """What a program has found so far. None of it is believed until the checker has seen it.
 
+    functions    The packed spline of each `Function` at the point, by its handle's id.
     path         Points that approach an infimum out of reach.
     multipliers  Those of the constraints of the model that the program came from.
     """
@@ -37,6 +38,7 @@ class Finding:
     proof: Proof | None = None
     path: tuple[Array, ...] = ()
     multipliers: Array | None = None
+    functions: Mapping[int, Array] = field(default_factory=dict)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from .convex import convex, respell
 from .drop_epigraph import drop_epigraph
 from .fantope import fantope
 from .fix_phase import fix_phase
+from .line_means import line_means
 from .log_change import log_change
 from .low_rank import low_rank
 from .min_cut import min_cut
@@ -25,14 +26,23 @@ from .relax_norm import relax_norm
 from .relax_posynomial import relax_posynomial
 from .risk_parity import risk_parity
 from .s_lemma import s_lemma
+from .segmentation import segmentation
+from .separable import separable
+from .spline import spline
 from .substitute import eliminate, substitute
+from .tree_leaves import tree_leaves
 
 # The planner tries every chain of the first k transforms before any that needs the next one.
 registry: dict[str, Transform] = {
     transform.__name__: transform
     for transform in (
         convex,
+        spline,
         min_cut,
+        segmentation,
+        separable,
+        line_means,
+        tree_leaves,
         network_flow,
         low_rank,
         fantope,

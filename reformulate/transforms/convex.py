@@ -17,7 +17,7 @@ def convex(model: Model) -> Step | Refusal:
 
     CVXPY's word is not enough: it takes a slightly indefinite quadratic form for a convex one.
     """
-    if model.source is not None and model.source.multiplies_variables:
+    if model.source is not None and model.source.is_plainly_nonconvex:
         return Refusal("it does not follow the DCP rules")
     is_typed = model.source is not None
     step = _to_conic(

@@ -1,0 +1,61 @@
+"""Many piecewise quadratic functions, each of one variable."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import EPS, Array
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """On [low, high], function i is value + slope (t - anchor) + curvature (t - anchor)². Arrays are (piece, i)."""
+
+    low: Array
+    high: Array
+    anchor: Array
+    value: Array
+    slope: Array
+    curvature: Array
+
+    def __getitem__(self, which: Array) -> "Pieces":
+        return Pieces(*(array[:, which] for array in vars(self).values()))
+
+    def _on_each_piece(self, t: Array) -> Array:
+        step = t - self.anchor
+        with np.errstate(all="ignore"):  # at infinity, the leading term decides
+            leading = np.where(self.curvature != 0, self.curvature, self.slope * np.sign(step))
+            far = np.where(leading == 0, self.value, np.sign(leading) * np.inf)
+            return np.where(np.isinf(t), far, self.value + step * (self.slope + step * self.curvature))
+
+    def __call__(self, t: Array) -> Array:
+        return np.where((self.low <= t) & (t <= self.high), self._on_each_piece(t), np.inf).min(axis=0)
+
+    def within(self, low: Array, high: Array) -> "Pieces":
+        return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
+
+    def vertex(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self.anchor - np.where(self.curvature > 0, self.slope / (2 * self.curvature), 0)
+
+    def minimum(self) -> tuple[Array, Array]:
+        """Where each function is least, and its value there: infinite where it has no domain, or no floor."""
+        places = [np.clip(self.vertex(), self.low, self.high)]
+        places += [self.low, self.high] if np.any(self.curvature <= 0) else []
+        values = np.concatenate([np.where(self.low <= self.high, self._on_each_piece(t), np.inf) for t in places])
+        best = values.argmin(axis=0), np.arange(values.shape[1])
+        return np.concatenate(places)[best], values[best]
+
+    def as_squares(self) -> tuple[Array, Array, float] | None:
+        """(w, y, c) if the functions add up to Σ w (t - y)² + c, with no limits on t."""
+        is_plain = len(self.low) == 1 and np.isinf(self.low).all() and np.isinf(self.high).all()
+        if not is_plain or np.any((self.curvature < 0) | (self.curvature == 0) & (self.slope != 0)):
+            return None
+        y = self.vertex()
+        return self.curvature[0], y[0], float(self._on_each_piece(y).sum())
+
+    def resolution(self) -> float:
+        return float(
+            64 * EPS * np.abs(self.value).min(axis=0).sum()
+            + (8 * EPS) ** 2 * np.sum(np.abs(self.curvature) * self.anchor**2)
+        )

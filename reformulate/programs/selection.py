@@ -1,0 +1,26 @@
+"""Thresholding: each group is let go or held on its own merits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..certificates.selection import BestGroups, Selection
+from .base import Context, Finding, Program
+
+
+@dataclass(eq=False)
+class Thresholding(Program):
+    selection: Selection
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        selection = self.selection
+        x, _, held, free = selection.options()
+        savings = np.where(np.isinf(held), np.inf, held - free)
+        chosen = savings > 0
+        if len(selection.limits):
+            chosen &= selection.ranks(savings) < np.append(selection.limits, np.inf)[selection.budgets]
+        yield Finding(
+            np.where(np.append(chosen, True)[selection.group], x, selection.reference),
+            BestGroups(selection, 1.0 * chosen),
+        )
