@@ -220,7 +220,8 @@ class Reader:
         known = self.is_plainly_nonconvex
         image = self.bilinear(_matmul, P if atom.args[1].ndim == 2 else _linear(lambda p: p.reshape(1, 1), P), x)
         form = reduce(operator.add, (_matmul(a, b) for a, b in zip(parts(x), parts(image))))
-        self.is_plainly_nonconvex = known
+        diagonal = np.zeros(1) if varies(P) or P.ndim != 2 else P.diagonal().real
+        self.is_plainly_nonconvex = known or bool(diagonal.min() < 0 < diagonal.max())  # then P is indefinite
         return form
 
     def geometric_mean(self, atom: cp.Expression, args: list[Value]) -> Value:
