@@ -13,11 +13,13 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 
 from ..arrays import EPS, Array, dense, largest
 from ..atoms import nonzero, rank
+from ..atoms.functions import Penalty, Samples, unpack
+from ..atoms.geometry import Mismatch
 
 # The entries of a variable count as known to this relative accuracy, and to the rounding of its largest.
 ACCURACY = 1e-12
 
-_JUMPS = (nonzero, rank, cp.sign, cp.ceil, cp.floor, cp.length)
+_JUMPS = (nonzero, rank, Mismatch, cp.sign, cp.ceil, cp.floor, cp.length)
 
 
 def walk(
@@ -90,6 +92,10 @@ class Evaluation:
 
     def _spread(self, node: cp.Expression) -> Array | None:
         value = self._values[id(node)]
+        if isinstance(node, Samples):  # a spline cannot be repaired, so it gets what the solver achieves
+            return np.full(node.shape, 100 * ACCURACY * largest(unpack(self._values[id(node.args[0])]).c[-1]))
+        if isinstance(node, Penalty):
+            return 1e3 * ACCURACY * value
         if isinstance(node, cp.Variable):
             return ACCURACY * np.abs(value) + EPS * largest(value)
         noises = [self._noise[id(arg)] for arg in node.args]
