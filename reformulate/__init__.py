@@ -1,6 +1,6 @@
 """Finds the convex problem hidden in a nonconvex CVXPY model, solves it and certifies the answer."""
 
-from .atoms import Function, card, mismatch, nearest_sq_dist, nonzero, rank, roughness, slem, variation
+from .atoms import Function, card, mcp, mismatch, nearest_sq_dist, nonzero, rank, roughness, scad, slem, variation
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Condition, Increasing
 from .errors import GapWarning, NoReformulation, SolverFailure
@@ -30,6 +30,7 @@ __all__ = [
     "Step",
     "Substitution",
     "card",
+    "mcp",
     "mismatch",
     "nearest_sq_dist",
     "nonzero",
@@ -37,6 +38,7 @@ __all__ = [
     "reformulate",
     "registry",
     "roughness",
+    "scad",
     "simplify",
     "slem",
     "variation",

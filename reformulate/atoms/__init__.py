@@ -3,6 +3,19 @@
 from .counting import card, nonzero, rank
 from .functions import Function, roughness, variation
 from .geometry import mismatch, nearest_sq_dist
+from .penalties import mcp, scad
 from .spectral import slem
 
-__all__ = ["Function", "card", "mismatch", "nearest_sq_dist", "nonzero", "rank", "roughness", "slem", "variation"]
+__all__ = [
+    "Function",
+    "card",
+    "mcp",
+    "mismatch",
+    "nearest_sq_dist",
+    "nonzero",
+    "rank",
+    "roughness",
+    "scad",
+    "slem",
+    "variation",
+]

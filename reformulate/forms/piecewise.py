@@ -27,6 +27,24 @@ def box(model: Model) -> tuple[Array, Array, Array]:
     return lower, upper, is_limit
 
 
+def with_plain_limits(model: Model) -> Model:
+    """The model with each upper limit on an absolute value or a maximum as one row for each of its branches."""
+    while True:
+        terms = model.rows.terms()
+        kind = model.graph.kind[terms.node]
+        is_kink = np.isin(kind, (Kind.ABS, Kind.MAX)) & (terms.weight > 0)
+        opens = ~model.equal & (terms.total(is_kink) == 1) & terms.all(is_kink | (terms.node == ONE))
+        if not opens.any():
+            return model
+        own = terms[is_kink & opens[terms.row]]
+        branches, offset = model.graph.children(own.node), model.rows[opens].offset()
+        mirrored = branches[branches.spread(model.graph.kind[own.node] == Kind.ABS)]
+        row = np.append(branches.row, mirrored.row)
+        weight = np.append(own.weight[branches.row], -own.weight[mirrored.row])
+        rows = model.rows.at(np.append(branches.node, mirrored.node)) * weight + offset[row]
+        model = model.keeping(~opens).adding(rows, origin=model.origin[opens][row])
+
+
 def as_pieces(terms: Terms, variables: Nodes) -> Pieces | None:
     """A sum of terms, none of them constant, as one piecewise quadratic for each of the sorted variables."""
     atoms = variables.at(terms.node)

@@ -25,9 +25,11 @@ from cvxpy.atoms.quad_form import QuadForm
 from ..arrays import Array, dense, largest
 from ..atoms import nonzero
 from ..atoms.base import NonconvexAtom
+from ..atoms.penalties import FoldedPenalty
 from ..certificates.statement import free_entries, is_mirrored
 from ..certificates.tree import apply, frozen, walk
 from .graph import ZERO, Call, Graph, Kind, Nodes, Terms
+from .penalties import folded
 
 # Past these many scalar terms, a matrix product or a cumulative sum stays one call of CVXPY's atom.
 MOST_PRODUCTS = 300_000
@@ -411,6 +413,7 @@ RULES: dict[type, Callable[[Reader, Any, list[Value]], Value]] = {
     nonzero: lambda reader, atom, args: (_squared(args[0]) if atom.args[0].is_complex() else args[0]).apply(
         Kind.NONZERO
     ),
+    FoldedPenalty: lambda reader, atom, args: folded(args[0], atom.checked(dense(args[1])), atom.gamma, atom.knee),
     logic.Not: lambda reader, atom, args: 1 - args[0],
     logic.And: _minimum,
     logic.Or: _maximum,

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from .graph import ONE, Kind, Memo, Nodes
 from .normal import expand, factors, is_whole, proportional, simplify
+from .penalties import weakly_convex
 from .quadratic import as_squares
 from .ranges import Ranges
 from .ratio import as_ratio, magnitudes
@@ -177,6 +178,7 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 
 RULES: list[tuple[Kind, Rule]] = [
     (Kind.ABS, _abs_of_known_sign),
+    (Kind.MAX, weakly_convex),
     (Kind.LOG, _log_of_exp),
     (Kind.LOG, _log_of_product),
     (Kind.LOG, _log_of_fraction),

@@ -8,7 +8,7 @@ from ..forms.counts import Counts
 from ..forms.graph import Kind
 from ..forms.model import Model
 from ..forms.monotone import without_outer_root
-from ..forms.piecewise import as_pieces, box
+from ..forms.piecewise import as_pieces, box, with_plain_limits
 from ..programs.selection import Thresholding
 from .base import Refusal, Step, counted, refuse_discrete
 
@@ -24,6 +24,7 @@ def separable(model: Model) -> Step | Refusal:
     if not np.isin(model.graph.kind[: model.graph.size], (Kind.NONZERO, Kind.ABS, Kind.MAX)).any():
         return Refusal("nothing is counted, and nothing has a kink")
     model, back = without_outer_root(model)
+    model = with_plain_limits(model)
     (lower, upper, is_limit), counts = box(model), Counts.of(model)
     if counts is None or not np.all(is_limit | counts.rows):
         return Refusal("a constraint or a count ties entries together")
