@@ -27,3 +27,4 @@ examples: $(BIN)/.ready
 benchmarks: $(BIN)/.ready
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.sparse

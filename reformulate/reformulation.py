@@ -17,8 +17,9 @@ from .errors import GapWarning, NoReformulation
 from .explain import explain_refusals, explain_steps
 from .forms.model import Source
 from .forms.powers import PowerReadings
-from .planner import Plan, Record
+from .planner import Plan
 from .programs.base import Context
+from .record import Record
 from .result import Result
 from .transforms import registry
 from .transforms.base import Transform
@@ -103,7 +104,7 @@ class Reformulation:
 
         solver          A CVXPY solver for the convex problem. Without one, the fastest exact route is taken.
         tolerance       The relative gap at which a point counts as optimal.
-        time_limit      In seconds.
+        time_limit      In seconds. Without one, work that only narrows a gap stops after 30 s.
         solver_options  Passed to the named solver.
         """
         context = _context(solver, tolerance, time_limit, verbose, solver_options)
@@ -146,13 +147,14 @@ def _context(solver: Any, tolerance: Any, time_limit: Any, verbose: bool, option
 
 
 def _gap_message(plan: Plan, record: Record, result: Result) -> str:
-    lines = [f"Not proved optimal: {record.interval()}.", result.certificate.claim.remark]
+    lines = [f"Not proved optimal: {record.interval()}.", result.certificate.claim.remark, record.failure]
     if record.context.remaining <= 0:
         lines.append("The time limit was reached.")
     if relaxations := [step.name for step in result.steps if step.relation == "relaxation"]:
         lines.append(
             f"No point was found that meets the bound from {' and '.join(relaxations)}, and no exact rewrite applies:"
         )
+    if relaxations or plan.first.program.narrows_gap:
         lines.append(explain_refusals(plan.refusals))
     return "\n".join(filter(None, lines))
 

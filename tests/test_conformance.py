@@ -82,7 +82,7 @@ def test_near_misses_draw_no_false_claim(family, name):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", rf.GapWarning)
-            result = rf.reformulate(problem).solve()
+            result = rf.reformulate(problem).solve(time_limit=1.5)
     except rf.NoReformulation as refusal:
         assert len(str(refusal)) < 1500
         return
@@ -116,6 +116,8 @@ def spoiled(proof, rng):
     for name, value in vars(proof).items():
         if isinstance(value, Proof):
             changes[name] = spoiled(value, rng)
+        elif isinstance(value, np.polynomial.Polynomial):
+            changes[name] = value - 1
         elif isinstance(value, np.ndarray | float):
             changes[name] = (
                 value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value

@@ -21,7 +21,7 @@ def test_claims_agree_with_a_grid_search(batch):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", rf.GapWarning)
-                result = rf.reformulate(problem).solve(time_limit=2)
+                result = rf.reformulate(problem).solve(time_limit=0.5 + 2 * problem.is_dcp())
         except rf.NoReformulation as refusal:
             assert not problem.is_dcp() or least == np.inf, f"{context}\n{refusal}"
             continue

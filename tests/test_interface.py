@@ -149,7 +149,7 @@ def test_a_refusal_names_the_obstacle_and_prints_no_matrix():
     with pytest.raises(
         rf.NoReformulation, match=r"constraint 1 \(<40×40> @ x \+ x \* exp.*x\[0\] \* exp\(c @ x\) is not"
     ) as refusal:
-        rf.reformulate(problem)
+        rf.reformulate(problem, set(rf.registry) - {"local_search"})
     assert len(str(refusal.value)) < 600
 
 

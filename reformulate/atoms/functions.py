@@ -89,7 +89,7 @@ class Penalty(NonconvexAtom):
             raise TypeError(f"{name} needs a Function itself, not {type(f).__name__}.")
         if not isinstance(order, Integral) or not self.lowest_order <= order <= HIGHEST_ORDER:
             raise ValueError(f"The order of {name} must be a whole number from {self.lowest_order} to {HIGHEST_ORDER}.")
-        self.order = int(order)
+        self.order: int = int(order)
         super().__init__(f.handle if isinstance(f, Function) else f)
 
     def get_data(self) -> list[int]:

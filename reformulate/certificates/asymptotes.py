@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arrays import largest
+from ..atoms.functions import Handle
 from .statement import Inspection
 
 
@@ -14,8 +15,11 @@ def is_on_asymptote(point: Inspection) -> bool:
 
 
 def _stretched(point: Inspection, factor: float, share: float = 0.0) -> Inspection:
+    fixed = {leaf.id for leaf in point.statement.variables if isinstance(leaf, Handle)}  # a spline is not a vector
     threshold = share * max(map(largest, point.point.values()), default=0.0)
-    return point.statement.at({key: np.where(np.abs(x) >= threshold, factor * x, x) for key, x in point.point.items()})
+    return point.statement.at(
+        {key: x if key in fixed else np.where(np.abs(x) >= threshold, factor * x, x) for key, x in point.point.items()}
+    )
 
 
 def _pays_to_stretch(start: Inspection, share: float) -> bool:

@@ -52,8 +52,8 @@ class TreeSearch:
                 own = [array.copy() for array in (x, least, low, high)]
                 own[2][k], own[3][k] = max(low[k], ends[0]), min(high[k], ends[1])
                 if not own[2][k] <= x[k] <= own[3][k]:
-                    (own[0][k],), (own[1][k],) = self.losses[[k]].within(own[2][k], own[3][k]).minimum()
-                branches.append((child, *own))
+                    (own[0][k],), (own[1][k],) = self.losses[np.array([k])].within(own[2][k], own[3][k]).minimum()
+                branches.append((child, own[0], own[1], own[2], own[3]))
             pending += sorted(branches, key=lambda branch: -branch[2].sum())
         return best, ceiling
 

@@ -10,7 +10,7 @@ from ..certificates.cones import Conic, unfolding
 from ..certificates.statement import CHECKED_CONES
 from .epigraph import Epigraph, is_convex
 from .graph import ZERO, Kind, Nodes
-from .model import Model
+from .model import Membership, Model
 from .normal import Substitution, simplify, unit_multiples
 from .quadratic import Quadratic, as_squares
 from .sketch import Layout
@@ -25,24 +25,27 @@ class ConicForm(Epigraph):
         self.model = model = self._name_affine_calls(model.normal)
         equal = model.equal
         self._bounded = model.rows.updated(~equal, self.upper(model.rows[~equal]))
-        self._bounded = self._bounded.updated(equal, self.exact(self.respelling(model.rows[equal])))
+        self._bounded = self._bounded.updated(equal, self.vanishing(self.respelling(model.rows[equal])))
         self._duals = [self.add("nonneg", -self._bounded[~equal]), self.add("zero", -self._bounded[equal])]
-        self._cones = []
-        for cone in model.memberships:
-            self._cones.append(arguments := self.exact(cone.arguments))
-            if (
-                cone.name == "PSD"
-                and len(shape := cone.call.template.args[0].shape) == 2
-                and len(arguments) == shape[0] ** 2
-            ):
-                self._duals.append(self.add("psd", arguments.combined(unfolding(shape[0]).T), shape[:1]))
-                continue
+        self._cones = [self.exact(cone.arguments) for cone in model.memberships]
+        self._is_cone = [self.member(cone, arguments) for cone, arguments in zip(model.memberships, self._cones)]
+        self.add("nonneg", -model.limits)
+
+    def vanishing(self, rows: Nodes) -> Nodes:
+        """Affine nodes that are zero where these are."""
+        return rows.updated(curved := ~rows.is_affine(), self._fail(rows[curved], 0, "an equality must be affine"))
+
+    def member(self, cone: Membership, arguments: Nodes) -> bool:
+        """Require a membership, if it is convex."""
+        shape = cone.call.template.args[0].shape
+        if cone.name == "PSD" and len(shape) == 2 and len(arguments) == shape[0] ** 2:
+            self._duals.append(self.add("psd", arguments.combined(unfolding(shape[0]).T), shape[:1]))
+        elif cone.name in CHECKED_CONES:
             # The multipliers of these equalities are the cone's dual values, whatever CVXPY makes of it.
             standins = self.graph.variables(len(arguments))
             self._duals.append(self.add("zero", arguments - standins))
-            if cone.name in CHECKED_CONES:
-                self.call(cone.call, standins, standins[:0], 0)
-        self.add("nonneg", -model.limits)
+            self.call(cone.call, standins, standins[:0], 0)
+        return cone.name in CHECKED_CONES
 
     def _name_affine_calls(self, model: Model) -> Model:
         """Give a variable to each output of an affine atom that was too large to spell out."""
@@ -68,11 +71,11 @@ class ConicForm(Epigraph):
         if len(failed := np.flatnonzero(self.failed_rows)):
             row, others = failed[0], len(np.unique(model.origin[failed])) - 1
             more = f" (and {others} more)" if others else ""
-            why = "an equality must be affine" if model.equal[row] else self.explain(self.marks(self._bounded)[row])
+            why = self.explain(self.marks(self._bounded)[row])
             return f"{model.name(row)}{more}: {why}"
-        for cone, arguments in zip(model.memberships, self._cones):
+        for cone, arguments, is_cone in zip(model.memberships, self._cones, self._is_cone):
             name = f"constraint {cone.origin} ({cone.name})"
-            if cone.name not in CHECKED_CONES:
+            if not is_cone:
                 return f"{name} is not a convex cone that can be checked"
             if (mark := self.marks(arguments).max(initial=-1)) >= 0:
                 return f"{name}: {self.explain(mark)}"
@@ -103,7 +106,7 @@ class ConicForm(Epigraph):
 
     def minimise(self, objective: Nodes) -> tuple[Conic, Layout] | str:
         """The program with this objective, whose outermost quadratic stays one; or why it is not convex."""
-        objective = self.respelling(objective)
+        objective = self.prepared(objective)
         quadratic = Quadratic.of(objective)
         if quadratic.is_sum_of_squares().all():  # a variable for each base keeps the squares factored
             is_compound = quadratic.left.kind != Kind.VARIABLE

@@ -49,7 +49,7 @@ class Epigraph(Sketch):
 
     def upper(self, nodes: Nodes) -> Nodes:
         """Affine nodes that the cones keep above these, and that can meet them."""
-        nodes = self.respelling(nodes)
+        nodes = self.prepared(nodes)
         if nodes.is_affine().all():
             return nodes
         squares, rest = self._squares(nodes)
@@ -63,6 +63,14 @@ class Epigraph(Sketch):
                 else bounds
             )
         return squares + bounds.totals(terms.row, terms.size, terms.weight)
+
+    def prepared(self, nodes: Nodes) -> Nodes:
+        """The expressions as the rules should see them; or something above them that can meet them."""
+        return self.respelling(nodes)
+
+    def otherwise(self, atoms: Nodes, kind: Kind, side: int) -> Nodes:
+        """A bound on side * atom, for a kind that has no convex rule on that side."""
+        return self._fail(atoms, side, "{0} is not {shape}")
 
     def lower(self, nodes: Nodes) -> Nodes:
         return -self.upper(-nodes)
@@ -138,7 +146,7 @@ class Epigraph(Sketch):
             if len(batch) and (rule := _RULES.get((kind, side))):
                 known[batch.ids] = rule(self, batch).ids
             elif len(batch):
-                known[batch.ids] = self._fail(batch, side, "{0} is not {shape}").ids
+                known[batch.ids] = self.otherwise(batch, Kind(kind), side).ids
         return atoms.at(known[atoms.ids])
 
     def _above(self, count: int, owner: Array, nodes: Nodes) -> Nodes:

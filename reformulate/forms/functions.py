@@ -44,7 +44,7 @@ def finite_form(statement: Statement) -> Statement:
         samples, penalties = ([use for use in uses if isinstance(use, kind)] for kind in (Samples, Penalty))
         if len({(type(penalty), penalty.order) for penalty in penalties}) > 1:
             raise NoReformulation(f"The function {handle.name()} has two different penalties; only one is supported.")
-        inputs = np.unique(np.concatenate([np.ravel(sample.inputs) for sample in samples] or [[0.0]]))
+        inputs = np.unique(np.concatenate([np.ravel(sample.inputs) for sample in samples] or [np.zeros(1)]))
         penalty = penalties[0] if penalties else variation(handle, 1)
         values, measure = cp.Variable(len(inputs), name=handle.name()), cp.Variable(name=penalty.name(), nonneg=True)
         for sample in samples:

@@ -47,7 +47,7 @@ class Matrices:
             L, R = (side.affine(model.variables)[0].tocsc() for side in (quadratic.left, quadratic.right))
             weight = quadratic.products.weight
             pairs = ((L[:, left[:, 0]], R[:, right[:, 0]]), (R[:, left[:, 0]], L[:, right[:, 0]]))
-            A = sum(dense(product((a.T * weight).tocsr(), b.tocsr())) for a, b in pairs)
+            A = np.add(*(dense(product((a.T * weight).tocsr(), b.tocsr())) for a, b in pairs))
             return A / 2 if left is right else A
 
         def slope(columns: Array, size: float) -> Array:

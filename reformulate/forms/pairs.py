@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..arrays import Array, chunks
 from .dependence import support
 from .graph import ONE, Graph, Kind, Nodes
+from .normal import expand
+from .quadratic import Quadratic
+from .text import show
 from .values import operate
 
 # The tables of another variable, the first, the second, both at once, and the constant 1.
@@ -73,3 +77,21 @@ def _tabulate_kind(graph: Graph, kind: Kind, ids: Array, first: Array, second: A
     values = np.zeros((4, len(ids)))
     values[:, live] = operate(graph, kind, children.select(live), inner)
     return values
+
+
+def pairwise(objective: Nodes) -> Tables | str:
+    """The objective's terms as truth tables. Wide quadratics are multiplied out first."""
+    terms = objective.terms()
+    tables = Tables.of(objective.at(terms.node), terms.weight)
+    if not (known := tables.is_known).all():
+        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, terms[~known]))
+        H, _, node = quadratic.gram(np.zeros(1, int))
+        H = sp.triu(H + sp.triu(H, 1), format="coo")
+        values = np.outer([0, 0, 0, 1], H.data)
+        values[2, H.row == H.col] = H.data[H.row == H.col]
+        terms = expand(quadratic.without_curvature()).terms()
+        rest = Tables.of(objective.at(terms.node), terms.weight)
+        if not rest.is_known.all():
+            return f"{show(objective.at(terms.node[~rest.is_known][:1]))} cannot be written with pairs of booleans"
+        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest])
+    return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"

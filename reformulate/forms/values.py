@@ -1,5 +1,6 @@
 """Values and derivatives of the graph's nodes at a point."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -45,8 +46,22 @@ class Values:
     def __init__(self, roots: Nodes, variables: Nodes, point: Array) -> None:
         self.roots, self.variables, self.graph = roots, variables, roots.graph
         self.all = np.zeros(self.graph.size)
-        self.all[ONE], self.all[variables.ids] = 1.0, point
         self._layers = [(kind, ids, self.graph.children(ids)) for kind, ids in self.graph.layers(roots.ids)]
+        self._evaluate(point)
+
+    @property
+    def size(self) -> int:
+        return sum(len(children.node) for _, _, children in self._layers)
+
+    def moved(self, point: Array) -> "Values":
+        other = copy(self)
+        other.all = np.zeros(len(self.all))
+        vars(other).pop("jacobian", None)
+        other._evaluate(point)
+        return other
+
+    def _evaluate(self, point: Array) -> None:
+        self.all[ONE], self.all[self.variables.ids] = 1.0, point
         for kind, ids, children in self._layers:
             if kind == Kind.CALL:
                 for node in ids:
@@ -54,7 +69,7 @@ class Values:
                     self.all[outputs] = dense(apply(call.template, arguments)).real.ravel()
             elif kind != Kind.OUTPUT:
                 self.all[ids] = operate(self.graph, kind, children, self.all[children.node])
-        self.value = self.all[roots.ids]
+        self.value = self.all[self.roots.ids]
 
     def _call(self, node: int) -> tuple[Call, Array, list[Array], Array]:
         call, inputs = self.graph.calls[node], self.graph.children(np.array([node])).node
@@ -89,6 +104,16 @@ class Values:
         while (front := front @ local).nnz:
             total = total + front
         return total[:, self.variables.ids]
+
+    def dense_jacobian(self, columns: Array) -> Array:
+        """Some columns of the Jacobian. On a small graph, one forward pass is far faster than sparse products."""
+        if self.graph.calls or len(columns) * max(self.size, len(self.all)) > 200_000:
+            return self.jacobian[:, columns].toarray()
+        rates = np.zeros((len(columns), len(self.all)))
+        rates[np.arange(len(columns)), self.variables.ids[columns]] = 1
+        for kind, ids, children in self._layers:
+            rates[:, ids] = children.fold(np.add, self._slopes(kind, ids, children) * rates[:, children.node])
+        return rates[:, self.roots.ids].T
 
     def _slopes(self, kind: Kind, ids: Array, children: Terms) -> Array:
         """Each node's derivative with respect to each child; 0 where there is none."""

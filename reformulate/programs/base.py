@@ -3,8 +3,9 @@
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +31,7 @@ class Finding:
     """What a program has found so far. None of it is believed until the checker has seen it.
 
     functions    The packed spline of each `Function` at the point, by its handle's id.
+    starts       Rough points, from which local improvement might find good ones.
     path         Points that approach an infimum out of reach.
     multipliers  Those of the constraints of the model that the program came from.
     """
@@ -38,6 +40,7 @@ class Finding:
     proof: Proof | None = None
     path: tuple[Array, ...] = ()
     multipliers: Array | None = None
+    starts: tuple[Array, ...] = ()
     functions: Mapping[int, Array] = field(default_factory=dict)
 
 
@@ -50,6 +53,7 @@ class Context:
     tolerance: float = 1e-6
     deadline: float = np.inf
     verbose: bool = False
+    incumbent: Array | None = None  # the best point so far, in the variables of the user's own model
 
     @property
     def remaining(self) -> float:
@@ -70,6 +74,9 @@ class Context:
 
 class Program(ABC):
     """A problem in a standard form, with two routes to its answer: direct, and through CVXPY."""
+
+    narrows_gap = False  # it is for hard problems: it runs after the heuristics, and only for as long as is allowed
+    is_last_word = False  # nothing that comes after it has a chance of closing its gap
 
     @cached_property
     def convex(self) -> cp.Problem:
@@ -93,3 +100,25 @@ class Program(ABC):
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
         context.solve(self.convex, solver)
         yield from self.recover(context)
+
+
+@dataclass(eq=False)
+class Routine(Program):
+    """A program for a hard problem, given as the function that makes its findings, and perhaps a relaxation to show."""
+
+    findings: Callable[[Context], Iterator[Finding]]
+    relaxation: Callable[[], cp.Problem] | None = None
+    narrows_gap: bool = True
+    is_last_word: bool = False
+
+    def write(self) -> cp.Problem:
+        return super().write() if self.relaxation is None else self.relaxation()
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        return self.findings(replace(context, solver=None, options={}) if context.solver else context)
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        """A relaxation's solution is only where the work starts, so the named solver's part is that one solve."""
+        with suppress(cp.SolverError, NoReformulation):
+            context.solve(self.convex, solver)
+        return self.direct(context)

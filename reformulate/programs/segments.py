@@ -36,7 +36,8 @@ class Segmentation(Program):
         self, sweep: Callable[[Array], tuple[Array, Array]], rounding: float, context: Context
     ) -> Iterator[Finding]:
         series = self.series
-        rows, starts = [np.append(0, np.full(len(series.y), np.inf))], []
+        rows = [np.append(0, np.full(len(series.y), np.inf))]
+        starts: list[Array] = []
         for _ in range((series.most or 0) + 1):
             if context.remaining <= 0:
                 return

@@ -9,11 +9,15 @@ from .convex import convex, respell
 from .drop_epigraph import drop_epigraph
 from .fantope import fantope
 from .fix_phase import fix_phase
+from .k_means import k_means
 from .line_means import line_means
+from .local_search import drop_counts, local_search
 from .log_change import log_change
 from .low_rank import low_rank
+from .max_cut import max_cut
 from .min_cut import min_cut
 from .mixing import slem_to_norm
+from .moments import moments, univariate
 from .network_flow import network_flow
 from .orthonormal import orthonormal
 from .peel import peel
@@ -26,11 +30,15 @@ from .relax_norm import relax_norm
 from .relax_posynomial import relax_posynomial
 from .risk_parity import risk_parity
 from .s_lemma import s_lemma
+from .search import integer_ratio, search
 from .segmentation import segmentation
 from .separable import separable
+from .sparse_pca import sparse_pca
+from .sparsest import sparsest
 from .spline import spline
 from .substitute import eliminate, substitute
 from .tree_leaves import tree_leaves
+from .wide_regression import wide_regression
 
 # The planner tries every chain of the first k transforms before any that needs the next one.
 registry: dict[str, Transform] = {
@@ -41,6 +49,7 @@ registry: dict[str, Transform] = {
         min_cut,
         segmentation,
         separable,
+        wide_regression,
         line_means,
         tree_leaves,
         network_flow,
@@ -68,5 +77,15 @@ registry: dict[str, Transform] = {
         eliminate,
         relax_posynomial,
         relax_norm,
+        univariate,
+        max_cut,
+        sparsest,
+        k_means,
+        integer_ratio,
+        search,
+        sparse_pca,
+        drop_counts,
+        moments,
+        local_search,
     )
 }

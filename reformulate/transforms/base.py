@@ -52,6 +52,11 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def refuse_rewritten(model: Model) -> Refusal | None:
+    """The refusal of a transform that uses the best point so far, which only the user's own model shares."""
+    return Refusal("it takes only the problem as typed") if model.source is None else None
+
+
 def refuse_discrete(model: Model, memberships: bool = False) -> Refusal | None:
     """The refusal of a transform for continuous variables and, unless it takes `memberships`, plain constraints."""
     if model.integer.any():

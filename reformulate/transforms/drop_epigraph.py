@@ -32,7 +32,8 @@ def drop_epigraph(model: Model) -> Step | Refusal:
     rest = Substitution(t, t * 0.0)(model.rows[limiting])
     slope = simplify(Substitution(t, t.at([ONE]))(model.rows[limiting]) - rest)
     low, high = original.ranges.of(side * slope)
-    pushes, proofs = high < 0, []
+    pushes = high < 0
+    proofs: list[Condition] = []
     for k in np.flatnonzero((low < 0) & ~pushes)[:MOST_SOLVES]:
         if proof := proof_of_positive(original, -side * slope[[k]]):
             pushes[k], proofs = True, [*proofs, proof]

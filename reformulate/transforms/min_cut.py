@@ -1,17 +1,15 @@
 """Boolean problems with submodular pairwise terms."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..arrays import EPS, Array
 from ..certificates.flow import Network
 from ..certificates.proof import Condition
-from ..forms.graph import ZERO, Kind, Nodes
+from ..forms.graph import ZERO, Nodes
 from ..forms.indicators import indicators
 from ..forms.model import Model
-from ..forms.normal import Substitution, expand
-from ..forms.pairs import Tables
-from ..forms.quadratic import Quadratic
+from ..forms.normal import Substitution
+from ..forms.pairs import Tables, pairwise
 from ..forms.text import show
 from ..programs.cut import Cut
 from .base import Refusal, Step, counted
@@ -45,7 +43,7 @@ def min_cut(model: Model) -> Step | Refusal:
             Substitution(model.variables[chosen], definitions)
         )
     nodes = model.variables[~chosen]
-    terms, limits = _pairwise(model.objective), Tables.of(model.rows)
+    terms, limits = pairwise(model.objective), Tables.of(model.rows)
     if isinstance(terms, str):
         return Refusal(terms, near=True)
     if not limits.is_known.all():
@@ -72,24 +70,6 @@ def min_cut(model: Model) -> Step | Refusal:
         ),
         point_back=point_back,
     )
-
-
-def _pairwise(objective: Nodes) -> Tables | str:
-    """The objective's terms as truth tables. Wide quadratics are multiplied out first."""
-    terms = objective.terms()
-    tables = Tables.of(objective.at(terms.node), terms.weight)
-    if not (known := tables.is_known).all():
-        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, terms[~known]))
-        H, _, node = quadratic.gram(np.zeros(1, int))
-        H = sp.triu(H + sp.triu(H, 1), format="coo")
-        values = np.outer([0, 0, 0, 1], H.data)
-        values[2, H.row == H.col] = H.data[H.row == H.col]
-        terms = expand(quadratic.without_curvature()).terms()
-        rest = Tables.of(objective.at(terms.node), terms.weight)
-        if not rest.is_known.all():
-            return f"{show(objective.at(terms.node[~rest.is_known][:1]))} cannot be written with pairs of booleans"
-        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest])
-    return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"
 
 
 def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Tables, equal: Array) -> Network | str:

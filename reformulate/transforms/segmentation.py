@@ -41,6 +41,7 @@ def segmentation(model: Model) -> Step | Refusal:
             f"the limit on jumps must be at least 0, and its table at most {MOST_ENTRIES:,} entries", near=True
         )
     place, is_discrete = np.argsort(order, kind="stable"), model.memberships or model.integer.any()
+    program: LevelChoice | Segmentation
     if is_discrete:
         choices = _choices(model, counts, lower, upper)
         if choices is None or choices[1].size * (1 + (most or 0)) > MOST_ENTRIES:
@@ -49,7 +50,7 @@ def segmentation(model: Model) -> Step | Refusal:
         program, offset = LevelChoice(Levels(costs[order], prices, most)), 0.0
     else:
         pieces = as_pieces(counts.loss, model.variables)
-        if (squares := pieces and pieces.within(lower, upper).as_squares()) is None:
+        if pieces is None or (squares := pieces.within(lower, upper).as_squares()) is None:
             return Refusal(
                 "without a FiniteSet of levels, the loss must be a weighted sum of squares with no limits", near=True
             )

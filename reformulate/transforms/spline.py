@@ -30,9 +30,10 @@ def spline(model: Model) -> Step | Refusal:
         return Refusal("it needs a Function, and continuous variables")
     plain = model.edited(memberships=tuple(cone for cone in model.memberships if cone.name != "Spline"))
     knots = {_key(tie): _first_knots(tie) for tie in ties if not isinstance(tie.call.template.penalty, roughness)}
-    program: Splines | SmoothingSpline = Splines(lambda knots: _stage(plain, ties, knots), knots, lambda: _floor(plain))
+    general = Splines(lambda knots: _stage(plain, ties, knots), knots, lambda: _floor(plain))
+    program: Splines | SmoothingSpline = general
     if (smoothing := _smoothing(plain, ties)) is not None:
-        program = SmoothingSpline(smoothing, _key(ties[0]), ties[0].call.template.inputs, program)
+        program = SmoothingSpline(smoothing, _key(ties[0]), ties[0].call.template.inputs, general)
     else:
         form = ConicForm(plain)
         if isinstance(obstacle := form.obstacle() or form.minimise(form.model.objective), str):
@@ -69,7 +70,7 @@ def _smoothing(model: Model, ties: list[Membership]) -> Smoothing | None:
     if not (is_alone and isinstance(penalty, roughness) and goal.weight[is_measure].sum() > 0):
         return None
     pieces = as_pieces(goal[~is_measure & (goal.node != ONE)], tie.arguments[:-1])
-    if (squares := pieces and pieces.as_squares()) is None:
+    if pieces is None or (squares := pieces.as_squares()) is None:
         return None
     price, offset = float(goal.weight[is_measure].sum()), squares[2] + float(goal.weight[goal.node == ONE].sum())
     return Smoothing(np.diff(tie.call.template.inputs), squares[1], squares[0], price, penalty.order, offset)

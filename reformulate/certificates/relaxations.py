@@ -1,0 +1,175 @@
+"""Bounds for problems that are hard in general."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg as sla
+from numpy.polynomial import Polynomial
+
+from ..arrays import EPS, Array
+from .conic import DualPoint
+from .proof import Bound, Condition, Proof
+
+
+@dataclass(frozen=True, eq=False)
+class WithinRanges(Proof):
+    """A proof that uses ranges which hold at every point cheaper than `ceiling`."""
+
+    inner: Proof
+    ranges: tuple[Condition, ...]
+    ceiling: float
+
+    @property
+    def recomputes(self) -> str:  # type: ignore[override]
+        return self.inner.recomputes + f", given {len(self.ranges)} ranges with duals of their own" * bool(self.ranges)
+
+    @property
+    def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*self.inner.trusts, "ranges from interval arithmetic")
+
+    def bound(self) -> Bound:
+        bound = self.inner.bound() if all(condition.holds() for condition in self.ranges) else Bound()
+        return replace(bound, value=min(bound.value, self.ceiling))
+
+
+@dataclass(frozen=True)
+class EngineBound(Proof):
+    """What a branch-and-bound engine reports. Its search tree is not kept, so nothing can be recomputed."""
+
+    engine: str
+    value: float
+    resolution: float
+
+    @property
+    def recomputes(self) -> str:  # type: ignore[override]
+        return f"nothing about the bound, which is {self.engine}'s own"
+
+    @property
+    def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (f"the bound of {self.engine}'s search",)
+
+    def bound(self) -> Bound:
+        return Bound(self.value, self.resolution)
+
+
+@dataclass(frozen=True, eq=False)
+class MomentDual(Proof):
+    """A dual point of a moment relaxation. If every moment lies in [-1, 1], its residual is charged in full."""
+
+    dual: DualPoint
+    is_boxed: bool
+    resolution: float
+
+    recomputes = "the bound, from a sum-of-squares dual of the moment relaxation"
+
+    @property
+    def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.is_boxed else DualPoint.trusts[1:]
+
+    def bound(self) -> Bound:
+        conic = self.dual.conic
+        if not (np.isfinite(self.dual.z).all() and np.isfinite(self.dual.x).all()):
+            return Bound()
+        z = conic.cones.member(self.dual.z, dual=True)
+        residual, value = np.abs(conic.q + conic.A.T @ z), conic.c - conic.b @ z
+        charge = residual.sum() if self.is_boxed else 2 * residual @ (np.abs(self.dual.x) + 1)
+        is_usable = self.is_boxed or charge <= 1e-6 * abs(value - conic.c) + self.resolution
+        return Bound(float(value - charge), self.resolution, asymptotic=not self.is_boxed) if is_usable else Bound()
+
+
+@dataclass(frozen=True, eq=False)
+class CriticalPoints(Proof):
+    """A polynomial's least value where others are at most zero: at a root of its derivative or of one of them."""
+
+    cost: Polynomial
+    limits: tuple[Polynomial, ...]
+
+    recomputes = "the bound, from the real roots of the derivative and of the constraints"
+
+    def candidates(self) -> Array:
+        """Those roots that are feasible to rounding, cheapest first. Nearly real ones count too."""
+        roots = np.concatenate([[0.0], *(polynomial.roots().real for polynomial in (self.cost.deriv(), *self.limits))])
+        for limit in self.limits:
+            roots = roots[limit(roots) <= 1e-9 * Polynomial(np.abs(limit.coef))(np.abs(roots))]
+        return roots[np.argsort(self.cost(roots))]
+
+    def escape(self) -> float:
+        """A direction in which the cost falls without end and every limit holds, or 0."""
+
+        def far(polynomial: Polynomial, side: float) -> float:
+            return polynomial.coef[-1] * side ** polynomial.degree()
+
+        sides = (side for side in (1.0, -1.0) if all(far(limit, side) <= 0 for limit in self.limits))
+        return next((side for side in sides if self.cost.degree() > 0 and far(self.cost, side) < 0), 0.0)
+
+    def bound(self) -> Bound:
+        if self.escape():
+            return Bound(unreached=True)
+        if not len(roots := self.candidates()):
+            return Bound(np.inf)
+        return Bound(
+            float(self.cost(roots[0])), 1e-13 * float(Polynomial(np.abs(self.cost.coef))(abs(roots[0]))) + 1e-300
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalShift(Proof):
+    """For signs s, s'Cs = Σ y + s'(C - diag y)s, and the second term is at least n times the least eigenvalue."""
+
+    C: Array
+    offset: float
+    y: Array
+
+    recomputes = "the bound, from one eigenvalue of the cost with a shifted diagonal"
+
+    def bound(self) -> Bound:
+        n, shifted = len(self.y), self.C - np.diag(self.y)
+        least, noise = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0], 8 * n * EPS * np.linalg.norm(shifted)
+        return Bound(float(self.offset + self.y.sum() + n * least - noise), 1e-11 * float(np.abs(self.C).sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterDual(Proof):
+    """Peng and Wei's bound on k-means: with s = sqrt(weights), a's + the k least eigenvalues of D - sym(a s') - N.
+
+    D holds the halved, weighted squared distances, and N is any nonnegative matrix. The spectral bound needs neither.
+    """
+
+    points: Array
+    weights: Array
+    k: int
+    a: Array | None = None
+    N: Array | None = None
+
+    recomputes = "the bound, from the eigenvalues of the points' scatter or of their shifted distances"
+
+    def distances(self) -> Array:
+        s, squares = np.sqrt(self.weights), ((self.points[:, None] - self.points) ** 2).sum(axis=2)
+        return squares * np.outer(s, s) / 2
+
+    def bound(self) -> Bound:
+        s = np.sqrt(self.weights)
+        centred = s[:, None] * (self.points - np.average(self.points, axis=0, weights=self.weights))
+        resolution = 1e-12 * float(np.sum(centred**2))
+        if self.a is None or self.N is None:
+            return Bound(float(np.sum(sla.svdvals(centred)[self.k - 1 :] ** 2)), resolution)
+        M = self.distances() - np.outer(self.a, s) - np.maximum(self.N, 0)
+        return Bound(float(self.a @ s + sla.eigvalsh((M + M.T) / 2, subset_by_index=[0, self.k - 1]).sum()), resolution)
+
+
+@dataclass(frozen=True, eq=False)
+class EntrywiseShift(Proof):
+    """A unit vector with k nonzeros has ‖v v'‖₁ <= k, so v'Cv >= the least eigenvalue of C + U, less k max |U|."""
+
+    C: Array
+    k: int
+    U: Array
+    is_ball: bool
+
+    recomputes = "the bound, from one eigenvalue of the matrix with a small entrywise shift"
+
+    def bound(self) -> Bound:
+        least = (
+            sla.eigvalsh(self.C + (self.U + self.U.T) / 2, subset_by_index=[0, 0])[0] - self.k * np.abs(self.U).max()
+        )
+        return Bound(float(min(least, 0) if self.is_ball else least), 1e-12 * float(np.abs(self.C).max()))

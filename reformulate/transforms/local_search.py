@@ -1,0 +1,46 @@
+"""The last resorts: leave out what is in the way, and look for a good point."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..certificates.proof import Condition, WithinRange
+from ..forms.dependence import involves
+from ..forms.graph import Kind
+from ..forms.model import Model
+from ..heuristics.improve import obstacle, random_starts
+from ..programs.base import Context, Finding, Routine
+from .base import Refusal, Step, counted, refuse_rewritten
+
+
+def drop_counts(model: Model) -> Step | Refusal:
+    """Leave out the constraints that count nonzeros. What remains is a relaxation, and its solution a start."""
+    if refusal := refuse_rewritten(model):
+        return refusal
+    counts = involves(model.rows, model.parts(Kind.NONZERO))
+    if not counts.any():
+        return Refusal("no constraint counts nonzeros")
+    return Step(model.keeping(~counts), f"{counted(int(counts.sum()), 'limit')} on nonzeros left out", "relaxation")
+
+
+def local_search(model: Model) -> Step | Refusal:
+    """Local improvement from seeded starts. The only bound is the objective's range, by interval arithmetic."""
+    if refusal := refuse_rewritten(model):
+        return refusal
+    if reason := obstacle(model):
+        return Refusal(reason)
+
+    def run(context: Context) -> Iterator[Finding]:
+        objective = model.normal.objective
+        terms, (least,) = objective.terms(), model.ranges.of(objective)[0]
+        yield Finding(
+            proof=WithinRange(least, 1e-14 * np.abs(terms.weight).min(initial=1)) if np.isfinite(least) else None
+        )
+        yield Finding(starts=tuple(random_starts(model, batch=1)))
+
+    return Step(
+        Routine(run),
+        "no convex form was found, so local improvement looks for a good point",
+        "relaxation",
+        conditions=(Condition("every term has a value and a slope that can be computed"),),
+    )

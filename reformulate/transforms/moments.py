@@ -1,0 +1,149 @@
+"""Polynomial problems, and quadratic ones among them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count, islice
+
+import cvxpy as cp
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from ..certificates.conic import DualPoint
+from ..certificates.proof import Condition
+from ..certificates.relaxations import CriticalPoints, MomentDual
+from ..errors import NoReformulation
+from ..forms.extremes import Extremes
+from ..forms.graph import Kind, Nodes
+from ..forms.identities import is_polynomial
+from ..forms.model import Model
+from ..forms.normal import expand, factors
+from ..forms.polynomials import Scaled, as_polynomials, with_polynomial_atoms
+from ..programs.base import Context, Finding, Routine
+from ..programs.conic import findings
+from ..programs.moments import Relaxation, matrix_order
+from ..programs.solvers import Written
+from .base import Refusal, Step, refuse_discrete, refuse_rewritten
+
+# The order of a moment matrix past which a relaxation is not built, and past which only the first is.
+LARGEST_MATRIX, LARGEST_RAISED = 250, 130
+
+
+def moments(model: Model) -> Step | Refusal:
+    """Minimise a polynomial under polynomial constraints, with roots, reciprocals and absolute values given variables.
+
+    A new variable for each monomial makes it linear, and their matrix must be semidefinite. The first order
+    is Shor's relaxation, with products of the linear constraints. The order rises while size and time allow.
+    """
+    if refusal := refuse_rewritten(model):
+        return refusal
+    if len(model.variables) >= LARGEST_MATRIX or model.memberships:
+        return Refusal(f"it takes fewer than {LARGEST_MATRIX} variables, and elementwise constraints")
+    if (lifted := with_polynomial_atoms(model)) is None:
+        return Refusal("the problem is not polynomial")
+    polynomial, meaning = lifted
+    expanded = as_polynomials(model.graph.concatenate([polynomial.objective, polynomial.rows]), polynomial.variables)
+    lowest = max(1, (int(expanded.degrees.max()) + 1) // 2) if expanded else LARGEST_MATRIX
+    is_linear = polynomial.equal & polynomial.rows.is_affine()
+    if not _fits(max(len(meaning) - int(is_linear.sum()), 1), lowest):
+        return Refusal("its moment matrix would be too large", near=True)
+
+    def scaled(context: Context) -> tuple[Scaled, Extremes]:
+        best = None if context.incumbent is None else model.at(meaning, context.incumbent).value
+        best = best if best is not None and np.isfinite(best).all() else None
+        extremes = Extremes(polynomial, replace(context, incumbent=best))
+        if (problem := Scaled.of(polynomial, extremes, best)) is None:
+            raise NoReformulation("The polynomials have too many terms.")
+        return problem, extremes
+
+    def relaxed(problem: Scaled, order: int) -> Relaxation:
+        n = problem.basis.shape[1]
+        return Relaxation.of(problem.cost, problem.limits, problem.equalities, n, order, products=n <= 70)
+
+    def run(context: Context) -> Iterator[Finding]:
+        for order in count(lowest):
+            problem, extremes = scaled(context)
+            n = problem.basis.shape[1]
+            if not _fits(n, order) or order > lowest + 6 or (order > lowest and _seconds(n, order) > context.remaining):
+                return
+            relaxation = relaxed(problem, order)
+            sizes = np.abs(problem.cost.coefficient[problem.cost.key != 0])
+            resolution = 1e-8 * min(sizes.max(initial=0), max(_terms(model, context), sizes.min(initial=0)))
+            for found in islice(findings(relaxation.conic, context), 3):
+                if not isinstance(found.proof, DualPoint):
+                    yield Finding(proof=extremes.supporting(found.proof) if found.proof and not found.path else None)
+                    break
+                proof = extremes.supporting(MomentDual(found.proof, problem.is_boxed, resolution))
+                points = problem.origin + relaxation.samples(np.nan_to_num(found.proof.x), 4) @ problem.basis.T
+                yield Finding(proof=proof, starts=tuple(points[:, : len(model.variables)]))
+                best = (
+                    np.inf if context.incumbent is None else model.at(model.objective, context.incumbent).value.item()
+                )
+                if relaxation.conic.cost(found.proof.x) < best - 1e-4 * abs(best) - 100 * resolution:
+                    break  # more accuracy would not close this gap
+
+    def write() -> cp.Problem:
+        conic = relaxed(scaled(Context())[0], lowest).conic
+        return Written(conic, conic.units).problem
+
+    return Step(
+        Routine(run, write),
+        "each product of variables becomes a variable, in a matrix that must be semidefinite",
+        "relaxation",
+        conditions=(Condition("the objective and the constraints are polynomials"),),
+    )
+
+
+def _fits(n: int, order: int) -> bool:
+    return matrix_order(n, order) <= (LARGEST_MATRIX if order == 1 else LARGEST_RAISED)
+
+
+def _seconds(n: int, order: int) -> float:
+    """Roughly what an interior-point solver needs for a moment matrix."""
+    return 2 * (matrix_order(n, order) / 66) ** 5
+
+
+def _terms(model: Model, context: Context) -> float:
+    """The size of the objective's terms at the best point, to which an optimum of zero is known."""
+    terms = model.objective.terms()
+    values = 0 if context.incumbent is None else model.at(model.rows.at(terms.node), context.incumbent).value
+    return float(np.sum(np.abs(terms.weight * values)))
+
+
+def univariate(model: Model) -> Step | Refusal:
+    """Minimise a polynomial in one variable, under polynomial constraints: compare the roots. Always exact."""
+    if len(model.variables) != 1 or refuse_discrete(model):
+        return Refusal("it needs one continuous variable")
+    model = model.normal
+    nodes = model.graph.concatenate([model.objective, model.rows, -model.rows[model.equal], model.limits])
+    if not is_polynomial(nodes).all() or (polynomials := _coefficients(nodes)) is None:
+        return Refusal("the problem is not polynomial, or has a degree above 60")
+    proof = CriticalPoints(polynomials[0], tuple(polynomials[1:]))
+
+    def run(context: Context) -> Iterator[Finding]:
+        far = 1 + max(np.abs(each.roots()).max(initial=0) for each in polynomials)
+        yield Finding(proof=proof, path=tuple(np.array([proof.escape() * far * 10**k]) for k in (1, 2, 3)))
+        for root in proof.candidates()[:3]:
+            yield Finding(np.array([root]))
+
+    def write() -> cp.Problem:
+        step = moments(model)
+        if isinstance(step, Refusal) or isinstance(step.target, Model):
+            raise NoReformulation("This plan solves the problem directly; it has no convex CVXPY form.")
+        return step.target.convex
+
+    return Step(
+        Routine(run, write, narrows_gap=False),
+        "a polynomial in one variable is least at a root of its derivative or of a constraint",
+        conditions=(Condition("the objective and the constraints are polynomials"),),
+    )
+
+
+def _coefficients(nodes: Nodes) -> list[Polynomial] | None:
+    terms = expand(nodes, 5000).terms()
+    parts = factors(nodes.at(terms.node))
+    degree = parts.total(parts.weight).astype(int)
+    if not np.all(nodes.at(parts.node).kind == Kind.VARIABLE) or degree.max(initial=0) > 60:
+        return None
+    table = np.zeros((len(nodes), degree.max(initial=0) + 1))
+    table[terms.row, degree] = terms.weight
+    return [Polynomial(row).trim() for row in table]

@@ -1,0 +1,69 @@
+"""A quadratic over sparse unit vectors."""
+
+from collections.abc import Iterator
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import largest
+from ..certificates.proof import Condition, Increasing
+from ..certificates.relaxations import EntrywiseShift
+from ..forms.counts import Counts
+from ..forms.frames import find_frame
+from ..forms.matrices import Matrices
+from ..forms.model import Model
+from ..forms.quadratic import Quadratic
+from ..programs.base import Context, Finding, Routine
+from .base import Refusal, Step, refuse_discrete
+
+MOST_VARIABLES = 100
+
+
+def sparse_pca(model: Model) -> Step | Refusal:
+    """Minimise v'Cv over unit vectors, or the unit ball, with at most k nonzeros.
+
+    Z = v v' lies in the Fantope and has entries that add up to at most k in size. That is a relaxation.
+    """
+    if refuse_discrete(model) or len(model.variables) > MOST_VARIABLES:
+        return Refusal(f"it takes at most {MOST_VARIABLES} continuous variables")
+    counts, matrices, n = Counts.of(model), Matrices.of(model), len(model.variables)
+    if (
+        counts is None
+        or matrices is None
+        or len(matrices.places) != 1
+        or len(counts.limits) != 1
+        or counts.prices.any()
+    ):
+        return Refusal("it needs one vector, and a limit on its nonzeros")
+    frame, quadratic = (
+        find_frame(matrices, matrices.places[0].reshape(-1, 1), allows_ball=True),
+        Quadratic.of(model.objective),
+    )
+    A, b = model.rows.at(counts.zeros.node).affine(model.variables)
+    is_plain = A.nnz == len(counts.prices) == len(np.unique(A.indices)) == n and not b.any()
+    if not is_plain or frame is None or not quadratic.is_complete().all() or np.count_nonzero(frame.whitener) != n:
+        return Refusal("it needs a quadratic objective over unit vectors")
+    cost, k = quadratic.restricted(model.variables, np.zeros(n)), int(counts.limits[0])
+    if cost.b.any() or k < 1:
+        return Refusal("the objective has a linear term")
+    C = frame.whitener.T @ cost.A @ frame.whitener
+
+    def write() -> cp.Problem:
+        Z, E = cp.Variable((n, n), PSD=True, name="Z"), cp.Variable((n, n))
+        return cp.Problem(
+            cp.Minimize(cp.vdot(C / (largest(C) or 1), Z)), [Z == E, cp.trace(Z) == 1, cp.sum(cp.abs(E)) <= k]
+        )
+
+    def run(context: Context) -> Iterator[Finding]:
+        context.solve(problem := write(), "CLARABEL" if n <= 40 else "SCS")
+        if (Z := problem.var_dict["Z"].value) is not None and (U := problem.constraints[0].dual_value) is not None:
+            start = frame.whitener @ np.linalg.eigh(Z)[1][:, -1]
+            yield Finding(proof=EntrywiseShift(C, k, largest(C) * U, frame.is_ball), starts=(start,))
+
+    return Step(
+        Routine(run, write),
+        "the vector's outer product relaxes to the Fantope, with a limit on the sum of its entries' sizes",
+        "relaxation",
+        conditions=(Condition(f"the objective is quadratic, over unit vectors with at most {k} nonzeros"),),
+        bound_back=(Increasing("shift", cost.c),),
+    )

@@ -1,0 +1,72 @@
+"""Sparse least squares with more coefficients than observations."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..arrays import dense
+from ..certificates.proof import Condition, WithinRange
+from ..forms.counts import Counts
+from ..forms.dependence import support
+from ..forms.graph import Kind
+from ..forms.model import Model
+from ..forms.piecewise import as_pieces
+from ..forms.quadratic import Quadratic
+from ..programs.base import Context, Finding, Routine
+from .base import Refusal, Step, refuse_discrete, refuse_rewritten
+
+# Below this, the general methods are quick and may find a better point.
+FEWEST_COEFFICIENTS = 100
+MOST_ENTRIES = 10**8
+
+
+def wide_regression(model: Model) -> Step | Refusal:
+    """Minimise ‖y - Xβ‖² with a limit on the nonzeros, or with bounded piecewise quadratic penalties and prices.
+
+    With X wide, the loss is flat in some directions and no relaxation has a chance. The point is a local
+    solution, and the bound is the penalties' least value.
+    """
+    if refusal := refuse_rewritten(model) or refuse_discrete(model):
+        return refusal
+    n, graph, unlike = len(model.variables), model.graph, Refusal("it is not a large, wide, sparse regression")
+    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits) or (counts := Counts.of(model)) is None:
+        return unlike
+    first, last = support(model.rows.at(counts.loss.node))
+    is_own = first == last
+    if not counts.rows.all() or model.equal.any() or not 0 < np.sum(~is_own) < min(n, MOST_ENTRIES / n):
+        return unlike
+    loss = Quadratic.as_typed(shared := graph.add(Kind.SUM, counts.loss[~is_own]))
+    loss = Quadratic.of(shared) if len(loss.rest.terms().node) else loss
+    penalties = as_pieces(counts.loss[is_own], model.variables)
+    counted, levels = model.rows.at(counts.zeros.node).affine(model.variables)
+    is_plain = np.all(counts.zeros.counts == 1) and np.all(np.diff(counted.indptr) == 1) and not levels.any()
+    if penalties is None or not is_plain or not loss.is_sum_of_squares().all() or len(loss.rest.terms().node):
+        return unlike
+    prices, limited = np.bincount(counted.indices, counts.prices, n), counted.indices[counts.budgets >= 0]
+    if len(counts.limits):
+        fits = not is_own.any() and not prices.any() and np.array_equal(np.sort(limited), np.arange(n))
+        fits = fits and counts.limits[0] >= 1
+    else:  # bounded penalties that are not constant cannot be convex
+        far = penalties(np.full(n, np.inf)) + penalties(np.full(n, -np.inf))
+        fits = bool(np.isfinite(far).all() and np.any((far > 2 * penalties.minimum()[1]) | (prices > 0)))
+    if not fits:
+        return unlike
+
+    def run(context: Context) -> Iterator[Finding]:
+        from ..heuristics.regression import best_swaps, coordinate_descent
+
+        (A, b), root = loss.left.affine(model.variables), np.sqrt(loss.products.weight)
+        X, y = dense(A) * root[:, None], -b * root
+        yield Finding(
+            best_swaps(X, y, int(counts.limits[0]), context)
+            if len(counts.limits)
+            else coordinate_descent(X, y, penalties, prices, context),
+            WithinRange(counts.offset + penalties.minimum()[1].sum(), penalties.resolution() + 1e-24 * (y @ y)),
+        )
+
+    return Step(
+        Routine(run, narrows_gap=False, is_last_word=True),
+        "it is a sparse regression too wide for any bound to close the gap, so a local method looks for a good point",
+        "relaxation",
+        conditions=(Condition("the loss is a sum of squares, which is never negative"),),
+    )

@@ -1,0 +1,74 @@
+"""Hard problems: a good point, a valid bound, and a warning that says why they differ."""
+
+from itertools import combinations
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import reformulate as rf
+from problems.family import corners, on_grid
+from reformulate.programs import engines
+
+
+def with_gap(problem, match=None, transforms=None, **options):
+    with pytest.warns(rf.GapWarning, match=match):
+        result = rf.reformulate(problem, transforms).solve(**options)
+    assert result.status == "feasible"
+    assert result.certificate.verify()
+    return result
+
+
+def test_a_smooth_problem_gets_a_local_solution_and_learns_the_obstacle():
+    def solved():
+        x = cp.Variable(name="x")
+        return with_gap(
+            cp.Problem(cp.Minimize(cp.exp(x) - x * cp.exp(-(x**2)) * 9), [x >= -2, x <= 2]), "no exact rewrite applies"
+        )
+
+    least, result = on_grid(lambda x: np.exp(x) - x * np.exp(-(x**2)) * 9, -2, 2), solved()
+    assert result.bound <= least == pytest.approx(result.value)
+    assert solved().value == result.value
+
+
+def test_max_cut_has_the_best_cut_and_a_semidefinite_bound():
+    W = np.triu(np.random.default_rng(0).random((9, 9)), 1)
+    L, s = np.diag((W + W.T).sum(axis=0)) - W - W.T, cp.Variable(9)
+    best = max(x @ L @ x for x in corners(9))
+    result = with_gap(cp.Problem(cp.Maximize(cp.quad_form(s, L) / 4), [s**2 == 1]), transforms=["max_cut"])
+    assert result.value == pytest.approx(best)
+    assert best <= result.bound <= best / 0.878
+
+
+def test_the_sparsest_solution_is_proved():
+    X, beta = np.random.default_rng(0).normal(size=(8, 14)), cp.Variable(14)
+    result = rf.reformulate(cp.Problem(cp.Minimize(rf.card(beta)), [X @ beta == X[:, 3] - 2 * X[:, 9]])).solve()
+    assert (result.status, list(np.flatnonzero(beta.value))) == ("optimal", [3, 9])
+
+
+def test_without_scip_the_warning_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(engines, "find_spec", lambda name: None)
+    rng, beta = np.random.default_rng(0), cp.Variable(5)
+    X, y = rng.normal(size=(12, 5)), rng.normal(size=12)
+    result = with_gap(cp.Problem(cp.Minimize(cp.sum_squares(y - X @ beta)), [rf.card(beta) <= 2]), "install PySCIPOpt")
+    best = min(np.linalg.lstsq(X[:, support], y)[1][0] for support in combinations(range(5), 2))
+    assert result.bound <= best == pytest.approx(result.value)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        lambda loss, beta: cp.Problem(cp.Minimize(loss), [rf.card(beta) <= 4]),
+        lambda loss, beta: cp.Problem(cp.Minimize(loss + 2 * rf.card(beta))),
+        lambda loss, beta: cp.Problem(cp.Minimize(loss / 120 + cp.sum(rf.mcp(beta, 0.2)))),
+        lambda loss, beta: cp.Problem(cp.Maximize(-loss / 120 - cp.sum(rf.scad(beta, 0.2)))),
+    ],
+    ids=["limit", "price", "mcp", "scad"],
+)
+def test_wide_regression_finds_the_planted_least_squares_fit(typed):
+    rng, beta, planted = np.random.default_rng(0), cp.Variable(150), [7, 40, 41, 120]
+    X = rng.normal(size=(60, 150))
+    y = X[:, planted] @ [3, -2, 2, 4] + 0.1 * rng.normal(size=60)
+    result = with_gap(typed(cp.sum_squares(y - X @ beta), beta))
+    assert (result.steps[0].name, list(np.flatnonzero(beta.value))) == ("wide_regression", planted)
+    assert beta.value[planted] == pytest.approx(np.linalg.lstsq(X[:, planted], y)[0])
