@@ -9,6 +9,7 @@ from .forms.model import Model
 from .forms.normal import Substitution, simplify
 from .reformulation import Reformulation, reformulate
 from .result import Result
+from .sweeps import sweep
 from .transforms import registry
 from .transforms.base import Refusal, Step
 
@@ -41,5 +42,6 @@ __all__ = [
     "scad",
     "simplify",
     "slem",
+    "sweep",
     "variation",
 ]

@@ -1,0 +1,197 @@
+"""One problem, solved at many values of its Parameters."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
+
+from .certificates.tree import walk
+from .errors import GapWarning
+from .reformulation import Reformulation, _chosen, _context
+from .result import Result
+from .transforms.base import Transform
+
+Setting: TypeAlias = dict[int, Any]  # one value for each swept Parameter, by its id
+
+
+def sweep(
+    problem: cp.Problem,
+    values: Mapping[cp.Parameter, Iterable[Any]],
+    executor: Executor | None = None,
+    *,
+    transforms: Iterable[str] | None = None,
+    **solve_options: Any,
+) -> list[Result | Exception]:
+    """Solve a problem at each value of its Parameters. Nothing in `problem` changes.
+
+    values         Each Parameter's values. Several Parameters advance together, as in `zip`.
+    executor       Any `concurrent.futures.Executor`; it is left open. Without one, the solves run here in turn.
+    transforms     As for `reformulate`.
+    solve_options  As for `Reformulation.solve`. A time limit is for each value.
+
+    Returns a `Result` for each value, in order. Where a solve raised, its exception stands in that place, and a
+    warning says so.
+    """
+    from tqdm import tqdm
+
+    if not isinstance(problem, cp.Problem):
+        raise TypeError(f"sweep needs a cvxpy.Problem, not {type(problem).__name__}.")
+    if executor is not None and not isinstance(executor, Executor):
+        hint = " For Dask, pass client.get_executor()." * hasattr(executor, "get_executor")
+        raise TypeError(f"executor must be an instance of concurrent.futures.Executor, not {executor!r}.{hint}")
+    _check_options(**solve_options)
+    settings = _settings(problem, values)
+    job = _Job(_pickled(problem), _unused_id(problem), _chosen(transforms), solve_options)
+
+    found: dict[int, Result | Exception] = {}
+    with warnings.catch_warnings(), tqdm(total=len(settings), desc="sweep", unit="solve", disable=None) as bar:
+        _mute_gap_warnings(append=False)
+        for index, fetch in _finished(job, settings, executor):
+            try:
+                found[index] = _attached(fetch(), problem)
+            except Exception as error:
+                found[index] = error
+            bar.update()
+    outcomes = [found[index] for index in range(len(settings))]
+    _warn(outcomes)
+    return outcomes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Job:
+    """All that a worker needs. Each solve unpickles a problem of its own, so threads share no variable."""
+
+    pickled: bytes
+    unused_id: int
+    transforms: Mapping[str, Transform]
+    options: Mapping[str, Any]
+
+    def solve(self, setting: Setting) -> Result:
+        # CVXPY tells variables apart by id. Unpickled ones keep theirs, and a fresh process counts from 1 again.
+        if ID_COUNTER.count < self.unused_id:
+            ID_COUNTER.count = self.unused_id
+        _mute_gap_warnings(append=True)
+        _, objective, constraints = pickle.loads(self.pickled)
+        problem = cp.Problem(objective, constraints)
+        for parameter in problem.parameters():
+            if parameter.id in setting:
+                parameter.save_value(setting[parameter.id])
+        result = Reformulation(problem, self.transforms).solve(**self.options)
+        return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
+
+
+def _finished(
+    job: _Job, settings: Sequence[Setting], executor: Executor | None
+) -> Iterator[tuple[int, Callable[[], Result]]]:
+    """Each setting's position, with a call that returns its result or raises its error."""
+    if executor is None:
+        yield from enumerate(partial(job.solve, setting) for setting in settings)
+        return
+    futures = {}
+    try:
+        for index, setting in enumerate(settings):
+            futures[executor.submit(job.solve, setting)] = index
+        for future in as_completed(futures):
+            yield futures[future], future.result
+    finally:  # after an interrupt, leave no queue behind
+        for future in futures:
+            future.cancel()
+
+
+def _attached(result: Result, problem: cp.Problem) -> Result:
+    """The result with this problem's trees in its certificate, so that all of a sweep's results share one set."""
+    statement = replace(
+        result.certificate.statement,
+        objective=problem.objective.expr,
+        constraints=tuple(problem.constraints),
+        variables=tuple(problem.variables()),
+    )
+    return replace(result, certificate=replace(result.certificate, statement=statement))
+
+
+def _pickled(problem: cp.Problem) -> bytes:
+    """The trees without CVXPY's solver caches, which do not pickle. Leaves go first, so depth costs no recursion."""
+    seen: dict[int, None] = {}
+    nodes = []
+    for node in walk([problem.objective.expr, *(arg for each in problem.constraints for arg in each.args)], seen):
+        seen[id(node)] = None
+        nodes.append(node)
+    try:
+        return pickle.dumps((nodes, problem.objective, problem.constraints), pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise TypeError(f"sweep solves copies of the problem, but this one does not pickle: {error}") from error
+
+
+def _unused_id(problem: cp.Problem) -> int:
+    """An id above all of the problem's, even if it was itself unpickled."""
+    parts = (*problem.variables(), *problem.parameters(), *problem.constraints)
+    return max([ID_COUNTER.count, *(part.id + 1 for part in parts)])
+
+
+def _check_options(
+    solver: Any = None, tolerance: Any = 1e-6, time_limit: Any = None, verbose: bool = False, **options: Any
+) -> None:
+    _context(solver, tolerance, time_limit, verbose, options)
+
+
+def _settings(problem: cp.Problem, values: Mapping[cp.Parameter, Iterable[Any]]) -> list[Setting]:
+    if not isinstance(values, Mapping):
+        raise TypeError(f"sweep needs a dict such as {{parameter: [1, 2, 3]}}, not {type(values).__name__}.")
+    if not values:
+        raise ValueError("sweep needs at least one Parameter with its values.")
+    own = {parameter.id: parameter for parameter in problem.parameters()}
+    columns = {}
+    for parameter, column in values.items():
+        if not isinstance(parameter, cp.Parameter):
+            raise TypeError(f"Only a cvxpy.Parameter can be swept, not {type(parameter).__name__}.")
+        if parameter.id not in own:
+            raise ValueError(f"{parameter.name()} is not a Parameter of this problem.")
+        columns[parameter.id] = _checked(parameter, column)
+    for parameter in own.values():
+        if isinstance(parameter, cp.CallbackParam):
+            raise TypeError(f"The CallbackParam {parameter.name()} cannot follow a sweep. Use a plain Parameter.")
+        if parameter.id not in columns and parameter.value is None:
+            raise ValueError(f"The Parameter {parameter.name()} has no value, and is not swept.")
+    if len({len(column) for column in columns.values()}) > 1:
+        counts = ", ".join(f"{own[key].name()} has {len(column)}" for key, column in columns.items())
+        raise ValueError(f"Parameters advance together, so they need equally many values: {counts}.")
+    return [dict(zip(columns, row)) for row in zip(*columns.values())]
+
+
+def _checked(parameter: cp.Parameter, column: Any) -> list[Any]:
+    """Copies of the values, converted as assigning them to the Parameter would."""
+    name, checked = parameter.name(), []
+    if isinstance(column, str | Mapping | set) or not isinstance(column, Iterable) or getattr(column, "ndim", 1) == 0:
+        raise TypeError(f"The values of {name} must be a sequence, not {type(column).__name__}.")
+    for index, value in enumerate(column):
+        try:
+            if value is None:
+                raise ValueError("It is None.")
+            checked.append(deepcopy(parameter._validate_value(value)))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The value at position {index} does not fit the Parameter {name}. {error}") from None
+    return checked
+
+
+def _mute_gap_warnings(append: bool) -> None:
+    """Mute those of this module's own solves: a worker's would not reach the user. Appending is safe in threads."""
+    warnings.filterwarnings("ignore", category=GapWarning, module=r"reformulate\.sweeps$", append=append)
+
+
+def _warn(outcomes: Sequence[Result | Exception]) -> None:
+    def count(positions: list[int]) -> str:
+        listed = ", ".join(map(str, positions[:10])) + ", …" * (len(positions) > 10)
+        return f"{len(positions)} of {len(outcomes)} solves (at {listed})"
+
+    if failed := [i for i, each in enumerate(outcomes) if isinstance(each, Exception)]:
+        first = f"{type(outcomes[failed[0]]).__name__}: {outcomes[failed[0]]}"
+        warnings.warn(f"{count(failed)} failed, and the list holds their exceptions. The first:\n{first}", stacklevel=3)
+    if gaps := [i for i, r in enumerate(outcomes) if isinstance(r, Result) and not r.certificate.claim.is_final]:
+        warnings.warn(f"Not proved optimal: {count(gaps)}. See their `value` and `bound`.", GapWarning, stacklevel=3)
