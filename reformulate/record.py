@@ -14,6 +14,7 @@ from .certificates.proof import Bound
 from .certificates.statement import Inspection
 from .errors import NoReformulation, SolverFailure
 from .explain import explain_refusals
+from .forms.stationarity import stationarity
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
 from .heuristics.snapping import snapped
@@ -92,7 +93,7 @@ class Record:
     def _narrow(self, chain: Chain) -> None:
         """No exact rewrite has settled the problem: start the clock, and find a good point for the bounds to use."""
         if not self._is_narrowing:
-            self._is_narrowing = True
+            self._is_narrowing, self.standard = True, replace(self.standard, is_wary=True)
             if self.context.deadline == np.inf:
                 self.context.deadline = time.monotonic() + PATIENCE
             self._improve(chain, self._starts)
@@ -171,7 +172,7 @@ class Record:
                 return
 
     def _keep(self, candidate: Candidate) -> bool:
-        if candidate.point.fault:
+        if candidate.point.fault or (self._is_narrowing and candidate.point.is_strained):
             return False
         self._feasible.append(candidate)
         self.context.incumbent = best.x if (best := self.best) else None
@@ -196,4 +197,15 @@ class Record:
                 )
             raise SolverFailure(f"Nothing could be proved: {why}")
         point = best.point.point if best and verdict.status in ("optimal", "feasible") else None
-        return Certificate(self.source.statement, self.standard, verdict, point, self.argument)
+        local = stationarity(self.source.model, best.x) if best and verdict.status == "feasible" else None
+        residual = None if local is None else local.residual
+        return Certificate(self.source.statement, self.standard, verdict, point, self.argument, residual)
+
+    def multipliers(self) -> Array | None:
+        """The solver's own where every step carries them back, and otherwise those that balance the gradient."""
+        if (best := self.best) is None or not self.source.statement.constraints:
+            return None
+        if (carried := best.chain.multipliers_back(best.finding.multipliers)) is not None:
+            return carried
+        balance = stationarity(self.source.model, best.x)
+        return None if balance is None else balance.multipliers

@@ -13,8 +13,9 @@ from cvxpy.reductions.solution import Solution
 
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement
+from .display import table
 from .errors import GapWarning, NoReformulation
-from .explain import explain_refusals, explain_steps
+from .explain import explain_refusals, explain_steps, step_lines
 from .forms.model import Source
 from .forms.powers import PowerReadings
 from .planner import Plan
@@ -118,13 +119,15 @@ class Reformulation:
         self._readings.require_agreement(certificate)
         chain = record.chain or (best.chain if best else plan.first)
         result = Result(certificate, chain.records)
-        multipliers = (
-            best.chain.multipliers_back(best.finding.multipliers) if best and result.status == "optimal" else None
-        )
+        multipliers = record.multipliers() if result.status == "optimal" else None
         _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
         if not certificate.claim.is_final:
             warnings.warn(_gap_message(plan, record, result), GapWarning, stacklevel=3)
         return result
+
+    def _repr_html_(self) -> str:
+        steps = self._planned.first.records
+        return table("Reformulation", [(f"{k}.", "\n".join(step_lines(step))) for k, step in enumerate(steps, 1)])
 
     def __repr__(self) -> str:
         return f"Reformulation({' → '.join(self._planned.first.names)})"

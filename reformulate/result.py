@@ -9,6 +9,7 @@ import numpy as np
 from .atoms.functions import Function, unpack
 from .certificates.certificate import Certificate, Status
 from .certificates.proof import Rewrite
+from .display import table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,10 +48,20 @@ class Result:
             raise KeyError(f"{variable.name()} is not a variable of this problem.")
         return None if self.certificate.point is None else np.array(self.certificate.point[variable.id])
 
+    def _figures(self) -> list[tuple[str, str]]:
+        return [
+            ("status", self.status),
+            ("value", f"{self.value:.9g}"),
+            ("bound", f"{self.bound:.9g}"),
+            ("gap", f"{self.gap:.2g}"),
+            ("steps", " → ".join(step.name for step in self.steps)),
+        ]
+
     def __str__(self) -> str:
-        steps = " → ".join(step.name for step in self.steps)
-        figures = f"value   {self.value:.9g}\nbound   {self.bound:.9g}\ngap     {self.gap:.2g}"
-        return f"status  {self.status}\n{figures}\nsteps   {steps}"
+        return "\n".join(f"{name:8}{text}" for name, text in self._figures())
+
+    def _repr_html_(self) -> str:
+        return table("Result", self._figures())
 
     def __repr__(self) -> str:
         return f"Result(status={self.status!r}, value={self.value!r}, bound={self.bound!r})"

@@ -72,3 +72,39 @@ def test_wide_regression_finds_the_planted_least_squares_fit(typed):
     result = with_gap(typed(cp.sum_squares(y - X @ beta), beta))
     assert (result.steps[0].name, list(np.flatnonzero(beta.value))) == ("wide_regression", planted)
     assert beta.value[planted] == pytest.approx(np.linalg.lstsq(X[:, planted], y)[0])
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        lambda x: cp.Problem(cp.Minimize(x[0] ** 2), [x[0] * x[1] >= 1]),
+        lambda x: cp.Problem(cp.Minimize((x[0] - 1) ** 2), [(x[0] - 1) * x[1] >= 1]),
+        lambda x: cp.Problem(cp.Minimize((x[0] * x[1] - 1) ** 2 + x[0] ** 2)),
+    ],
+)
+def test_a_local_method_on_a_hyperbola_is_not_called_optimal(typed):
+    problem = typed(cp.Variable(2))
+    with_gap(problem, time_limit=2)
+    assert all(limit.violation() < 1e-6 for limit in problem.constraints)
+
+
+@pytest.mark.filterwarnings("ignore::reformulate.GapWarning")
+@pytest.mark.parametrize(
+    ("cost", "witness"),
+    [
+        (lambda x, y: x**2 + y**2 * (1 - x / 100) ** 3 + 1, (200, 1000)),
+        (lambda x, y: x**2 * (x / 1000 - 1) ** 2 + (y - x) ** 2 - 1e-3 * x + 1, (1000, 1000)),
+        (lambda x, y: (x * y - 1) ** 2 + x**2, (1e-9, 1e9)),
+        (lambda x, y: (x - 100) ** 8 - (x - 100) ** 2, (100.7937, 0)),
+        (lambda x, y: (x - 1e4) ** 4 - (x - 1e4) ** 2 + 0.1 * (x - 1e4), (1e4 - 0.7309, 0)),
+    ],
+)
+def test_a_polynomial_bound_holds_far_from_the_origin(cost, witness):
+    result = rf.reformulate(cp.Problem(cp.Minimize(cost(cp.Variable(), cp.Variable())))).solve(time_limit=2)
+    assert result.bound <= cost(*witness)
+    assert result.status != "optimal" or result.value <= cost(*witness) + 1e-6
+
+
+def test_an_engine_is_not_believed_along_an_endless_curve():
+    n = cp.Variable(integer=True)
+    assert with_gap(cp.Problem(cp.Minimize(1 / (n + 1)), [n >= 0]), time_limit=2).bound <= 0

@@ -5,7 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from ..arrays import Array, dense
 from .base import NonconvexAtom
@@ -27,7 +27,7 @@ class nearest_sq_dist(NonconvexAtom):
 
     def numeric(self, values: list[Array]) -> Array:
         points, centres = (dense(value).reshape(value.shape[0], -1) for value in values)
-        return cdist(points, centres, "sqeuclidean").min(axis=1)
+        return scipy.spatial.distance.cdist(points, centres, "sqeuclidean").min(axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,9 @@ from ..arrays import largest
 from ..atoms.functions import Handle
 from .statement import Inspection
 
+# Past this size, a cost that is only nearly zero may be so because the point is far out.
+FAR = 1e3
+
 
 def is_on_asymptote(point: Inspection) -> bool:
     """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
@@ -14,18 +17,28 @@ def is_on_asymptote(point: Inspection) -> bool:
     return any(_pays_to_stretch(point, share) for share in (0.0, 0.1))
 
 
-def _stretched(point: Inspection, factor: float, share: float = 0.0) -> Inspection:
+def may_have_run_off(point: Inspection, is_floor_used: bool) -> bool:
+    """The same for a local method's point, which follows curved asymptotes too, such as that of x y >= 1."""
+    if is_floor_used and max(map(largest, point.point.values()), default=0.0) > FAR:
+        return True
+    return is_on_asymptote(point) or any(_pays_to_stretch(point, 0.1, fading) for fading in (0.5, 1.0, 2.0))
+
+
+def _stretched(point: Inspection, factor: float, share: float = 0.0, fading: float = 0.0) -> Inspection:
     fixed = {leaf.id for leaf in point.statement.variables if isinstance(leaf, Handle)}  # a spline is not a vector
     threshold = share * max(map(largest, point.point.values()), default=0.0)
     return point.statement.at(
-        {key: x if key in fixed else np.where(np.abs(x) >= threshold, factor * x, x) for key, x in point.point.items()}
+        {
+            key: x if key in fixed else np.where(np.abs(x) >= threshold, factor * x, x / factor**fading)
+            for key, x in point.point.items()
+        }
     )
 
 
-def _pays_to_stretch(start: Inspection, share: float) -> bool:
+def _pays_to_stretch(start: Inspection, share: float, fading: float = 0.0) -> bool:
     previous = start
     for factor in (10.0, 1e3, 1e6, 1e9):
-        further = _stretched(start, factor, share)
+        further = _stretched(start, factor, share, fading)
         if not further.saving(previous) >= 0 or further.fault:
             return False
         previous = further

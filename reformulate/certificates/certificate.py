@@ -9,7 +9,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ..arrays import EPS
-from .asymptotes import is_on_asymptote
+from ..display import table
+from .asymptotes import is_on_asymptote, may_have_run_off
 from .proof import Bound, Proof, Rewrite
 from .statement import Inspection, Point, Statement
 
@@ -69,6 +70,7 @@ class Standard:
 
     tolerance: float
     offset: float
+    is_wary: bool = False  # the point may come from a local method
 
     def allowance(self, cost: float, bound: Bound) -> float:
         size = min(abs(cost), abs(cost - self.offset))
@@ -87,6 +89,8 @@ class Standard:
         cost, least = point.cost, min(bound.value, point.cost)
         if cost - least > self.allowance(cost, bound):
             return Verdict("feasible", cost, least)
+        if self.is_wary and may_have_run_off(point, cost - least > self.allowance(cost, Bound())):
+            return Verdict("feasible", cost, least, "The optimum may be reached only at infinity.")
         if bound.strict or (bound.asymptotic and is_on_asymptote(point)):
             return Verdict("feasible", cost, least, "The objective keeps improving as the point moves out to infinity.")
         return Verdict("optimal", cost, least)
@@ -98,6 +102,7 @@ class Report:
 
     checks: tuple[tuple[bool, str], ...]
     trusted: tuple[str, ...]
+    measured: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return all(passed for passed, _ in self.checks)
@@ -105,7 +110,13 @@ class Report:
     def __str__(self) -> str:
         lines = ["Certificate verified." if self else "Certificate FAILED.", "Recomputed:"]
         lines += [f"  {'ok    ' if passed else 'FAILED'} {text}" for passed, text in self.checks]
-        return "\n".join([*lines, "Taken on trust:", *(f"  - {text}" for text in self.trusted)])
+        lines += ["Taken on trust:", *(f"  - {text}" for text in self.trusted)]
+        return "\n".join([*lines, *(f"Measured by the solve: {text}" for text in self.measured)])
+
+    def _repr_html_(self) -> str:
+        rows = [("ok" if passed else "FAILED", text) for passed, text in self.checks]
+        rows += [*(("trusted", text) for text in self.trusted), *(("measured", text) for text in self.measured)]
+        return table(str(self).splitlines()[0], rows)
 
     __repr__ = __str__
 
@@ -119,6 +130,7 @@ class Certificate:
     claim: Verdict
     point: Point | None
     argument: Argument | None
+    stationarity: float | None = None  # of a point that is not proved optimal; no claim rests on it
 
     def verify(self) -> Report:
         """Recheck the claim from the data, without a solver and without any variable's live value."""
@@ -141,7 +153,8 @@ class Certificate:
             text = f"{argument.proof.recomputes}: {sign * verdict.bound:.9g}"
             checks.append((self._matches(verdict.bound, self.claim.bound, bound.resolution), text))
         checks.append((verdict.status == self.claim.status, self._conclusion(verdict, bound)))
-        return Report(tuple(checks), self._trusted)
+        measured = () if self.stationarity is None else (f"the stationarity residual is {self.stationarity:.2g}",)
+        return Report(tuple(checks), self._trusted, measured)
 
     def _matches(self, recomputed: float, claimed: float, resolution: float = 0.0) -> bool:
         # Another machine's BLAS may round differently.

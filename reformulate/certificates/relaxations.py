@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg as sla
 from numpy.polynomial import Polynomial
 
-from ..arrays import EPS, Array
+from ..arrays import EPS, Array, largest
 from .conic import DualPoint
 from .proof import Bound, Condition, Proof
 
@@ -54,27 +54,45 @@ class EngineBound(Proof):
 
 @dataclass(frozen=True, eq=False)
 class MomentDual(Proof):
-    """A dual point of a moment relaxation. If every moment lies in [-1, 1], its residual is charged in full."""
+    """A dual point of a moment relaxation. The residual of a moment that lies in [-1, 1] is charged in full.
+
+    Any other monomial can grow without end, so its residual must be mere rounding beside its own terms.
+    """
 
     dual: DualPoint
-    is_boxed: bool
+    is_boxed: Array  # for each moment
     resolution: float
 
     recomputes = "the bound, from a sum-of-squares dual of the moment relaxation"
 
     @property
     def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
-        return () if self.is_boxed else DualPoint.trusts[1:]
+        return () if self.is_boxed.all() else ("that changing coefficients in their eighth digit does not matter",)
 
     def bound(self) -> Bound:
-        conic = self.dual.conic
+        conic, is_open = self.dual.conic, ~self.is_boxed
         if not (np.isfinite(self.dual.z).all() and np.isfinite(self.dual.x).all()):
             return Bound()
         z = conic.cones.member(self.dual.z, dual=True)
-        residual, value = np.abs(conic.q + conic.A.T @ z), conic.c - conic.b @ z
-        charge = residual.sum() if self.is_boxed else 2 * residual @ (np.abs(self.dual.x) + 1)
-        is_usable = self.is_boxed or charge <= 1e-6 * abs(value - conic.c) + self.resolution
-        return Bound(float(value - charge), self.resolution, asymptotic=not self.is_boxed) if is_usable else Bound()
+        sizes, weakest = np.abs(z), np.abs(z)
+        for order, rows in conic.cones.blocks:
+            i, j = np.tril_indices(order)
+            diagonal = np.maximum(z[rows[..., i == j]], 0)
+            sizes[rows] = np.sqrt(diagonal[..., i] * diagonal[..., j])
+            weakest[rows] = np.minimum(diagonal[..., i], diagonal[..., j])
+        # What should be zero comes out as noise. Dropping whole rows and columns keeps a matrix semidefinite.
+        for noise in (0, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4):
+            kept = weakest >= noise * largest(z)
+            residual, terms = (
+                np.abs(conic.q + conic.A.T @ (z * kept)),
+                np.abs(conic.q) + abs(conic.A.T) @ (sizes * kept),
+            )
+            if np.all(residual[is_open] <= 1e-8 * terms[is_open]):
+                charge = residual @ np.where(is_open, 2 * (np.abs(self.dual.x) + 1), 1)
+                return Bound(
+                    float(conic.c - conic.b @ (z * kept) - charge), self.resolution, asymptotic=bool(is_open.any())
+                )
+        return Bound()
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +125,10 @@ class CriticalPoints(Proof):
             return Bound(unreached=True)
         if not len(roots := self.candidates()):
             return Bound(np.inf)
-        return Bound(
-            float(self.cost(roots[0])), 1e-13 * float(Polynomial(np.abs(self.cost.coef))(abs(roots[0]))) + 1e-300
-        )
+        # Far from the origin the expanded terms cancel, and that loss is charged, not forgiven.
+        noise = 4 * len(self.cost) * EPS * Polynomial(np.abs(self.cost.coef))(np.abs(roots))
+        least, typical = np.min(self.cost(roots) - noise), np.abs(self.cost.coef[self.cost.coef != 0])
+        return Bound(float(least), float(min(100 * noise[0], 1e-9 * typical.min(initial=np.inf))) + 1e-300)
 
 
 @dataclass(frozen=True, eq=False)

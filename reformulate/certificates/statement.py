@@ -22,6 +22,7 @@ from .tree import Evaluation
 FEASIBILITY = 1e-11
 # Points are repaired onto elementwise constraints, but a cone gets only what the solver achieves.
 CONE_FEASIBILITY = 1e-8
+SLIGHT = 1e-7
 
 # By name, because CVXPY 1.9 has no RSOC.
 CHECKED_CONES = ("PSD", "SOC", "RSOC", "ExpCone", "PowCone3D", "PowConeND")
@@ -110,6 +111,7 @@ class Inspection:
 
     def __init__(self, statement: Statement, point: Point) -> None:
         self.statement, self.point = statement, point
+        self.is_strained = False  # once `fault` is known: some constraint holds only thanks to its terms' huge size
         self._tree = Evaluation(defaultdict(lambda: np.full(1, np.nan), {**statement.parameters, **point}))
 
     @cached_property
@@ -171,7 +173,13 @@ class Inspection:
             if np.all(miss <= 0):
                 return True
             excess = miss - FEASIBILITY * np.maximum(np.abs(left), np.abs(right))
-            return bool(np.all(excess <= 0) or np.all(excess <= sum(map(self._tree.noise, pair))))
+            if np.all(excess <= 0):
+                return True
+            # A huge entry must not excuse a plain miss through the small ones beside it.
+            is_slight = np.all(miss <= SLIGHT * max(1.0, largest(left), largest(right)))
+            self.is_strained |= not is_slight
+            tree = self._tree if is_slight else Evaluation({**self.statement.parameters, **self.point}, floor=0.0)
+            return bool(np.all(excess <= sum(map(tree.noise, pair))))
         if isinstance(constraint, PSD):
             return self._is_semidefinite(constraint.args[0])
         values = [self._tree.value(arg) for arg in constraint.args]

@@ -65,7 +65,8 @@ def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expressio
 class Evaluation:
     """Values of expressions at one point, and how far the point's own inaccuracy can move them."""
 
-    def __init__(self, leaves: Mapping[int, Array]) -> None:
+    def __init__(self, leaves: Mapping[int, Array], floor: float = EPS) -> None:
+        self._floor = floor  # how well an entry is known, beside the largest of its variable
         self.leaves = leaves
         self.nodes: list[cp.Expression] = []  # also keeps alive the nodes whose `id` is a key
         self._values: dict[int, Any] = {}
@@ -97,7 +98,7 @@ class Evaluation:
         if isinstance(node, Penalty):
             return 1e3 * ACCURACY * value
         if isinstance(node, cp.Variable):
-            return ACCURACY * np.abs(value) + EPS * largest(value)
+            return ACCURACY * np.abs(value) + self._floor * largest(value)
         noises = [self._noise[id(arg)] for arg in node.args]
         if all(noise is None for noise in noises) or isinstance(node, _JUMPS):
             return None

@@ -77,14 +77,14 @@ def with_polynomial_atoms(model: Model) -> tuple[Model, Nodes] | None:
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """A polynomial model in y, where its variables are origin + basis @ y. If `is_boxed`, every y is in [-1, 1]."""
+    """A polynomial model in y, where its variables are origin + basis @ y. Each y that `is_boxed` is in [-1, 1]."""
 
     cost: Polynomials
     limits: Polynomials  # nonnegative
     equalities: Polynomials
     origin: Array
     basis: Array
-    is_boxed: bool
+    is_boxed: Array
 
     @classmethod
     @np.errstate(all="ignore")
@@ -119,4 +119,4 @@ class Scaled:
         cost, inequalities, zeros = found
         if cost is None or inequalities is None or zeros is None:
             return None
-        return cls(cost, inequalities.normalised(), zeros.normalised(), origin, basis, bool(is_boxed[own].all()))
+        return cls(cost, inequalities.normalised(), zeros.normalised(), origin, basis, is_boxed[own])

@@ -1,8 +1,8 @@
 """Local minimisation of a smooth problem, over some of its variables."""
 
 import numpy as np
+import scipy
 import scipy.linalg as sla
-from scipy.optimize import minimize
 
 from ..arrays import Array, largest
 from ..forms.frames import find_frame
@@ -114,7 +114,7 @@ class Descent:
             if len(rows)
         ]
         start, options = self.x[self.free] / self.unit, {"maxiter": 150, "ftol": 1e-13}
-        found = minimize(
+        found = scipy.optimize.minimize(
             lambda y: levels(y)[0],
             start,
             jac=lambda y: slopes(y)[0].copy(),
@@ -145,7 +145,7 @@ class Descent:
 
         for _ in range(8 if len(self.equal) else 1):
             options = {"maxiter": 100 if len(self.equal) else 500, "ftol": 1e-14, "gtol": 1e-10}
-            y = minimize(merit, y, jac=True, method="L-BFGS-B", bounds=self.limits, options=options).x
+            y = scipy.optimize.minimize(merit, y, jac=True, method="L-BFGS-B", bounds=self.limits, options=options).x
             updated = pressures(self._at(y).value / self.sizes)
             if largest(updated - multipliers) <= 1e-9 * weight:
                 break

@@ -1,7 +1,7 @@
 """k-means++ and Lloyd's iteration."""
 
 import numpy as np
-from scipy.cluster.vq import vq
+import scipy
 
 from ..arrays import Array
 
@@ -17,7 +17,7 @@ def lloyd(points: Array, weights: Array, k: int, rng: np.random.Generator) -> tu
         centres, squares = np.vstack([centres, points[trials[best]]]), nearest[best]
     labels = np.full(len(points), -1)
     for _ in range(300):
-        previous, (labels, distances) = labels, vq(points, centres, check_finite=False)
+        previous, (labels, distances) = labels, scipy.cluster.vq.vq(points, centres, check_finite=False)
         if np.array_equal(previous, labels):
             break
         mass = np.bincount(labels, weights, k)

@@ -1,7 +1,7 @@
 """Quadratics over signs: a low-rank solution of the semidefinite relaxation, and annealing from its roundings."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from ..arrays import Array, Sparse, largest
 from ..kernels import kernel
@@ -20,7 +20,9 @@ def unit_rows(C: Sparse, rng: np.random.Generator) -> Array:
         return own.sum(), (2 * (pull - own * V) / lengths).ravel()
 
     options = {"maxiter": min(2000, 10**8 // (n * shape[1]) // 4), "ftol": 1e-15, "gtol": 1e-10, "maxcor": 5}
-    V = minimize(cost, rng.normal(size=shape).ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(shape)
+    V = scipy.optimize.minimize(
+        cost, rng.normal(size=shape).ravel(), jac=True, method="L-BFGS-B", options=options
+    ).x.reshape(shape)
     return V / np.linalg.norm(V, axis=1, keepdims=True)
 
 

@@ -21,6 +21,7 @@ class SupportSearch:
         A, b = model.rows.at(limited.node).affine(model.variables)
         self.is_usable = bool(np.all(np.diff(A.indptr) == 1))
         self.budgets, self.group, self.entry = counts.budgets[counts.budgets >= 0], limited.row, A.indices
+        self._tried: set[bytes] = set()
         self.reference = -b / A.data + 0.0 if self.is_usable else b
 
     def _sizes(self, vector: Array) -> Array:
@@ -30,6 +31,7 @@ class SupportSearch:
         off, x, is_free = ~is_on[self.group], start.copy(), is_free.copy()
         x[self.entry[off]], is_free[self.entry[off]] = self.reference[off], False
         x = self.descent(x, is_free)
+        self._tried.add(is_on.tobytes())
         cost, miss = self.descent.measure(x)
         return (max(miss, 1e-7), cost), x
 
@@ -41,6 +43,8 @@ class SupportSearch:
         merit, x = self._on(is_on, start, is_free)
         while self.context.remaining > 0:
             for swapped, nudged in self._swaps(is_on, x):
+                if swapped.tobytes() in self._tried:
+                    continue
                 new_merit, new = self._on(swapped, nudged, is_free)
                 if new_merit < (merit[0], merit[1] - 1e-9 * abs(merit[1])):
                     is_on, merit, x = swapped, new_merit, new

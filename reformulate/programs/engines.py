@@ -85,7 +85,7 @@ def _scip(program: MixedConic, data: Standardised, gap: float, seconds: float) -
 
     engine, cones, A, P = scip.Model(), program.conic.cones, sp.csr_array(data.A), sp.coo_array(data.P)
     engine.hideOutput()
-    engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), "numerics/feastol": 10 * FEASIBILITY})
+    engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), "numerics/feastol": 100 * FEASIBILITY})
     x = [engine.addVar(vtype="I" if is_whole else "C", lb=None) for is_whole in program.integer]
 
     def slack(row: int) -> scip.Expr:

@@ -1,8 +1,8 @@
 """Finds out whether a conic program's optimum lies at infinity."""
 
 import numpy as np
+import scipy
 import scipy.sparse as sp
-from scipy.optimize import linprog
 
 from ..arrays import Array, largest
 from ..certificates.cones import Conic
@@ -37,7 +37,7 @@ def limit_of(conic: Conic, context: Context) -> Limit | None:
     fixed = sp.diags_array(1 / np.maximum(abs(fixed).max(axis=1).toarray(), 1e-300)) @ fixed
     gains = sp.eye_array(free.shape[0], format="csr")[:, conic.cones.nonneg :]
     n, count = len(conic.q), gains.shape[1]
-    found = linprog(
+    found = scipy.optimize.linprog(
         np.append(np.zeros(n), -np.ones(count)),
         A_ub=sp.hstack([-free, gains]),
         b_ub=np.zeros(free.shape[0]),

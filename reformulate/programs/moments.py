@@ -18,10 +18,11 @@ def keys_of(count: int) -> Array:
     return np.random.default_rng(0).integers(1, 2**63, count, dtype=np.uint64)
 
 
-def monomials(count: int, degree: int) -> Array:
-    """The keys of all monomials up to a degree, 1 first and then the variables."""
-    chosen = np.array(list(combinations_with_replacement(range(count + 1), degree)), dtype=int)
-    return np.append(np.uint64(0), keys_of(count))[chosen].sum(axis=1, dtype=np.uint64)
+def monomials(count: int, degree: int, among: Array | None = None) -> Array:
+    """The keys of all monomials up to a degree, 1 first and then the variables, or just those `among`."""
+    keys = np.append(np.uint64(0), keys_of(count) if among is None else keys_of(count)[among])
+    chosen = np.array(list(combinations_with_replacement(range(len(keys)), degree)), dtype=int)
+    return keys[chosen].sum(axis=1, dtype=np.uint64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from ..forms.normal import expand, factors
 from ..forms.polynomials import Scaled, as_polynomials, with_polynomial_atoms
 from ..programs.base import Context, Finding, Routine
 from ..programs.conic import findings
-from ..programs.moments import Relaxation, matrix_order
+from ..programs.moments import Relaxation, matrix_order, monomials
 from ..programs.solvers import Written
 from .base import Refusal, Step, refuse_discrete, refuse_rewritten
 
@@ -66,13 +66,14 @@ def moments(model: Model) -> Step | Refusal:
             if not _fits(n, order) or order > lowest + 6 or (order > lowest and _seconds(n, order) > context.remaining):
                 return
             relaxation = relaxed(problem, order)
+            is_boxed = np.isin(relaxation.keys[1:], monomials(n, 2 * order, problem.is_boxed))
             sizes = np.abs(problem.cost.coefficient[problem.cost.key != 0])
             resolution = 1e-8 * min(sizes.max(initial=0), max(_terms(model, context), sizes.min(initial=0)))
             for found in islice(findings(relaxation.conic, context), 3):
                 if not isinstance(found.proof, DualPoint):
                     yield Finding(proof=extremes.supporting(found.proof) if found.proof and not found.path else None)
                     break
-                proof = extremes.supporting(MomentDual(found.proof, problem.is_boxed, resolution))
+                proof = extremes.supporting(MomentDual(found.proof, is_boxed, resolution))
                 points = problem.origin + relaxation.samples(np.nan_to_num(found.proof.x), 4) @ problem.basis.T
                 yield Finding(proof=proof, starts=tuple(points[:, : len(model.variables)]))
                 best = (

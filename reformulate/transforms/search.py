@@ -46,7 +46,8 @@ def search(model: Model) -> Step | Refusal:
         program = _built(model, model.objective, extremes)
         size = abs(extremes.ceiling - model.objective.offset()[0]) if np.isfinite(extremes.ceiling) else None
         x, bound = program.search(context, size)
-        yield Finding(proof=extremes.supporting(bound))
+        if _is_conclusive(program, model, extremes):
+            yield Finding(proof=extremes.supporting(bound))
         yield from _points(program, x, len(model.variables), context)
 
     return Step(
@@ -86,6 +87,8 @@ def integer_ratio(model: Model) -> Step | Refusal:
             least = offset + level + min(bound.value, 0) / floor.at_least if bound.value < np.inf else np.inf
             points = list(_points(program, x, len(model.variables), context))
             yield from points
+            if not _is_conclusive(program, limited, extremes):
+                return
             yield Finding(
                 proof=extremes.supporting(replace(bound, value=least, resolution=bound.resolution / floor.at_least))
             )
@@ -135,6 +138,18 @@ def _built(model: Model, objective: Nodes, extremes: Extremes) -> MixedConic:
     if isinstance(program, str):
         raise NoReformulation(f"An exact search needs finite ranges: {program}")
     return program
+
+
+def _is_conclusive(program: MixedConic, model: Model, extremes: Extremes) -> bool:
+    """Whether the engine's bound can be believed. Along a curve with no end, it stops where the slope gets small."""
+    if program.conic.cones.is_polyhedral:
+        return True
+    atoms = model.graph.concatenate([model.objective, model.rows, *(cone.arguments for cone in model.memberships)])
+    curved = atoms.at(atoms.terms().node)
+    below = model.graph.below(
+        np.concatenate([curved[~curved.is_affine()].ids, *(c.arguments.ids for c in model.memberships)])
+    )
+    return bool(np.isfinite(extremes.of(model.variables[np.isin(model.variables.ids, below)])).all())
 
 
 def _points(program: MixedConic, x: Array | None, size: int, context: Context) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from math import comb
 
 import cvxpy as cp
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from ..arrays import Array, largest
 from ..certificates.proof import Condition, Increasing
@@ -59,7 +59,7 @@ def _findings(A: Array, y: Array, low: Array, high: Array, context: Context) -> 
     (m, n), best = A.shape, None
     weights, limits = np.ones(n), np.maximum(np.c_[np.r_[low, -high], np.r_[high, -low]], 0)
     for _ in range(8):
-        found = linprog(
+        found = scipy.optimize.linprog(
             np.tile(weights, 2),
             A_eq=np.hstack([A, -A]),
             b_eq=y,
@@ -104,5 +104,5 @@ def _refit(A: Array, y: Array, support: Array) -> Array:
 def _best_dual(A: Array, j: int) -> Array:
     (m, n), target = A.shape, np.eye(A.shape[1])[j]
     rows = np.c_[np.vstack([A.T, -A.T]), -np.ones(2 * n)]
-    found = linprog(np.eye(m + 1)[m], rows, np.r_[target, -target], bounds=(None, None))
+    found = scipy.optimize.linprog(np.eye(m + 1)[m], rows, np.r_[target, -target], bounds=(None, None))
     return found.x[:m] if found.success else np.zeros(m)
