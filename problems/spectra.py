@@ -246,3 +246,23 @@ class ClassicalScaling(Family):
     def typed_with_a_gram_matrix(self) -> cp.Problem:
         G = cp.Variable(self.S.shape, PSD=True)
         return cp.Problem(cp.Minimize(cp.sum_squares(self.S - G)), [rf.rank(G) <= 2])
+
+
+class CentredEmbedding(Family):
+    transform = "orthonormal"
+
+    def __init__(self, rng: np.random.Generator, n: int = 7) -> None:
+        weights = np.triu(rng.random((n, n)), 1)
+        self.n, self.L = n, np.diag((weights + weights.T).sum(axis=0)) - weights - weights.T
+
+    def optimum(self) -> float:
+        return np.linalg.eigvalsh(self.L)[1:3].sum()
+
+    def typed_with_column_sums(self) -> cp.Problem:
+        Z = cp.Variable((self.n, 2))
+        return cp.Problem(cp.Minimize(cp.trace(Z.T @ self.L @ Z)), [np.eye(2) == Z.T @ Z, cp.sum(Z, axis=0) == 0])
+
+    def near_one_column_centred(self) -> tuple[cp.Problem, float]:
+        Z = cp.Variable((self.n, 2))
+        limits = [np.eye(2) == Z.T @ Z, cp.sum(Z[:, 0]) == 0]
+        return cp.Problem(cp.Minimize(cp.trace(Z.T @ self.L @ Z)), limits), np.linalg.eigvalsh(self.L)[1]

@@ -144,7 +144,8 @@ class Record:
             ) and not is_refuted:
                 self.bound, self.argument, self.chain = bound, argument, chain
         if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
-            self._unchecked.append(self._candidate(x, chain, finding))
+            points = (x, *snapped(model, x)) if self._is_narrowing else (x,)
+            self._unchecked += [self._candidate(each, chain, finding) for each in points]
             self._starts[:] = [x, *self._starts[:3]]
         if finding.starts:
             self._improve(chain, [chain.point_back(start) for start in finding.starts])

@@ -108,3 +108,16 @@ def test_a_polynomial_bound_holds_far_from_the_origin(cost, witness):
 def test_an_engine_is_not_believed_along_an_endless_curve():
     n = cp.Variable(integer=True)
     assert with_gap(cp.Problem(cp.Minimize(1 / (n + 1)), [n >= 0]), time_limit=2).bound <= 0
+
+
+def test_the_zeros_of_a_searched_point_are_exact():
+    y, x = np.array([3, -0.2, 1.5, 0.1, -4, 0.6]), cp.Variable(6)
+    result = rf.reformulate(cp.Problem(cp.Minimize(rf.card(x)), [cp.sum_squares(x - y) <= 0.5])).solve()
+    assert (result.status, list(np.flatnonzero(x.value))) == ("optimal", [0, 2, 4])
+
+
+def test_a_convex_integer_problem_is_rounded_from_its_relaxation():
+    n = cp.Variable(integer=True)
+    problem = cp.Problem(cp.Minimize(1e8 * cp.inv_pos(n) + n), [n >= 1])
+    result = rf.reformulate(problem, ["drop_integers"]).solve()
+    assert (result.status, n.value) == ("optimal", 10_000)

@@ -1,13 +1,15 @@
 """Constraints that say V'WV == I, however they are typed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.linalg as sla
 
 from ..arrays import EPS, Array
 from .dependence import support
 from .identities import is_polynomial, match
 from .matrices import Matrices
+from .model import Model
 from .monotone import without_roots
 
 
@@ -71,6 +73,23 @@ def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False) -> F
                 place, W, np.isin(np.arange(len(model.rows)), chosen[fits]), not model.equal[chosen[fits]].any()
             )
     return None
+
+
+def within_subspace(frame: Frame, model: Model) -> Frame:
+    """The frame with linear equalities absorbed, if together they say C @ V == 0, as centring does."""
+    first, last = support(model.rows)
+    ids, (n, k) = model.variables.ids[frame.place], frame.place.shape
+    rows = model.equal & model.rows.is_affine() & (first >= ids.min()) & (last <= ids.max())
+    if not 0 < rows.sum() * n * k <= 10**7 or frame.null.size:
+        return frame
+    A, b = model.rows[rows].affine(model.variables)
+    A = A[:, frame.place.T.ravel()].toarray()
+    C, rank = A.reshape(-1, n), np.linalg.matrix_rank
+    basis = sla.null_space(C @ frame.whitener)
+    # C @ V == 0 implies the rows, so they say the same where they remove as many dimensions.
+    if b.any() or rank(A) != k * (n - basis.shape[1]) or basis.shape[1] < k:
+        return frame
+    return replace(frame, whitener=frame.whitener @ basis, rows=frame.rows | rows)
 
 
 def _whitened(place: Array, W: Array, rows: Array, is_ball: bool) -> Frame | None:

@@ -11,7 +11,7 @@ from .fantope import fantope
 from .fix_phase import fix_phase
 from .k_means import k_means
 from .line_means import line_means
-from .local_search import drop_counts, local_search
+from .local_search import drop_counts, drop_integers, local_search
 from .log_change import log_change
 from .low_rank import low_rank
 from .max_cut import max_cut
@@ -86,6 +86,7 @@ registry: dict[str, Transform] = {
         sparse_pca,
         drop_counts,
         moments,
+        drop_integers,
         local_search,
     )
 }

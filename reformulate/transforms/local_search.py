@@ -23,6 +23,16 @@ def drop_counts(model: Model) -> Step | Refusal:
     return Step(model.keeping(~counts), f"{counted(int(counts.sum()), 'limit')} on nonzeros left out", "relaxation")
 
 
+def drop_integers(model: Model) -> Step | Refusal:
+    """Let the integers take any value in their ranges. That is a relaxation, and its rounded solution a start."""
+    if refusal := refuse_rewritten(model):
+        return refusal
+    if not model.integer.any():
+        return Refusal("no variable is an integer")
+    relaxed = model.edited(integer=np.zeros_like(model.integer))
+    return Step(relaxed, f"{counted(int(model.integer.sum()), 'integer')} made continuous", "relaxation")
+
+
 def local_search(model: Model) -> Step | Refusal:
     """Local improvement from seeded starts. The only bound is the objective's range, by interval arithmetic."""
     if refusal := refuse_rewritten(model):

@@ -9,7 +9,7 @@ import scipy.linalg as sla
 from ..arrays import EPS, Array, largest
 from ..certificates.proof import Condition
 from ..certificates.spectral import TraceProblem
-from ..forms.frames import Frame, find_frame
+from ..forms.frames import Frame, find_frame, within_subspace
 from ..forms.graph import ONE, Nodes
 from ..forms.identities import AGREEMENT
 from ..forms.matrices import Matrices
@@ -42,6 +42,7 @@ def orthonormal(model: Model) -> Step | Refusal:
     frames = [frame for place in matrices.places if (frame := find_frame(matrices, place, len(matrices.places) == 2))]
     if len(frames) < len(matrices.places) or len({frame.width for frame in frames}) > 1:
         return Refusal("the constraints do not say that each matrix has orthonormal columns")
+    frames = [within_subspace(frame, model) for frame in frames]
     peeled = polynomial_within(model.objective, model)
     matrices = replace(matrices, places=[frame.place for frame in frames])
     found = peeled and _Objective(matrices, frames, peeled[0]).recognise()
