@@ -121,3 +121,9 @@ def test_a_convex_integer_problem_is_rounded_from_its_relaxation():
     problem = cp.Problem(cp.Minimize(1e8 * cp.inv_pos(n) + n), [n >= 1])
     result = rf.reformulate(problem, ["drop_integers"]).solve()
     assert (result.status, n.value) == ("optimal", 10_000)
+
+
+@pytest.mark.parametrize("pole", [0, 0.3])
+def test_there_is_no_bound_beside_a_pole(pole):
+    x = cp.Variable(bounds=[-1, 1])
+    assert with_gap(cp.Problem(cp.Minimize((x + 2) / (x - pole))), time_limit=2).bound == -np.inf

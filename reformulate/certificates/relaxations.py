@@ -87,11 +87,10 @@ class MomentDual(Proof):
                 np.abs(conic.q + conic.A.T @ (z * kept)),
                 np.abs(conic.q) + abs(conic.A.T) @ (sizes * kept),
             )
-            if np.all(residual[is_open] <= 1e-8 * terms[is_open]):
-                charge = residual @ np.where(is_open, 2 * (np.abs(self.dual.x) + 1), 1)
-                return Bound(
-                    float(conic.c - conic.b @ (z * kept) - charge), self.resolution, asymptotic=bool(is_open.any())
-                )
+            value, drift = -conic.b @ (z * kept), 2 * residual[is_open] @ (np.abs(self.dual.x[is_open]) + 1)
+            if np.all(residual[is_open] <= 1e-8 * terms[is_open]) and drift <= 1e-6 * abs(value) + self.resolution:
+                least = conic.c + value - drift - residual[self.is_boxed].sum()
+                return Bound(float(least), self.resolution, asymptotic=bool(is_open.any()))
         return Bound()
 
 
