@@ -116,6 +116,8 @@ def spoiled(proof, rng):
     for name, value in vars(proof).items():
         if isinstance(value, Proof):
             changes[name] = spoiled(value, rng)
+        elif isinstance(value, np.ndarray) and value.dtype == bool:
+            changes[name] = ~value
         elif isinstance(value, np.polynomial.Polynomial):
             changes[name] = value - 1
         elif isinstance(value, np.ndarray | float):
