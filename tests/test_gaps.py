@@ -59,11 +59,12 @@ def test_without_scip_the_warning_says_what_to_install(monkeypatch):
     "typed",
     [
         lambda loss, beta: cp.Problem(cp.Minimize(loss), [rf.card(beta) <= 4]),
+        lambda loss, beta: cp.Problem(cp.Minimize(cp.sqrt(loss)), [cp.sum(rf.nonzero(beta)) <= 4]),
         lambda loss, beta: cp.Problem(cp.Minimize(loss + 2 * rf.card(beta))),
         lambda loss, beta: cp.Problem(cp.Minimize(loss / 120 + cp.sum(rf.mcp(beta, 0.2)))),
         lambda loss, beta: cp.Problem(cp.Maximize(-loss / 120 - cp.sum(rf.scad(beta, 0.2)))),
     ],
-    ids=["limit", "price", "mcp", "scad"],
+    ids=["limit", "root", "price", "mcp", "scad"],
 )
 def test_wide_regression_finds_the_planted_least_squares_fit(typed):
     rng, beta, planted = np.random.default_rng(0), cp.Variable(150), [7, 40, 41, 120]
@@ -127,3 +128,10 @@ def test_a_convex_integer_problem_is_rounded_from_its_relaxation():
 def test_there_is_no_bound_beside_a_pole(pole):
     x = cp.Variable(bounds=[-1, 1])
     assert with_gap(cp.Problem(cp.Minimize((x + 2) / (x - pole))), time_limit=2).bound == -np.inf
+
+
+@pytest.mark.filterwarnings("ignore::reformulate.GapWarning")
+def test_a_bound_allows_for_the_error_in_a_constraints_roots():
+    x = cp.Variable()
+    problem = cp.Problem(cp.Minimize(x**4 - x**2), [(x - 100) ** 4 == 1e-4])
+    assert rf.reformulate(problem, ["univariate"]).solve().bound <= 99.9**4 - 99.9**2

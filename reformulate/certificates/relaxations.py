@@ -1,6 +1,7 @@
 """Bounds for problems that are hard in general."""
 
 from dataclasses import dataclass, replace
+from math import factorial
 
 import numpy as np
 import scipy.linalg as sla
@@ -127,7 +128,19 @@ class CriticalPoints(Proof):
         # Far from the origin the expanded terms cancel, and that loss is charged, not forgiven.
         noise = 4 * len(self.cost) * EPS * Polynomial(np.abs(self.cost.coef))(np.abs(roots))
         least, typical = np.min(self.cost(roots) - noise), np.abs(self.cost.coef[self.cost.coef != 0])
+        for limit in self.limits:  # a constraint's own roots are inexact too, and the cost has a slope there
+            edges = np.intersect1d(limit.roots().real, roots)
+            reach = _root_error(limit, edges)
+            least = np.min(self.cost(np.append(edges - reach, edges + reach)), initial=least)
         return Bound(float(least), float(min(100 * noise[0], 1e-9 * typical.min(initial=np.inf))) + 1e-300)
+
+
+def _root_error(polynomial: Polynomial, roots: Array) -> Array:
+    """How far rounding can move these roots: until some term of the Taylor series outweighs it."""
+    noise = 4 * len(polynomial) * EPS * Polynomial(np.abs(polynomial.coef))(np.abs(roots))
+    orders = range(1, len(polynomial))
+    reaches = [(noise * float(factorial(k)) / np.abs(polynomial.deriv(k)(roots))) ** (1 / k) for k in orders]
+    return 2 * np.fmin.reduce([np.full(len(roots), np.inf), *reaches])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from ..forms.counts import Counts
 from ..forms.dependence import support
 from ..forms.graph import Kind
 from ..forms.model import Model
+from ..forms.monotone import without_outer_root
 from ..forms.piecewise import as_pieces
 from ..forms.quadratic import Quadratic
 from ..programs.base import Context, Finding, Routine
@@ -29,7 +30,10 @@ def wide_regression(model: Model) -> Step | Refusal:
     if refusal := refuse_rewritten(model) or refuse_discrete(model):
         return refusal
     n, graph, unlike = len(model.variables), model.graph, Refusal("it is not a large, wide, sparse regression")
-    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits) or (counts := Counts.of(model)) is None:
+    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits):
+        return unlike
+    model, back = without_outer_root(model)
+    if (counts := Counts.of(model)) is None:
         return unlike
     first, last = support(model.rows.at(counts.loss.node))
     is_own = first == last
@@ -69,4 +73,5 @@ def wide_regression(model: Model) -> Step | Refusal:
         "it is a sparse regression too wide for any bound to close the gap, so a local method looks for a good point",
         "relaxation",
         conditions=(Condition("the loss is a sum of squares, which is never negative"),),
+        bound_back=back,
     )
