@@ -32,7 +32,7 @@ class Race:
         if None not in values and not np.isclose(*values, rtol=1e-4):
             raise AssertionError(f"{self.problem}: the values {values} disagree")
         verdict = "met" if ours <= self.target * theirs else "**missed**"
-        figures = f"{ours:.3g} s | {theirs:.3g} s | {ours / theirs:.2g}× | {self.target:g}×, {verdict}"
+        figures = f"{ours:.3g} s | {theirs:.3g} s | {ours / theirs:.2g}× | {self.target:.3g}×, {verdict}"
         return f"| {self.problem} | {self.rival} | {figures} |"
 
 

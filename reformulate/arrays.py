@@ -26,6 +26,12 @@ def sparse(value: Any) -> Sparse:
     return sp.csr_array((value[kept], columns, np.append(0, kept.sum(axis=1).cumsum())), value.shape)
 
 
+def rescaled(matrix: Sparse, rows: Array | float, columns: Array) -> Sparse:
+    """`diag(rows) @ matrix @ diag(columns)`, in one pass."""
+    factors = np.broadcast_to(rows, matrix.shape[0]).repeat(np.diff(matrix.indptr)) * columns[matrix.indices]
+    return sp.csr_array((matrix.data * factors, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+
+
 def largest(value: Any) -> float:
     """The largest magnitude in an array, or 0 if it is empty."""
     return float(np.abs(value.data if sp.issparse(value) else value).max(initial=0.0))

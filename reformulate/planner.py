@@ -64,18 +64,21 @@ class Plan:
         # A heap of attempts rather than a generator, so that an interruption loses nothing.
         self._pending: list[Attempt] = []
         self._seen: set[tuple[object, ...]] = set()
-        self._extend(source.model, (), ())
+
+    @property
+    def is_started(self) -> bool:
+        return bool(self._seen)
 
     def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
         """Queue each unused transform on a model, unless the same steps in another order already gave it."""
         key = frozenset(names), model.objective.ids.tobytes(), np.sort(model.normal.rows.ids if names else []).tobytes()
         if len(names) == LONGEST_CHAIN or key in self._seen:
             return
-        self._seen.add(key)
         rank = {name: place for place, name in enumerate(self.transforms)}
         for name in rank.keys() - set(names):
             places = [rank[each] for each in (*names, name)]
             heappush(self._pending, Attempt((max(places), len(places), *places), model, (*names, name), steps))
+        self._seen.add(key)
 
     def _advance(self) -> None:
         _, model, names, steps = self._pending[0]
@@ -84,6 +87,8 @@ class Plan:
                 outcome = self.transforms[names[-1]](model)
         except NoReformulation as obstacle:
             outcome = Refusal(str(obstacle))
+        except RecursionError:
+            outcome = Refusal("its expressions are nested too deeply for Python's stack", near=True)
         heappop(self._pending)
         if isinstance(outcome, Refusal):
             self.refusals.append((names, outcome))
@@ -103,6 +108,7 @@ class Plan:
             )
 
     def chains(self, context: Context | None = None) -> Iterator[Chain]:
+        self._extend(self.source.model, (), ())
         for index in count():
             while index == len(self._chains) and self._pending and (context is None or context.remaining > 0):
                 self._advance()

@@ -51,6 +51,7 @@ class Record:
         self._unchecked: list[Candidate] = []
         self._is_narrowing = self._is_solver_unfit = False
         self._starts: list[Array] = []
+        self._verdicts: dict[tuple[object, ...], Verdict] = {}
 
     @property
     def best(self) -> Candidate | None:
@@ -59,8 +60,10 @@ class Record:
 
     @property
     def verdict(self) -> Verdict:
-        best = self.best
-        return self.standard.judge(best.point if best else None, self.bound)
+        case = self.standard, best.point if (best := self.best) else None, self.bound
+        if case not in self._verdicts:  # a look along asymptotes evaluates the problem several times
+            self._verdicts[case] = self.standard.judge(*case[1:])
+        return self._verdicts[case]
 
     @np.errstate(all="ignore")
     def run(self, chains: Iterable[Chain], route: Route) -> None:

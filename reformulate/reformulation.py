@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -14,11 +15,12 @@ from cvxpy.reductions.solution import Solution
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement
 from .display import table
-from .errors import GapWarning, NoReformulation
+from .errors import GapWarning
 from .explain import explain_refusals, explain_steps, step_lines
 from .forms.model import Source
 from .forms.powers import PowerReadings
-from .planner import Plan
+from .planner import Chain, Plan
+from .precedent import Precedent
 from .programs.base import Context
 from .record import Record
 from .result import Result
@@ -46,34 +48,35 @@ def _chosen(names: Iterable[str] | None) -> dict[str, Transform]:
 
 
 class Reformulation:
-    """A plan for one problem. It follows the problem's Parameters: new values get a new plan."""
+    """A plan for one problem. It follows the problem's Parameters, and plans again only where it has to."""
 
     def __init__(self, problem: cp.Problem, transforms: Mapping[str, Transform]) -> None:
         self.problem, self._transforms = problem, transforms
-        self._planned = self._make_plan()
+        self._planned = self._read()
+        self._precedent: Precedent | None = None
+        self._shown = self._first.records
 
-    def _make_plan(self) -> Plan:
-        try:
-            statement = Statement.of(self.problem)
-            with np.errstate(all="ignore"):
-                plan = Plan(Source(statement), self._transforms)
-                self._readings = PowerReadings(plan.source)
-                with self._readings.explaining_refusal():
-                    _ = plan.first
-        except RecursionError:
-            raise NoReformulation("The problem's expressions are nested too deeply for Python's stack.") from None
-        return plan
+    @np.errstate(all="ignore")
+    def _read(self) -> tuple[Plan, PowerReadings]:
+        source = Source(Statement.of(self.problem))
+        return Plan(source, self._transforms), PowerReadings(source)
+
+    def _current(self) -> tuple[Plan, PowerReadings]:
+        if not self._planned[0].source.statement.is_current(self.problem):
+            self._planned = self._read()
+        return self._planned
 
     @property
-    def _plan(self) -> Plan:
-        if not self._planned.source.statement.is_current(self.problem):
-            self._planned = self._make_plan()
-        return self._planned
+    def _first(self) -> Chain:
+        plan, readings = self._current()
+        with readings.explaining_refusal():
+            self._shown = plan.first.records
+        return plan.first
 
     @property
     def steps(self) -> tuple[Rewrite, ...]:
         """The first chain's steps."""
-        return self._plan.first.records
+        return self._first.records
 
     def explain(self) -> str:
         """What each step does, what it checked, and whether it is an equivalence or a relaxation."""
@@ -82,16 +85,15 @@ class Reformulation:
     @property
     def convex(self) -> cp.Problem:
         """The first chain's convex problem, in variables of its own. Solve it, then call `recover()`."""
-        return self._plan.first.program.convex
+        return self._first.program.convex
 
     def recover(self, tolerance: float = 1e-6) -> Result:
         """Map the solution of `convex` back, check it, and write it into the problem's variables."""
-        plan = self._plan
-        if plan.first.program.convex.status is None:
+        if self.convex.status is None:
             raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
-        record = Record(plan, _context(None, tolerance, None, False, {}))
-        record.run([plan.first], lambda program, context: program.recover(context))
-        return self._conclude(plan, record)
+        record = Record(self._planned[0], _context(None, tolerance, None, False, {}))
+        record.run([self._first], lambda program, context: program.recover(context))
+        return self._conclude(record)
 
     def solve(
         self,
@@ -109,16 +111,29 @@ class Reformulation:
         solver_options  Passed to the named solver.
         """
         context = _context(solver, tolerance, time_limit, verbose, solver_options)
-        plan = self._plan
-        record = Record(plan, context)
-        record.run(plan.chains(context), lambda program, context: program.run(context))
-        return self._conclude(plan, record)
+        plan, _ = self._current()
+        with np.errstate(all="ignore"):
+            may_reuse = solver is None and not plan.is_started
+            reused = self._precedent.chain(plan.source) if self._precedent and may_reuse else None
+        record, opening = Record(plan, context), reused or self._first
+        others = (each for each in plan.chains(context) if each is not opening)
+        record.run(chain([opening], others), lambda program, context: program.run(context))
+        result = self._conclude(record)
+        if result.status == "optimal" and record.chain is not None and record.chain is not reused:
+            self._remember(record.chain, plan, has_failed=reused is not None)
+        return result
 
-    def _conclude(self, plan: Plan, record: Record) -> Result:
-        certificate, best = record.certificate(), record.best
-        self._readings.require_agreement(certificate)
-        chain = record.chain or (best.chain if best else plan.first)
-        result = Result(certificate, chain.records)
+    def _remember(self, proved: Chain, plan: Plan, has_failed: bool) -> None:
+        if self._precedent and self._precedent.names == proved.names:
+            if has_failed:
+                self._precedent.stop_compiling()
+        elif not (proved.program.narrows_gap or proved.program.is_last_word):
+            self._precedent = Precedent(proved, plan.source, self._transforms)
+
+    def _conclude(self, record: Record) -> Result:
+        (plan, readings), certificate, best = self._planned, record.certificate(), record.best
+        readings.require_agreement(certificate)
+        result = Result(certificate, (record.chain or (best.chain if best else plan.first)).records)
         multipliers = record.multipliers() if result.status == "optimal" else None
         _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
         if not certificate.claim.is_final:
@@ -126,11 +141,11 @@ class Reformulation:
         return result
 
     def _repr_html_(self) -> str:
-        steps = self._planned.first.records
+        steps = self._shown
         return table("Reformulation", [(f"{k}.", "\n".join(step_lines(step))) for k, step in enumerate(steps, 1)])
 
     def __repr__(self) -> str:
-        return f"Reformulation({' → '.join(self._planned.first.names)})"
+        return f"Reformulation({' → '.join(step.name for step in self._shown)})"
 
 
 def _context(solver: Any, tolerance: Any, time_limit: Any, verbose: bool, options: dict[str, Any]) -> Context:

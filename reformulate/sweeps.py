@@ -1,13 +1,15 @@
 """One problem, solved at many values of its Parameters."""
 
 import pickle
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
+from uuid import UUID, uuid4
 
 import cvxpy as cp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
@@ -19,6 +21,8 @@ from .result import Result
 from .transforms.base import Transform
 
 Setting: TypeAlias = dict[int, Any]  # one value for each swept Parameter, by its id
+
+_worker = threading.local()  # each thread's last job and its reformulation, which the job's next value reuses
 
 
 def sweep(
@@ -59,6 +63,7 @@ def sweep(
             except Exception as error:
                 found[index] = error
             bar.update()
+    vars(_worker).clear()
     outcomes = [found[index] for index in range(len(settings))]
     _warn(outcomes)
     return outcomes
@@ -66,24 +71,26 @@ def sweep(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Job:
-    """All that a worker needs. Each solve unpickles a problem of its own, so threads share no variable."""
+    """All that a worker needs. Each thread unpickles a problem of its own, so threads share no variable."""
 
     pickled: bytes
     unused_id: int
     transforms: Mapping[str, Transform]
     options: Mapping[str, Any]
+    key: UUID = field(default_factory=uuid4)
 
     def solve(self, setting: Setting) -> Result:
         # CVXPY tells variables apart by id. Unpickled ones keep theirs, and a fresh process counts from 1 again.
         if ID_COUNTER.count < self.unused_id:
             ID_COUNTER.count = self.unused_id
         _mute_gap_warnings(append=True)
-        _, objective, constraints = pickle.loads(self.pickled)
-        problem = cp.Problem(objective, constraints)
+        reformulation = _worker.reformulation if getattr(_worker, "key", None) == self.key else None
+        problem = reformulation.problem if reformulation else cp.Problem(*pickle.loads(self.pickled)[1:])
         for parameter in problem.parameters():
             if parameter.id in setting:
                 parameter.save_value(setting[parameter.id])
-        result = Reformulation(problem, self.transforms).solve(**self.options)
+        _worker.reformulation, _worker.key = reformulation or Reformulation(problem, self.transforms), self.key
+        result = _worker.reformulation.solve(**self.options)
         return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
 
 

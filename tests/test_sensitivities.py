@@ -70,3 +70,46 @@ def test_names_stay_text_in_html():
     assert "&lt;i&gt;x" in pages[0]
     assert "optimal" in pages[1]
     assert not any("<i>" in page for page in pages)
+
+
+def duals_of(objective, constraints):
+    assert rf.reformulate(cp.Problem(objective, constraints)).solve().status == "optimal"
+    return [limit.dual_value for limit in constraints]
+
+
+def test_a_huge_variable_does_not_make_slack_constraints_active():
+    x, y, z = cp.Variable(), cp.Variable(nonneg=True), cp.Variable(nonneg=True)
+    duals = duals_of(cp.Maximize(y * z / (x * 1e-6)), [x >= 1e6, y + z <= 2, y <= 3, z <= 4])
+    assert duals == pytest.approx([1e-6, 1, 0, 0], rel=1e-3)
+
+
+def test_a_tight_constraint_wins_over_a_nearby_loose_one():
+    x = cp.Variable()
+    duals = duals_of(cp.Maximize((x - 1e4) ** 2), [x >= 1e4 - 1, x <= 1e4 + 2, x <= 1e4 + 2.1])
+    assert duals == pytest.approx([0, 4, 0])
+
+
+def test_a_constraint_on_a_small_part_of_the_cost_keeps_its_multiplier():
+    x, y, z = cp.Variable(3)
+    duals = duals_of(cp.Minimize(x + 1 / x + 1e4 * y / z), [x <= 0.9, x >= 0.1, z <= 1, z >= 0.1, y >= 1])
+    assert duals == pytest.approx([1 / 0.81 - 1, 0, 1e4, 0, 1e4], rel=1e-3)
+
+
+def test_a_marginal_cost_in_real_units():
+    capital, labour = cp.Variable(pos=True), cp.Variable(pos=True)
+    cost = 1.1 * (2e6 / 900 * (0.08 / 0.35) ** 0.35 * (45000 / 0.75) ** 0.75) ** (1 / 1.1)
+    duals = duals_of(cp.Minimize(0.08 * capital + 45000 * labour), [900 * capital**0.35 * labour**0.75 >= 2e6])
+    assert duals == pytest.approx([cost / 1.1 / 2e6], rel=1e-3)
+
+
+def test_a_kink_inside_an_atom_gives_no_wrong_multiplier():
+    x, y, z = cp.Variable(2), cp.Variable(), cp.Variable()
+    limits = [x[0] + 2 * x[1] >= 1, z <= 2, z >= 0.1, y >= 1]
+    dual = duals_of(cp.Minimize(cp.lambda_max(cp.diag(x)) + 1e4 * y / z), limits)[0]
+    assert dual is None or dual == pytest.approx(1 / 3, rel=1e-3)
+
+
+def test_there_is_no_multiplier_without_room_to_move():
+    x = cp.Variable(2)
+    assert duals_of(cp.Minimize(x[1] + 1e3 * x[0] ** 2), [cp.sum_squares(x) == 1, x[0] >= 1]) == [None, None]
+    assert duals_of(cp.Minimize(x[1] * cp.log(x[1]) - cp.sqrt(x[0])), [x[0] <= 0, x[1] >= 2])[0] is None

@@ -92,10 +92,9 @@ class Cones:
         u, v, (x, y, z) = self.heads, self.heads + 1, self.triples("exp")
         diagonal = np.ones(self.size)
         diagonal[u], diagonal[v] = 0.5, -0.5
-        mixing = np.concatenate([np.full(2 * len(u), 0.5), np.log(units[y] / units[z])])
-        index = np.concatenate([u, v, x]), np.concatenate([v, u, y])
-        mixed = sp.diags_array(diagonal) + sp.csr_array((mixing, index), shape=(self.size, self.size))
-        return sp.csr_array(mixed @ sp.diags_array(1 / units))
+        weights = np.concatenate([diagonal, np.full(2 * len(u), 0.5), np.log(units[y] / units[z])])
+        rows, columns = np.concatenate([np.arange(self.size), u, v, x]), np.concatenate([np.arange(self.size), v, u, y])
+        return sp.csr_array((weights / units[columns], (rows, columns)), shape=(self.size, self.size))
 
     def member(self, vector: Array, dual: bool = False) -> Array:
         """A nearby member of the cone, or of its dual. Members stay as they are."""
@@ -170,6 +169,20 @@ class Conic:
 
     def cost(self, x: Array) -> float:
         return float(x @ (self.P @ x) / 2 + self.q @ x + self.c)
+
+    def substituted(self, basis: Sparse, origin: Array) -> "Conic":
+        """The program in y, where x = basis @ y + origin."""
+        P = sp.csr_array(basis.T @ self.P @ basis if self.P.nnz else (basis.shape[1],) * 2)
+        q = (self.q + self.P @ origin) @ basis
+        return Conic(P, q, self.cost(origin), self.A @ basis, self.b - self.A @ origin, self.cones)
+
+    def borrow_units(self, other: "Conic") -> bool:
+        """Take another program's units, if each of its numbers is within a factor of three of ours."""
+        ours, theirs = (np.abs(np.concatenate([c.A.data, c.b, c.q, c.P.diagonal()])) for c in (self, other))
+        is_alike = all(np.array_equal(getattr(self.A, name), getattr(other.A, name)) for name in ("indptr", "indices"))
+        if is_alike := is_alike and bool(np.all((ours <= 3 * theirs) & (theirs <= 3 * ours))):
+            vars(self)["units"] = other.units
+        return is_alike
 
     @cached_property
     def units(self) -> Units:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, largest
+from ..arrays import Array, Sparse, largest
 from .cones import Conic
 from .proof import Bound, Proof
 
@@ -128,6 +128,10 @@ class Ratio:
         """The program that minimises numerator - level * denominator."""
         difference = self.numerator - level * self.denominator
         return replace(self.feasible, q=difference[:-1], c=float(difference[-1]))
+
+    def substituted(self, basis: Sparse, origin: Array) -> "Ratio":
+        top, bottom = (np.append(f[:-1] @ basis, f[-1] + f[:-1] @ origin) for f in (self.numerator, self.denominator))
+        return Ratio(self.feasible.substituted(basis, origin), top, bottom)
 
     def limit(self, direction: Array) -> float:
         return float(self.numerator[:-1] @ direction / (self.denominator[:-1] @ direction))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 
 from ..arrays import EPS, Array, dense, largest
 from ..atoms.functions import Handle
-from .tree import Evaluation
+from .tree import Evaluation, walk
 
 # A constraint may be missed by this share of its two sides, plus the noise of the point.
 FEASIBILITY = 1e-11
@@ -54,6 +54,19 @@ class Statement:
         """Whether the problem's Parameters still have the values recorded here."""
         values = ((p.value, self.parameters[p.id]) for p in problem.parameters())
         return all(now is not None and np.array_equal(dense(now), then) for now, then in values)
+
+    @property
+    def roots(self) -> list[cp.Expression]:
+        return [self.objective, *(arg for constraint in self.constraints for arg in constraint.args)]
+
+    def replacing(self, subtrees: Mapping[int, cp.Expression]) -> "Statement":
+        """The problem with new subtrees in place of some, which are given by their Python `id`."""
+        copies = dict(subtrees)
+        for node in walk(self.roots, copies):
+            is_changed = any(copies[id(arg)] is not arg for arg in node.args)
+            copies[id(node)] = node.copy([copies[id(arg)] for arg in node.args]) if is_changed else node
+        constraints = tuple(old.copy([copies[id(arg)] for arg in old.args]) for old in self.constraints)
+        return replace(self, objective=copies[id(self.objective)], constraints=constraints)
 
     def at(self, point: Point) -> "Inspection":
         return Inspection(self, point)

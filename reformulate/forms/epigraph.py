@@ -271,7 +271,7 @@ class Epigraph(Sketch):
             (perspectives.holds, lambda _: self._perspective(perspectives, side)),
             (unsigned > 0, lacks_sign),
             (is_convex & is_lone & is_mean, rule(self._root, blame=True)),
-            (is_convex & (tops <= 1), rule(self._quotient)),
+            (is_convex & (tops <= 1), rule(self._quotient, blame=True)),
             (is_concave & is_mean, rule(self._negative_mean)),
             (is_concave & is_lone, rule(self._negative_power_mean, blame=True)),
         )

@@ -34,9 +34,8 @@ def finite_form(statement: Statement) -> Statement:
     handles = [variable for variable in statement.variables if isinstance(variable, Handle)]
     if not handles:
         return statement
-    roots = [statement.objective, *(arg for constraint in statement.constraints for arg in constraint.args)]
     nodes: dict[int, Any] = {}
-    for node in walk(roots, nodes):
+    for node in walk(statement.roots, nodes):
         nodes[id(node)] = node
     copies, ties = {}, []
     for handle in handles:
@@ -52,14 +51,7 @@ def finite_form(statement: Statement) -> Statement:
             copies[id(sample)] = cp.reshape(values[places], sample.shape, order="C")
         copies |= dict.fromkeys(map(id, penalties), measure)
         ties.append(Spline(values, measure, inputs, penalty))
-    for node in walk(roots, copies):
-        is_changed = any(copies[id(arg)] is not arg for arg in node.args)
-        copies[id(node)] = node.copy([copies[id(arg)] for arg in node.args]) if is_changed else node
-    constraints = [old.copy([copies[id(arg)] for arg in old.args]) for old in statement.constraints]
+    finite = statement.replacing(copies)
     variables = [variable for variable in statement.variables if not isinstance(variable, Handle)]
-    return replace(
-        statement,
-        objective=copies[id(statement.objective)],
-        constraints=(*constraints, *ties),
-        variables=(*variables, *(variable for tie in ties for variable in tie.args)),
-    )
+    variables += [variable for tie in ties for variable in tie.args]
+    return replace(finite, constraints=(*finite.constraints, *ties), variables=tuple(variables))

@@ -134,7 +134,17 @@ class Model:
     def ranges(self) -> Ranges:
         if self.inherited is not None or self.normal is not self:
             return self.inherited or self.normal.ranges
-        return Ranges(self.graph.concatenate([self.rows, -self.rows[self.equal], self.limits]), self.domains)
+        return Ranges(self.facts, self.domains)
+
+    @property
+    def facts(self) -> Nodes:
+        """The rows and the limits, as expressions that must not be positive."""
+        return self.graph.concatenate([self.rows, -self.rows[self.equal], self.limits])
+
+    @property
+    def expressions(self) -> Nodes:
+        """The objective, the rows and the memberships' arguments."""
+        return self.graph.concatenate([self.objective, self.rows, *(cone.arguments for cone in self.memberships)])
 
     def parts(self, kind: Kind | None = None) -> Nodes:
         """The subexpressions of the objective and the rows, or those of one kind."""

@@ -20,8 +20,8 @@ class Ranges:
         domains = simplify(domains)
         is_long = ~domains.is_affine() & (domains.terms().counts > 2)  # costly to pass down, and seldom worth it
         self._note(-domains[is_long])
-        self._facts = simplify(self.graph.concatenate([facts, -domains[~is_long]]))
-        self._note(self._facts)
+        self.facts = simplify(self.graph.concatenate([facts, -domains[~is_long]]))
+        self._note(self.facts)
         self._propagate()
 
     def _note(self, facts: Nodes) -> None:
@@ -75,7 +75,7 @@ class Ranges:
     @np.errstate(all="ignore")
     def _propagate(self) -> None:
         """Pass limits up and down the facts, for as long as that reveals a sign or a finite end."""
-        terms = self._facts.terms()
+        terms = self.facts.terms()
         terms = terms[terms.any(terms.node != ONE)[terms.row]]
         atoms = self.graph.distinct(terms.node)
         layers, watched = list(self.graph.layers(atoms)), self.graph.below(atoms)

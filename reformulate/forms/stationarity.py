@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 import scipy.sparse as sp
-from scipy.sparse.linalg import norm, spsolve
+from scipy.sparse.linalg import spsolve
 
-from ..arrays import Array, Sparse, largest
+from ..arrays import Array, Sparse, dense, largest
 from .counts import zero_sets
 from .graph import Kind, Nodes
 from .model import Model
+from .values import Values
 
-MOST_ROWS, MOST_DENSE = 30_000, 250_000
-# Relative sizes: of a slack that counts as none, and of a residual that counts as balanced.
-ACTIVE, BALANCED = 1e-5, 1e-3
+MOST_ROWS, MOST_DENSE, SMALL = 30_000, 250_000, 10_000
+# Relative sizes: of a slack that might be none, of a residual that counts as balanced, and of a probing step.
+NEAR, BALANCED, STEP = 1e-2, 1e-3, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,32 +35,62 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
         return None
     limits = model.graph.concatenate([model.rows, model.limits])
     nodes = model.graph.concatenate([limits, _kinks(model, x)])
+    is_kink = np.arange(len(nodes)) >= len(limits)
     is_equal = np.append(model.equal, np.zeros(len(nodes) - len(model.rows), bool))
-    is_kink, unit = np.arange(len(nodes)) >= len(limits), np.abs(x) + (np.abs(x).mean() or 1.0)
-    values, goal = model.at(nodes, x), model.at(model.objective, x)
-    J = sp.csr_array(values.jacobian @ sp.diags_array(unit))
-    lengths, slope = norm(J, axis=1), goal.gradient() * unit
-    active = (is_equal | (np.abs(values.value) <= ACTIVE * lengths) | ~is_kink & (values.value > 0)) & (lengths > 0)
-    A = sp.csr_array(sp.diags_array(1 / lengths[active]) @ J[active])
-    if (forces := _forces(A, slope, (is_equal | is_kink)[active])) is None:
+    values = model.at(model.graph.concatenate([model.objective, nodes]), x)
+    unit = np.abs(x) + np.abs(x)[np.abs(x) > 1e-7 * largest(x)].min(initial=largest(x) or 1.0)
+    is_small = len(nodes) * len(x) <= SMALL
+    J = values.dense_jacobian(np.arange(len(x))) * unit if is_small else sp.csr_array(values.jacobian * unit)
+    slope, J = dense(J[:1])[0], J[1:]
+    lengths = abs(J).sum(axis=1)
+    slack = np.where(is_equal, 0, np.abs(values.value[1:])) / lengths
+    size = max(abs(values.value[0] - model.objective.offset()[0]), 1e-3 * np.abs(slope).sum())
+
+    def balance(active: Array, stiffness: float) -> Array | None:
+        """Multipliers for these rows. Each pays for its slack, so that a tight row wins over a loose twin."""
+        A = J[active] * (1 / lengths[active, None])
+        forces = _forces(A, slope, (is_equal | is_kink)[active], stiffness * slack[active])
+        return None if forces is None else np.bincount(np.flatnonzero(active), forces / lengths[active], len(nodes))
+
+    if (multipliers := balance(slack <= NEAR, 1e3)) is None:
         return None
-    size = max(largest(slope), abs(goal.value.item() - model.objective.offset()[0]))
-    residual = largest(slope + forces @ A) / (size or 1.0)
-    # Where a constraint's gradient vanishes or two are parallel, no multiplier exists, and rounding fakes a huge one.
-    turned = values.moved(x + 1e-6 * max(largest(x), 1)).jacobian @ sp.diags_array(unit) - J
-    is_steady = (norm(turned, axis=1) <= lengths / 10) | ~active | is_kink
-    exists = largest(forces) <= 1e3 * size and bool(is_steady.all())
-    if is_kink[active].any():  # a kink's force has limits, which go unchecked, so the balance must be unique
-        exists = exists and A.shape[0] * len(x) <= MOST_DENSE and _are_unique(A.toarray(), is_kink[active])
-    if not (exists and residual <= BALANCED) or len(model.parts(Kind.NONZERO)):
-        return Stationarity(residual, None)
-    multipliers = np.zeros(len(nodes))
-    multipliers[active] = forces / lengths[active]
-    return Stationarity(residual, multipliers[: len(model.rows)])
+    # Each variable has a scale of its own: its terms, and the slope that a point of nearly optimal cost may have.
+    own, borrowed = _bends(values, x, unit, multipliers * ~is_kink)
+    scale = np.abs(slope) + np.abs(multipliers) @ abs(J) + 0.3 * np.sqrt(size * (own + borrowed)) + 1e-6 * size
+    active = slack <= np.minimum(NEAR, np.abs(multipliers) * (abs(J) @ (1 / (scale + 1e-300))))
+    if multipliers[~active].any() or np.any(slack[active] > 1e-7):
+        multipliers = balance(active, 1.0)
+    assert multipliers is not None  # fewer rows are no harder
+    misses = np.abs(slope + multipliers @ J)
+    residual = largest(misses) / (max(largest(slope), size) or 1.0)
+    # Where a constraint's gradient vanishes or two are tangent, no multiplier exists, and rounding fakes a huge one.
+    wasted = largest((multipliers * values.value[1:])[active & ~is_equal])
+    exists = largest(borrowed) <= 1e5 * largest(slope) and wasted <= 1e-4 * size and all(misses <= BALANCED * scale)
+    if exists and np.any(is_kink & (tight := active | (slack <= 1e-6))):
+        # A kink's force has limits, which go unchecked, so the balance must be unique.
+        is_affordable = tight.sum() * len(x) <= MOST_DENSE
+        exists = is_affordable and _are_unique(dense(J[tight]) / lengths[tight, None], is_kink[tight])
+    is_counted = Kind.NONZERO in model.graph.kind[: model.graph.size] and len(model.parts(Kind.NONZERO))
+    return Stationarity(residual, multipliers[: len(model.rows)] if exists and not is_counted else None)
+
+
+def _bends(values: Values, x: Array, unit: Array, multipliers: Array) -> Array:
+    """Roughly the curvature in each variable: the objective's, and that of the constraints times their multipliers.
+
+    It is the smaller of the two sides', since a kink lies on only one.
+    """
+    weights = np.append(1, 0 * multipliers), np.append(0, multipliers)
+    step = STEP * unit * (1 + np.arange(len(x)) * 0.618 % 1)  # uneven, since a ratio may ignore the scale of x
+    here, *sides = (
+        [at.gradient(w) for w in weights] for at in (values, values.moved(x + step), values.moved(x - step))
+    )
+    return np.nan_to_num(np.abs(np.array(sides) - here).min(axis=0)) * unit / STEP
 
 
 def _kinks(model: Model, x: Array) -> Nodes:
     """Expressions at whose zeros some term has no slope."""
+    if not np.isin(model.graph.kind[: model.graph.size], (Kind.ABS, Kind.MAX, Kind.NONZERO)).any():
+        return model.domains.at(np.unique(model.domains.ids))
     parts = model.parts()
     counted = parts.at(parts[parts.kind == Kind.NONZERO].children().node)
     zeros, options = zero_sets(counted), (tops := parts[parts.kind == Kind.MAX]).children()
@@ -71,21 +102,20 @@ def _kinks(model: Model, x: Array) -> Nodes:
     return every.at(np.unique(every.ids))
 
 
-def _forces(A: Sparse, slope: Array, is_free: Array) -> Array | None:
-    """The least-squares solution of slope + forces @ A = 0, nonnegative where it is not free."""
-    if not len(is_free):
-        return np.zeros(0)
-    if not np.isfinite(slope).all() or np.sum(np.bincount(A.indices) ** 2.0) > 400 * MOST_DENSE:
+def _forces(A: Array | Sparse, slope: Array, is_free: Array, damping: Array) -> Array | None:
+    """The damped least-squares solution of slope + forces @ A = 0, nonnegative where it is not free."""
+    if not len(is_free) or not slope.any():
+        return np.zeros(len(is_free))
+    if not np.isfinite(slope).all() or np.sum((A != 0).sum(axis=0) ** 2.0) > 400 * MOST_DENSE:
         return None
-    forces = spsolve(sp.csc_array(A @ A.T + 1e-12 * sp.eye_array(len(is_free))), -A @ slope)
-    if np.any(forces[~is_free] < -1e-6 * largest(slope)) and np.prod(A.shape) <= MOST_DENSE:
-        scale = largest(slope)
-        forces = (
-            scale
-            * scipy.optimize.lsq_linear(
-                A.T.toarray(), -slope / scale, (np.where(is_free, -np.inf, 0), np.inf), "bvls"
-            ).x
-        )
+    if sp.issparse(A):
+        forces = spsolve(sp.csc_array(A @ A.T + sp.diags_array(damping**2 + 1e-13)), -A @ slope)
+    else:
+        forces = np.linalg.solve(A @ A.T + np.diag(damping**2 + 1e-13), -A @ slope)
+    if np.any(forces[~is_free] < -1e-6 * largest(slope)) and len(forces) * sum(A.shape) <= 2 * MOST_DENSE:
+        system, target = np.vstack([dense(A).T, np.diag(damping)]), np.append(-slope / largest(slope), 0 * damping)
+        limits = np.where(is_free, -np.inf, 0), np.inf
+        forces = largest(slope) * scipy.optimize.lsq_linear(system, target, limits, "bvls").x
     return np.where(is_free, forces, np.maximum(forces, 0))
 
 

@@ -42,6 +42,10 @@ def as_typed(node: cp.Expression, context: int = _SUM, depth: int = DEEPEST) -> 
     return f"({text})" if binding < context else text
 
 
+def as_operand(node: cp.Expression) -> str:
+    return as_typed(node, _TIGHT)
+
+
 def _text(node: cp.Expression, depth: int) -> tuple[str, int]:
     def arg(position: int, context: int = _SUM) -> str:
         return as_typed(node.args[position], context, depth - 1)

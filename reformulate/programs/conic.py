@@ -31,6 +31,15 @@ class ConicProgram(Program):
     @abstractmethod
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]: ...
 
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The length of its points."""
+
+    @abstractmethod
+    def substituted(self, basis: Sparse, origin: Array) -> "ConicProgram":
+        """The program over y, where its own points are basis @ y + origin."""
+
     @cached_property
     def _written(self) -> Written:
         return Written(self.conic, self.conic.units)
@@ -64,16 +73,31 @@ class Convex(ConicProgram):
     def conic(self) -> Conic:
         return self.arrays
 
+    @property
+    def width(self) -> int:
+        return len(self.arrays.q)
+
+    def substituted(self, basis: Sparse, origin: Array) -> "Convex":
+        return replace(self, arrays=self.arrays.substituted(basis, origin))
+
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
         for finding in conclusions(self.conic, solution, context):
-            if self.multipliers is not None and isinstance(finding.proof, DualPoint):
+            if self.multipliers is not None and isinstance(finding.proof, DualPoint) and self._is_modest(finding.proof):
                 finding = replace(finding, multipliers=self.multipliers @ finding.proof.z)
             yield finding
+
+    def _is_modest(self, dual: DualPoint) -> bool:
+        """Without a strictly feasible point a curved cone may have no dual, and the solver's then grows without end."""
+        conic, units = self.conic, self.conic.units
+        size = max(units.cost, abs(conic.cost(dual.x) - conic.c))
+        return conic.cones.is_polyhedral or largest(dual.z * units.rows) <= 1e6 * size
 
 
 def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:
     """What an iterate shows, once it is clear that it is not just far along an asymptote."""
-    limit = limit_of(conic, context) if solution.hint == "solved" and is_extreme(conic, solution.x) else None
+    limit = (
+        limit_of(conic, context) if solution.hint == "solved" and is_extreme(conic, solution.x, solution.z) else None
+    )
     if limit is None:
         yield evidence(conic, solution, context)
         return

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, largest, product
+from ..arrays import Array, Sparse, largest, product
 from ..certificates.cones import Conic
 from ..certificates.conic import DualPoint, Horizon, Ratio
 from .base import Context, Finding
@@ -35,6 +35,13 @@ class Fractional(ConicProgram):
         A = sp.vstack([rows[:zero], ratio.denominator[None], nonnegative[None], rows[zero:]])
         cones = replace(feasible.cones, zero=zero + 1, nonneg=feasible.cones.nonneg + 1)
         return Conic.linear(ratio.numerator, 0.0, A, 1.0 * (np.arange(A.shape[0]) == zero), cones)
+
+    @property
+    def width(self) -> int:
+        return len(self.ratio.feasible.q)
+
+    def substituted(self, basis: Sparse, origin: Array) -> "Fractional":
+        return Fractional(self.ratio.substituted(basis, origin))
 
     def direct(self, context: Context) -> Iterator[Finding]:
         if (solution := self._as_quadratic_program(context)) is not None:

@@ -15,11 +15,12 @@ EXTREME = 1e5
 SMALL = 1000
 
 
-def is_extreme(conic: Conic, x: Array) -> bool:
+def is_extreme(conic: Conic, x: Array, z: Array) -> bool:
     cones, sizes = conic.cones, np.abs(conic.b - conic.A @ x) / conic.units.rows
     watched = sizes[loosening(cones) > 0][cones.nonneg :]
     if not len(watched) or (cones.exp and cones.size < SMALL):
-        return bool(len(watched))
+        prices = np.abs(z * conic.units.rows)[loosening(cones) != 0][cones.nonneg :]
+        return bool(np.any(prices < 1e-4 * conic.units.cost))  # a row that loosens at no cost has no price
     is_lopsided = np.abs(np.log(sizes[cones.heads] / sizes[cones.heads + 1])) > np.log(EXTREME)
     others = watched[2 * len(cones.soc) :]
     return bool(is_lopsided.any() or not np.all((others > 1 / EXTREME) & (others < EXTREME)))

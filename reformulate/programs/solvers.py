@@ -9,7 +9,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, largest
+from ..arrays import Array, largest, rescaled
 from ..certificates.cones import Conic, Units, unfolding
 from ..certificates.conic import DualPoint
 from ..certificates.proof import Bound
@@ -39,9 +39,9 @@ class Standardised:
 
     def __init__(self, conic: Conic, units: Units) -> None:
         self.units, self.rows = units, conic.cones.standardiser(units.rows)
-        columns = sp.diags_array(units.columns)
-        self.P, self.q = columns @ conic.P @ columns / units.cost, conic.q * units.columns / units.cost
-        self.A, self.b = self.rows @ conic.A @ columns, self.rows @ conic.b
+        self.P = rescaled(conic.P, units.columns / units.cost, units.columns)
+        self.q = conic.q * units.columns / units.cost
+        self.A, self.b = self.rows @ rescaled(conic.A, 1.0, units.columns), self.rows @ conic.b
 
     def solution(self, x: Array, z: Array) -> Solution:
         return Solution(x * self.units.columns, self.rows.T @ z * self.units.cost)
@@ -122,7 +122,7 @@ def refinements(conic: Conic, context: Context, first: Callable[[], Solution]) -
         found = step and _clarabel(step.conic, step.units, context)
         return Solution(*step.taken(found.x, found.z)) if step and found and found.hint == "solved" else None
 
-    def rescaled(latest: Solution | None) -> Solution | None:
+    def in_its_units(latest: Solution | None) -> Solution | None:
         return _attempt(conic, _units_at(conic, latest) if latest else conic.units, solver, context)
 
     def recentred(latest: Solution | None) -> Solution | None:
@@ -139,7 +139,7 @@ def refinements(conic: Conic, context: Context, first: Callable[[], Solution]) -
         return _attempt(conic, plain, solver, context)
 
     latest, failure, bounds = None, None, []
-    for attempt in (lambda _: first(), newton, newton, newton, rescaled, newton, newton, recentred, last_resort):
+    for attempt in (lambda _: first(), newton, newton, newton, in_its_units, newton, newton, recentred, last_resort):
         if context.remaining <= 0:
             break
         try:

@@ -90,3 +90,11 @@ registry: dict[str, Transform] = {
         local_search,
     )
 }
+
+# These end in a conic program whose first columns are the logarithms of the variables.
+GEOMETRIC = (log_change, relax_posynomial)
+# These stay valid when some of the variables that they keep are fixed afterwards, as Parameters are.
+POINTWISE = (
+    *(convex, respell, charnes_cooper, *GEOMETRIC),
+    *(rearrange, peel, substitute, drop_epigraph, prove_signs, relax_equality, relax_norm, slem_to_norm),
+)

@@ -41,6 +41,12 @@ class Step:
     multipliers_back: Callable[[Array], Array] | None = None
     changes: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def program(self) -> Program:
+        """The target of a chain's last step."""
+        assert isinstance(self.target, Program)
+        return self.target
+
     def record(self, name: str) -> Rewrite:
         return Rewrite(name, self.summary, self.relation, self.conditions, self.bound_back, self.changes)
 

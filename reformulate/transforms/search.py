@@ -144,8 +144,7 @@ def _is_conclusive(program: MixedConic, model: Model, extremes: Extremes) -> boo
     """Whether the engine's bound can be believed. Along a curve with no end, it stops where the slope gets small."""
     if program.conic.cones.is_polyhedral:
         return True
-    atoms = model.graph.concatenate([model.objective, model.rows, *(cone.arguments for cone in model.memberships)])
-    curved = atoms.at(atoms.terms().node)
+    curved = model.rows.at(model.expressions.terms().node)
     below = model.graph.below(
         np.concatenate([curved[~curved.is_affine()].ids, *(c.arguments.ids for c in model.memberships)])
     )
