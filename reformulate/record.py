@@ -14,12 +14,14 @@ from .certificates.proof import Bound
 from .certificates.statement import Inspection
 from .errors import NoReformulation, SolverFailure
 from .explain import explain_refusals
+from .forms.epigraph import is_convex
 from .forms.stationarity import stationarity
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
 from .heuristics.snapping import snapped
 from .planner import Chain, Plan
 from .programs.base import Context, Finding, Program
+from .programs.conic import ConicProgram
 
 # Without a time limit, work that only narrows a gap gets this many seconds.
 PATIENCE = 30.0
@@ -141,10 +143,13 @@ class Record:
             bound = argument.bound(statement)
             if np.isfinite(bound.value):
                 self.plan.close(chain)
-            is_refuted = bound.value == np.inf and self._feasible
-            if (
-                bound.unreached or (bound.value, bound.strict) > (self.bound.value, self.bound.strict)
-            ) and not is_refuted:
+            if bound.unreached and bound.value == -np.inf:
+                is_better = finding.proof.bound().value > -np.inf or self._keeps_domains(chain)
+            elif bound.value == np.inf and self._feasible:  # a point refutes it
+                is_better = False
+            else:
+                is_better = bound.unreached or (bound.value, bound.strict) > (self.bound.value, self.bound.strict)
+            if is_better:
                 self.bound, self.argument, self.chain = bound, argument, chain
         if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
             points = (x, *snapped(model, x)) if self._is_narrowing else (x,)
@@ -160,6 +165,13 @@ class Record:
                 self._unchecked.remove(candidate)
                 self._examine(candidate)
                 break
+
+    def _keeps_domains(self, chain: Chain) -> bool:
+        """Whether a ray of its program stays in every domain. Simplifying can hide one, as in sqrt(1e6 - x)**2."""
+        model = self.source.model
+        if isinstance(chain.program, ConicProgram):  # a conic form keeps those that are convex
+            return bool(is_convex(-model.open_domains, model.ranges).all())
+        return not len(model.open_domains)
 
     def _candidate(self, x: Array, chain: Chain, finding: Finding) -> Candidate:
         x = tidy(self.source.model, x)

@@ -91,9 +91,9 @@ class Reformulation:
         """Map the solution of `convex` back, check it, and write it into the problem's variables."""
         if self.convex.status is None:
             raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
-        record = Record(self._planned[0], _context(None, tolerance, None, False, {}))
+        record = Record(self._planned[0], _context(tolerance=tolerance))
         record.run([self._first], lambda program, context: program.recover(context))
-        return self._conclude(record)
+        return _warned(*self._conclude(record))
 
     def solve(
         self,
@@ -110,18 +110,20 @@ class Reformulation:
         time_limit      In seconds. Without one, work that only narrows a gap stops after 30 s.
         solver_options  Passed to the named solver.
         """
-        context = _context(solver, tolerance, time_limit, verbose, solver_options)
+        return _warned(*self._solve(_context(solver, tolerance, time_limit, verbose, **solver_options)))
+
+    def _solve(self, context: Context) -> tuple[Result, str]:
         plan, _ = self._current()
         with np.errstate(all="ignore"):
-            may_reuse = solver is None and not plan.is_started
+            may_reuse = context.solver is None and not plan.is_started
             reused = self._precedent.chain(plan.source) if self._precedent and may_reuse else None
         record, opening = Record(plan, context), reused or self._first
         others = (each for each in plan.chains(context) if each is not opening)
         record.run(chain([opening], others), lambda program, context: program.run(context))
-        result = self._conclude(record)
+        result, gap = self._conclude(record)
         if result.status == "optimal" and record.chain is not None and record.chain is not reused:
             self._remember(record.chain, plan, has_failed=reused is not None)
-        return result
+        return result, gap
 
     def _remember(self, proved: Chain, plan: Plan, has_failed: bool) -> None:
         if self._precedent and self._precedent.names == proved.names:
@@ -130,15 +132,14 @@ class Reformulation:
         elif not (proved.program.narrows_gap or proved.program.is_last_word):
             self._precedent = Precedent(proved, plan.source, self._transforms)
 
-    def _conclude(self, record: Record) -> Result:
+    def _conclude(self, record: Record) -> tuple[Result, str]:
+        """The result, written into the problem, and what to say of its gap if it has one."""
         (plan, readings), certificate, best = self._planned, record.certificate(), record.best
         readings.require_agreement(certificate)
         result = Result(certificate, (record.chain or (best.chain if best else plan.first)).records)
         multipliers = record.multipliers() if result.status == "optimal" else None
         _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
-        if not certificate.claim.is_final:
-            warnings.warn(_gap_message(plan, record, result), GapWarning, stacklevel=3)
-        return result
+        return result, "" if certificate.claim.is_final else _gap_message(plan, record, result)
 
     def _repr_html_(self) -> str:
         steps = self._shown
@@ -148,7 +149,15 @@ class Reformulation:
         return f"Reformulation({' → '.join(step.name for step in self._shown)})"
 
 
-def _context(solver: Any, tolerance: Any, time_limit: Any, verbose: bool, options: dict[str, Any]) -> Context:
+def _warned(result: Result, gap: str) -> Result:
+    if gap:
+        warnings.warn(gap, GapWarning, stacklevel=3)
+    return result
+
+
+def _context(
+    solver: Any = None, tolerance: Any = 1e-6, time_limit: Any = None, verbose: bool = False, **options: Any
+) -> Context:
     for name, value in (("tolerance", tolerance), ("time_limit", 1 if time_limit is None else time_limit)):
         if not isinstance(value, Real):
             raise TypeError(f"{name} must be a number, not {type(value).__name__}.")

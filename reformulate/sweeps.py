@@ -50,13 +50,12 @@ def sweep(
     if executor is not None and not isinstance(executor, Executor):
         hint = " For Dask, pass client.get_executor()." * hasattr(executor, "get_executor")
         raise TypeError(f"executor must be an instance of concurrent.futures.Executor, not {executor!r}.{hint}")
-    _check_options(**solve_options)
+    _context(**solve_options)
     settings = _settings(problem, values)
     job = _Job(_pickled(problem), _unused_id(problem), _chosen(transforms), solve_options)
 
     found: dict[int, Result | Exception] = {}
-    with warnings.catch_warnings(), tqdm(total=len(settings), desc="sweep", unit="solve", disable=None) as bar:
-        _mute_gap_warnings(append=False)
+    with tqdm(total=len(settings), desc="sweep", unit="solve", disable=None) as bar:
         for index, fetch in _finished(job, settings, executor):
             try:
                 found[index] = _attached(fetch(), problem)
@@ -83,14 +82,13 @@ class _Job:
         # CVXPY tells variables apart by id. Unpickled ones keep theirs, and a fresh process counts from 1 again.
         if ID_COUNTER.count < self.unused_id:
             ID_COUNTER.count = self.unused_id
-        _mute_gap_warnings(append=True)
         reformulation = _worker.reformulation if getattr(_worker, "key", None) == self.key else None
         problem = reformulation.problem if reformulation else cp.Problem(*pickle.loads(self.pickled)[1:])
         for parameter in problem.parameters():
             if parameter.id in setting:
                 parameter.save_value(setting[parameter.id])
         _worker.reformulation, _worker.key = reformulation or Reformulation(problem, self.transforms), self.key
-        result = _worker.reformulation.solve(**self.options)
+        result, _ = _worker.reformulation._solve(_context(**self.options))
         return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
 
 
@@ -142,12 +140,6 @@ def _unused_id(problem: cp.Problem) -> int:
     return max([ID_COUNTER.count, *(part.id + 1 for part in parts)])
 
 
-def _check_options(
-    solver: Any = None, tolerance: Any = 1e-6, time_limit: Any = None, verbose: bool = False, **options: Any
-) -> None:
-    _context(solver, tolerance, time_limit, verbose, options)
-
-
 def _settings(problem: cp.Problem, values: Mapping[cp.Parameter, Iterable[Any]]) -> list[Setting]:
     if not isinstance(values, Mapping):
         raise TypeError(f"sweep needs a dict such as {{parameter: [1, 2, 3]}}, not {type(values).__name__}.")
@@ -185,11 +177,6 @@ def _checked(parameter: cp.Parameter, column: Any) -> list[Any]:
         except (TypeError, ValueError) as error:
             raise ValueError(f"The value at position {index} does not fit the Parameter {name}. {error}") from None
     return checked
-
-
-def _mute_gap_warnings(append: bool) -> None:
-    """Mute those of this module's own solves: a worker's would not reach the user. Appending is safe in threads."""
-    warnings.filterwarnings("ignore", category=GapWarning, module=r"reformulate\.sweeps$", append=append)
 
 
 def _warn(outcomes: Sequence[Result | Exception]) -> None:

@@ -19,11 +19,15 @@ CONIC_FORM = "the conic form of the convex atoms"
 
 @dataclass(frozen=True, eq=False)
 class DualPoint(Proof):
-    """The Lagrangian at (x, z), less the most that its slope can gain over a box around x."""
+    """The Lagrangian at (x, z), less the most that its slope can gain over a box around x.
+
+    The box also covers `extent`, the sizes of another point that matters.
+    """
 
     conic: Conic
     x: Array
     z: Array
+    extent: Array | float = 0.0
 
     recomputes = "the bound, from the conic dual"
     trusts = (CONIC_FORM, "that the dual's rounding residual does not matter at points much larger than this one")
@@ -36,7 +40,7 @@ class DualPoint(Proof):
         Px = conic.P @ x
         slope = Px + conic.q + conic.A.T @ z
         lagrangian = slope @ x - x @ Px / 2 - conic.b @ z
-        charge = REACH * np.abs(slope) @ (np.abs(x) + unit)
+        charge = REACH * np.abs(slope) @ (np.abs(x) + unit + self.extent)
         effects = np.abs(conic.q) * unit + conic.P.diagonal() * unit**2
         if not effects.any():
             return Bound(conic.c)

@@ -1,11 +1,9 @@
 """Bounds for problems that are hard in general."""
 
 from dataclasses import dataclass, replace
-from math import factorial
 
 import numpy as np
 import scipy.linalg as sla
-from numpy.polynomial import Polynomial
 
 from ..arrays import EPS, Array, largest
 from .conic import DualPoint
@@ -14,11 +12,15 @@ from .proof import Bound, Condition, Proof
 
 @dataclass(frozen=True, eq=False)
 class WithinRanges(Proof):
-    """A proof that uses ranges which hold at every point cheaper than `ceiling`."""
+    """A proof that uses ranges which hold at every point cheaper than `ceiling`.
+
+    Its resolution is kept to `finest`, so that a small term is not lost beside large ones that cancel.
+    """
 
     inner: Proof
     ranges: tuple[Condition, ...]
     ceiling: float
+    finest: float
 
     @property
     def recomputes(self) -> str:  # type: ignore[override]
@@ -30,7 +32,7 @@ class WithinRanges(Proof):
 
     def bound(self) -> Bound:
         bound = self.inner.bound() if all(condition.holds() for condition in self.ranges) else Bound()
-        return replace(bound, value=min(bound.value, self.ceiling))
+        return replace(bound, value=min(bound.value, self.ceiling), resolution=min(bound.resolution, self.finest))
 
 
 @dataclass(frozen=True)
@@ -96,67 +98,19 @@ class MomentDual(Proof):
 
 
 @dataclass(frozen=True, eq=False)
-class CriticalPoints(Proof):
-    """A polynomial's least value where others are at most zero: at a root of its derivative or of one of them."""
-
-    cost: Polynomial
-    limits: tuple[Polynomial, ...]
-
-    recomputes = "the bound, from the real roots of the derivative and of the constraints"
-
-    def candidates(self) -> Array:
-        """Those roots that are feasible to rounding, cheapest first. Nearly real ones count too."""
-        roots = np.concatenate([[0.0], *(polynomial.roots().real for polynomial in (self.cost.deriv(), *self.limits))])
-        for limit in self.limits:
-            roots = roots[limit(roots) <= 1e-9 * Polynomial(np.abs(limit.coef))(np.abs(roots))]
-        return roots[np.argsort(self.cost(roots))]
-
-    def escape(self) -> float:
-        """A direction in which the cost falls without end and every limit holds, or 0."""
-
-        def far(polynomial: Polynomial, side: float) -> float:
-            return polynomial.coef[-1] * side ** polynomial.degree()
-
-        sides = (side for side in (1.0, -1.0) if all(far(limit, side) <= 0 for limit in self.limits))
-        return next((side for side in sides if self.cost.degree() > 0 and far(self.cost, side) < 0), 0.0)
-
-    def bound(self) -> Bound:
-        if self.escape():
-            return Bound(unreached=True)
-        if not len(roots := self.candidates()):
-            return Bound(np.inf)
-        # Far from the origin the expanded terms cancel, and that loss is charged, not forgiven.
-        noise = 4 * len(self.cost) * EPS * Polynomial(np.abs(self.cost.coef))(np.abs(roots))
-        least, typical = np.min(self.cost(roots) - noise), np.abs(self.cost.coef[self.cost.coef != 0])
-        for limit in self.limits:  # a constraint's own roots are inexact too, and the cost has a slope there
-            edges = np.intersect1d(limit.roots().real, roots)
-            reach = _root_error(limit, edges)
-            least = np.min(self.cost(np.append(edges - reach, edges + reach)), initial=least)
-        return Bound(float(least), float(min(100 * noise[0], 1e-9 * typical.min(initial=np.inf))) + 1e-300)
-
-
-def _root_error(polynomial: Polynomial, roots: Array) -> Array:
-    """How far rounding can move these roots: until some term of the Taylor series outweighs it."""
-    noise = 4 * len(polynomial) * EPS * Polynomial(np.abs(polynomial.coef))(np.abs(roots))
-    orders = range(1, len(polynomial))
-    reaches = [(noise * float(factorial(k)) / np.abs(polynomial.deriv(k)(roots))) ** (1 / k) for k in orders]
-    return 2 * np.fmin.reduce([np.full(len(roots), np.inf), *reaches])
-
-
-@dataclass(frozen=True, eq=False)
 class DiagonalShift(Proof):
     """For signs s, s'Cs = Σ y + s'(C - diag y)s, and the second term is at least n times the least eigenvalue."""
 
     C: Array
-    offset: float
     y: Array
+    finest: float  # a limit on the resolution
 
     recomputes = "the bound, from one eigenvalue of the cost with a shifted diagonal"
 
     def bound(self) -> Bound:
         n, shifted = len(self.y), self.C - np.diag(self.y)
         least, noise = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0], 8 * n * EPS * np.linalg.norm(shifted)
-        return Bound(float(self.offset + self.y.sum() + n * least - noise), 1e-11 * float(np.abs(self.C).sum()))
+        return Bound(float(self.y.sum() + n * least - noise), min(1e-11 * float(np.abs(self.C).sum()), self.finest))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import EPS, Array
 from .proof import Bound, Proof
 
 # A residual below this share of y counts as zero.
@@ -51,11 +51,10 @@ class NoSmallSupport(Proof):
         while len(batch := np.array(list(islice(supports, 2000)), dtype=int)):
             Q = np.linalg.qr(self.A.T[batch].swapaxes(1, 2))[0]
             misses = np.linalg.norm(self.y - np.einsum("sij,sj->si", Q, self.y @ Q), axis=1)
-            for support in batch[misses <= EXACT * np.linalg.norm(self.y)]:  # QR may have padded a deficient set
-                columns = self.A[:, support]
-                if np.linalg.norm(columns @ np.linalg.lstsq(columns, self.y)[0] - self.y) <= EXACT * np.linalg.norm(
-                    self.y
-                ):
+            for support in batch[misses <= 1e-4 * np.linalg.norm(self.y)]:  # QR may have padded a deficient set
+                x = np.linalg.lstsq(columns := self.A[:, support], self.y)[0]
+                rounding = 100 * EPS * np.abs(x).sum()  # nearly parallel columns take huge weights
+                if np.linalg.norm(columns @ x - self.y) <= EXACT * np.linalg.norm(self.y) + rounding:
                     return support
         return None
 

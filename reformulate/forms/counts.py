@@ -53,6 +53,16 @@ class Counts:
             rows,
         )
 
+    def entries(self, variables: Nodes) -> Array | None:
+        """For each count, the position of its variable, if each counts just whether one variable is zero."""
+        A, b = variables.at(self.zeros.node).affine(variables)
+        return A.indices if np.all(self.zeros.counts == 1) and np.all(np.diff(A.indptr) == 1) and not b.any() else None
+
+    def counts_each(self, variables: Nodes) -> bool:
+        """Whether there is one count for each variable, and no other."""
+        entries = self.entries(variables)
+        return entries is not None and np.array_equal(np.sort(entries), np.arange(len(variables)))
+
     def merged(self, keys: Array) -> tuple[Array, Array, Array] | None:
         """(first, prices, budgets) with the counts of equal key as one; None if one is then in a limit twice."""
         if np.all(keys[1:] > keys[:-1]):

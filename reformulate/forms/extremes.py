@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, largest
 from ..certificates.proof import Condition, Proof
 from ..certificates.relaxations import WithinRanges
 from ..programs.base import Context
@@ -25,6 +25,7 @@ class Extremes:
     def __init__(self, model: Model, context: Context) -> None:
         self.model, self.context, self.ceiling = model.normal, context, np.inf
         self.conditions: list[Condition] = []
+        self.finest = finest_term(model, 1.0 if context.incumbent is None else largest(context.incumbent))
         if context.incumbent is not None:
             cost = model.at(model.objective, context.incumbent).value.item()
             self.ceiling = cost + 1e-6 * abs(cost) + 1e-12
@@ -49,7 +50,15 @@ class Extremes:
         return ends[0], -ends[1]
 
     def supporting(self, proof: Proof) -> Proof:
-        return WithinRanges(proof, tuple(self.conditions), self.ceiling)
+        return WithinRanges(proof, tuple(self.conditions), self.ceiling, self.finest)
+
+
+def finest_term(model: Model, size: float) -> float:
+    """A cost that is negligible beside each of the objective's terms, where the variables have about this size."""
+    terms = model.objective.terms()
+    point = max(size, 1) * np.random.default_rng(0).uniform(0.5, 1.5, len(model.variables))
+    sizes = np.abs(terms.weight * model.at(model.rows.at(terms.node), point).value)
+    return 1e-4 * float(sizes[sizes > 0].min(initial=np.inf))
 
 
 def convex_terms(node: Nodes, model: Model) -> tuple[Nodes, Nodes]:

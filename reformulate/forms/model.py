@@ -146,6 +146,12 @@ class Model:
         """The objective, the rows and the memberships' arguments."""
         return self.graph.concatenate([self.objective, self.rows, *(cone.arguments for cone in self.memberships)])
 
+    @cached_property
+    def open_domains(self) -> Nodes:
+        """The domains that the constraints are not seen to imply."""
+        domains = self.normal.domains
+        return domains[Ranges(self.normal.facts, domains[:0]).sign(domains) <= 0] if len(domains) else domains
+
     def parts(self, kind: Kind | None = None) -> Nodes:
         """The subexpressions of the objective and the rows, or those of one kind."""
         nodes = self.rows.at(self.graph.below(np.append(self.objective.ids, self.rows.ids)))

@@ -1,5 +1,7 @@
 """Quadratics over signs: a low-rank solution of the semidefinite relaxation, and annealing from its roundings."""
 
+import time
+
 import numpy as np
 import scipy
 
@@ -7,7 +9,7 @@ from ..arrays import Array, Sparse, largest
 from ..kernels import kernel
 
 
-def unit_rows(C: Sparse, rng: np.random.Generator) -> Array:
+def unit_rows(C: Sparse, rng: np.random.Generator, deadline: float) -> Array:
     """V with unit rows that minimises trace(V'CV). Past a rank of sqrt(2n), local minima are generically global."""
     n, scaled = C.shape[0], C / (largest(C) or 1)
     shape = n, min(n, int(np.sqrt(2 * n)) + 2)
@@ -19,9 +21,13 @@ def unit_rows(C: Sparse, rng: np.random.Generator) -> Array:
         own = np.sum(pull * V, axis=1, keepdims=True)
         return own.sum(), (2 * (pull - own * V) / lengths).ravel()
 
+    def watch(_: Array) -> None:
+        if time.monotonic() > deadline:
+            raise StopIteration
+
     options = {"maxiter": min(2000, 10**8 // (n * shape[1]) // 4), "ftol": 1e-15, "gtol": 1e-10, "maxcor": 5}
     V = scipy.optimize.minimize(
-        cost, rng.normal(size=shape).ravel(), jac=True, method="L-BFGS-B", options=options
+        cost, rng.normal(size=shape).ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options
     ).x.reshape(shape)
     return V / np.linalg.norm(V, axis=1, keepdims=True)
 

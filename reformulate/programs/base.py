@@ -67,9 +67,9 @@ class Context:
 
     def solve(self, problem: cp.Problem, solver: str) -> None:
         """Solve a convex CVXPY problem in place. Raises `cvxpy.SolverError` where the solver gives up."""
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the checker will say
-            problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+        # The checker will say. The filter covers only this module, and stays: undoing it is not safe among threads.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate", module=r"reformulate\.programs\.base$")
+        problem.solve(solver=solver, warm_start=False, **self.settings(solver))
 
 
 class Program(ABC):

@@ -17,7 +17,7 @@ from .low_rank import low_rank
 from .max_cut import max_cut
 from .min_cut import min_cut
 from .mixing import slem_to_norm
-from .moments import moments, univariate
+from .moments import moments
 from .network_flow import network_flow
 from .orthonormal import orthonormal
 from .peel import peel
@@ -38,6 +38,7 @@ from .sparsest import sparsest
 from .spline import spline
 from .substitute import eliminate, substitute
 from .tree_leaves import tree_leaves
+from .univariate import univariate
 from .wide_regression import wide_regression
 
 # The planner tries every chain of the first k transforms before any that needs the next one.

@@ -1,5 +1,6 @@
 """Quadratics over variables that each take one of two values."""
 
+import time
 from collections.abc import Iterator
 
 import cvxpy as cp
@@ -11,6 +12,7 @@ from ..certificates.proof import Condition, Increasing
 from ..certificates.relaxations import DiagonalShift
 from ..errors import NoReformulation
 from ..forms.dependence import support
+from ..forms.extremes import finest_term
 from ..forms.graph import ZERO, Nodes
 from ..forms.model import Model
 from ..forms.normal import Substitution
@@ -49,8 +51,9 @@ def max_cut(model: Model) -> Step | Refusal:
         (np.concatenate([both, first, second]) / 2, (np.r_[i, i, j], np.r_[j, last, last])), (n + 1, n + 1)
     )
     offset, C = float(mean.sum() + 2 * C.trace()), sp.csr_array(C + C.T - 2 * sp.diags_array(C.diagonal()))
+    finest = finest_term(model, largest(np.append(low, high)))
     return Step(
-        Routine(lambda context: _findings(C, context), lambda: _relaxation(C), narrows_gap=False),
+        Routine(lambda context: _findings(C, finest, context), lambda: _relaxation(C), narrows_gap=False),
         f"it is a quadratic in {counted(n, 'sign')}, whose products relax to a semidefinite matrix",
         "relaxation",
         conditions=(Condition("every variable has two values, and every term has at most two variables"),),
@@ -91,12 +94,12 @@ def _roots(rows: Nodes, model: Model) -> tuple[Array, Array] | None:
     return (centre - radius, centre + radius) if np.isfinite(radius).all() else None
 
 
-def _findings(C: Sparse, context: Context) -> Iterator[Finding]:
+def _findings(C: Sparse, finest: float, context: Context) -> Iterator[Finding]:
     from ..heuristics.signs import anneal, unit_rows
 
     rng, n = np.random.default_rng(0), C.shape[0]
-    V = unit_rows(C, rng)
-    yield Finding(proof=DiagonalShift(C.toarray(), 0.0, np.sum(V * (C @ V), axis=1)))
+    V = unit_rows(C, rng, time.monotonic() + context.remaining / 3)
+    yield Finding(proof=DiagonalShift(C.toarray(), np.sum(V * (C @ V), axis=1), finest))
     hot = 2 * np.median(np.sqrt((C**2).sum(axis=1))) + 1e-300
     sweeps = int(np.clip(2e7 // (C.nnz + 10 * n), 30, 2000))
     for seed in range(8):
@@ -104,7 +107,7 @@ def _findings(C: Sparse, context: Context) -> Iterator[Finding]:
         temperatures = np.append(np.geomspace(hot * (0.3 + 0.7 * (seed % 2)), hot / 30, sweeps), np.full(10, 1e-300))
         signs = anneal(C.indptr.astype(np.int64), C.indices.astype(np.int64), C.data, signs, temperatures, seed)
         # If these signs are optimal and the relaxation is tight, their own multipliers show it exactly.
-        yield Finding(signs, DiagonalShift(C.toarray(), 0.0, signs * (C @ signs)) if n <= 500 else None)
+        yield Finding(signs, DiagonalShift(C.toarray(), signs * (C @ signs), finest) if n <= 500 else None)
         if context.remaining <= 0:
             return
 

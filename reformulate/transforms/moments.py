@@ -6,23 +6,19 @@ from itertools import count, islice
 
 import cvxpy as cp
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from ..certificates.conic import DualPoint
 from ..certificates.proof import Condition
-from ..certificates.relaxations import CriticalPoints, MomentDual
+from ..certificates.relaxations import MomentDual
 from ..errors import NoReformulation
 from ..forms.extremes import Extremes
-from ..forms.graph import Kind, Nodes
-from ..forms.identities import is_polynomial
 from ..forms.model import Model
-from ..forms.normal import expand, factors
 from ..forms.polynomials import Scaled, as_polynomials, with_polynomial_atoms
 from ..programs.base import Context, Finding, Routine
 from ..programs.conic import findings
 from ..programs.moments import Relaxation, matrix_order, monomials
 from ..programs.solvers import Written
-from .base import Refusal, Step, refuse_discrete, refuse_rewritten
+from .base import Refusal, Step, refuse_rewritten
 
 # The order of a moment matrix past which a relaxation is not built, and past which only the first is.
 LARGEST_MATRIX, LARGEST_RAISED = 250, 130
@@ -108,43 +104,3 @@ def _terms(model: Model, context: Context) -> float:
     terms = model.objective.terms()
     values = 0 if context.incumbent is None else model.at(model.rows.at(terms.node), context.incumbent).value
     return float(np.sum(np.abs(terms.weight * values)))
-
-
-def univariate(model: Model) -> Step | Refusal:
-    """Minimise a polynomial in one variable, under polynomial constraints: compare the roots. Always exact."""
-    if len(model.variables) != 1 or refuse_discrete(model):
-        return Refusal("it needs one continuous variable")
-    model = model.normal
-    nodes = model.graph.concatenate([model.objective, model.rows, -model.rows[model.equal], model.limits])
-    if not is_polynomial(nodes).all() or (polynomials := _coefficients(nodes)) is None:
-        return Refusal("the problem is not polynomial, or has a degree above 60")
-    proof = CriticalPoints(polynomials[0], tuple(polynomials[1:]))
-
-    def run(context: Context) -> Iterator[Finding]:
-        far = 1 + max(np.abs(each.roots()).max(initial=0) for each in polynomials)
-        yield Finding(proof=proof, path=tuple(np.array([proof.escape() * far * 10**k]) for k in (1, 2, 3)))
-        for root in proof.candidates()[:3]:
-            yield Finding(np.array([root]))
-
-    def write() -> cp.Problem:
-        step = moments(model)
-        if isinstance(step, Refusal) or isinstance(step.target, Model):
-            raise NoReformulation("This plan solves the problem directly; it has no convex CVXPY form.")
-        return step.target.convex
-
-    return Step(
-        Routine(run, write, narrows_gap=False),
-        "a polynomial in one variable is least at a root of its derivative or of a constraint",
-        conditions=(Condition("the objective and the constraints are polynomials"),),
-    )
-
-
-def _coefficients(nodes: Nodes) -> list[Polynomial] | None:
-    terms = expand(nodes, 5000).terms()
-    parts = factors(nodes.at(terms.node))
-    degree = parts.total(parts.weight).astype(int)
-    if not np.all(nodes.at(parts.node).kind == Kind.VARIABLE) or degree.max(initial=0) > 60:
-        return None
-    table = np.zeros((len(nodes), degree.max(initial=0) + 1))
-    table[terms.row, degree] = terms.weight
-    return [Polynomial(row).trim() for row in table]

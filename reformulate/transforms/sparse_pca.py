@@ -39,9 +39,8 @@ def sparse_pca(model: Model) -> Step | Refusal:
         find_frame(matrices, matrices.places[0].reshape(-1, 1), allows_ball=True),
         Quadratic.of(model.objective),
     )
-    A, b = model.rows.at(counts.zeros.node).affine(model.variables)
-    is_plain = A.nnz == len(counts.prices) == len(np.unique(A.indices)) == n and not b.any()
-    if not is_plain or frame is None or not quadratic.is_complete().all() or np.count_nonzero(frame.whitener) != n:
+    is_plain = counts.counts_each(model.variables) and quadratic.is_complete().all()
+    if not is_plain or frame is None or frame.null.size or np.count_nonzero(frame.whitener) != n:
         return Refusal("it needs a quadratic objective over unit vectors")
     cost, k = quadratic.restricted(model.variables, np.zeros(n)), int(counts.limits[0])
     if cost.b.any() or k < 1:

@@ -28,11 +28,7 @@ def sparsest(model: Model) -> Step | Refusal:
     is_linear = model.equal & model.rows.is_affine()
     if counts is None or len(counts.loss.node) or len(counts.limits) or not is_linear.any() or not len(counts.prices):
         return Refusal("the objective is not a count under linear equalities")
-    counted, offsets = model.rows.at(counts.zeros.node).affine(model.variables)
-    is_plain = counted.nnz == len(counts.prices) and np.array_equal(
-        np.sort(counted.indices), np.arange(len(model.variables))
-    )
-    if not is_plain or offsets.any() or np.ptp(counts.prices) > 1e-12 * counts.prices[0]:
+    if not counts.counts_each(model.variables) or np.ptp(counts.prices) > 1e-12 * counts.prices[0]:
         return Refusal("the objective must count every variable alike")
     A, b = model.rows[is_linear].affine(model.variables)
     rows = np.maximum(np.linalg.norm(A.toarray(), axis=1), 1e-300)
@@ -81,7 +77,7 @@ def _findings(A: Array, y: Array, low: Array, high: Array, context: Context) -> 
     if best is None:
         return
     size = int(np.count_nonzero(best)) - 1
-    while size >= 1 and comb(n, size) * m * size**2 <= MOST_WORK and context.remaining > 0:
+    while size >= 1 and _work(A, size) <= MOST_WORK and context.remaining > 0:
         if (support := NoSmallSupport(A, y, size).fitting_support()) is None:
             yield Finding(proof=NoSmallSupport(A, y, float(size)))
             return
@@ -90,9 +86,14 @@ def _findings(A: Array, y: Array, low: Array, high: Array, context: Context) -> 
     if n <= 400 and size <= 2 * np.sqrt(m):  # past that, no bound of this kind reaches
         duals = [_best_dual(A, j) for j in range(n) if context.remaining > 0]
         yield Finding(proof=Spark(A, y, best, np.array(duals)) if len(duals) == n else None)
-    affordable = [k for k in range(1, min(size, 8)) if comb(n, k) * m * k**2 <= MOST_WORK / 4]
+    affordable = [k for k in range(1, min(size, 8)) if _work(A, k) <= MOST_WORK / 4]
     if affordable and context.remaining > 0:
         yield Finding(proof=NoSmallSupport(A, y, float(affordable[-1])))
+
+
+def _work(A: Array, size: int) -> int:
+    """Of trying every support of this size. Each has an overhead, however small it is."""
+    return comb(A.shape[1], size) * (len(A) * size**2 + 300)
 
 
 def _refit(A: Array, y: Array, support: Array) -> Array:

@@ -42,11 +42,10 @@ def wide_regression(model: Model) -> Step | Refusal:
     loss = Quadratic.as_typed(shared := graph.add(Kind.SUM, counts.loss[~is_own]))
     loss = Quadratic.of(shared) if len(loss.rest.terms().node) else loss
     penalties = as_pieces(counts.loss[is_own], model.variables)
-    counted, levels = model.rows.at(counts.zeros.node).affine(model.variables)
-    is_plain = np.all(counts.zeros.counts == 1) and np.all(np.diff(counted.indptr) == 1) and not levels.any()
-    if penalties is None or not is_plain or not loss.is_sum_of_squares().all() or len(loss.rest.terms().node):
+    counted = counts.entries(model.variables)
+    if penalties is None or counted is None or not loss.is_sum_of_squares().all() or len(loss.rest.terms().node):
         return unlike
-    prices, limited = np.bincount(counted.indices, counts.prices, n), counted.indices[counts.budgets >= 0]
+    prices, limited = np.bincount(counted, counts.prices, n), counted[counts.budgets >= 0]
     if len(counts.limits):
         fits = not is_own.any() and not prices.any() and np.array_equal(np.sort(limited), np.arange(n))
         fits = fits and counts.limits[0] >= 1

@@ -1,0 +1,85 @@
+"""Problems on which a careless argument proves something false."""
+
+import itertools
+import warnings
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import reformulate as rf
+
+
+def a_small_root_beside_large_ones():
+    x = cp.Variable()
+    return cp.Problem(cp.Minimize(x**2), [(x + 0.002) * (x - 3e5) * (x - 4e6) == 0]), 4e-6
+
+
+def only_the_small_root_is_feasible():
+    x = cp.Variable()
+    return cp.Problem(cp.Minimize(x), [(x + 3000) * (x + 1e-4) == 0, x >= -1]), -1e-4
+
+
+def a_domain_that_cancels():
+    x = cp.Variable(2)
+    gain = cp.sum_squares(x) + cp.sum(cp.square(cp.sqrt(1e9 - x)))
+    return cp.Problem(cp.Minimize(-gain), [x[0] == x[1], cp.square(x[0] + 1) >= 1, x[0] >= 0]), -2e18
+
+
+def a_domain_that_cancels_under_one_quadratic():
+    x = cp.Variable(2)
+    return cp.Problem(cp.Minimize(x[1] ** 2 - x[0] ** 2 + cp.square(cp.sqrt(1e9 - x[0]))), [x[0] >= 0]), -1e18
+
+
+def counts_that_are_not_one_for_each_variable():
+    x, M = cp.Variable(3), np.array([[1.0, 1, 0], [0, 0, 0], [0, 0, 1]])
+    return cp.Problem(cp.Minimize(rf.card(M @ x)), [x[0] + 2 * x[1] == -1, x[0] + x[2] == 1]), 0
+
+
+def sparse_components_with_such_counts():
+    x, M = cp.Variable(3), np.array([[1.0, 1, 0], [0, 0, 0], [0, 0, 1]])
+    return cp.Problem(cp.Minimize(-((x[0] - x[1]) ** 2) - x[2] ** 2), [x @ x == 1, rf.card(M @ x) <= 1]), -2
+
+
+def a_singular_norm_under_a_count():
+    x = cp.Variable(3)
+    return cp.Problem(cp.Minimize(cp.sum_squares(x)), [cp.square(cp.sum(x)) == 1, rf.card(x) <= 2]), 0.5
+
+
+def nearly_parallel_columns():
+    x, A = cp.Variable(4), np.array([[1, 1, 0, 1], [1, 1 + 1e-8, 0, 0], [0, 0, 1, 1]])
+    return cp.Problem(cp.Minimize(rf.card(x)), [A @ x == [0, 1, 0]]), 2
+
+
+def small_costs_beside_a_heavy_penalty():
+    x, size, cost = cp.Variable(6, boolean=True), np.array([5, 2, 5, 5, 3, 3]), 1e-4 * np.array([2, 1, 5, 5, 3, 3])
+    least = min(cost @ z for z in itertools.product([0, 1], repeat=6) if size @ z == 12)
+    return cp.Problem(cp.Minimize(1e6 * cp.square(size @ x - 12) + cost @ x)), least
+
+
+def ratios_that_improve_without_end():
+    p, gains = cp.Variable(3), 1e-9 * np.array([[0, 0.05, 0.02], [0.05, 0, 0.075], [0.05, 0.08, 0]])
+    cost = cp.max((gains @ p + 1e-13) / (1e-9 * p))
+    return cp.Problem(cp.Minimize(cost), [p >= 1e-12]), np.abs(np.linalg.eigvals(1e9 * gains)).max()
+
+
+TRAPS = [value for name, value in list(globals().items()) if getattr(value, "__module__", None) == __name__]
+
+
+@pytest.mark.parametrize("trap", TRAPS)
+def test_no_false_claim(trap):
+    problem, least = trap()
+    with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
+        result = rf.reformulate(problem).solve(time_limit=2)
+    assert result.bound <= least + 1e-7 * abs(least)
+    assert result.status == "feasible" or result.value == pytest.approx(least, rel=2e-6)
+    assert result.certificate.verify()
+
+
+def test_a_level_set_is_not_called_empty_from_too_near_the_origin():
+    gains, p = np.array([[1, 0.05, 0.02], [0.04, 0.8, 0.06], [0.03, 0.05, 0.6]]) * 1e-9, cp.Variable(3, nonneg=True)
+    own, cross = gains.diagonal(), gains - np.diag(gains.diagonal())
+    problem = cp.Problem(cp.Maximize(cp.min(cp.multiply(own, p) / (1e-13 + cross @ p))))
+    with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
+        result = rf.reformulate(problem, ["bisection"]).solve()
+    assert result.bound >= 1 / np.abs(np.linalg.eigvals(cross / own[:, None])).max() - 1e-6
