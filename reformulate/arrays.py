@@ -6,15 +6,27 @@ import numpy as np
 import numpy.typing as npt
 import scipy.sparse as sp
 
+from .errors import TooLarge
+
 Array: TypeAlias = npt.NDArray[Any]
 Sparse: TypeAlias = sp.csr_array
 
 EPS = float(np.finfo(float).eps)
 CHUNK = 2**15  # so many entries, and the temporaries made from them, stay in the processor's cache
+MOST_ENTRIES = 200_000_000  # of any one array that is built
+
+
+def require_room(entries: float, limit: int = MOST_ENTRIES) -> None:
+    """Refuse before allocating: an operating system that overcommits would kill the process instead."""
+    if entries > limit:
+        raise TooLarge(f"The problem is too large: it needs an array of {entries:,.0f} entries, past {limit:,}.")
 
 
 def dense(value: Any) -> Array:
-    return value.toarray() if sp.issparse(value) else np.asarray(value)
+    if not sp.issparse(value):
+        return np.asarray(value)
+    require_room(np.prod(value.shape, dtype=float))
+    return value.toarray()
 
 
 def sparse(value: Any) -> Sparse:
@@ -49,7 +61,8 @@ def starts(counts: Array) -> Array:
 
 def spans(first: Array, counts: Array) -> Array:
     """The ranges `first[i] : first[i] + counts[i]`, end to end."""
-    return (first - starts(counts)).repeat(counts) + np.arange(counts.sum())
+    require_room(total := counts.sum())
+    return (first - starts(counts)).repeat(counts) + np.arange(total)
 
 
 def positions(ordered: Array, values: Array) -> Array:
@@ -64,6 +77,7 @@ def positions(ordered: Array, values: Array) -> Array:
 def product(left: Sparse, right: Sparse) -> Sparse:
     """`left @ right`, through BLAS where both are nearly full."""
     work = np.diff(right.indptr)[left.indices].sum()
+    require_room(min(work, left.shape[0] * right.shape[1]))
     if work > 1e6 and 30 * work > left.shape[0] * left.shape[1] * right.shape[1]:
-        return sparse(left.toarray() @ right.toarray())
+        return sparse(dense(left) @ dense(right))
     return left @ right

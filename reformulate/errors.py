@@ -1,5 +1,8 @@
 """What the library raises and warns."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import cvxpy as cp
 
 
@@ -13,3 +16,18 @@ class SolverFailure(NoReformulation, cp.SolverError):
 
 class GapWarning(UserWarning):
     """The answer is not proved optimal."""
+
+
+class TooLarge(NoReformulation):
+    """The work would pass a limit on size or on nesting."""
+
+
+@contextmanager
+def within_limits() -> Iterator[None]:
+    """Python's own limits, as refusals."""
+    try:
+        yield
+    except RecursionError:
+        raise TooLarge("The problem's expressions are nested too deeply for Python's stack.") from None
+    except MemoryError as error:
+        raise TooLarge(f"The problem is too large for this machine's memory. {error}") from None

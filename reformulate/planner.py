@@ -11,7 +11,7 @@ import numpy as np
 
 from .arrays import Array
 from .certificates.proof import Rewrite
-from .errors import NoReformulation
+from .errors import NoReformulation, TooLarge, within_limits
 from .explain import explain_refusals
 from .forms.model import Model, Source
 from .programs.base import Context, Program
@@ -83,12 +83,10 @@ class Plan:
     def _advance(self) -> None:
         _, model, names, steps = self._pending[0]
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), within_limits():
                 outcome = self.transforms[names[-1]](model)
         except NoReformulation as obstacle:
-            outcome = Refusal(str(obstacle))
-        except RecursionError:
-            outcome = Refusal("its expressions are nested too deeply for Python's stack", near=True)
+            outcome = Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
         heappop(self._pending)
         if isinstance(outcome, Refusal):
             self.refusals.append((names, outcome))

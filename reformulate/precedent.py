@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from .arrays import Array
 from .certificates.proof import Condition
-from .errors import NoReformulation
+from .errors import NoReformulation, within_limits
 from .forms.coefficients import Coefficients, OpenModel, orientation
 from .forms.model import Model, Source
 from .forms.values import Values
@@ -54,7 +54,7 @@ class Precedent:
 
     def _compiled(self, source: Source, coefficients: Coefficients, ends: Array) -> "Template | None":
         is_geometric = self._transforms[-1] in GEOMETRIC  # there a product with a coefficient is a monomial already
-        with suppress(NoReformulation):
+        with suppress(NoReformulation), within_limits():
             opened = OpenModel.of(source.statement, coefficients, *ends)
             opened = opened if is_geometric else opened.with_products_named()
             transforms = [convex if transform is respell else transform for transform in self._transforms]
@@ -69,7 +69,8 @@ def _steps(transforms: list[Transform], model: Model) -> tuple[Step, ...] | None
     steps: list[Step] = []
     for transform in transforms:
         try:
-            step = transform(model)
+            with within_limits():
+                step = transform(model)
         except NoReformulation:
             return None
         if not isinstance(step, Step) or isinstance(step.target, Model) == (len(steps) + 1 == len(transforms)):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,10 +13,10 @@ from .arrays import Array
 from .certificates.certificate import Argument, Certificate, Standard, Verdict
 from .certificates.proof import Bound
 from .certificates.statement import Inspection
-from .errors import NoReformulation, SolverFailure
+from .errors import NoReformulation, SolverFailure, TooLarge, within_limits
 from .explain import explain_refusals
 from .forms.epigraph import is_convex
-from .forms.stationarity import stationarity
+from .forms.stationarity import Stationarity, stationarity
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
 from .heuristics.snapping import snapped
@@ -81,11 +82,12 @@ class Record:
     def _follow(self, chain: Chain, route: Route) -> bool:
         """Whether this chain's findings end the solve."""
         try:
-            for finding in route(chain.program, self.context):
-                self._take(chain, finding)
-                self._report(" → ".join(chain.names))
-                if self._is_settled():
-                    return True
+            with within_limits():
+                for finding in route(chain.program, self.context):
+                    self._take(chain, finding)
+                    self._report(" → ".join(chain.names))
+                    if self._is_settled():
+                        return True
         except (cp.SolverError, NoReformulation) as error:
             self.failure = str(error)
             self._is_solver_unfit |= isinstance(error, cp.SolverError) and self.context.solver is not None
@@ -213,7 +215,7 @@ class Record:
                 )
             raise SolverFailure(f"Nothing could be proved: {why}")
         point = best.point.point if best and verdict.status in ("optimal", "feasible") else None
-        local = stationarity(self.source.model, best.x) if best and verdict.status == "feasible" else None
+        local = self._stationarity(best) if best and verdict.status == "feasible" else None
         residual = None if local is None else local.residual
         return Certificate(self.source.statement, self.standard, verdict, point, self.argument, residual)
 
@@ -223,5 +225,10 @@ class Record:
             return None
         if (carried := best.chain.multipliers_back(best.finding.multipliers)) is not None:
             return carried
-        balance = stationarity(self.source.model, best.x)
+        balance = self._stationarity(best)
         return None if balance is None else balance.multipliers
+
+    def _stationarity(self, best: Candidate) -> Stationarity | None:
+        with suppress(TooLarge), within_limits():  # the answer stands without it
+            return stationarity(self.source.model, best.x)
+        return None

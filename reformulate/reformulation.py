@@ -15,7 +15,7 @@ from cvxpy.reductions.solution import Solution
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement
 from .display import table
-from .errors import GapWarning
+from .errors import GapWarning, within_limits
 from .explain import explain_refusals, explain_steps, step_lines
 from .forms.model import Source
 from .forms.powers import PowerReadings
@@ -57,6 +57,7 @@ class Reformulation:
         self._shown = self._first.records
 
     @np.errstate(all="ignore")
+    @within_limits()
     def _read(self) -> tuple[Plan, PowerReadings]:
         source = Source(Statement.of(self.problem))
         return Plan(source, self._transforms), PowerReadings(source)
@@ -112,6 +113,7 @@ class Reformulation:
         """
         return _warned(*self._solve(_context(solver, tolerance, time_limit, verbose, **solver_options)))
 
+    @within_limits()
     def _solve(self, context: Context) -> tuple[Result, str]:
         plan, _ = self._current()
         with np.errstate(all="ignore"):

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array, largest
+from ..arrays import EPS, Array, dense, largest
 from .graph import Nodes
 
 
@@ -13,7 +13,7 @@ def solve_equalities(equalities: Nodes, variables: Nodes) -> tuple[Array, Array 
         return np.zeros(len(variables)), None
     A, b = equalities.affine(variables)
     scale = np.maximum(abs(A).max(axis=1).toarray(), np.finfo(float).tiny)
-    A, b = A.toarray() / scale[:, None], -b / scale
+    A, b = dense(A) / scale[:, None], -b / scale
     # Solving for pivot variables, rather than rotating all of them, keeps each in its own units.
     Q, R, order = sla.qr(A, mode="economic", pivoting=True)
     rank = int(np.sum(np.abs(R.diagonal()) > 8 * max(A.shape) * EPS * largest(R.diagonal())))

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, Sparse
+from ..arrays import Array, Sparse, product
 from .graph import ZERO, Kind, Nodes, Terms
 
 
@@ -34,6 +34,6 @@ def incidence(nodes: Nodes, variables: Nodes) -> Sparse:
     children = nodes.graph.children(below)
     step = children.with_nodes(children.node, np.ones(len(children.node), bool)).matrix(below)
     total = front = Terms.table(nodes.ids.reshape(-1, 1)).matrix(below).astype(bool)
-    while (front := front @ step).nnz:
+    while (front := product(front, step)).nnz:
         total = total + front
-    return sp.csr_array(total[:, np.searchsorted(below, variables.ids)], dtype=float)
+    return sp.csr_array(total[:, np.searchsorted(below, variables.ids)] != 0, dtype=float)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array
+from ..arrays import EPS, MOST_ENTRIES, Array
 from .dependence import support
 from .identities import is_polynomial, match
 from .matrices import Matrices
@@ -60,7 +60,7 @@ def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False) -> F
     if touched.any(axis=0).sum() > 1:
         place, touched = place.T, touched.T
     (n, k), column = place.shape, place[:, [touched.any(axis=0).argmax()]]
-    if k > n or len(rows) < k * (k + 1) // 2:
+    if k > n or n * n > MOST_ENTRIES or len(rows) < k * (k + 1) // 2:
         return None
     values, upper = np.array([model.at(rows, x).value for x in points]), np.triu_indices(k)
     multiple = (values[0, lead] - at_zero[lead]) / -at_zero[lead] / np.sum(points[0][column] ** 2)

@@ -7,12 +7,13 @@ so indexing and reshaping are NumPy's, and scalars typed in a loop are no differ
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from math import prod
 from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Sparse, chunks, product, spans, starts
+from ..arrays import Array, Sparse, chunks, product, require_room, spans, starts
 from .terms import Terms as Terms
 
 ZERO, ONE = 0, 1  # the numbers of the two constant nodes
@@ -113,6 +114,7 @@ class Graph:
     def tabulate(self, kind: Kind, columns: Sequence[Any], weights: Sequence[Any] | None = None) -> "Nodes":
         """A node for each entry of these broadcast arrays of children."""
         shape = np.broadcast(*columns, *(weights or ())).shape if len(columns) < 16 else np.shape(columns[0])
+        require_room(prod(shape) * len(columns))
         children, table = np.empty((*shape, len(columns)), np.int64), np.empty((*shape, len(columns)))
         for k, column in enumerate(columns):
             children[..., k], table[..., k] = column, 1.0 if weights is None else weights[k]

@@ -202,7 +202,7 @@ def _mix(bits: Array) -> Array:
 
 
 def expand(nodes: Nodes, limit: int = 2_000_000) -> Nodes:
-    """Multiply out products of sums at the top of each expression, where that gives at most `limit` terms."""
+    """Multiply out products of sums at the top of each expression, as far as `limit` terms of two factors."""
     graph, nodes = nodes.graph, simplify(nodes)
     while True:
         terms = nodes.terms()
@@ -210,7 +210,8 @@ def expand(nodes: Nodes, limit: int = 2_000_000) -> Nodes:
         opens = (graph.kind[parts.node] == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
         chosen = parts.most(np.where(opens, parts.node, 0))
         inner = graph.children(chosen[chosen > 0])
-        if not 0 < len(inner.node) <= limit - len(terms.node):
+        is_wordy = inner.counts @ parts.counts[chosen > 0] > 2 * limit
+        if is_wordy or not 0 < len(inner.node) <= limit - len(terms.node):
             return nodes
         rest = simplify(nodes.at(terms.node[chosen > 0]) / nodes.at(chosen[chosen > 0]))
         spread = (rest[inner.row] * nodes.at(inner.node)).totals(inner.row, inner.size, inner.weight)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-import scipy.linalg as sla
 import scipy.sparse as sp
 from cvxpy.atoms.affine import add_expr, binary_operators, concatenate, diag, hstack, index, promote, vstack, wraps
 from cvxpy.atoms.affine.sum import Sum
@@ -22,7 +21,7 @@ from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.prod import Prod
 from cvxpy.atoms.quad_form import QuadForm
 
-from ..arrays import Array, dense, largest
+from ..arrays import Array, dense, largest, require_room
 from ..atoms import nonzero
 from ..atoms.base import NonconvexAtom
 from ..atoms.penalties import FoldedPenalty
@@ -35,6 +34,7 @@ from .penalties import folded
 MOST_PRODUCTS = 300_000
 MOST_COEFFICIENTS = 5_000_000
 LONGEST_CUMSUM = 1000
+LARGEST_EXPRESSION = 50_000_000  # entries, each of which costs a few hundred bytes
 
 
 class Complex(NamedTuple):
@@ -70,6 +70,7 @@ class Reader:
         self._alive: list[cp.Expression] = []  # so that no `id` among the keys is used again
 
     def _declare(self, variable: cp.Variable) -> Nodes | Complex:
+        require_room(variable.size, LARGEST_EXPRESSION)
         free, mirrored = free_entries(variable), is_mirrored(variable)
         own, is_complex = np.triu(free) if mirrored else free, variable.is_complex()
 
@@ -128,6 +129,7 @@ class Reader:
             if not np.isfinite(largest(value)):
                 raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
             return value
+        require_room(atom.size, LARGEST_EXPRESSION)
         atom = frozen(atom, self.parameters)
         self.is_plainly_nonconvex |= isinstance(atom, NonconvexAtom)
         rule = next((RULES[cls] for cls in type(atom).__mro__ if cls in RULES), None)
@@ -252,8 +254,12 @@ class Reader:
         return self.multiply(spread(args[0], (m, 1, n, 1)), spread(args[1], (1, p, 1, q)))
 
     def convolution(self, atom: cp.Expression, args: list[Value]) -> Value:
-        matrix = sla.convolution_matrix(dense(args[0]).ravel(), atom.args[1].size)
-        return self.bilinear(_matmul, matrix, _linear(lambda part: part.reshape(-1), args[1]))
+        def convolved(taps: Array, signal: Nodes) -> Nodes:
+            require_room(len(taps) * len(signal))
+            shape = len(taps) + len(signal) - 1, len(signal)
+            return signal.combined(sp.diags_array(list(taps), offsets=-np.arange(len(taps)), shape=shape))
+
+        return self.bilinear(convolved, dense(args[0]).ravel(), _linear(lambda part: part.reshape(-1), args[1]))
 
     def entrywise(self, kind: Kind, args: list[Value], shape: tuple[int, ...]) -> Nodes:
         first, *others = (self.nodes(arg) for arg in args)
@@ -305,6 +311,7 @@ def _matmul(left: Value, right: Value) -> Nodes:
     if not varies(left) and left.ndim <= 2 and right.ids.ndim <= 2:
         once = Terms.of_matrix(left.reshape(-1, len(right)), np.arange(len(right)))
         columns = right.ids.reshape(len(right), -1).T
+        require_room(len(columns) * len(once.node))
         counts, weights = np.tile(once.counts, len(columns)), np.tile(once.weight, len(columns))
         terms = Terms.counted(counts, columns.take(once.node, axis=1).ravel(), weights)
         sums = right.graph.add(Kind.SUM, terms).ids.reshape(len(columns), -1).T

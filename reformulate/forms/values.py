@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from scipy.special import rel_entr
 
-from ..arrays import Array, Sparse, dense
+from ..arrays import Array, Sparse, dense, product
 from ..certificates.tree import apply
 from .graph import ONE, Call, Graph, Kind, Nodes, Terms
 
@@ -101,7 +101,7 @@ class Values:
         slopes, parents, children_ids = map(np.concatenate, zip(*links))
         local = sp.csr_array((slopes, (parents, children_ids)), shape=(size, size))
         total = front = Terms.table(self.roots.ids.reshape(-1, 1)).matrix(np.arange(size))
-        while (front := front @ local).nnz:
+        while (front := product(front, local)).nnz:
             total = total + front
         return total[:, self.variables.ids]
 

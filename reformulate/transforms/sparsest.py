@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 import scipy
 
-from ..arrays import Array, largest
+from ..arrays import Array, dense, largest, require_room
 from ..certificates.proof import Condition, Increasing
 from ..certificates.sparsity import EXACT, NoSmallSupport, Spark
 from ..forms.counts import Counts
@@ -31,8 +31,9 @@ def sparsest(model: Model) -> Step | Refusal:
     if not counts.counts_each(model.variables) or np.ptp(counts.prices) > 1e-12 * counts.prices[0]:
         return Refusal("the objective must count every variable alike")
     A, b = model.rows[is_linear].affine(model.variables)
-    rows = np.maximum(np.linalg.norm(A.toarray(), axis=1), 1e-300)
-    A, y = A.toarray() / rows[:, None], -b / rows
+    require_room(len(model.variables) ** 2)  # for the columns' coherence
+    rows = np.maximum(np.linalg.norm(A := dense(A), axis=1), 1e-300)
+    A, y = A / rows[:, None], -b / rows
     lengths, size = np.linalg.norm(A, axis=0), np.linalg.norm(y) or 1.0
     unit = size / np.where(lengths > 0, lengths, 1)
     A, y, (low, high) = A * unit / size, y / size, np.array(model.ranges.of(model.variables)) / unit
