@@ -1,47 +1,44 @@
 """Finds the convex problem hidden in a nonconvex CVXPY model, solves it and certifies the answer."""
 
-from .atoms import Function, card, mcp, mismatch, nearest_sq_dist, nonzero, rank, roughness, scad, slem, variation
-from .certificates.certificate import Certificate, Report
-from .certificates.proof import Condition, Increasing
-from .errors import GapWarning, NoReformulation, SolverFailure
-from .forms.graph import Kind, Nodes
-from .forms.model import Model
-from .forms.normal import Substitution, simplify
-from .reformulation import Reformulation, reformulate
-from .result import Result
-from .sweeps import sweep
-from .transforms import registry
-from .transforms.base import Refusal, Step
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Certificate",
-    "Condition",
-    "Function",
-    "GapWarning",
-    "Increasing",
-    "Kind",
-    "Model",
-    "NoReformulation",
-    "Nodes",
-    "Reformulation",
-    "Refusal",
-    "Report",
-    "Result",
-    "SolverFailure",
-    "Step",
-    "Substitution",
-    "card",
-    "mcp",
-    "mismatch",
-    "nearest_sq_dist",
-    "nonzero",
-    "rank",
-    "reformulate",
-    "registry",
-    "roughness",
-    "scad",
-    "simplify",
-    "slem",
-    "sweep",
-    "variation",
-]
+import cvxpy as cp
+
+if TYPE_CHECKING:
+    from .names import *  # noqa: F403
+    from .reformulation import Reformulation
+
+
+def reformulate(problem: cp.Problem, transforms: Iterable[str] | None = None) -> "Reformulation":
+    """Plan how to solve a problem to global optimality. Nothing in `problem` changes.
+
+    `transforms` limits the plan to those names in `registry`. Raises `NoReformulation` where no plan exists.
+    """
+    from .reformulation import Reformulation, chosen_transforms
+
+    if not isinstance(problem, cp.Problem):
+        raise TypeError(f"reformulate needs a cvxpy.Problem, not {type(problem).__name__}.")
+    return Reformulation(problem, chosen_transforms(transforms))
+
+
+def _solve_method(problem: cp.Problem, *args: Any, transforms: Iterable[str] | None = None, **options: Any) -> float:
+    return reformulate(problem, transforms).solve(*args, **options).value
+
+
+cp.Problem.register_solve("reformulate", _solve_method)
+
+
+def __getattr__(name: str) -> Any:
+    """The other public names, which load on first use so that importing the library costs next to nothing."""
+    names = import_module(".names", __name__)
+    if name == "__all__":
+        return [*names.__all__, "reformulate"]
+    if name not in names.__all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(names, name)
+
+
+def __dir__() -> list[str]:
+    return __getattr__("__all__")

@@ -13,7 +13,8 @@ from .arrays import Array
 from .certificates.proof import Rewrite
 from .errors import NoReformulation, TooLarge, within_limits
 from .explain import explain_refusals
-from .forms.model import Model, Source
+from .forms.model import Model
+from .forms.source import Source
 from .programs.base import Context, Program
 from .transforms.base import Refusal, Step, Transform
 
@@ -61,7 +62,6 @@ class Plan:
         self.source, self.transforms = source, transforms
         self.refusals: list[tuple[tuple[str, ...], Refusal]] = []
         self._chains: list[Chain] = []
-        # A heap of attempts rather than a generator, so that an interruption loses nothing.
         self._pending: list[Attempt] = []
         self._seen: set[tuple[object, ...]] = set()
 
@@ -81,13 +81,12 @@ class Plan:
         self._seen.add(key)
 
     def _advance(self) -> None:
-        _, model, names, steps = self._pending[0]
+        _, model, names, steps = heappop(self._pending)
         try:
             with np.errstate(all="ignore"), within_limits():
                 outcome = self.transforms[names[-1]](model)
         except NoReformulation as obstacle:
             outcome = Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
-        heappop(self._pending)
         if isinstance(outcome, Refusal):
             self.refusals.append((names, outcome))
         elif not isinstance(outcome, Step):

@@ -11,7 +11,8 @@ from .arrays import Array
 from .certificates.proof import Condition
 from .errors import NoReformulation, within_limits
 from .forms.coefficients import Coefficients, OpenModel, orientation
-from .forms.model import Model, Source
+from .forms.model import Model
+from .forms.source import Source
 from .forms.values import Values
 from .planner import Chain
 from .programs.conic import ConicProgram
@@ -26,7 +27,7 @@ class Precedent:
     def __init__(self, chain: Chain, source: Source, transforms: Mapping[str, Transform]) -> None:
         self.names, self._summaries = chain.names, [step.summary for step in chain.steps]
         self._transforms, self._statement = [transforms[name] for name in chain.names], source.statement
-        self._may_compile = all(transform in POINTWISE for transform in self._transforms)
+        self._may_compile = all(name in POINTWISE for name in self.names)
         self._coefficients: Coefficients | None = None
         self._template: Template | None = None
         self._ends = np.zeros((2, 0))  # the least and the largest sign that each coefficient has had
@@ -53,7 +54,7 @@ class Precedent:
         return None if self._template is None else self._template.at(values * orientation(self._ends[1]))
 
     def _compiled(self, source: Source, coefficients: Coefficients, ends: Array) -> "Template | None":
-        is_geometric = self._transforms[-1] in GEOMETRIC  # there a product with a coefficient is a monomial already
+        is_geometric = self.names[-1] in GEOMETRIC  # there a product with a coefficient is a monomial already
         with suppress(NoReformulation), within_limits():
             opened = OpenModel.of(source.statement, coefficients, *ends)
             opened = opened if is_geometric else opened.with_products_named()

@@ -16,13 +16,14 @@ from .certificates.statement import Inspection
 from .errors import NoReformulation, SolverFailure, TooLarge, within_limits
 from .explain import explain_refusals
 from .forms.epigraph import is_convex
+from .forms.model import Model
 from .forms.stationarity import Stationarity, stationarity
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
 from .heuristics.snapping import snapped
 from .planner import Chain, Plan
 from .programs.base import Context, Finding, Program
-from .programs.conic import ConicProgram
+from .transforms import KEEP_DOMAINS
 
 # Without a time limit, work that only narrows a gap gets this many seconds.
 PATIENCE = 30.0
@@ -170,10 +171,11 @@ class Record:
 
     def _keeps_domains(self, chain: Chain) -> bool:
         """Whether a ray of its program stays in every domain. Simplifying can hide one, as in sqrt(1e6 - x)**2."""
-        model = self.source.model
-        if isinstance(chain.program, ConicProgram):  # a conic form keeps those that are convex
-            return bool(is_convex(-model.open_domains, model.ranges).all())
-        return not len(model.open_domains)
+        own = self.source.model
+        last = chain.steps[-2].target if len(chain.steps) > 1 else own
+        if chain.names[-1] in KEEP_DOMAINS and isinstance(last, Model) and len(last.domains) >= len(own.domains):
+            return bool(is_convex(-last.open_domains, last.ranges).all())
+        return not len(own.open_domains)
 
     def _candidate(self, x: Array, chain: Chain, finding: Finding) -> Candidate:
         x = tidy(self.source.model, x)

@@ -1,8 +1,9 @@
-"""The library's front door."""
+"""A plan for one problem: its steps, its solves, and the writing of their answers into the problem."""
 
 import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -13,12 +14,12 @@ import scipy.sparse as sp
 from cvxpy.reductions.solution import Solution
 
 from .certificates.proof import Rewrite
-from .certificates.statement import Statement
+from .certificates.statement import Statement, parameters_of
 from .display import table
 from .errors import GapWarning, within_limits
 from .explain import explain_refusals, explain_steps, step_lines
-from .forms.model import Source
 from .forms.powers import PowerReadings
+from .forms.source import Source
 from .planner import Chain, Plan
 from .precedent import Precedent
 from .programs.base import Context
@@ -28,17 +29,7 @@ from .transforms import registry
 from .transforms.base import Transform
 
 
-def reformulate(problem: cp.Problem, transforms: Iterable[str] | None = None) -> "Reformulation":
-    """Plan how to solve a problem to global optimality. Nothing in `problem` changes.
-
-    `transforms` limits the plan to those names in `registry`. Raises `NoReformulation` where no plan exists.
-    """
-    if not isinstance(problem, cp.Problem):
-        raise TypeError(f"reformulate needs a cvxpy.Problem, not {type(problem).__name__}.")
-    return Reformulation(problem, _chosen(transforms))
-
-
-def _chosen(names: Iterable[str] | None) -> dict[str, Transform]:
+def chosen_transforms(names: Iterable[str] | None) -> dict[str, Transform]:
     if names is None:
         return dict(registry)
     names = [names] if isinstance(names, str) else list(names)
@@ -51,28 +42,29 @@ class Reformulation:
     """A plan for one problem. It follows the problem's Parameters, and plans again only where it has to."""
 
     def __init__(self, problem: cp.Problem, transforms: Mapping[str, Transform]) -> None:
-        self.problem, self._transforms = problem, transforms
-        self._planned = self._read()
+        self.problem, self._transforms, self._parameters = problem, transforms, parameters_of(problem)
+        self._planned: tuple[Plan, PowerReadings] | None = None
         self._precedent: Precedent | None = None
         self._shown = self._first.records
 
-    @np.errstate(all="ignore")
-    @within_limits()
-    def _read(self) -> tuple[Plan, PowerReadings]:
-        source = Source(Statement.of(self.problem))
-        return Plan(source, self._transforms), PowerReadings(source)
-
-    def _current(self) -> tuple[Plan, PowerReadings]:
-        if not self._planned[0].source.statement.is_current(self.problem):
-            self._planned = self._read()
-        return self._planned
+    @contextmanager
+    def _working(self) -> Iterator[tuple[Plan, PowerReadings]]:
+        """The plan for the Parameters' present values. An interruption may leave it half built, and so discards it."""
+        try:
+            with np.errstate(all="ignore"), within_limits():
+                if self._planned is None or not self._planned[0].source.statement.is_current(self._parameters):
+                    source = Source(Statement.of(self.problem, self._parameters))
+                    self._planned = Plan(source, self._transforms), PowerReadings(source)
+                yield self._planned
+        except BaseException:
+            self._planned = self._precedent = None
+            raise
 
     @property
     def _first(self) -> Chain:
-        plan, readings = self._current()
-        with readings.explaining_refusal():
+        with self._working() as (plan, readings), readings.explaining_refusal():
             self._shown = plan.first.records
-        return plan.first
+            return plan.first
 
     @property
     def steps(self) -> tuple[Rewrite, ...]:
@@ -92,9 +84,12 @@ class Reformulation:
         """Map the solution of `convex` back, check it, and write it into the problem's variables."""
         if self.convex.status is None:
             raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
-        record = Record(self._planned[0], _context(tolerance=tolerance))
-        record.run([self._first], lambda program, context: program.recover(context))
-        return _warned(*self._conclude(record))
+        context = checked_context(tolerance=tolerance)
+        with self._working() as (plan, readings):
+            record = Record(plan, context)
+            record.run([plan.first], lambda program, context: program.recover(context))
+            outcome = self._conclude(record, readings)
+        return _warned(*outcome)
 
     def solve(
         self,
@@ -111,21 +106,19 @@ class Reformulation:
         time_limit      In seconds. Without one, work that only narrows a gap stops after 30 s.
         solver_options  Passed to the named solver.
         """
-        return _warned(*self._solve(_context(solver, tolerance, time_limit, verbose, **solver_options)))
+        return _warned(*self._solve(checked_context(solver, tolerance, time_limit, verbose, **solver_options)))
 
-    @within_limits()
     def _solve(self, context: Context) -> tuple[Result, str]:
-        plan, _ = self._current()
-        with np.errstate(all="ignore"):
+        with self._working() as (plan, readings):
             may_reuse = context.solver is None and not plan.is_started
             reused = self._precedent.chain(plan.source) if self._precedent and may_reuse else None
-        record, opening = Record(plan, context), reused or self._first
-        others = (each for each in plan.chains(context) if each is not opening)
-        record.run(chain([opening], others), lambda program, context: program.run(context))
-        result, gap = self._conclude(record)
-        if result.status == "optimal" and record.chain is not None and record.chain is not reused:
-            self._remember(record.chain, plan, has_failed=reused is not None)
-        return result, gap
+            record, opening = Record(plan, context), reused or self._first
+            others = (each for each in plan.chains(context) if each is not opening)
+            record.run(chain([opening], others), lambda program, context: program.run(context))
+            result, gap = self._conclude(record, readings)
+            if result.status == "optimal" and record.chain is not None and record.chain is not reused:
+                self._remember(record.chain, plan, has_failed=reused is not None)
+            return result, gap
 
     def _remember(self, proved: Chain, plan: Plan, has_failed: bool) -> None:
         if self._precedent and self._precedent.names == proved.names:
@@ -134,9 +127,9 @@ class Reformulation:
         elif not (proved.program.narrows_gap or proved.program.is_last_word):
             self._precedent = Precedent(proved, plan.source, self._transforms)
 
-    def _conclude(self, record: Record) -> tuple[Result, str]:
+    def _conclude(self, record: Record, readings: PowerReadings) -> tuple[Result, str]:
         """The result, written into the problem, and what to say of its gap if it has one."""
-        (plan, readings), certificate, best = self._planned, record.certificate(), record.best
+        plan, certificate, best = record.plan, record.certificate(), record.best
         readings.require_agreement(certificate)
         result = Result(certificate, (record.chain or (best.chain if best else plan.first)).records)
         multipliers = record.multipliers() if result.status == "optimal" else None
@@ -157,7 +150,7 @@ def _warned(result: Result, gap: str) -> Result:
     return result
 
 
-def _context(
+def checked_context(
     solver: Any = None, tolerance: Any = 1e-6, time_limit: Any = None, verbose: bool = False, **options: Any
 ) -> Context:
     for name, value in (("tolerance", tolerance), ("time_limit", 1 if time_limit is None else time_limit)):
@@ -185,6 +178,8 @@ def _gap_message(plan: Plan, record: Record, result: Result) -> str:
         )
     if relaxations or plan.first.program.narrows_gap:
         lines.append(explain_refusals(plan.refusals))
+    if not any(lines[1:]):
+        lines.append(f"The solver was not accurate enough to close the gap after {result.steps[0].name}.")
     return "\n".join(filter(None, lines))
 
 
@@ -202,10 +197,3 @@ def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[An
     primal = {variable.id: result[variable] for variable in problem.variables() if result[variable] is not None}
     problem._status, problem._value = status, result.value
     problem._solution = Solution(status, result.value, primal, {}, {})
-
-
-def _solve_method(problem: cp.Problem, *args: Any, transforms: Iterable[str] | None = None, **options: Any) -> float:
-    return reformulate(problem, transforms).solve(*args, **options).value
-
-
-cp.Problem.register_solve("reformulate", _solve_method)

@@ -14,9 +14,9 @@ from uuid import UUID, uuid4
 import cvxpy as cp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
-from .certificates.tree import walk
+from .certificates.statement import nodes_of, parameters_of
 from .errors import GapWarning
-from .reformulation import Reformulation, _chosen, _context
+from .reformulation import Reformulation, checked_context, chosen_transforms
 from .result import Result
 from .transforms.base import Transform
 
@@ -50,9 +50,9 @@ def sweep(
     if executor is not None and not isinstance(executor, Executor):
         hint = " For Dask, pass client.get_executor()." * hasattr(executor, "get_executor")
         raise TypeError(f"executor must be an instance of concurrent.futures.Executor, not {executor!r}.{hint}")
-    _context(**solve_options)
+    checked_context(**solve_options)
     settings = _settings(problem, values)
-    job = _Job(_pickled(problem), _unused_id(problem), _chosen(transforms), solve_options)
+    job = _Job(_pickled(problem), _unused_id(problem), chosen_transforms(transforms), solve_options)
 
     found: dict[int, Result | Exception] = {}
     with tqdm(total=len(settings), desc="sweep", unit="solve", disable=None) as bar:
@@ -84,11 +84,11 @@ class _Job:
             ID_COUNTER.count = self.unused_id
         reformulation = _worker.reformulation if getattr(_worker, "key", None) == self.key else None
         problem = reformulation.problem if reformulation else cp.Problem(*pickle.loads(self.pickled)[1:])
-        for parameter in problem.parameters():
+        for parameter in parameters_of(problem):
             if parameter.id in setting:
                 parameter.save_value(setting[parameter.id])
         _worker.reformulation, _worker.key = reformulation or Reformulation(problem, self.transforms), self.key
-        result, _ = _worker.reformulation._solve(_context(**self.options))
+        result, _ = _worker.reformulation._solve(checked_context(**self.options))
         return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
 
 
@@ -123,20 +123,15 @@ def _attached(result: Result, problem: cp.Problem) -> Result:
 
 def _pickled(problem: cp.Problem) -> bytes:
     """The trees without CVXPY's solver caches, which do not pickle. Leaves go first, so depth costs no recursion."""
-    seen: dict[int, None] = {}
-    nodes = []
-    for node in walk([problem.objective.expr, *(arg for each in problem.constraints for arg in each.args)], seen):
-        seen[id(node)] = None
-        nodes.append(node)
     try:
-        return pickle.dumps((nodes, problem.objective, problem.constraints), pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps((nodes_of(problem), problem.objective, problem.constraints), pickle.HIGHEST_PROTOCOL)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise TypeError(f"sweep solves copies of the problem, but this one does not pickle: {error}") from error
 
 
 def _unused_id(problem: cp.Problem) -> int:
     """An id above all of the problem's, even if it was itself unpickled."""
-    parts = (*problem.variables(), *problem.parameters(), *problem.constraints)
+    parts = (*problem.variables(), *parameters_of(problem), *problem.constraints)
     return max([ID_COUNTER.count, *(part.id + 1 for part in parts)])
 
 
@@ -145,7 +140,7 @@ def _settings(problem: cp.Problem, values: Mapping[cp.Parameter, Iterable[Any]])
         raise TypeError(f"sweep needs a dict such as {{parameter: [1, 2, 3]}}, not {type(values).__name__}.")
     if not values:
         raise ValueError("sweep needs at least one Parameter with its values.")
-    own = {parameter.id: parameter for parameter in problem.parameters()}
+    own = {parameter.id: parameter for parameter in parameters_of(problem)}
     columns = {}
     for parameter, column in values.items():
         if not isinstance(parameter, cp.Parameter):

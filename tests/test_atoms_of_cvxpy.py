@@ -114,3 +114,26 @@ def test_perspective():
 
 def test_a_problem_without_variables():
     assert rf.reformulate(cp.Problem(cp.Minimize(3))).solve().value == 3
+
+
+EXPONENTS = np.array([[1, -2], [0.3, 1]])
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda X: cp.exp(X[0, 0] * X[0, 1] + 1 / X[1, 1]) / X[0, 0],
+        lambda X: cp.xexp(X[0, 0] / X[0, 1]) + X[0, 1] * X[1, 1],
+        lambda X: X[0, 0] * X[0, 1] / cp.log(X[1, 1] / X[1, 0] ** 4),
+        lambda X: cp.sum(cp.gmatmul(EXPONENTS, X)),
+        lambda X: cp.sum(cp.cumprod(X, axis=1)) + 1 / X[0, 0],
+        cp.pf_eigenvalue,
+        lambda X: cp.trace(cp.eye_minus_inv(X)) + cp.eye_minus_inv(X)[0, 1],
+    ],
+)
+def test_cvxpys_geometric_atoms(cost):
+    X = cp.Variable((2, 2), pos=True)
+    problem = cp.Problem(cp.Minimize(cost(X)), [X >= 0.05, X <= 0.4, X[0, 0] * X[1, 1] * X[0, 1] >= 0.01])
+    expected = problem.solve(gp=True, solver=cp.CLARABEL)
+    result = rf.reformulate(problem).solve()
+    assert (result.status, result.value) == ("optimal", pytest.approx(expected, rel=1e-5))

@@ -152,3 +152,12 @@ def test_random_problems_with_parameters_make_no_false_claim(batch):
                 assert result.certificate.verify(), f"seed {seed} at {p.value}"
                 if result.status == "feasible":
                     break
+
+
+def test_a_parameter_inside_a_perspective_is_followed():
+    x, s, centre = cp.Variable(), cp.Variable(nonneg=True), cp.Parameter(value=1.0)
+    cost = cp.perspective(cp.square(x - centre), s) + s
+    reformulation = rf.reformulate(cp.Problem(cp.Minimize(cost), [s >= 1, x <= -1]))
+    first, centre.value = reformulation.solve(), 2.0
+    assert (first.value, reformulation.solve().value) == pytest.approx((5, 10))
+    assert first.certificate.verify()

@@ -92,7 +92,9 @@ class Standard:
         if self.is_wary and may_have_run_off(point, cost - least > self.allowance(cost, Bound())):
             return Verdict("feasible", cost, least, "The optimum may be reached only at infinity.")
         if bound.strict or (bound.asymptotic and is_on_asymptote(point)):
-            return Verdict("feasible", cost, least, "The objective keeps improving as the point moves out to infinity.")
+            return Verdict(
+                "feasible", cost, least, "The objective keeps improving towards a limit that no point seems to reach."
+            )
         return Verdict("optimal", cost, least)
 
 

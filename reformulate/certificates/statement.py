@@ -1,7 +1,7 @@
 """The user's problem as it stood at one moment, and the check of a point against it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 
 from ..arrays import EPS, Array, dense, largest
 from ..atoms.functions import Handle
-from .tree import Evaluation, walk
+from .tree import Evaluation, held_parameters, walk
 
 # A constraint may be missed by this share of its two sides, plus the noise of the point.
 FEASIBILITY = 1e-11
@@ -41,19 +41,18 @@ class Statement:
     parameters: Mapping[int, Array]
 
     @classmethod
-    def of(cls, problem: cp.Problem) -> "Statement":
+    def of(cls, problem: cp.Problem, parameters: Iterable[cp.Parameter]) -> "Statement":
         values = {}
-        for parameter in problem.parameters():
+        for parameter in parameters:
             if parameter.value is None:
                 raise ValueError(f"The Parameter {parameter.name()} has no value.")
             values[parameter.id] = np.array(dense(parameter.value))
         sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
         return cls(sign, problem.objective.expr, tuple(problem.constraints), tuple(problem.variables()), values)
 
-    def is_current(self, problem: cp.Problem) -> bool:
-        """Whether the problem's Parameters still have the values recorded here."""
-        values = ((p.value, self.parameters[p.id]) for p in problem.parameters())
-        return all(now is not None and np.array_equal(dense(now), then) for now, then in values)
+    def is_current(self, parameters: Iterable[cp.Parameter]) -> bool:
+        """Whether the Parameters still have the values recorded here."""
+        return all(p.value is not None and np.array_equal(dense(p.value), self.parameters[p.id]) for p in parameters)
 
     @property
     def roots(self) -> list[cp.Expression]:
@@ -79,6 +78,20 @@ class Statement:
         lower = np.maximum(low, np.where(boolean | attributes["nonneg"] | attributes["pos"], 0.0, -np.inf))
         upper = np.minimum(high, np.where(boolean, 1.0, 0.0 if attributes["nonpos"] or attributes["neg"] else np.inf))
         return lower, upper
+
+
+def nodes_of(problem: cp.Problem) -> list[cp.Expression]:
+    """Each node once, arguments first. CVXPY's own walks visit a shared subtree once for each path to it."""
+    seen: dict[int, cp.Expression] = {}
+    for node in walk([problem.objective.expr, *(arg for each in problem.constraints for arg in each.args)], seen):
+        seen[id(node)] = node
+    return list(seen.values())
+
+
+def parameters_of(problem: cp.Problem) -> list[cp.Parameter]:
+    """All of them. `problem.parameters()` misses those inside a perspective."""
+    nodes = (*nodes_of(problem), *problem.constraints)
+    return list({each.id: each for node in nodes for each in held_parameters(node)}.values())
 
 
 def entries(variable: cp.Variable, attribute: str) -> Array:

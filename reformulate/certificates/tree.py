@@ -54,12 +54,27 @@ def apply(node: cp.Expression, args: list[Any]) -> Any:
     return value.reshape(node.shape) if value.size == node.size else np.broadcast_to(value, node.shape)
 
 
+def held_parameters(node: cp.Expression | cp.Constraint) -> list[cp.Parameter]:
+    """The Parameters that a node is, or keeps outside its arguments: as an exponent, a bound, a perspective's."""
+    if not node.args:
+        return node.parameters()
+    return [each for item in node.get_data() or () if isinstance(item, cp.Expression) for each in item.parameters()]
+
+
 def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expression:
-    """The atom with these values for the Parameters that it holds outside its arguments, such as an exponent."""
-    data = atom.get_data() or ()
-    if not any(isinstance(item, cp.Parameter) for item in data):
+    """The atom with these values for the Parameters that it keeps outside its arguments."""
+    if not (held := held_parameters(atom)):
         return atom
-    return type(atom)(*atom.args, *(parameters[x.id].item() if isinstance(x, cp.Parameter) else x for x in data))
+
+    def fixed(item: Any) -> Any:
+        if not isinstance(item, cp.Expression):
+            return item
+        if item.variables():
+            return item.tree_copy({id(each): cp.Constant(parameters[each.id]) for each in held})
+        return Evaluation(parameters).value(item)[()]
+
+    data = list(map(fixed, atom.get_data()))
+    return cp.gmatmul(*data, *atom.args) if isinstance(atom, cp.gmatmul) else type(atom)(*atom.args, *data)
 
 
 class Evaluation:

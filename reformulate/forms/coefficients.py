@@ -8,12 +8,13 @@ from cvxpy.atoms.affine import add_expr, binary_operators, hstack, vstack
 
 from ..arrays import Array
 from ..certificates.statement import Statement
-from ..certificates.tree import Evaluation, walk
+from ..certificates.tree import Evaluation, held_parameters, walk
 from .epigraph import is_convex
 from .graph import Kind, Nodes
-from .model import Model, Source
+from .model import Model
 from .normal import Substitution, simplify
 from .ranges import Ranges
+from .source import Source
 from .text import show_names
 from .typed import as_operand
 
@@ -42,12 +43,12 @@ class Coefficients:
         parents = list(statement.constraints)
         for node in walk(statement.roots, varies):
             varies[id(node)] = isinstance(node, cp.Variable) or any(varies[id(arg)] for arg in node.args)
-            has_parameter[id(node)] = _holds_parameter(node) or any(has_parameter[id(arg)] for arg in node.args)
+            has_parameter[id(node)] = bool(held_parameters(node)) or any(has_parameter[id(arg)] for arg in node.args)
             parents += [node] * varies[id(node)]
         trees: dict[int, cp.Expression] = {}
         for parent in parents:
             own = {id(arg): arg for arg in parent.args if has_parameter[id(arg)] and not varies[id(arg)]}
-            if _holds_parameter(parent) or (own and not isinstance(parent, (*_ARITHMETIC, cp.Constraint))):
+            if held_parameters(parent) or (own and not isinstance(parent, (*_ARITHMETIC, cp.Constraint))):
                 return None
             trees |= own
         is_plain = varies[id(statement.objective)] and not any(tree.is_complex() for tree in trees.values())
@@ -57,13 +58,6 @@ class Coefficients:
     def values(self, statement: Statement) -> Array:
         evaluation = Evaluation(statement.parameters)
         return np.concatenate([evaluation.value(tree).ravel() for tree in self.trees])
-
-
-def _holds_parameter(node: cp.Expression | cp.Constraint) -> bool:
-    """Whether it is a Parameter, or keeps one outside its arguments."""
-    if not node.args:
-        return bool(node.parameters())
-    return any(isinstance(item, cp.Expression) and item.parameters() for item in node.get_data() or ())
 
 
 @dataclass(frozen=True, eq=False)

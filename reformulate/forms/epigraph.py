@@ -367,12 +367,14 @@ _RULES: dict[tuple[int, int], Callable[[Epigraph, Nodes], Nodes]] = {
 
 def missing_sign(node: Nodes, ranges: Ranges) -> str:
     (low,), (high,) = ranges.of(node)
-    return f"{show(node)} ranges over {show_range(low, high)}; add {show(node)} >= 0 if that holds"
+    advice = f"; add {show(node)} >= 0 if that holds" if node.is_affine().all() else ", so its sign is not known"
+    return f"{show(node)} ranges over {show_range(low, high)}{advice}"
 
 
 def is_convex(nodes: Nodes, ranges: Ranges) -> Array:
     """Which expressions the rules show to be convex on the feasible set."""
-    if nodes.is_affine().all():
-        return np.ones(len(nodes), bool)
-    scratch = Epigraph(ranges)
-    return scratch.marks(scratch.upper(nodes)) < 0
+    known, ids = ranges.convexity, nodes.ids.ravel()
+    if len(todo := ids[~nodes.is_affine() & (known[ids] < 0)]):
+        scratch = Epigraph(ranges)
+        known[todo] = scratch.marks(scratch.upper(nodes.at(todo))) < 0
+    return known[ids] != 0

@@ -10,9 +10,10 @@ from .conic import ConicForm
 from .counts import zero_sets
 from .dependence import involves
 from .epigraph import is_convex
+from .expanding import expand
 from .graph import Kind, Nodes, Terms
 from .model import Membership, Model
-from .normal import expand, factors, is_whole, simplify
+from .normal import factors, is_whole, simplify
 from .quadratic import as_squares
 
 MOST_PRODUCTS = 30_000
@@ -68,7 +69,9 @@ class MixedForm(ConicForm):
         """Multiply out polynomials in integers, and bound each product with an integer, before squares are sought."""
         terms = simplify(nodes).terms()
         atoms, opens = nodes.at(terms.node), self._is_switched(terms)
-        spread = atoms.updated(opens, expand(atoms[opens], MOST_PRODUCTS)).totals(terms.row, terms.size, terms.weight)
+        spread = atoms.updated(opens, expand(atoms[opens], MOST_PRODUCTS, np.inf)).totals(
+            terms.row, terms.size, terms.weight
+        )
         terms = super().prepared(spread).terms()
         atoms, parts = nodes.at(terms.node), factors(nodes.at(terms.node))
         is_switch = np.isin(parts.node, self.whole[0].ids) & is_whole(parts.weight) & (parts.weight > 0)

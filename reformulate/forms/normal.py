@@ -199,20 +199,3 @@ def _mix(bits: Array) -> Array:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
-
-
-def expand(nodes: Nodes, limit: int = 2_000_000) -> Nodes:
-    """Multiply out products of sums at the top of each expression, as far as `limit` terms of two factors."""
-    graph, nodes = nodes.graph, simplify(nodes)
-    while True:
-        terms = nodes.terms()
-        parts = factors(nodes.at(terms.node))
-        opens = (graph.kind[parts.node] == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
-        chosen = parts.most(np.where(opens, parts.node, 0))
-        inner = graph.children(chosen[chosen > 0])
-        is_wordy = inner.counts @ parts.counts[chosen > 0] > 2 * limit
-        if is_wordy or not 0 < len(inner.node) <= limit - len(terms.node):
-            return nodes
-        rest = simplify(nodes.at(terms.node[chosen > 0]) / nodes.at(chosen[chosen > 0]))
-        spread = (rest[inner.row] * nodes.at(inner.node)).totals(inner.row, inner.size, inner.weight)
-        nodes = simplify(nodes.at(terms.node).updated(chosen > 0, spread).totals(terms.row, terms.size, terms.weight))

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from ..arrays import Array, chunks
 from .dependence import support
+from .expanding import expand
 from .graph import ONE, Graph, Kind, Nodes
-from .normal import expand
 from .quadratic import Quadratic
 from .text import show
 from .values import operate

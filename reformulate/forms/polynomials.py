@@ -7,19 +7,23 @@ import numpy as np
 from ..arrays import Array
 from ..programs.moments import Polynomials, keys_of
 from .affine import solve_equalities
+from .expanding import expand
 from .extremes import Extremes
 from .graph import Kind, Nodes
 from .identities import is_polynomial
 from .model import Model
-from .normal import Substitution, expand, factors, is_whole, simplify
+from .normal import Substitution, factors, is_whole, simplify
 from .piecewise import box
 
 MOST_TERMS = 300_000
 MOST_LIFTS = 30
+HIGHEST_DEGREE = 64
 
 
 def as_polynomials(nodes: Nodes, variables: Nodes) -> Polynomials | None:
-    terms = expand(nodes, MOST_TERMS).terms()
+    if _degree(nodes) > HIGHEST_DEGREE:
+        return None
+    terms = expand(nodes, MOST_TERMS, np.inf).terms()
     parts = factors(nodes.at(terms.node))
     if not (np.isin(parts.node, variables.ids) & is_whole(parts.weight) & (parts.weight > 0)).all():
         return None
@@ -30,6 +34,16 @@ def as_polynomials(nodes: Nodes, variables: Nodes) -> Polynomials | None:
         keys_of(len(variables))[np.searchsorted(variables.ids, parts.node)] * parts.weight.astype(np.uint64),
     )
     return Polynomials(terms.row, keys, terms.weight, terms.most(parts.total(parts.weight)).astype(int))
+
+
+def _degree(nodes: Nodes) -> float:
+    """The highest degree as typed, before anything cancels."""
+    graph = nodes.graph
+    degrees = 1.0 * (graph.kind[: graph.size] == Kind.VARIABLE)
+    for kind, ids in graph.layers(nodes.ids):
+        inner = degrees[(children := graph.children(ids)).node]
+        degrees[ids] = children.total(inner * children.weight) if kind == Kind.PRODUCT else children.most(inner)
+    return float(degrees[nodes.ids].max(initial=0))
 
 
 def with_polynomial_atoms(model: Model) -> tuple[Model, Nodes] | None:

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
 from ..certificates.cones import Conic
+from .expanding import expand
 from .graph import ONE, ZERO, Kind, Memo, Nodes, Terms
 from .model import Model
-from .normal import expand, factors, is_whole, simplify
+from .normal import factors, is_whole, simplify
 from .sketch import Sketch
 from .text import show
 
@@ -69,6 +71,8 @@ class Positivity:
             elif kind == Kind.PRODUCT:
                 is_signless = (children.weight % 2 == 0) | ~is_whole(children.weight)
                 levels[ids] = -children.most(-np.maximum(inner, is_signless), -POSITIVE)
+            elif kind == Kind.EXP:
+                levels[ids] = POSITIVE
             elif kind in (Kind.MAX, Kind.ABS):
                 levels[ids] = np.maximum(children.most(inner), kind == Kind.ABS)
         return levels[nodes.ids]
@@ -81,6 +85,7 @@ class Logarithms:
         self.model, self.graph = model, model.graph
         self._terms: list[Terms] = []  # each list is a posynomial that is at most 1, given by its terms' logarithms
         self._equalities: list[Nodes] = []
+        self._totals: list[tuple[Terms, Nodes]] = []  # likewise, but at most an affine expression
         self._bounds = {1: Memo(), -1: Memo()}
 
     def signs(self, atoms: Nodes) -> Array:
@@ -168,6 +173,19 @@ class Logarithms:
                 if (chosen := np.sign(children.weight) == slope).any():
                     logs = logs.updated(chosen, self._base(inner[chosen], slope * side, children.weight[chosen]))
             return logs.totals(children.row, children.size, children.weight)
+        if kind == Kind.EXP and side > 0:
+            terms, logs = self.signed(inner - inner.offset()), self.graph.variables(len(atoms))
+            self._require(terms.all(terms.weight > 0), terms, "{} is not a posynomial", terms)
+            self._totals.append((terms.with_nodes(self._term(terms, 1).ids), logs - inner.offset()))
+            return logs
+        if kind == Kind.LOG and side < 0 and np.all(self.model.ranges.of(atoms)[0] > 0):
+            logs = self.graph.variables(len(atoms))
+            self._totals.append((Terms.table(logs.ids[:, None]), self.of_sum(self.signed(inner), -1)))
+            return logs
+        if kind == Kind.MAP and all(isinstance(self.graph.functions[int(k)], cp.xexp) for k in children.weight):
+            return self.of_sum(self.signed(inner * inner.apply(Kind.EXP)), side)
+        if kind == Kind.OUTPUT and side > 0:
+            return self.graph.concatenate([self._output(atoms[[k]]) for k in range(len(atoms))])
         each = Terms.table(atoms.ids[:, None])
         self._require(
             (kind == Kind.MAX) & (self.signs(atoms) == side), each, "{} does not fit a geometric program here", each
@@ -177,6 +195,27 @@ class Logarithms:
         logs, bounds = self.graph.variables(len(atoms)), self.of_sum(self.signed(side * atoms.at(children.node)), side)
         self._terms.append(Terms.table((side * (bounds - logs[children.row])).ids[:, None]))
         return logs
+
+    def _output(self, atom: Nodes) -> Nodes:
+        """For X >= 0, pf_eigenvalue(X) <= r is X v <= r v for some v > 0, and eye_minus_inv(X) <= U is U X + I <= U."""
+        (node,), each = atom.children().node, Terms.table(atom.ids[:, None])
+        template, known = self.graph.calls[node].template, self._bounds[1]
+        if known[atom.ids] < 0:
+            is_known = np.array([isinstance(template, cp.pf_eigenvalue | cp.eye_minus_inv)])
+            self._require(is_known, each, "{} does not fit a geometric program here", each)
+            entries, n = atom.at([node]).children().node, template.args[0].shape[0]
+            (i, j), logs = np.divmod(np.flatnonzero(entries != ZERO), n), self.graph.variables(template.size)
+            X = self.of_sum(self.signed(atom.at(entries[entries != ZERO])), 1)
+            if isinstance(template, cp.pf_eigenvalue):
+                v = self.graph.variables(n)
+                size, row, terms = n, i, X + v[j] - v[i] - logs
+            else:
+                U, k = logs.reshape(n, n), np.arange(n)[:, None]
+                size, row = n * n, np.append(k * n + j, k * n + k)
+                terms = self.graph.concatenate([U[k, i] + X - U[k, j], -U[k, k]])
+            self._terms.append(Terms(size, row, terms.ids, np.ones(len(row)))[np.argsort(row, kind="stable")])
+            known[node + 1 + np.arange(len(logs))] = logs.ids
+        return atom.at(known[atom.ids])
 
     def _base(self, bases: Nodes, side: int, exponents: Array) -> Nodes:
         terms = self.signed(bases)
@@ -198,11 +237,11 @@ class Logarithms:
         sketch = Sketch(self.graph)
         sketch.add("zero", self.graph.concatenate(self._equalities))
         for terms in self._terms:
-            is_lone = terms.counts == 1
-            sketch.add("nonneg", -cost.at(terms.select(is_lone).node))
-            terms = terms.select(~is_lone)
+            sketch.add("nonneg", -cost.at(terms.select(terms.counts == 1).node))
+        sums = [(terms.select(terms.counts > 1), sketch.ones(1)) for terms in self._terms]
+        for terms, most in [*sums, *self._totals]:
             shares = self.graph.variables(len(terms.node))
             sketch.exponential(cost.at(terms.node), sketch.ones(1), shares)
-            sketch.add("nonneg", 1 - shares.totals(terms.row, terms.size))
+            sketch.add("nonneg", most - shares.totals(terms.row, terms.size))
         layout = sketch.finish(self.model.variables, cost)
         return replace(layout.feasible, q=layout.vector(cost)[:-1], c=float(layout.vector(cost)[-1]))

@@ -8,8 +8,8 @@ import numpy as np
 from ..certificates.certificate import Certificate
 from ..certificates.tree import Evaluation
 from ..errors import NoReformulation
-from .model import Source
 from .signs import sign_of
+from .source import Source
 from .text import show
 
 MOST_SOLVES = 20

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import EPS, Array, starts
-from .graph import ONE, ZERO, Kind, Nodes, Terms
+from .graph import ONE, ZERO, Kind, Memo, Nodes, Terms
 from .normal import factors, is_whole, proportional, simplify
 from .quadratic import as_squares
 
@@ -17,6 +17,7 @@ class Ranges:
         self.graph = facts.graph
         self._limits = np.zeros((2, 0))  # for each node, an upper limit of its negative and of itself
         self._is_settled = np.zeros(0, bool)
+        self.convexity = Memo()  # what `is_convex` has found under these ranges
         domains = simplify(domains)
         is_long = ~domains.is_affine() & (domains.terms().counts > 2)  # costly to pass down, and seldom worth it
         self._note(-domains[is_long])

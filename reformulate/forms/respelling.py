@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Array
+from .expanding import expand
 from .graph import ONE, Kind, Memo, Nodes
-from .normal import expand, factors, is_whole, proportional, simplify
+from .normal import factors, is_whole, proportional, simplify
 from .penalties import weakly_convex
 from .quadratic import as_squares
 from .ranges import Ranges

@@ -3,6 +3,7 @@
 from .absorb_scale import absorb_scale
 from .base import Transform
 from .bisection import bisection
+from .change_variable import change_variable, reciprocal
 from .charnes_cooper import charnes_cooper
 from .complex_s_lemma import complex_s_lemma
 from .convex import convex, respell
@@ -24,7 +25,6 @@ from .peel import peel
 from .prove_signs import prove_signs
 from .rayleigh import rayleigh
 from .rearrange import rearrange
-from .reciprocal import reciprocal
 from .relax_equality import relax_equality
 from .relax_norm import relax_norm
 from .relax_posynomial import relax_posynomial
@@ -79,6 +79,7 @@ registry: dict[str, Transform] = {
         relax_posynomial,
         relax_norm,
         univariate,
+        change_variable,
         max_cut,
         sparsest,
         k_means,
@@ -92,10 +93,13 @@ registry: dict[str, Transform] = {
     )
 }
 
+# These end in a conic program that keeps each convex domain as a constraint.
+KEEP_DOMAINS = ("convex", "respell", "charnes_cooper")
 # These end in a conic program whose first columns are the logarithms of the variables.
-GEOMETRIC = (log_change, relax_posynomial)
+GEOMETRIC = ("log_change", "relax_posynomial")
 # These stay valid when some of the variables that they keep are fixed afterwards, as Parameters are.
 POINTWISE = (
-    *(convex, respell, charnes_cooper, *GEOMETRIC),
-    *(rearrange, peel, substitute, drop_epigraph, prove_signs, relax_equality, relax_norm, slem_to_norm),
+    *KEEP_DOMAINS,
+    *GEOMETRIC,
+    *("rearrange", "peel", "substitute", "drop_epigraph", "prove_signs", "relax_equality", "relax_norm"),
 )

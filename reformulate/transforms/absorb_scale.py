@@ -7,9 +7,10 @@ from ..arrays import Array
 from ..certificates.proof import Condition
 from ..forms.dependence import incidence, involves
 from ..forms.epigraph import is_convex
+from ..forms.expanding import expand
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
-from ..forms.normal import Substitution, expand, simplify
+from ..forms.normal import Substitution, simplify
 from ..forms.text import show, show_names
 from .base import Refusal, Step, counted, refuse_discrete
 

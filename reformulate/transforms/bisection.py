@@ -29,6 +29,8 @@ def bisection(model: Model) -> Step | Refusal:
     if refusal := refuse_discrete(model, memberships=True):
         return refusal
     model = model.normal
+    if not model.rows[model.equal].is_affine().all() and not model.graph.calls:
+        return Refusal("an equality is not affine")
     objective, back = split_constant(model.objective)
     if is_convex(objective, model.ranges).all():
         return Refusal("the objective is convex")

@@ -4,9 +4,10 @@ import numpy as np
 
 from ..certificates.proof import Condition
 from ..forms.dependence import involves
+from ..forms.expanding import expand
 from ..forms.graph import ONE, Kind, Nodes
 from ..forms.model import Model
-from ..forms.normal import Substitution, expand, factors, simplify
+from ..forms.normal import Substitution, factors, simplify
 from ..forms.signs import proof_of_positive
 from ..forms.text import show, show_goal
 from .base import Refusal, Step

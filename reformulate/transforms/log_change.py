@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..certificates.proof import Condition, Increasing
-from ..forms.graph import Nodes
+from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant
 from ..forms.posynomial import NONNEGATIVE, POSITIVE, Logarithms, NotGeometric, Positivity
@@ -30,17 +30,17 @@ def log_change(model: Model) -> Step | Refusal:
     facts = model.graph.concatenate([rows, -rows[equal]])
     positivity.infer(facts, rows[:0])
     # A point that makes a monomial to be maximised zero is no better than any other.
+    logarithms = Logarithms(model)
     goal = objective.terms()
-    ignores_zero = positivity.level.min() == NONNEGATIVE and len(goal.node) == 1 and goal.weight[0] < 0
-    if ignores_zero:
-        positivity.infer(facts, rows.at(goal.node))
+    ignores_zero = positivity.level.min() == NONNEGATIVE and len(goal.node) == 1
+    if ignores_zero := ignores_zero and goal.weight[0] * logarithms.signs(rows.at(goal.node))[0] < 0:
+        positivity.infer(facts, _least_of(rows.at(goal.node)))
     if not np.all(positivity.level == POSITIVE):
         name = model.name_variable(positivity.level < POSITIVE)
         return Refusal(
             f"{name} is not known to be strictly positive, as pos=True would declare",
-            near=bool(model.declared_positive.any()),
+            near=bool(model.declared_positive.mean() > 0.5),
         )
-    logarithms = Logarithms(model)
     goal = logarithms.signed(objective)
     side = -1 if np.all(goal.weight < 0) else 1
     try:
@@ -62,6 +62,14 @@ def log_change(model: Model) -> Step | Refusal:
         point_back=lambda u: np.exp(u[:size]),
         bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
     )
+
+
+def _least_of(atom: Nodes) -> Nodes:
+    """The lone terms that a minimum is taken over, or else the atom itself."""
+    if atom.kind[0] != Kind.MAX:
+        return atom
+    options = atom.at(atom.children().node).terms()
+    return atom.at(options.node[(options.counts == 1)[options.row]])
 
 
 def _constrain(logarithms: Logarithms, rows: Nodes, equal: np.ndarray) -> None:

@@ -15,6 +15,7 @@ from ..forms.dependence import support
 from ..forms.extremes import finest_term
 from ..forms.graph import ZERO, Nodes
 from ..forms.model import Model
+from ..forms.monotone import without_roots
 from ..forms.normal import Substitution
 from ..forms.pairs import pairwise
 from ..forms.piecewise import as_pieces
@@ -76,7 +77,9 @@ def _two_values(model: Model) -> tuple[Array, Array] | None:
         place = np.searchsorted(model.variables.ids, cone.arguments.ids)
         low[place], high[place] = np.sort(cone.call.data[1])
     if len(model.rows):
-        return _roots(model.rows, model) if model.equal.all() and len(model.rows) == len(low) else None
+        if not model.equal.all() or len(model.rows) != len(low):
+            return None
+        return _roots(model.rows.updated(*without_roots(model.rows, model.ranges)), model)
     return (low, high) if np.isfinite(low).all() else None
 
 

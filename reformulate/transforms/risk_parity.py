@@ -7,10 +7,11 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 
 from ..arrays import Array, largest
 from ..certificates.proof import Condition, WithinRange
+from ..forms.expanding import expand
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import peel_until, split_constant
-from ..forms.normal import expand, simplify
+from ..forms.normal import simplify
 from ..forms.quadratic import Quadratic
 from ..forms.ratio import as_ratio
 from ..forms.text import show_names

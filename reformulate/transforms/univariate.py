@@ -9,10 +9,11 @@ from numpy.polynomial import Polynomial
 from ..certificates.proof import Condition
 from ..certificates.roots import CriticalPoints
 from ..errors import NoReformulation
+from ..forms.expanding import expand
 from ..forms.graph import Kind, Nodes
 from ..forms.identities import is_polynomial
 from ..forms.model import Model
-from ..forms.normal import expand, factors
+from ..forms.normal import factors
 from ..programs.base import Context, Finding, Routine
 from .base import Refusal, Step, refuse_discrete
 from .moments import moments
@@ -48,7 +49,7 @@ def univariate(model: Model) -> Step | Refusal:
 
 
 def _coefficients(nodes: Nodes) -> list[Polynomial] | None:
-    terms = expand(nodes, 5000).terms()
+    terms = expand(nodes, 5000, np.inf).terms()
     parts = factors(nodes.at(terms.node))
     degree = parts.total(parts.weight).astype(int)
     if not np.all(nodes.at(parts.node).kind == Kind.VARIABLE) or degree.max(initial=0) > 60:
