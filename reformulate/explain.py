@@ -3,18 +3,27 @@
 from collections.abc import Sequence
 
 from .certificates.proof import Rewrite
+from .display import table
 from .transforms.base import Refusal
 
 
-def step_lines(step: Rewrite) -> list[str]:
-    lines = [f"{step}."]
-    for before, after in step.changes:
-        lines += [f"before:  {before}", f"after:   {after}"]
-    return lines + [f"checked: {condition.text}" for condition in step.conditions]
+def _details(step: Rewrite) -> list[tuple[str, str]]:
+    changes = [pair for change in step.changes for pair in zip(("before", "after"), change)]
+    return changes + [("checked", condition.text) for condition in step.conditions]
+
+
+def steps_as_html(steps: Sequence[Rewrite]) -> str:
+    tables = (
+        table(f"{number}. {step.name} ({step.relation})", [("why", step.summary), *_details(step)], ("before", "after"))
+        for number, step in enumerate(steps, 1)
+    )
+    return "".join(tables)
 
 
 def explain_steps(steps: Sequence[Rewrite]) -> str:
-    lines = [f"{number}. " + "\n     ".join(step_lines(step)) for number, step in enumerate(steps, 1)]
+    lines = []
+    for number, step in enumerate(steps, 1):
+        lines += [f"{number}. {step}.", *(f"     {label + ':':9}{text}" for label, text in _details(step))]
     if any(step.relation == "relaxation" for step in steps):
         lines.append("A relaxation gives a bound. The answer is optimal only if a feasible point meets it.")
     return "\n".join(lines)

@@ -15,9 +15,8 @@ from cvxpy.reductions.solution import Solution
 
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement, parameters_of
-from .display import table
 from .errors import GapWarning, within_limits
-from .explain import explain_refusals, explain_steps, step_lines
+from .explain import explain_refusals, explain_steps, steps_as_html
 from .forms.powers import PowerReadings
 from .forms.source import Source
 from .planner import Chain, Plan
@@ -137,8 +136,7 @@ class Reformulation:
         return result, "" if certificate.claim.is_final else _gap_message(plan, record, result)
 
     def _repr_html_(self) -> str:
-        steps = self._shown
-        return table("Reformulation", [(f"{k}.", "\n".join(step_lines(step))) for k, step in enumerate(steps, 1)])
+        return steps_as_html(self._shown)
 
     def __repr__(self) -> str:
         return f"Reformulation({' → '.join(step.name for step in self._shown)})"

@@ -7,7 +7,6 @@ from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant
 from ..forms.posynomial import NONNEGATIVE, POSITIVE, Logarithms, NotGeometric, Positivity
-from ..forms.text import show
 from ..programs.conic import Convex
 from .base import Refusal, Step, refuse_discrete
 
@@ -58,7 +57,7 @@ def log_change(model: Model) -> Step | Refusal:
             Condition("every variable is positive"),
             Condition("each constraint is posynomial <= monomial, or equates monomials"),
         ),
-        changes=((show(model.variables[0]), "exp(u), and so for every variable; then the logarithm of each side"),),
+        changes=((model.goal(), "its logarithm, with x = exp(u): each term c * prod(x**a) is exp(log(c) + a @ u)"),),
         point_back=lambda u: np.exp(u[:size]),
         bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
     )
