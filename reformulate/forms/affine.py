@@ -1,16 +1,36 @@
 """The solutions of linear equalities."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import EPS, Array, dense, largest
+from ..certificates.quadratic import Quadric
 from .graph import Nodes
+from .quadratic import Quadratic
 
 
-def solve_equalities(equalities: Nodes, variables: Nodes) -> tuple[Array, Array | None] | None:
-    """(origin, basis) of the solutions, where there are many. The basis is None if it is the identity."""
+@dataclass(frozen=True, eq=False)
+class Flat:
+    """The points origin + basis @ y of some variables. The basis is None if it is the identity."""
+
+    variables: Nodes
+    origin: Array
+    basis: Array | None = None
+
+    def point(self, y: Array) -> Array:
+        return self.origin + (y if self.basis is None else self.basis @ y)
+
+    def quadric(self, node: Nodes) -> Quadric:
+        """A quadratic expression as a function of y."""
+        return Quadratic.of(node).restricted(self.variables, self.origin, self.basis)
+
+
+def solve_equalities(equalities: Nodes, variables: Nodes) -> Flat | None:
+    """The solutions, where there are many."""
     if not len(equalities):
-        return np.zeros(len(variables)), None
+        return Flat(variables, np.zeros(len(variables)))
     A, b = equalities.affine(variables)
     scale = np.maximum(abs(A).max(axis=1).toarray(), np.finfo(float).tiny)
     A, b = dense(A) / scale[:, None], -b / scale
@@ -21,4 +41,4 @@ def solve_equalities(equalities: Nodes, variables: Nodes) -> tuple[Array, Array 
     origin[order[:rank]] = sla.solve_triangular(R[:rank, :rank], Q[:, :rank].T @ b)
     basis[order] = np.vstack([-sla.solve_triangular(R[:rank, :rank], R[:rank, rank:]), np.eye(basis.shape[1])])
     is_consistent = largest(A @ origin - b) <= 1e-10 * (largest(origin) + largest(b))
-    return (origin, basis) if is_consistent and basis.size else None
+    return Flat(variables, origin, basis) if is_consistent and basis.size else None

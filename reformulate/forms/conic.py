@@ -50,7 +50,7 @@ class ConicForm(Epigraph):
     def _name_affine_calls(self, model: Model) -> Model:
         """Give a variable to each output of an affine atom that was too large to spell out."""
         for node, call in list(self.graph.calls.items()):
-            inputs = model.rows.at(model.rows.at([node]).children().node)
+            inputs = model.rows.at([node]).inner()
             if (
                 self.graph.normal[np.array([node])] == node
                 and call.template.is_atom_affine()

@@ -140,6 +140,10 @@ class Graph:
             self.functions.append(atom.copy([cp.Variable()]))
         return self.tabulate(Kind.MAP, [argument.ids], [self.cache[key]])
 
+    def has(self, *kinds: Kind) -> bool:
+        """Whether any node at all is of these kinds, which is quick to tell."""
+        return any(kind in self.kind[: self.size] for kind in kinds)
+
     def concatenate(self, parts: Sequence["Nodes"]) -> "Nodes":
         return Nodes(self, np.concatenate([np.zeros(0, int), *(part.ids.ravel() for part in parts)]))
 
@@ -296,6 +300,10 @@ class Nodes:
 
     def children(self) -> Terms:
         return self.graph.children(self.ids.ravel())
+
+    def inner(self) -> "Nodes":
+        """The children of all these nodes, end to end."""
+        return self.at(self.children().node)
 
     def terms(self) -> Terms:
         """Each expression as a weighted sum of nodes that are not sums. The constant term is ONE's."""

@@ -135,6 +135,11 @@ class Model:
         return Ranges(self.facts, self.domains)
 
     @property
+    def constraints(self) -> tuple[Nodes, Array]:
+        """The rows and then the limits; and which of them are equalities."""
+        return self.graph.concatenate([self.rows, self.limits]), np.append(self.equal, np.zeros(len(self.limits), bool))
+
+    @property
     def facts(self) -> Nodes:
         """The rows and the limits, as expressions that must not be positive."""
         return self.graph.concatenate([self.rows, -self.rows[self.equal], self.limits])

@@ -43,7 +43,7 @@ def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing
         sizes = magnitudes(atoms, ranges)
         side *= sizes.sign[0]
         if sizes.is_known[0] and (is_exp := inner.kind == Kind.EXP).any():  # or its logarithm, which undoes an exp
-            logs = node.at(sizes.parts.node).apply(Kind.LOG).updated(is_exp, node.at(inner[is_exp].children().node))
+            logs = node.at(sizes.parts.node).apply(Kind.LOG).updated(is_exp, inner[is_exp].inner())
             logarithm = logs.totals(parts.row, 1, side * parts.weight)
             return simplify(logarithm), (Increasing("exp", mirrored=side < 0), scale, *back)
         degree = -side * sizes.parts.weight[side * sizes.parts.weight < 0].sum()

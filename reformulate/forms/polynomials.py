@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..programs.moments import Polynomials, keys_of
-from .affine import solve_equalities
+from .affine import Flat, solve_equalities
 from .expanding import expand
 from .extremes import Extremes
 from .graph import Kind, Nodes
@@ -109,8 +109,8 @@ class Scaled:
         low, high = np.where(model.integer, [np.ceil(low - 1e-9), np.floor(high + 1e-9)], [low, high])
         is_linear = model.equal & model.rows.is_affine()
         solved = solve_equalities(model.rows[is_linear], x)
-        origin, basis = solved or (np.zeros(len(x)), None)
-        basis = np.eye(len(x)) if basis is None else basis
+        flat = solved or Flat(x, np.zeros(len(x)))
+        origin, basis = flat.origin, np.eye(len(x)) if flat.basis is None else flat.basis
         kept = ~box(model)[2] & ~(is_linear & (solved is not None))
         # Each free direction is one of the variables; where it is narrower than rounding, it is not scaled to nothing.
         own = np.argmax((basis == 1) & (np.count_nonzero(basis, axis=1) == 1)[:, None] & (origin == 0)[:, None], axis=0)

@@ -51,7 +51,7 @@ class Positivity:
 
     def _exclude_zero(self, nodes: Nodes) -> None:
         if (nodes.kind == Kind.PRODUCT).any():
-            self._exclude_zero(nodes.at(nodes[nodes.kind == Kind.PRODUCT].children().node))
+            self._exclude_zero(nodes[nodes.kind == Kind.PRODUCT].inner())
         nodes = nodes[nodes.kind == Kind.VARIABLE]
         self._raise(nodes[self.of(nodes) == NONNEGATIVE], POSITIVE)
 

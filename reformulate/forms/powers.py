@@ -21,10 +21,10 @@ class PowerReadings:
     def __init__(self, source: Source) -> None:
         self.source, self.powers = source, source.odd_powers
         if len(self.powers) and source.is_dcp:
-            bases = self.powers.at(self.powers.children().node)
+            bases = self.powers.inner()
             self.powers = self.powers[source.model.ranges.sign(bases) <= 0]
             if len(self.powers) <= MOST_SOLVES:
-                bases = self.powers.at(self.powers.children().node)
+                bases = self.powers.inner()
                 is_open = [sign_of(source.model, bases[[k]]).value <= 0 for k in range(len(bases))]
                 self.powers = self.powers[np.array(is_open, dtype=bool)]
         else:

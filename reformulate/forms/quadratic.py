@@ -95,6 +95,10 @@ class Quadratic:
         return linear.totals(self.products.row, self.products.size, weight) + self.rest
 
 
+def is_quadratic(nodes: Nodes) -> bool:
+    return bool(Quadratic.of(nodes).is_complete().all())
+
+
 def _weighted_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
     """left' diag(weight) right."""
     flipped = left.T.tocsr(copy=True)

@@ -139,9 +139,8 @@ class Ranges:
         everything = np.full(children.size, np.inf)
         match kind:
             case Kind.SUM:
-                return -children.total(_most(-children.weight, low, high)), children.total(
-                    _most(children.weight, low, high)
-                )
+                below, above = (children.total(_most(side * children.weight, low, high)) for side in (-1, 1))
+                return -below, above
             case Kind.PRODUCT:
                 return _product(children, *_power(low, high, children.weight))
             case Kind.ABS:

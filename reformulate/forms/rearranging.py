@@ -97,7 +97,7 @@ def _invert_function(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
         np.nan,
     )
     fits = np.isfinite(inverse)
-    return which[fits], (rows.at(atoms[fits].children().node) - inverse[fits]) * np.sign(weight[fits])
+    return which[fits], (atoms[fits].inner() - inverse[fits]) * np.sign(weight[fits])
 
 
 def _unround(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -107,7 +107,7 @@ def _unround(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     functions = (rows.graph.functions[int(index)] for index in atoms[fits].children().weight)
     fits[fits] = [isinstance(function, cp.ceil if w > 0 else cp.floor) for function, w in zip(functions, weight[fits])]
     side = np.sign(weight[fits])
-    return which[fits], rows.at(atoms[fits].children().node) * side - np.floor(-offset[fits] / np.abs(weight[fits]))
+    return which[fits], atoms[fits].inner() * side - np.floor(-offset[fits] / np.abs(weight[fits]))
 
 
 def _shift_pencil(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:

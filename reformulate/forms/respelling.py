@@ -58,10 +58,6 @@ def _is_plain(products: Nodes) -> Array:
     return is_simple & parts.all(products.at(parts.node).is_affine())
 
 
-def _inner(atoms: Nodes) -> Nodes:
-    return atoms.at(atoms.children().node)
-
-
 def _lone_term(nodes: Nodes) -> Nodes:
     """Each expression of one term without its weight, which in a normal base is ±1; others as they are."""
     terms = nodes.terms()
@@ -71,19 +67,19 @@ def _lone_term(nodes: Nodes) -> Nodes:
 
 def _abs_of_known_sign(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """|a| = ±a."""
-    sign = ranges.sign(inner := _inner(atoms))
+    sign = ranges.sign(inner := atoms.inner())
     return sign != 0, inner[sign != 0] * sign[sign != 0]
 
 
 def _log_of_exp(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """log exp a = a."""
-    applies = _inner(atoms).kind == Kind.EXP
-    return applies, _inner(_inner(atoms[applies]))
+    applies = atoms.inner().kind == Kind.EXP
+    return applies, atoms[applies].inner().inner()
 
 
 def _log_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """log(aᵐ bⁿ) = m log |a| + n log |b|."""
-    core = _lone_term(_inner(atoms))
+    core = _lone_term(atoms.inner())
     applies = core.kind == Kind.PRODUCT
     applies[applies] = magnitudes(core[applies], ranges).is_known
     is_linear = (parts := factors(core[applies])).all(core.at(parts.node).is_affine())
@@ -94,7 +90,7 @@ def _log_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 
 def _log_of_fraction(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """log(1 - 1 / (1 + a)) = log(a / (1 + a)), where the numerator comes out as one term."""
-    inner = _inner(atoms)
+    inner = atoms.inner()
     applies = (inner.terms().counts == 2) & ~inner.is_affine()
     top, bottom = as_ratio(inner[applies])
     applies[applies] = fits = (top.terms().counts == 1) & ~bottom.is_affine()
@@ -122,7 +118,7 @@ def _exp_over_powers(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     applies &= parts[kept].all(ranges.sign(atoms.at(parts.node[kept])) > 0)
     parts = parts.select(applies)
     bases = atoms.at(parts.node)
-    logs = bases.apply(Kind.LOG).updated(bases.kind == Kind.EXP, _inner(bases[bases.kind == Kind.EXP]))
+    logs = bases.apply(Kind.LOG).updated(bases.kind == Kind.EXP, bases[bases.kind == Kind.EXP].inner())
     return applies, logs.totals(parts.row, parts.size, parts.weight).apply(Kind.EXP)
 
 
@@ -144,7 +140,7 @@ def _times_log(atoms: Nodes) -> tuple[Array, Nodes, Nodes]:
     applies = (parts.counts == 2) & parts.all(parts.weight == 1)
     applies &= parts.any(bases.kind == Kind.LOG) & parts.any(bases.is_affine())
     bases = bases[applies[parts.row]]
-    return applies, bases[bases.kind != Kind.LOG], _inner(bases[bases.kind == Kind.LOG])
+    return applies, bases[bases.kind != Kind.LOG], bases[bases.kind == Kind.LOG].inner()
 
 
 def _entropy(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -156,7 +152,7 @@ def _entropy(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     applies[applies], m, sign = turn != 0, m[turn != 0], sign[turn != 0]
     terms = logs.terms()
     is_log = atoms.at(terms.node).kind == Kind.LOG
-    bases, size = _inner(atoms.at(terms.node[is_log])), (m * sign)[terms.row]
+    bases, size = atoms.at(terms.node[is_log]).inner(), (m * sign)[terms.row]
     each = (size * atoms.at(terms.node)).updated(
         is_log, size[is_log].apply(Kind.ENTROPY, size.at(ONE)) - size[is_log].apply(Kind.ENTROPY, bases)
     )

@@ -33,7 +33,7 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
     """None where the problem is discrete, has cones, or is too large for this to be cheap."""
     if model.integer.any() or model.memberships or not len(x) or max(len(model.rows), len(x)) > MOST_ROWS:
         return None
-    limits = model.graph.concatenate([model.rows, model.limits])
+    limits = model.constraints[0]
     nodes = model.graph.concatenate([limits, _kinks(model, x)])
     is_kink = np.arange(len(nodes)) >= len(limits)
     is_equal = np.append(model.equal, np.zeros(len(nodes) - len(model.rows), bool))
@@ -70,7 +70,7 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
         # A kink's force has limits, which go unchecked, so the balance must be unique.
         is_affordable = tight.sum() * len(x) <= MOST_DENSE
         exists = is_affordable and _are_unique(dense(J[tight]) / lengths[tight, None], is_kink[tight])
-    is_counted = Kind.NONZERO in model.graph.kind[: model.graph.size] and len(model.parts(Kind.NONZERO))
+    is_counted = model.graph.has(Kind.NONZERO) and len(model.parts(Kind.NONZERO))
     return Stationarity(residual, multipliers[: len(model.rows)] if exists and not is_counted else None)
 
 
@@ -89,15 +89,15 @@ def _bends(values: Values, x: Array, unit: Array, multipliers: Array) -> Array:
 
 def _kinks(model: Model, x: Array) -> Nodes:
     """Expressions at whose zeros some term has no slope."""
-    if not np.isin(model.graph.kind[: model.graph.size], (Kind.ABS, Kind.MAX, Kind.NONZERO)).any():
+    if not model.graph.has(Kind.ABS, Kind.MAX, Kind.NONZERO):
         return model.domains.at(np.unique(model.domains.ids))
     parts = model.parts()
-    counted = parts.at(parts[parts.kind == Kind.NONZERO].children().node)
+    counted = parts[parts.kind == Kind.NONZERO].inner()
     zeros, options = zero_sets(counted), (tops := parts[parts.kind == Kind.MAX]).children()
     is_top = model.at(parts.at(options.node), x).value == options.spread(model.at(tops, x).value)
     leads = parts.at(options.spread(options.most(options.node * is_top)).astype(int))
     ties = (parts.at(options.node) - leads)[options.node != leads.ids]
-    inside = parts.at(parts[parts.kind == Kind.ABS].children().node)
+    inside = parts[parts.kind == Kind.ABS].inner()
     every = model.graph.concatenate([inside, counted if zeros is None else parts.at(zeros.node), ties, model.domains])
     return every.at(np.unique(every.ids))
 

@@ -121,9 +121,10 @@ def _sum(graph: Graph, terms: Terms, depth: int) -> str:
         constant = terms.weight[terms.node == ONE].sum()
         return summary + (f" {'+' if constant > 0 else '-'} {abs(constant):.4g}" if constant else "")
     texts, is_long = [], len(terms.node) > MOST_TERMS
-    for k in np.argsort(-np.minimum(graph.kind[terms.node], 2), kind="stable")[
-        : 1 + (depth == DEEPEST) if is_long else None
-    ]:
+    order = np.argsort(-np.minimum(graph.kind[terms.node], 2), kind="stable")
+    # Of a long sum, show the first term and the last that is curved: they are the likeliest to differ.
+    ends = np.unique([0, max(np.sum(graph.kind[terms.node] > Kind.VARIABLE) - 1, 1)])[: 1 + (depth == DEEPEST)]
+    for k in order[ends] if is_long else order:
         node, size = terms.node[k], abs(terms.weight[k])
         text = f"{size:.4g}" if node == ONE else _show(graph, node, depth - 1)
         if node != ONE and f"{size:.4g}" != "1":

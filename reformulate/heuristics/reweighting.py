@@ -30,7 +30,7 @@ class Reweighting:
         convex, rest = convex_terms(model.objective, model)
         parts = rest.at(graph.below(simplify(rest).ids))
         counts = parts[parts.kind == Kind.NONZERO]
-        if len(counts) and (zeros := zero_sets(rest.at(counts.children().node))) is not None:
+        if len(counts) and (zeros := zero_sets(counts.inner())) is not None:
             # A count is the limit of small powers, and a small power's slopes serve as its weights.
             sizes = rest.at(zeros.node).apply(Kind.ABS).totals(zeros.row, zeros.size)
             rest = Substitution(counts, sizes**0.1)(rest)

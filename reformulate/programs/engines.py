@@ -124,8 +124,5 @@ def _scip(program: MixedConic, data: Standardised, gap: float, seconds: float) -
     point = np.array([engine.getBestSol()[variable] for variable in x]) if engine.getNSols() else None
     if status == "infeasible":
         return None, np.inf
-    return point, engine.getDualbound() if status in (
-        "optimal",
-        "gaplimit",
-        "timelimit",
-    ) and engine.getDualbound() > -1e14 else -np.inf
+    is_bounded = status in ("optimal", "gaplimit", "timelimit") and engine.getDualbound() > -1e14
+    return point, engine.getDualbound() if is_bounded else -np.inf

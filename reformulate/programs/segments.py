@@ -18,7 +18,7 @@ class Segmentation(Program):
     is_sorted: bool = False
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        from .sweeps import pruned_sweep, sorted_sweep
+        from .line_kernels import pruned_sweep, sorted_sweep
 
         series, w = self.series, self.series.weights
         centre = float(w @ series.y / w.sum()) if w.any() else 0.0
@@ -67,7 +67,7 @@ class LevelChoice(Program):
     levels: Levels
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        from .sweeps import viterbi
+        from .line_kernels import viterbi
 
         levels = self.levels
         table, path = viterbi(levels.costs, levels.prices, (levels.most or 0) + 1, int(levels.most is not None))

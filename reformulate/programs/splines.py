@@ -159,8 +159,7 @@ def _stationary(problem: Smoothing) -> tuple[Array, Array]:
             band[width + j - k, :-1, m + k] -= spent[:, j, k]
             band[width + m + j - k, :-1, k] -= carry[:, j, k]
             band[width - m + k - j, :-1, m + j] -= carry[:, j, k]
-    solution = sla.solve_banded((width, width), band.reshape(len(band), -1), right.ravel(), check_finite=False).reshape(
-        n, -1
-    )
+    flat = sla.solve_banded((width, width), band.reshape(len(band), -1), right.ravel(), check_finite=False)
+    solution = flat.reshape(n, -1)
     solution[:, 0] += centre
     return solution[:, :m], solution[:-1, m:]

@@ -66,7 +66,7 @@ def change_variable(model: Model) -> Step | Refusal:
             if pick is np.fmin or np.any(exponents[np.searchsorted(ids, own.node)] != own.weight):
                 yield is_signed & np.isfinite(exponents), partial(_power, model, exponents)
         atoms = model.parts(Kind.EXP)
-        first, last = support(inner := atoms.at(atoms.children().node))
+        first, last = support(inner := atoms.inner())
         atoms, owners = atoms[fits := (first == last) & inner.is_affine()], last[fits]
         yield np.isin(ids, owners), partial(_exponential, model, atoms, np.searchsorted(ids, owners))
         yield _is_positive(model), partial(_logarithm, model)
@@ -102,7 +102,7 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
 def _exponential(model: Model, atoms: Nodes, owners: Array, chosen: Array) -> Change:
     places, first = np.unique(owners, return_index=True)
     atoms, x = atoms[first[chosen[places]]], model.variables[chosen]
-    (A, b), t = atoms.at(atoms.children().node).affine(model.variables), model.graph.variables(len(x))
+    (A, b), t = atoms.inner().affine(model.variables), model.graph.variables(len(x))
     old, new = (model.graph.concatenate(pair) for pair in ((x, atoms), ((t.apply(Kind.LOG) - b) / A.data, t)))
     return Change(old, new, t, t, atoms)
 

@@ -10,7 +10,7 @@ from ..forms.lifting import Lifted
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
 from ..forms.normal import proportional
-from ..forms.quadratic import Quadratic
+from ..forms.quadratic import Quadratic, is_quadratic
 from .base import Refusal, Step, refuse_discrete
 
 MOST_VARIABLES = 100
@@ -30,8 +30,8 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     model = model.normal
     applies, squared = without_roots(model.rows, model.ranges)
     rows = model.rows.updated(applies, squared)
-    peeled = peel_until(model.objective, model, lambda node: bool(Quadratic.of(node).is_complete().all()))
-    if peeled is None or not Quadratic.of(rows).is_complete().all():
+    peeled = peel_until(model.objective, model, is_quadratic)
+    if peeled is None or not is_quadratic(rows):
         return Refusal("the problem is not quadratic")
     cores = rows.at(np.setdiff1d(proportional(rows)[1].ids, 0))
     if len(cores) > 3:

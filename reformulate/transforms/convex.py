@@ -6,8 +6,8 @@ import numpy as np
 
 from ..certificates.proof import Condition
 from ..forms.conic import ConicForm
+from ..forms.dcp_hints import dcp_spellings
 from ..forms.model import Model
-from ..forms.spelling import dcp_spellings
 from ..programs.conic import Convex
 from .base import Refusal, Step, refuse_discrete
 

@@ -31,7 +31,7 @@ def fix_phase(model: Model) -> Step | Refusal:
     signals = _signals(model)
     if not signals.size:
         return Refusal("no complex modulus is bounded from below")
-    bases = model.rows.at(model.rows.at(signals.node).children().node)
+    bases = model.rows.at(signals.node).inner()
     group = _groups(model, real, imag)
     touched = incidence(bases, model.variables).tocoo()
     own = np.unique(np.c_[signals.row[touched.row], group[touched.col]], axis=0)
@@ -80,7 +80,7 @@ def _is_invariant(model: Model, signals: Nodes, real: Array, imag: Array, group:
     outer = inner[~is_polynomial(inner)]
     sums = outer[outer.kind == Kind.SUM].children()
     polynomial_parts = model.graph.add(Kind.SUM, sums[is_polynomial(roots.at(sums.node))])
-    parts = model.graph.concatenate([roots, roots.at(outer[outer.kind != Kind.SUM].children().node), polynomial_parts])
+    parts = model.graph.concatenate([roots, outer[outer.kind != Kind.SUM].inner(), polynomial_parts])
     terms = parts[is_polynomial(parts)].terms()
     rng = np.random.default_rng(0)
     x = rng.normal(size=len(model.variables))

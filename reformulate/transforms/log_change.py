@@ -22,11 +22,10 @@ def log_change(model: Model) -> Step | Refusal:
     if not len(model.variables):
         return Refusal("there are no variables")
     model = model.normal
-    rows = model.graph.concatenate([model.rows, model.limits])
-    equal = np.append(model.equal, np.zeros(len(model.limits), bool))
+    rows, equal = model.constraints
     objective, back = split_constant(model.objective)
     positivity = Positivity(model)
-    facts = model.graph.concatenate([rows, -rows[equal]])
+    facts = model.facts
     positivity.infer(facts, rows[:0])
     # A point that makes a monomial to be maximised zero is no better than any other.
     logarithms = Logarithms(model)
@@ -67,7 +66,7 @@ def _least_of(atom: Nodes) -> Nodes:
     """The lone terms that a minimum is taken over, or else the atom itself."""
     if atom.kind[0] != Kind.MAX:
         return atom
-    options = atom.at(atom.children().node).terms()
+    options = atom.inner().terms()
     return atom.at(options.node[(options.counts == 1)[options.row]])
 
 

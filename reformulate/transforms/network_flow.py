@@ -24,8 +24,9 @@ def network_flow(model: Model) -> Step | Refusal:
     model = model.normal
     if not (model.objective.is_affine().all() and model.rows.is_affine().all()):
         return Refusal("the problem is not linear")
-    scale, core, offset = proportional(model.graph.concatenate([model.rows, model.limits]))
-    equal, scale = np.append(model.equal, np.zeros(len(model.limits), bool)), np.where(scale == 0, 1, scale)
+    rows, equal = model.constraints
+    scale, core, offset = proportional(rows)
+    scale = np.where(scale == 0, 1, scale)
     A, limit = core.affine(model.variables)[0], -offset / scale
     distinct = A[np.unique(core.ids, return_index=True)[1]]
     distinct = distinct[np.diff(distinct.indptr) > 1]
@@ -41,10 +42,8 @@ def network_flow(model: Model) -> Step | Refusal:
     A, side = sp.csr_array(sp.vstack([A, A[splits]]).rint()), np.sign(np.append(scale, -scale[splits]))
     limit = np.floor(side * np.append(np.where(is_whole, np.round(limit), limit), limit[splits]))
     order = np.argsort(~np.append(equal & is_whole, np.zeros(splits.sum(), bool)), kind="stable")
-    (q, c), cones = (
-        model.objective.affine(model.variables),
-        Cones(zero := int(np.sum(equal & is_whole)), len(order) - zero),
-    )
+    zero = int(np.sum(equal & is_whole))
+    (q, c), cones = model.objective.affine(model.variables), Cones(zero, len(order) - zero)
     return Step(
         WholeVertices(
             Conic.linear(q.toarray()[0], float(c[0]), (sp.diags_array(side) @ A)[order], limit[order], cones)

@@ -10,7 +10,7 @@ from ..forms.graph import ONE, Nodes
 from ..forms.model import Model
 from ..forms.monotone import split_constant, without_roots
 from ..forms.normal import simplify
-from ..forms.quadratic import Quadratic
+from ..forms.quadratic import is_quadratic
 from ..forms.ratio import as_ratio
 from ..forms.respelling import Respelling
 from ..forms.text import show
@@ -42,24 +42,20 @@ def rayleigh(model: Model) -> Step | Refusal:
     if not (sign := model.ranges.sign(bottom)[0]):
         return Refusal(f"the denominator {show(bottom)} takes both signs", near=True)
     is_kept = model.equal & model.rows.is_affine()
-    if (solved := solve_equalities(model.rows[is_kept], model.variables)) is None:
+    if (flat := solve_equalities(model.rows[is_kept], model.variables)) is None:
         return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
-    origin, basis = solved
-    N, D = (
-        _homogeneous(Quadratic.of(sign * node).restricted(model.variables, origin, basis)) for node in (top, bottom)
-    )
-    is_scale_free = not (N[-1].any() or D[-1].any() or origin.any())
+    N, D = (_homogeneous(flat.quadric(sign * node)) for node in (top, bottom))
+    is_scale_free = not (N[-1].any() or D[-1].any() or flat.origin.any())
     size = len(N) - is_scale_free
-    others = model.graph.concatenate([model.rows[~is_kept], model.limits])
-    equal = np.append(model.equal[~is_kept], np.zeros(len(model.limits), bool))
+    others, equal = model.keeping(~is_kept).constraints
     if len(others) > (2 if is_scale_free else 0):
         return Refusal("besides linear equalities it allows only a constraint that fixes the scale", near=True)
 
     def point_back(v: Array) -> Array:
         if is_scale_free:
-            return _scaled(v if basis is None else basis @ v, others, equal, model)
+            return _scaled(flat.point(v), others, equal, model)
         y = v[:-1] / (v[-1] if D[-1, -1] * v[-1] ** 2 > 1e-18 or not D[-1, -1] else np.nan)  # else it is at infinity
-        return origin + (y if basis is None else basis @ y)
+        return flat.point(y)
 
     cost, limited = (Quadric(M[:size, :size], np.zeros(size), 0.0) for M in (N, D))
     return Step(
@@ -76,7 +72,7 @@ def rayleigh(model: Model) -> Step | Refusal:
 def _is_ratio_of_quadratics(objective: Nodes) -> bool:
     top, bottom = as_ratio(objective)
     is_curved = bottom.ids[0] != ONE and not bottom.is_affine().all()
-    return is_curved and all(Quadratic.of(part).is_complete().all() for part in (top, bottom))
+    return is_curved and is_quadratic(top) and is_quadratic(bottom)
 
 
 def _homogeneous(quadric: Quadric) -> Array:

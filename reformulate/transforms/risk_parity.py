@@ -12,7 +12,7 @@ from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import peel_until, split_constant
 from ..forms.normal import simplify
-from ..forms.quadratic import Quadratic
+from ..forms.quadratic import Quadratic, is_quadratic
 from ..forms.ratio import as_ratio
 from ..forms.text import show_names
 from ..programs.parity import RiskBudgets
@@ -44,7 +44,7 @@ def risk_parity(model: Model) -> Step | Refusal:
     if balances.is_affine().any() or len(balances) < len(w) - 1:
         return Refusal("nothing balances risk contributions")
     balances = as_ratio(balances)[0]
-    found = _risk_model(balances if Quadratic.of(balances).is_complete().all() else expand(balances, 10**5), w)
+    found = _risk_model(balances if is_quadratic(balances) else expand(balances, 10**5), w)
     if found is None:
         return Refusal("the nonlinear equalities do not fix the proportions of risk contributions")
     prices, offset = budget.affine(w)
@@ -73,7 +73,7 @@ def _misses(objective: Nodes) -> Nodes | None:
     terms = objective.terms()
     atoms = objective.at(terms.node)
     if np.all(terms.weight > 0) and len(atoms) == 1 and atoms.kind[0] == Kind.MAX:
-        return _misses(atoms.at(atoms.children().node).reduce().reshape(1))
+        return _misses(atoms.inner().reduce().reshape(1))
     parts = atoms.children()
     is_even = (atoms.kind == Kind.PRODUCT) & parts.all(parts.weight % 2 == 0) & (parts.total(parts.weight > 0) == 1)
     return (

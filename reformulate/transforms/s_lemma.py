@@ -1,17 +1,19 @@
 """A quadratic objective under one quadratic constraint."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import Array
 from ..certificates.proof import Condition
 from ..certificates.quadratic import QuadraticPair, Quadric
-from ..forms.affine import solve_equalities
+from ..forms.affine import Flat, solve_equalities
 from ..forms.graph import Kind, Nodes
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
 from ..forms.normal import factors, proportional, simplify, unit_multiples
-from ..forms.quadratic import Quadratic, as_squares
+from ..forms.quadratic import as_squares, is_quadratic
 from ..programs.two_quadratics import TwoQuadratics
 from .base import Refusal, Step, counted, refuse_discrete
 
@@ -30,48 +32,44 @@ def s_lemma(model: Model) -> Step | Refusal:
     if len(model.variables) > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
     model = model.normal
-    peeled = peel_until(model.objective, model, lambda node: bool(Quadratic.of(node).is_complete().all()))
+    peeled = peel_until(model.objective, model, is_quadratic)
     if peeled is None:
         return Refusal("the objective is not quadratic")
     objective, back = peeled
     rows, equal = _quadratic_rows(model)
-    if not Quadratic.of(rows).is_complete().all():
+    if not is_quadratic(rows):
         return Refusal("a constraint is not quadratic")
     is_linear_equality = equal & rows.is_affine()
     solved = solve_equalities(rows[is_linear_equality], model.variables)
     if solved is None:
         return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
-    origin, basis = solved
-    limited = _one_constraint(rows[~is_linear_equality], equal[~is_linear_equality], model.variables, origin, basis)
+    limited = _one_constraint(rows[~is_linear_equality], equal[~is_linear_equality], solved)
     if isinstance(limited, str):
         return Refusal(limited, near=not rows.is_affine().all())
     constraint, low, high = limited
     # Expanding about the constraint's centre keeps a small set far from the origin accurate.
-    centre = _centre(Quadratic.of(constraint).restricted(model.variables, origin, basis))
-    origin = origin + (centre if basis is None else basis @ centre)
-    cost, limit = (Quadratic.of(node).restricted(model.variables, origin, basis) for node in (objective, constraint))
+    flat = replace(solved, origin=solved.point(_centre(solved.quadric(constraint))))
     conditions = [Condition("the objective is quadratic, and there is one quadratic constraint")]
-    if basis is not None:
+    if flat.basis is not None:
         conditions.append(
             Condition(f"{counted(int(is_linear_equality.sum()), 'linear equality', 'linear equalities')} eliminated")
         )
     return Step(
-        TwoQuadratics(QuadraticPair(cost, limit, low, high)),
+        TwoQuadratics(QuadraticPair(flat.quadric(objective), flat.quadric(constraint), low, high)),
         "with one quadratic constraint there is no duality gap, and the dual is a semidefinite program",
         conditions=tuple(conditions),
-        point_back=lambda y: origin + (y if basis is None else basis @ y),
+        point_back=flat.point,
         bound_back=back,
     )
 
 
 def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     """The constraints with norms squared, and with |q| <= c as two limits on q."""
-    rows = model.graph.concatenate([model.rows, model.limits])
-    equal = np.append(model.equal, np.zeros(len(model.limits), bool))
+    rows, equal = model.constraints
     terms = rows.terms()
     bands = terms[(rows.at(terms.node).kind == Kind.ABS) & (terms.weight > 0) & ~equal[terms.row]]
     bands = bands[(bands.counts == 1)[bands.row]]
-    inner = rows.at(rows.at(bands.node).children().node) * bands.weight
+    inner = rows.at(bands.node).inner() * bands.weight
     rest = rows[bands.row] - rows.at(bands.node) * bands.weight
     rows = model.graph.concatenate([rows.updated(bands.row, rest + inner), rest - inner])
     applies, squared = without_roots(rows, model.ranges)
@@ -86,19 +84,17 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     return model.graph.concatenate([rows[kept], bases]), np.append(equal[kept], np.ones(len(bases), bool))
 
 
-def _one_constraint(
-    rows: Nodes, equal: Array, variables: Nodes, origin: Array, basis: Array | None
-) -> tuple[Nodes, float, float] | str:
+def _one_constraint(rows: Nodes, equal: Array, flat: Flat) -> tuple[Nodes, float, float] | str:
     """(q, low, high), if all the rows limit one quadratic q."""
     too_many = f"it allows one constraint besides linear equalities, and there are {len(rows)}"
     if not len(rows):
-        return variables[:1] * 0.0, -np.inf, np.inf
+        return flat.variables[:1] * 0.0, -np.inf, np.inf
     scale, core, offset = proportional(rows)
     cores, which = np.unique(core.ids, return_inverse=True)
     if len(cores) > 2:
         return too_many
     if len(cores) == 2:  # perhaps two spellings of one quadratic
-        first, second = (Quadratic.of(rows.at([node])).restricted(variables, origin, basis) for node in cores)
+        first, second = (flat.quadric(rows.at([node])) for node in cores)
         data = [np.append(quadric.A, quadric.b) for quadric in (first, second)]
         ratio = data[0] @ data[1] / (data[0] @ data[0] or np.inf)
         if ratio == 0 or np.any(np.abs(data[1] - ratio * data[0]) > 1e-13 * np.abs(data[1])):

@@ -25,7 +25,7 @@ def segmentation(model: Model) -> Step | Refusal:
     The best fit of a prefix extends the best fit of a shorter one by one segment, so dynamic programming is
     exact: for a weighted squared loss over all levels, and for any separable loss over a `FiniteSet` of them.
     """
-    if not np.any(model.graph.kind[: model.graph.size] == Kind.NONZERO):
+    if not model.graph.has(Kind.NONZERO):
         return Refusal("no jumps are counted")
     model, back = without_outer_root(model)
     (lower, upper, is_limit), counts = box(model), Counts.of(model)

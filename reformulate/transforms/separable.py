@@ -21,7 +21,7 @@ def separable(model: Model) -> Step | Refusal:
     """
     if refusal := refuse_discrete(model):
         return refusal
-    if not np.isin(model.graph.kind[: model.graph.size], (Kind.NONZERO, Kind.ABS, Kind.MAX)).any():
+    if not model.graph.has(Kind.NONZERO, Kind.ABS, Kind.MAX):
         return Refusal("nothing is counted, and nothing has a kink")
     model, back = without_outer_root(model)
     model = with_plain_limits(model)

@@ -46,7 +46,7 @@ def _typed(rule: str, atom: Nodes, respelling: Respelling) -> str | None:
     if rule == "_perspective":
         return "cp.perspective(f, t), for this t * f(x / t)"
     if rule == "_log":
-        terms = atom.at(atom.children().node).terms()
+        terms = atom.inner().terms()
         logs = respelling(atom.at(terms.node[:3]).apply(Kind.LOG) + np.log(terms.weight[:3]))
         listed = [show(logs[k]) for k in range(len(logs))]
         return f"cp.log_sum_exp(cp.hstack([{', '.join(listed)}{', ...' * (len(terms.node) > 3)}]))"
