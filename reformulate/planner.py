@@ -75,7 +75,8 @@ class Plan:
         if len(names) == LONGEST_CHAIN or key in self._seen:
             return
         rank = {name: place for place, name in enumerate(self.transforms)}
-        for name in rank.keys() - set(names):
+        allowed = steps[-1].then if steps and steps[-1].then is not None else rank
+        for name in rank.keys() & set(allowed) - set(names):
             places = [rank[each] for each in (*names, name)]
             heappush(self._pending, Attempt((max(places), len(places), *places), model, (*names, name), steps))
         self._seen.add(key)

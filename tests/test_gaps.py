@@ -76,6 +76,24 @@ def test_wide_regression_finds_the_planted_least_squares_fit(typed):
 
 
 @pytest.mark.parametrize(
+    "residual",
+    [
+        lambda X, y, beta: y - X @ beta,
+        lambda X, y, beta: (beta @ X.T - y) / 3,
+        lambda X, y, beta: y - X[:, ::-1] @ beta[::-1],
+        lambda X, y, beta: y - (X - 1) @ beta - cp.sum(beta),
+    ],
+)
+def test_a_large_design_matrix_in_any_spelling(residual):
+    rng, beta, planted = np.random.default_rng(0), cp.Variable(700), [7, 40, 41, 620]
+    X = rng.normal(size=(150, 700))
+    y = X[:, planted] @ [3, -2, 2, 4] + 0.1 * rng.normal(size=150)
+    with_gap(cp.Problem(cp.Minimize(cp.sum_squares(residual(X, y, beta))), [rf.card(beta) <= 4]))
+    assert list(np.flatnonzero(beta.value)) == planted
+    assert beta.value[planted] == pytest.approx(np.linalg.lstsq(X[:, planted], y)[0])
+
+
+@pytest.mark.parametrize(
     "typed",
     [
         lambda x: cp.Problem(cp.Minimize(x[0] ** 2), [x[0] * x[1] >= 1]),

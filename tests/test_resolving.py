@@ -161,3 +161,11 @@ def test_a_parameter_inside_a_perspective_is_followed():
     first, centre.value = reformulation.solve(), 2.0
     assert (first.value, reformulation.solve().value) == pytest.approx((5, 10))
     assert first.certificate.verify()
+
+
+def test_a_parameter_as_a_cones_whole_argument_keeps_its_duals():
+    w, radius = cp.Variable(3), cp.Parameter(value=1.0)
+    reformulation = rf.reformulate(cp.Problem(cp.Minimize(np.array([1, 2, 2]) @ w), [cone := cp.SOC(radius, w)]))
+    for radius.value in (1.0, 2.0, 3.0):
+        reformulation.solve()
+        assert np.ravel(cone.dual_variables[1].value) == pytest.approx([1, 2, 2], rel=1e-3)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import reformulate as rf
+from problems.family import symmetric
 
 
 def ratio(level):
@@ -113,3 +114,21 @@ def test_there_is_no_multiplier_without_room_to_move():
     x = cp.Variable(2)
     assert duals_of(cp.Minimize(x[1] + 1e3 * x[0] ** 2), [cp.sum_squares(x) == 1, x[0] >= 1]) == [None, None]
     assert duals_of(cp.Minimize(x[1] * cp.log(x[1]) - cp.sqrt(x[0])), [x[0] <= 0, x[1] >= 2])[0] is None
+
+
+@pytest.mark.parametrize(("top", "rate"), [(1, 0.25), (0, 0.5)])
+def test_multipliers_at_the_origin(top, rate):
+    x = cp.Variable()
+    assert duals_of(cp.Minimize((x + top) / (x + 2)), [x >= 0, x <= 1]) == pytest.approx([rate, 0], rel=1e-3)
+
+
+def test_an_atom_without_a_gradient_of_cvxpys():
+    a, b = cp.Variable(pos=True), cp.Variable(pos=True)
+    duals = duals_of(cp.Minimize(cp.pf_eigenvalue(cp.bmat([[a, b], [b, a]]))), [a >= 1, b >= 2])
+    assert duals == pytest.approx([1, 1], rel=1e-3)
+
+
+def test_a_large_eigenvalue_problem_and_its_multiplier():
+    A, x = symmetric(np.random.default_rng(0), 330), cp.Variable(330)
+    duals = duals_of(cp.Minimize(x @ A @ x), [cp.sum_squares(x) <= 1])
+    assert duals == pytest.approx([-np.linalg.eigvalsh(A)[0]])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import reformulate as rf
+from problems.family import on_grid
 
 
 def a_small_root_beside_large_ones():
@@ -57,10 +58,26 @@ def small_costs_beside_a_heavy_penalty():
     return cp.Problem(cp.Minimize(1e6 * cp.square(size @ x - 12) + cost @ x)), least
 
 
-def ratios_that_improve_without_end():
-    p, gains = cp.Variable(3), 1e-9 * np.array([[0, 0.05, 0.02], [0.05, 0, 0.075], [0.05, 0.08, 0]])
-    cost = cp.max((gains @ p + 1e-13) / (1e-9 * p))
-    return cp.Problem(cp.Minimize(cost), [p >= 1e-12]), np.abs(np.linalg.eigvals(1e9 * gains)).max()
+def a_size_that_must_be_zero():
+    s, a, b = cp.Variable(nonneg=True), cp.Variable(), cp.Variable()
+    return cp.Problem(cp.Minimize(1 + s + s * a * b), [s * a + s * b <= s, a >= 1, b >= 1]), 1
+
+
+def a_tiny_leading_coefficient():
+    x = cp.Variable()
+    polynomial = np.polynomial.Polynomial([1, 0, 4, -1, -4, 2, 1, 1e-22])
+    cost = sum(c * x**k for k, c in enumerate(polynomial.coef) if k) + 1
+    return cp.Problem(cp.Minimize(cost), [x >= -3, x <= 3]), on_grid(polynomial, -3, 3)
+
+
+def a_triangular_perron_root():
+    a, b = cp.Variable(pos=True), cp.Variable(pos=True)
+    return cp.Problem(cp.Minimize(cp.pf_eigenvalue(cp.bmat([[a, b], [0, a]]))), [a >= 1, b >= 1]), 1
+
+
+def a_diagonal_resolvent():
+    x = cp.Variable(2, pos=True)
+    return cp.Problem(cp.Minimize(cp.sum(cp.eye_minus_inv(cp.diag(x)))), [x[0] * x[1] >= 0.25, x <= 0.9]), 4
 
 
 TRAPS = [value for name, value in list(globals().items()) if getattr(value, "__module__", None) == __name__]
@@ -72,7 +89,7 @@ def test_no_false_claim(trap):
     with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
         result = rf.reformulate(problem).solve(time_limit=2)
     assert result.bound <= least + 1e-7 * abs(least)
-    assert result.status == "feasible" or result.value == pytest.approx(least, rel=2e-6)
+    assert result.status == "feasible" or (result.status, result.value) == ("optimal", pytest.approx(least, rel=2e-6))
     assert result.certificate.verify()
 
 
@@ -83,3 +100,10 @@ def test_a_level_set_is_not_called_empty_from_too_near_the_origin():
     with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
         result = rf.reformulate(problem, ["bisection"]).solve()
     assert result.bound >= 1 / np.abs(np.linalg.eigvals(cross / own[:, None])).max() - 1e-6
+
+
+def test_infinity_is_no_optimum_after_a_change_of_variable():
+    s, y = cp.Variable(), cp.Variable()
+    problem = cp.Problem(cp.Minimize((1 / s - y) ** 2 + (y + 1) ** 2), [s >= 1])
+    with pytest.warns(rf.GapWarning):
+        assert rf.reformulate(problem).solve(time_limit=2).bound == pytest.approx(0.5)

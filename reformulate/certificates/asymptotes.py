@@ -14,7 +14,9 @@ def is_on_asymptote(point: Inspection) -> bool:
     """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
     if _stretched(point, 10.0).saving(point) == 0 and _stretched(point, 1e-9).saving(point) == 0:
         return False  # a ratio that ignores scale is as good near the origin
-    return any(_pays_to_stretch(point, share) for share in (0.0, 0.1))
+    sizes = np.concatenate([np.abs(np.ravel(x)) for x in point.point.values()] or [[]])
+    has_small = sizes.min(initial=np.inf) < 0.1 * largest(sizes)
+    return any(_pays_to_stretch(point, share) for share in (0.0, 0.1)[: 1 + has_small])
 
 
 def may_have_run_off(point: Inspection, is_floor_used: bool) -> bool:

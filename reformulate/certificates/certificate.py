@@ -1,7 +1,7 @@
 """The checker: the one place where a status is decided."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -37,6 +37,8 @@ class Argument:
             return Bound()
         for step in reversed(self.steps):
             bound = step.carry(bound)
+        if len(self.steps) > 1:  # a change of variable can bring infinity within the program's reach
+            bound = replace(bound, asymptotic=True)
         if bound.unreached and not _approaches([statement.at(point) for point in self.path], bound.value):
             return Bound(bound.value, strict=True)
         return bound

@@ -5,6 +5,7 @@ from math import comb, factorial
 
 import numpy as np
 from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import polyfromroots
 
 from ..arrays import EPS, Array
 from .proof import Bound, Proof
@@ -39,6 +40,8 @@ class CriticalPoints(Proof):
         if self.escape():
             return Bound(unreached=True)
         roots, errors = self.candidates()
+        if not np.isfinite(errors).all():
+            return Bound()
         if not len(roots):
             return Bound(np.inf)
         # Far from the origin the expanded terms cancel, and that loss is charged, not forgiven.
@@ -64,12 +67,22 @@ def _least_near(polynomial: Polynomial, x: Array, radius: Array) -> Array:
     return polynomial(x) - sum(size * radius**k for k, size in enumerate(_taylor(polynomial, x), 1))
 
 
+def _are_all(roots: Array, polynomial: Polynomial) -> bool:
+    """Whether multiplying these roots out gives the polynomial back, so that none is missing."""
+    rebuilt, sizes = (polyfromroots(each) * polynomial.coef[-1] for each in (roots, -np.abs(roots)))
+    return bool(np.all(np.abs(rebuilt - polynomial.coef) <= 1e-7 * np.abs(sizes)))
+
+
 def _roots(polynomial: Polynomial) -> Array:
-    """The roots that may be real, and for each a radius within which an exact one lies."""
-    z, slope = polynomial.roots().astype(complex), polynomial.deriv()
+    """The roots that may be real, and for each a radius within which an exact one lies. Zero is left out."""
+    polynomial = Polynomial(polynomial.coef[np.argmax(polynomial.coef != 0) :])
+    rough, slope = polynomial.roots().astype(complex), polynomial.deriv()
+    z = rough
     for _ in range(4):  # eigenvalues are accurate only beside the largest, so small roots need Newton's steps
         moved = z - polynomial(z) / slope(z)
         z = np.where(np.abs(polynomial(moved)) < np.abs(polynomial(z)), moved, z)
+    if not (_are_all(rough, polynomial) or _are_all(z, polynomial)):
+        return np.array([[0], [np.inf]])
     miss, degree = np.abs(polynomial(z)) + _noise(polynomial, z), polynomial.degree()
     radii = [(comb(degree, k) * miss / size) ** (1 / k) for k, size in enumerate(_taylor(polynomial, z), 1)]
     radius = np.fmin.reduce([np.full(len(z), np.inf), *radii])

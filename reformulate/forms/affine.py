@@ -1,4 +1,4 @@
-"""The solutions of linear equalities."""
+"""Affine maps as dense arrays, and the solutions of linear equalities."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,8 @@ import scipy.linalg as sla
 
 from ..arrays import EPS, Array, dense, largest
 from ..certificates.quadratic import Quadric
-from .graph import Nodes
+from .graph import Kind, Nodes
+from .normal import simplify
 from .quadratic import Quadratic
 
 
@@ -25,6 +26,23 @@ class Flat:
     def quadric(self, node: Nodes) -> Quadric:
         """A quadratic expression as a function of y."""
         return Quadratic.of(node).restricted(self.variables, self.origin, self.basis)
+
+
+def dense_map(nodes: Nodes, variables: Nodes) -> tuple[Array, Array] | None:
+    """(A, b) with the nodes equal to A @ variables + b, if they are affine. Deferred products stay unspelled."""
+    graph, terms = nodes.graph, nodes.terms()
+    is_output = graph.kind[terms.node] == Kind.OUTPUT
+    outputs, rest = terms[is_output], graph.add(Kind.SUM, terms[~is_output])
+    calls = np.unique(graph.children(outputs.node).node)
+    if len(calls) == 1 and calls[0] in graph.deferred and rest.is_affine().all():
+        matrix, inputs = graph.calls[calls[0]].data[0], nodes.at(calls).inner()
+        if np.array_equal(inputs.ids, variables.ids):
+            A, (extra, b) = outputs.matrix(calls[0] + 1 + np.arange(len(matrix))) @ matrix, rest.affine(variables)
+            return A + extra if extra.nnz else A, b
+    if not (nodes.is_affine().all() or (nodes := simplify(nodes)).is_affine().all()):
+        return None
+    A, b = nodes.affine(variables)
+    return dense(A), b
 
 
 def solve_equalities(equalities: Nodes, variables: Nodes) -> Flat | None:

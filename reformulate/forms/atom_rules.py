@@ -62,7 +62,7 @@ def _matrix_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> V
         reader.is_plainly_nonconvex |= all(map(varies, args))
         value = reader.whole(atom, args)
     else:
-        value = reader.bilinear(matmul, *args)
+        value = reader.bilinear(reader.times, *args)
     if all(type(arg) is Nodes and arg.ids.ndim == 2 for arg in args):
         reader.graph.matrix_products.append((args[0], args[1], value))
     return value
@@ -82,7 +82,7 @@ def _power(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
 def _quadratic_form(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     x, P = linear(lambda part: part.reshape(-1), args[0]), args[1]
     known = reader.is_plainly_nonconvex
-    image = reader.bilinear(matmul, P if atom.args[1].ndim == 2 else linear(lambda p: p.reshape(1, 1), P), x)
+    image = reader.bilinear(reader.times, P if atom.args[1].ndim == 2 else linear(lambda p: p.reshape(1, 1), P), x)
     form = reduce(operator.add, (matmul(a, b) for a, b in zip(parts(x), parts(image))))
     diagonal = np.zeros(1) if varies(P) or P.ndim != 2 else P.diagonal().real
     reader.is_plainly_nonconvex = known or bool(diagonal.min() < 0 < diagonal.max())  # then P is indefinite

@@ -7,7 +7,7 @@ import numpy as np
 from cvxpy.atoms.affine import add_expr, binary_operators, hstack, vstack
 
 from ..arrays import Array
-from ..certificates.statement import Statement
+from ..certificates.statement import Statement, sides
 from ..certificates.tree import Evaluation, held_parameters, walk
 from .epigraph import is_convex
 from .graph import Kind, Nodes
@@ -48,7 +48,8 @@ class Coefficients:
         trees: dict[int, cp.Expression] = {}
         for parent in parents:
             own = {id(arg): arg for arg in parent.args if has_parameter[id(arg)] and not varies[id(arg)]}
-            if held_parameters(parent) or (own and not isinstance(parent, (*_ARITHMETIC, cp.Constraint))):
+            is_arithmetic = isinstance(parent, _ARITHMETIC) or sides(parent) is not None
+            if held_parameters(parent) or (own and not is_arithmetic):
                 return None
             trees |= own
         is_plain = varies[id(statement.objective)] and not any(tree.is_complex() for tree in trees.values())

@@ -4,7 +4,8 @@ Row j lists the children of node j, each with a weight. An expression is an arra
 so indexing and reshaping are NumPy's, and scalars typed in a loop are no different from a vector.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
@@ -70,6 +71,7 @@ class Graph:
         self.kind, self.depth, self.curved = np.zeros(64, np.int8), np.zeros(64, np.int32), np.zeros(64, bool)
         self._end, self._child, self._weight = np.zeros(64, np.int64), np.zeros(64, np.int64), np.zeros(64)
         self.calls: dict[int, Call] = {}
+        self.deferred: dict[int, Callable[[], Nodes]] = {}  # calls that the normal form spells out after all
         self.functions: list[Any] = []  # elementwise atoms, each applied to a scalar variable
         self.names: list[tuple[str, Array]] = []  # of arrays of variables
         self.matrix_products: list[tuple[Nodes, Nodes, Nodes]] = []  # left, right and product, where both vary
@@ -77,7 +79,7 @@ class Graph:
         self.normal = Memo()  # see normal.py
         self.interned: dict[int, int] = {}
         self.cache: dict[Any, Any] = {}  # for forms that are costly and depend on no constraint
-        self._layered: tuple[Array, list[tuple[Kind, Array]]] = np.zeros(0, int), []
+        self._layered: deque[tuple[Array, list[tuple[Kind, Array]]]] = deque(maxlen=4)
         self._grow(Kind.SUM, Terms.table(np.array([[ONE]]), 0.0))
         self._grow(Kind.ONE, Terms.table(np.zeros((1, 0), int)))
         self.normal[np.arange(2)] = np.arange(2)
@@ -227,10 +229,13 @@ class Graph:
 
     def layers(self, ids: Array) -> list[tuple[Kind, Array]]:
         """The operations under these nodes, in batches of one kind, children first."""
-        roots, layers = self._layered  # the same expressions are often evaluated at several points
-        if not np.array_equal(ids, roots):
-            layers = [layer for nodes in self._below_by_chunk(ids) if len(nodes) for layer in self._batches(nodes)]
-            self._layered = ids.copy(), layers
+        for roots, layers in self._layered:  # the same expressions are often walked several times
+            if np.array_equal(ids, roots):
+                return layers
+        if self.kind[ids].max(initial=0) <= Kind.VARIABLE:
+            return []
+        layers = [layer for nodes in self._below_by_chunk(ids) if len(nodes) for layer in self._batches(nodes)]
+        self._layered.appendleft((ids.copy(), layers))
         return layers
 
     def _batches(self, nodes: Array) -> list[tuple[Kind, Array]]:

@@ -72,7 +72,12 @@ def _rebuild_atoms(graph: Graph, kind: Kind, ids: Array, memo: Memo) -> Array:
         return ids
     children = graph.children(ids)
     if kind == Kind.OUTPUT:
-        return _rebuild(graph, children.node, memo) + ids - children.node
+        rebuilt, is_plain = np.empty(len(ids), int), ~np.isin(children.node, list(graph.deferred))
+        rebuilt[is_plain] = _rebuild(graph, children.node[is_plain], memo) + (ids - children.node)[is_plain]
+        for call in np.unique(children.node[~is_plain]):
+            own = children.node == call
+            rebuilt[own] = _rebuild(graph, graph.deferred[call]().ids[ids[own] - call - 1], memo)
+        return rebuilt
     children = children.with_nodes(_rebuild(graph, children.node, memo))
     if kind == Kind.CALL:
         return np.array([_call(graph, node, children.node[children.row == k]) for k, node in enumerate(ids)])

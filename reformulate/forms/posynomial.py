@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array
 from ..certificates.cones import Conic
@@ -203,9 +204,17 @@ class Logarithms:
         if known[atom.ids] < 0:
             is_known = np.array([isinstance(template, cp.pf_eigenvalue | cp.eye_minus_inv)])
             self._require(is_known, each, "{} does not fit a geometric program here", each)
-            entries, n = atom.at([node]).children().node, template.args[0].shape[0]
-            (i, j), logs = np.divmod(np.flatnonzero(entries != ZERO), n), self.graph.variables(template.size)
-            X = self.of_sum(self.signed(atom.at(entries[entries != ZERO])), 1)
+            n = template.args[0].shape[0]
+            entries = atom.at([node]).inner().reshape(n, n)
+            # v and U are positive only for an irreducible matrix. The eigenvalue needs only such blocks of it.
+            count, block = connected_components(entries.ids != ZERO, connection="strong")
+            (i, j), logs = (
+                np.nonzero((entries.ids != ZERO) & (block == block[:, None])),
+                self.graph.variables(template.size),
+            )
+            fits = len(i) > 0 and (count == 1 or isinstance(template, cp.pf_eigenvalue))
+            self._require(np.array([fits]), each, "the matrix in {} is reducible", each)
+            X = self.of_sum(self.signed(entries[i, j]), 1)
             if isinstance(template, cp.pf_eigenvalue):
                 v = self.graph.variables(n)
                 size, row, terms = n, i, X + v[j] - v[i] - logs

@@ -30,12 +30,7 @@ class Quadratic:
 
     @classmethod
     def of(cls, nodes: Nodes) -> "Quadratic":
-        return cls.as_typed(simplify(nodes))
-
-    @classmethod
-    def as_typed(cls, nodes: Nodes) -> "Quadratic":
-        """Without the normal form, which is costly on dense data, so more may be left in `rest`."""
-        terms = nodes.terms()
+        terms = simplify(nodes).terms()
         parts = factors(nodes.at(terms.node))
         is_plain = (parts.weight == 1) | (parts.weight == 2)
         is_plain[is_plain] = nodes.at(parts.node[is_plain]).is_affine()

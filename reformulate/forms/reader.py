@@ -1,6 +1,7 @@
 """Walks CVXPY trees, and turns them into graph nodes by the rules that it is given."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import cvxpy as cp
@@ -15,8 +16,9 @@ from ..atoms.base import NonconvexAtom
 from ..certificates.statement import free_entries, is_mirrored
 from ..certificates.tree import apply, frozen, walk
 from .graph import ZERO, Call, Graph, Kind, Nodes
-from .operands import Complex, Value, linear, parts, varies
+from .operands import Complex, Value, linear, matmul, parts, varies
 
+SMALLEST_DEFERRED = 100_000
 LARGEST_EXPRESSION = 50_000_000  # entries, each of which costs a few hundred bytes
 
 
@@ -36,6 +38,7 @@ class Reader:
         self.domains: list[Nodes] = []  # must be nonnegative
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
         self.is_plainly_nonconvex = False
+        self.defers = False  # whether `times` may put off spelling a product out
         self._values: dict[int, Value] = {}
         self._alive: list[cp.Expression] = []  # so that no `id` among the keys is used again
 
@@ -90,7 +93,7 @@ class Reader:
         if not np.isfinite(value.data if sp.issparse(value) else value).all():
             what = f"The Parameter {leaf.name()}" if isinstance(leaf, cp.Parameter) else "The problem's data"
             raise ValueError(f"{what} holds NaN or an infinite number, in an array of shape {leaf.shape}.")
-        return value if sp.issparse(value) else np.asarray(value) * 1.0
+        return value if sp.issparse(value) else np.array(value, np.result_type(value, float), copy=None)
 
     def _node(self, atom: cp.Expression) -> Value:
         args = [self._values[id(arg)] for arg in _operands(atom)]
@@ -140,6 +143,17 @@ class Reader:
         if not b or not d:
             return Complex(times(a, c), times(b[0], c) if b else times(a, d[0]))
         return Complex(times(a, c) - times(b[0], d[0]), times(a, d[0]) + times(b[0], c))
+
+    def times(self, left: Value, right: Value) -> Nodes:
+        """A real matrix product. A large, full matrix times a vector stays one call until the normal form is needed."""
+        matrix, vector = (right.T, left) if varies(left) and not varies(right) else (left, right)
+        is_large = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size >= SMALLEST_DEFERRED
+        if not (self.defers and is_large and varies(vector) and vector.ids.ndim == 1 and matrix[::31].all()):
+            return matmul(left, right)
+        template = cp.Parameter(matrix.shape) @ cp.Variable(len(vector))
+        outputs = self.graph.call(Call(template, (matrix, None)), vector.ids)
+        self.graph.deferred[int(outputs.ids[0]) - 1] = cache(lambda: matmul(matrix, vector))
+        return outputs
 
     def multiply(self, left: Value, right: Value) -> Value:
         return self.bilinear(lambda a, b: (a if varies(a) else dense(a)) * (b if varies(b) else dense(b)), left, right)

@@ -17,7 +17,7 @@ from .ratio import as_ratio, magnitudes
 Rule = Callable[[Nodes, Ranges], tuple[Array, Nodes]]
 
 PASSES = 12
-MOST_SUMS, MOST_EXPANDED = 4, 200_000
+MOST_SUMS, MOST_EXPANDED, LONGEST_NUMERATOR = 4, 200_000, 50
 
 
 class Respelling:
@@ -169,6 +169,8 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     stands = is_quotient & (parts.total(parts.weight) >= 1)
     numerators = opens & (is_quotient & ~stands)[parts.row]
     stands[parts.row[numerators]] = as_squares(bases[numerators], whole=True).holds
+    is_long = opens & bases.is_affine() & (bases.children().counts > LONGEST_NUMERATOR)
+    stands |= is_quotient & parts.any(is_long)  # no term of it would be convex
     applies = parts.any(opens) & ~stands & (parts.total(opens * parts.weight) <= MOST_SUMS)
     return applies, expand(atoms[applies], MOST_EXPANDED)
 

@@ -26,7 +26,9 @@ class Source:
         self.statement = statement
         self._finite = statement = finite_form(statement)
         self._reader = reader = Reader(statement.variables, statement.parameters, RULES)
+        reader.defers = True  # only here: transforms expect to see at once that a constraint is affine
         objective = reader.nodes(parts(reader.read(statement.objective))[0]).reshape(1)
+        reader.defers = False
         rows, memberships = [], []
         for origin, constraint in enumerate(statement.constraints):
             if (pair := sides(constraint)) is None:
@@ -79,7 +81,7 @@ class Source:
         model, statement = self.model, self._finite
         x = np.random.default_rng(0).uniform(0.5, 1.5, len(model.variables))
         tree = Evaluation({**statement.parameters, **self.point(x)})
-        read = model.at(model.graph.concatenate([model.objective * statement.sign, model.rows]), x).value
+        read = np.append(statement.sign * model.at(model.objective, x).value, model.at(model.rows, x).value)
         pairs = [(statement.objective, cp.Constant(0.0)), *map(sides, statement.constraints)]
         for index, (pair, ours) in enumerate(zip(pairs, np.split(read, np.cumsum([1, *self._counts])))):
             if pair is not None:

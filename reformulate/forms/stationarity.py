@@ -33,30 +33,47 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
     """None where the problem is discrete, has cones, or is too large for this to be cheap."""
     if model.integer.any() or model.memberships or not len(x) or max(len(model.rows), len(x)) > MOST_ROWS:
         return None
+    # Entries near zero take their unit from the others. Where a solver's noise passed for one, a coarser is tried.
+    peak = largest(x)
+    finest, coarse = np.abs(x)[np.abs(x) > 1e-7 * peak].min(initial=peak or 1.0), peak if peak > 1e-4 else 1.0
+    found = _in_units(model, x, np.abs(x) + finest)
+    if found is None or found.multipliers is not None or finest > 1e-3 * coarse:
+        return found
+    return _in_units(model, x, np.abs(x) + coarse)
+
+
+def _in_units(model: Model, x: Array, unit: Array) -> Stationarity | None:
     limits = model.constraints[0]
     nodes = model.graph.concatenate([limits, _kinks(model, x)])
     is_kink = np.arange(len(nodes)) >= len(limits)
     is_equal = np.append(model.equal, np.zeros(len(nodes) - len(model.rows), bool))
-    values = model.at(model.graph.concatenate([model.objective, nodes]), x)
-    unit = np.abs(x) + np.abs(x)[np.abs(x) > 1e-7 * largest(x)].min(initial=largest(x) or 1.0)
+    values, goal = model.at(nodes, x), model.at(model.objective, x)
     is_small = len(nodes) * len(x) <= SMALL
     J = values.dense_jacobian(np.arange(len(x))) * unit if is_small else sp.csr_array(values.jacobian * unit)
-    slope, J = dense(J[:1])[0], J[1:]
-    lengths = abs(J).sum(axis=1)
-    slack = np.where(is_equal, 0, np.abs(values.value[1:])) / lengths
-    size = max(abs(values.value[0] - model.objective.offset()[0]), 1e-3 * np.abs(slope).sum())
+    slope, lengths = goal.gradient() * unit, abs(J).sum(axis=1)
+    if not np.isfinite(lengths).all() or not np.isfinite(slope).all():
+        return None
+    slack = np.where(is_equal, 0, np.abs(values.value)) / lengths
+    size = max(abs(goal.value[0] - model.objective.offset()[0]), 1e-3 * np.abs(slope).sum())
 
     def balance(active: Array, stiffness: float) -> Array | None:
         """Multipliers for these rows. Each pays for its slack, so that a tight row wins over a loose twin."""
         A = J[active] * (1 / lengths[active, None])
         forces = _forces(A, slope, (is_equal | is_kink)[active], stiffness * slack[active])
-        return None if forces is None else np.bincount(np.flatnonzero(active), forces / lengths[active], len(nodes))
+        if forces is None:
+            return None
+        multipliers = np.zeros(len(nodes))
+        multipliers[active] = forces / lengths[active]
+        return multipliers
 
     if (multipliers := balance(slack <= NEAR, 1e3)) is None:
         return None
     # Each variable has a scale of its own: its terms, and the slope that a point of nearly optimal cost may have.
-    own, borrowed = _bends(values, x, unit, multipliers * ~is_kink)
-    scale = np.abs(slope) + np.abs(multipliers) @ abs(J) + 0.3 * np.sqrt(size * (own + borrowed)) + 1e-6 * size
+    is_curved = multipliers[~nodes.is_affine() & ~is_kink].any()
+    borrowed = _bends(values, x, unit, multipliers * ~is_kink) if is_curved else 0 * x
+    scale = np.abs(slope) + np.abs(multipliers) @ abs(J) + 0.3 * np.sqrt(size * borrowed) + 1e-6 * largest(slope)
+    if np.any(np.abs(slope + multipliers @ J) > BALANCED / 10 * scale) or multipliers[slack > 1e-7].any():
+        scale += 0.3 * np.sqrt(size * _bends(goal, x, unit, 1.0))
     active = slack <= np.minimum(NEAR, np.abs(multipliers) * (abs(J) @ (1 / (scale + 1e-300))))
     if multipliers[~active].any() or np.any(slack[active] > 1e-7):
         multipliers = balance(active, 1.0)
@@ -64,7 +81,7 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
     misses = np.abs(slope + multipliers @ J)
     residual = largest(misses) / (max(largest(slope), size) or 1.0)
     # Where a constraint's gradient vanishes or two are tangent, no multiplier exists, and rounding fakes a huge one.
-    wasted = largest((multipliers * values.value[1:])[active & ~is_equal])
+    wasted = largest((multipliers * values.value)[active & ~is_equal])
     exists = largest(borrowed) <= 1e5 * largest(slope) and wasted <= 1e-4 * size and all(misses <= BALANCED * scale)
     if exists and np.any(is_kink & (tight := active | (slack <= 1e-6))):
         # A kink's force has limits, which go unchecked, so the balance must be unique.
@@ -74,16 +91,10 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
     return Stationarity(residual, multipliers[: len(model.rows)] if exists and not is_counted else None)
 
 
-def _bends(values: Values, x: Array, unit: Array, multipliers: Array) -> Array:
-    """Roughly the curvature in each variable: the objective's, and that of the constraints times their multipliers.
-
-    It is the smaller of the two sides', since a kink lies on only one.
-    """
-    weights = np.append(1, 0 * multipliers), np.append(0, multipliers)
+def _bends(values: Values, x: Array, unit: Array, weights: Array | float) -> Array:
+    """Roughly the curvature of a weighted sum in each variable: the smaller of two sides', as a kink is on only one."""
     step = STEP * unit * (1 + np.arange(len(x)) * 0.618 % 1)  # uneven, since a ratio may ignore the scale of x
-    here, *sides = (
-        [at.gradient(w) for w in weights] for at in (values, values.moved(x + step), values.moved(x - step))
-    )
+    here, *sides = (at.gradient(weights) for at in (values, values.moved(x + step), values.moved(x - step)))
     return np.nan_to_num(np.abs(np.array(sides) - here).min(axis=0)) * unit / STEP
 
 
@@ -106,7 +117,7 @@ def _forces(A: Array | Sparse, slope: Array, is_free: Array, damping: Array) -> 
     """The damped least-squares solution of slope + forces @ A = 0, nonnegative where it is not free."""
     if not len(is_free) or not slope.any():
         return np.zeros(len(is_free))
-    if not np.isfinite(slope).all() or np.sum((A != 0).sum(axis=0) ** 2.0) > 400 * MOST_DENSE:
+    if np.sum((A != 0).sum(axis=0) ** 2.0) > 400 * MOST_DENSE:
         return None
     if sp.issparse(A):
         forces = spsolve(sp.csc_array(A @ A.T + sp.diags_array(damping**2 + 1e-13)), -A @ slope)

@@ -1,5 +1,6 @@
 """Values and derivatives of the graph's nodes at a point."""
 
+from contextlib import suppress
 from copy import copy
 from functools import cached_property
 
@@ -8,9 +9,11 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from scipy.special import rel_entr
 
-from ..arrays import Array, Sparse, dense, product
+from ..arrays import Array, Sparse, dense, largest, product, sparse
 from ..certificates.tree import apply
 from .graph import ONE, Call, Graph, Kind, Nodes, Terms
+
+MOST_DIFFERENCES = 400
 
 
 def operate(graph: Graph, kind: Kind, children: Terms, values: Array) -> Array:
@@ -107,7 +110,8 @@ class Values:
 
     def dense_jacobian(self, columns: Array) -> Array:
         """Some columns of the Jacobian. On a small graph, one forward pass is far faster than sparse products."""
-        if self.graph.calls or len(columns) * max(self.size, len(self.all)) > 200_000:
+        has_calls = any(kind == Kind.CALL for kind, _, _ in self._layers)
+        if has_calls or len(columns) * max(self.size, len(self.all)) > 200_000:
             return self.jacobian[:, columns].toarray()
         rates = np.zeros((len(columns), len(self.all)))
         rates[np.arange(len(columns)), self.variables.ids[columns]] = 1
@@ -150,21 +154,39 @@ class Values:
 
     def _call_jacobian(self, node: int) -> Sparse:
         call, inputs, arguments, outputs = self._call(node)
-        nothing = sp.csr_array((len(outputs), len(inputs)))
-        if not np.isfinite(self.all[inputs]).all() or any(arg.is_complex() for arg in call.template.args):
-            return nothing
-        try:
-            gradients = call.template._grad(arguments)
-        except NotImplementedError:
-            return nothing
-        blocks = []
-        for arg, given, gradient in zip(call.template.args, call.data, [*gradients, *[None] * len(arguments)]):
-            if given is None:
-                if gradient is None:
-                    return nothing
-                block = sp.csr_array(gradient if sp.issparse(gradient) else np.reshape(gradient, (arg.size, -1)))
-                blocks.append(block[_column_major(arg.shape)][:, _column_major(call.template.shape)].T)
-        return sp.hstack(blocks, format="csr")
+        if node in self.graph.deferred:
+            return sparse(call.data[0])
+        if not np.isfinite(self.all[inputs]).all():
+            return sp.csr_array((len(outputs), len(inputs)))
+        with suppress(NotImplementedError, IndexError):  # CVXPY lacks some gradients, and others have the wrong shape
+            if (known := _cvxpys_jacobian(call, arguments)) is not None:
+                return known
+        return _by_differences(call, self.all[inputs], len(outputs))
+
+
+def _cvxpys_jacobian(call: Call, arguments: list[Array]) -> Sparse | None:
+    if any(arg.is_complex() for arg in call.template.args):
+        return None
+    gradients, blocks = [*(call.template._grad(arguments) or ()), *[None] * len(arguments)], []
+    for arg, given, gradient in zip(call.template.args, call.data, gradients):
+        if given is None:
+            if gradient is None:
+                return None
+            block = sp.csr_array(gradient if sp.issparse(gradient) else np.reshape(gradient, (arg.size, -1)))
+            blocks.append(block[_column_major(arg.shape)][:, _column_major(call.template.shape)].T)
+    return sp.hstack(blocks, format="csr")
+
+
+def _by_differences(call: Call, x: Array, count: int) -> Sparse:
+    """Central differences; for a large atom, NaN, which no one can take for a slope of zero."""
+    if len(x) > MOST_DIFFERENCES:
+        return sp.csr_array((np.full(count, np.nan), (np.arange(count), np.zeros(count, int))), (count, len(x)))
+    steps = 1e-6 * (np.abs(x) + 1e-3 * (largest(x) or 1))
+    above, below = (
+        np.array([dense(apply(call.template, call.arguments(x + step))).real.ravel() for step in side * np.diag(steps)])
+        for side in (1, -1)
+    )
+    return sparse((above - below).T / (2 * steps))
 
 
 def _column_major(shape: tuple[int, ...]) -> Array:

@@ -84,6 +84,9 @@ def _absorb(model: Model, owner: Array) -> Step | None:
         return point
 
     model.graph.names.append((f"{show(sizes[0])}_times_{show_names(rates[0])}", products.ids))
+    # A perspective holds at s = 0 by continuity, where other transforms take a divisor to be nonzero.
+    powers = new.parts(Kind.PRODUCT).children()
+    may_divide_by_zero = np.isin(unique.ids[model.ranges.of(unique)[0] <= 0], powers.node[powers.weight < 0]).any()
     is_exact = np.isfinite(high - low).all() or np.all(model.ranges.of(unique)[0] > 0)
     return Step(
         new,
@@ -94,6 +97,7 @@ def _absorb(model: Model, owner: Array) -> Step | None:
             Condition("each rate occurs only times its size, or in constraints on rates"),
         ),
         point_back=point_back,
+        then=("convex",) if may_divide_by_zero else None,
         changes=(
             (
                 show(sizes[0] * rates[0]),

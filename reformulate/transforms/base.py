@@ -30,6 +30,7 @@ class Step:
     bound_back        Maps the target's cost to the model's, first function first.
     multipliers_back  Maps the target's multipliers to the model's, where that is possible.
     changes           Expressions before and after, for the explanation.
+    then              The only transforms that may follow, where others would misread the target.
     """
 
     target: Model | Program
@@ -40,6 +41,7 @@ class Step:
     bound_back: tuple[Increasing, ...] = ()
     multipliers_back: Callable[[Array], Array] | None = None
     changes: tuple[tuple[str, str], ...] = ()
+    then: tuple[str, ...] | None = None
 
     @property
     def program(self) -> Program:

@@ -170,13 +170,14 @@ def _distance(model: Model, objective: Nodes, candidate: _Candidate) -> tuple[fl
     slope = slope[G.ids - model.variables.ids[0]] if degree == 1 else slope[count:].reshape(G.ids.shape)
     if candidate.is_symmetric:
         slope = slope / (2 - np.eye(len(slope))) if degree == 1 else (slope + slope.T) / 2
-    rng, both, size = np.random.default_rng(0), model.graph.concatenate([objective, G]), largest(slope) or 1.0
+    rng, size = np.random.default_rng(0), largest(slope) or 1.0
 
     def curvature() -> tuple[float, float]:
         """The weight a as seen from a random point with G of this size, and the size of what it is a difference of."""
-        values = model.at(both, (rng.random(count) - 0.4) * size ** (1 / degree)).value
-        square = values[1:] @ values[1:]
-        return (values[0] - start - values[1:] @ slope.ravel()) / square, (abs(values[0]) + abs(start)) / square
+        x = (rng.random(count) - 0.4) * size ** (1 / degree)
+        value, entries = model.at(objective, x).value[0], model.at(G, x).value
+        square = np.vdot(entries, entries)
+        return (value - start - np.vdot(entries, slope)) / square, (abs(value) + abs(start)) / square
 
     weight, blur = curvature()
     for _ in range(3):

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import dense
+from ..arrays import Array
 from ..certificates.proof import Condition, WithinRange
+from ..forms.affine import dense_map
 from ..forms.counts import Counts
 from ..forms.dependence import support
-from ..forms.graph import Kind
+from ..forms.graph import Kind, Terms
 from ..forms.model import Model
 from ..forms.monotone import without_outer_root
+from ..forms.normal import factors, simplify
 from ..forms.piecewise import as_pieces
-from ..forms.quadratic import Quadratic
 from ..programs.base import Context, Finding, Routine
 from .base import Refusal, Step, refuse_discrete, refuse_rewritten
 
@@ -29,8 +30,9 @@ def wide_regression(model: Model) -> Step | Refusal:
     """
     if refusal := refuse_rewritten(model) or refuse_discrete(model):
         return refusal
-    n, graph, unlike = len(model.variables), model.graph, Refusal("it is not a large, wide, sparse regression")
-    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits):
+    is_penalised = model.graph.has(Kind.NONZERO, Kind.MAX)
+    n, unlike = len(model.variables), Refusal("it is not a large, wide, sparse regression")
+    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits) or not is_penalised:
         return unlike
     model, back = without_outer_root(model)
     if (counts := Counts.of(model)) is None:
@@ -39,11 +41,10 @@ def wide_regression(model: Model) -> Step | Refusal:
     is_own = first == last
     if not counts.rows.all() or model.equal.any() or not 0 < np.sum(~is_own) < min(n, MOST_ENTRIES / n):
         return unlike
-    loss = Quadratic.as_typed(shared := graph.add(Kind.SUM, counts.loss[~is_own]))
-    loss = Quadratic.of(shared) if len(loss.rest.terms().node) else loss
+    loss = _least_squares(counts.loss[~is_own], model)
     penalties = as_pieces(counts.loss[is_own], model.variables)
     counted = counts.entries(model.variables)
-    if penalties is None or counted is None or not loss.is_sum_of_squares().all() or len(loss.rest.terms().node):
+    if penalties is None or counted is None or loss is None:
         return unlike
     prices, limited = np.bincount(counted, counts.prices, n), counted[counts.budgets >= 0]
     if len(counts.limits):
@@ -58,8 +59,7 @@ def wide_regression(model: Model) -> Step | Refusal:
     def run(context: Context) -> Iterator[Finding]:
         from ..heuristics.regression import best_swaps, coordinate_descent
 
-        (A, b), root = loss.left.affine(model.variables), np.sqrt(loss.products.weight)
-        X, y = dense(A) * root[:, None], -b * root
+        X, y = loss
         yield Finding(
             best_swaps(X, y, int(counts.limits[0]), context)
             if len(counts.limits)
@@ -74,3 +74,13 @@ def wide_regression(model: Model) -> Step | Refusal:
         conditions=(Condition("the loss is a sum of squares, which is never negative"),),
         bound_back=back,
     )
+
+
+def _least_squares(terms: Terms, model: Model) -> tuple[Array, Array] | None:
+    """(X, y) if the terms add up to ‖y - X @ variables‖². The normal form is costly, so it is the second try."""
+    for spelling in (lambda: terms, lambda: simplify(model.graph.add(Kind.SUM, terms)).terms()):
+        parts = factors(model.rows.at((squares := spelling()).node))
+        if np.all(parts.counts == 1) and np.all(parts.weight == 2) and np.all(squares.weight > 0):
+            found = dense_map(model.rows.at(parts.node) * np.sqrt(squares.weight), model.variables)
+            return found and (found[0], -found[1])
+    return None
