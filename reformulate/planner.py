@@ -106,7 +106,7 @@ class Plan:
             )
 
     def chains(self, context: Context | None = None) -> Iterator[Chain]:
-        self._extend(self.source.model, (), ())
+        self._extend(self.source.checked_model, (), ())
         for index in count():
             while index == len(self._chains) and self._pending and (context is None or context.remaining > 0):
                 self._advance()

@@ -39,7 +39,7 @@ class Precedent:
         """The chain at these values, if its conditions still hold."""
         if self._may_compile and (chain := self._from_template(source)):
             return chain
-        steps = _steps(self._transforms, source.model)
+        steps = _steps(self._transforms, source.checked_model)
         return None if steps is None else Chain(self.names, steps, steps[-1].program)
 
     def _from_template(self, source: Source) -> Chain | None:

@@ -80,7 +80,7 @@ class OpenModel:
         signs = np.split(orientation(high), np.cumsum([standin.size for standin in standins]))
         subtrees = [cp.multiply(sign.reshape(standin.shape), standin) for sign, standin in zip(signs, standins)]
         opened = statement.replacing(dict(zip(map(id, coefficients.trees), subtrees)))
-        model = Source(replace(opened, variables=(*statement.variables, *standins))).model
+        model = Source(replace(opened, variables=(*statement.variables, *standins))).checked_model
         low, high = np.array([low, high]) * orientation(high)
         own, positive = model.variables[-len(low) :], np.append(model.declared_positive[: -len(low)], low > 0)
         model = model.edited(declared_positive=positive, statement=statement)

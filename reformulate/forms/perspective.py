@@ -34,7 +34,8 @@ class Perspectives:
         holds = (parts.counts > 1) & (parts.total(is_affine) == 1) & parts.any(is_affine & (parts.weight == 1))
         holds[holds] = ranges.sign(products.at(parts.node[is_affine & holds[parts.row]])) > 0
         scales = products.at(parts.node[is_affine & holds[parts.row]])
-        if not holds.any():
+        if not holds.any() or not np.isin(scales.ids, graph.below(parts.node[~is_affine])).any():
+            holds[:], scales = False, scales[:0]
             return cls(holds, scales, scales, scales, scales, scales, scales, ranges)
         functions = simplify(products[holds] / scales)
         # In each inner product of affine bases that has a scale among them, Π bᵉ = Π (b / t)ᵉ (1 / t)^(-Σ e).

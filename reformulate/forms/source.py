@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
+from ..atoms import rank
 from ..certificates.statement import Point, Statement, entries, is_equality, sides
 from ..certificates.tree import Evaluation
 from ..errors import NoReformulation
@@ -57,7 +58,12 @@ class Source:
         self.is_plainly_nonconvex = reader.is_plainly_nonconvex or statement is not self.statement
         self.odd_bases = [base for base, _ in reader.odd_powers]
         self.odd_powers = reader.graph.concatenate([power for _, power in reader.odd_powers])
+
+    @cached_property
+    def checked_model(self) -> Model:
+        """The model, for those who will draw a bound from it."""
         self._check_reading()
+        return self.model
 
     def _membership(self, constraint: cp.Constraint, origin: int) -> Membership:
         return Membership(*self._reader.call(constraint, list(map(self._reader.read, constraint.args))), origin)
@@ -81,10 +87,12 @@ class Source:
         model, statement = self.model, self._finite
         x = np.random.default_rng(0).uniform(0.5, 1.5, len(model.variables))
         tree = Evaluation({**statement.parameters, **self.point(x)})
-        read = np.append(statement.sign * model.at(model.objective, x).value, model.at(model.rows, x).value)
         pairs = [(statement.objective, cp.Constant(0.0)), *map(sides, statement.constraints)]
-        for index, (pair, ours) in enumerate(zip(pairs, np.split(read, np.cumsum([1, *self._counts])))):
-            if pair is not None:
+        is_read = np.array([pair is not None and not _is_verbatim(pair) for pair in pairs])
+        rows = model.at(model.rows[is_read[1:].repeat(self._counts)], x).value
+        read = np.append(statement.sign * model.at(model.objective, x).value, rows)
+        for index, (pair, ours) in enumerate(zip(pairs, np.split(read, np.cumsum([1, *self._counts * is_read[1:]])))):
+            if pair is not None and is_read[index]:
                 left, right = map(tree.value, pair)
                 with np.errstate(all="ignore"):
                     theirs = np.ravel(left - right)
@@ -132,3 +140,8 @@ class Source:
                     d if given is None else None for d, given in zip(cone.call.arguments(flat), cone.call.data)
                 ]
         return duals
+
+
+def _is_verbatim(pair: tuple[cp.Expression, cp.Expression]) -> bool:
+    """A limit on a variable's rank leaves nothing to misread, and is costly to evaluate."""
+    return isinstance(pair[0], rank) and not pair[0].args[0].args and not pair[1].args

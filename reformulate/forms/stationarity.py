@@ -33,6 +33,8 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
     """None where the problem is discrete, has cones, or is too large for this to be cheap."""
     if model.integer.any() or model.memberships or not len(x) or max(len(model.rows), len(x)) > MOST_ROWS:
         return None
+    if model.equal.sum() > len(x) > 500:  # as for Z @ Z == Z: the multipliers are not unique, and costly
+        return None
     # Entries near zero take their unit from the others. Where a solver's noise passed for one, a coarser is tried.
     peak = largest(x)
     finest, coarse = np.abs(x)[np.abs(x) > 1e-7 * peak].min(initial=peak or 1.0), peak if peak > 1e-4 else 1.0
@@ -100,8 +102,9 @@ def _bends(values: Values, x: Array, unit: Array, weights: Array | float) -> Arr
 
 def _kinks(model: Model, x: Array) -> Nodes:
     """Expressions at whose zeros some term has no slope."""
+    edges = model.domains[model.domains.is_affine()]
     if not model.graph.has(Kind.ABS, Kind.MAX, Kind.NONZERO):
-        return model.domains.at(np.unique(model.domains.ids))
+        return edges.at(np.unique(edges.ids))
     parts = model.parts()
     counted = parts[parts.kind == Kind.NONZERO].inner()
     zeros, options = zero_sets(counted), (tops := parts[parts.kind == Kind.MAX]).children()
@@ -109,7 +112,7 @@ def _kinks(model: Model, x: Array) -> Nodes:
     leads = parts.at(options.spread(options.most(options.node * is_top)).astype(int))
     ties = (parts.at(options.node) - leads)[options.node != leads.ids]
     inside = parts[parts.kind == Kind.ABS].inner()
-    every = model.graph.concatenate([inside, counted if zeros is None else parts.at(zeros.node), ties, model.domains])
+    every = model.graph.concatenate([inside, counted if zeros is None else parts.at(zeros.node), ties, edges])
     return every.at(np.unique(every.ids))
 
 

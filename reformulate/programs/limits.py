@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 import scipy.sparse as sp
 
-from ..arrays import Array, largest
+from ..arrays import Array, largest, rescaled, sparse
 from ..certificates.cones import Conic
 from ..certificates.limits import Limit, loosening
 from .base import Context
@@ -29,22 +29,17 @@ def is_extreme(conic: Conic, x: Array, z: Array) -> bool:
 def limit_of(conic: Conic, context: Context) -> Limit | None:
     """A direction that costs nothing and loosens as many curved cones as possible, if it loosens any."""
     units, signs = conic.units, loosening(conic.cones)
-    drift = sp.csr_array(sp.diags_array(-1 / units.rows) @ conic.A @ sp.diags_array(units.columns))
-    costs = sp.vstack([conic.P, conic.q[None]], format="csr") @ sp.diags_array(units.columns / units.cost)
-    fixed, free = (
-        sp.vstack([drift[signs == 0], costs], format="csr"),
-        sp.diags_array(signs[signs != 0]) @ drift[signs != 0],
-    )
-    fixed = sp.diags_array(1 / np.maximum(abs(fixed).max(axis=1).toarray(), 1e-300)) @ fixed
-    gains = sp.eye_array(free.shape[0], format="csr")[:, conic.cones.nonneg :]
-    n, count = len(conic.q), gains.shape[1]
-    found = scipy.optimize.linprog(
+    n, is_curved = len(conic.q), (signs != 0) & (np.arange(len(signs)) >= conic.cones.zero + conic.cones.nonneg)
+    # Each row may move only the way that loosens it; the cost's rows, like the others, not at all.
+    signs, sizes = np.append(signs, np.zeros(n + 1)), np.append(units.rows, np.full(n + 1, units.cost))
+    drift = rescaled(sp.vstack([conic.A, conic.P, sparse(conic.q[None])], format="csr"), 1 / sizes, units.columns)
+    peaks = np.maximum(abs(drift).max(axis=1).toarray(), 1e-300)
+    drift, count = rescaled(drift, np.where(signs == 0, 1 / peaks, -signs), np.ones(n)), int(is_curved.sum())
+    gains = sp.csr_array((-np.ones(count), (np.flatnonzero(is_curved), np.arange(count))), (len(signs), count))
+    found = scipy.optimize.milp(
         np.append(np.zeros(n), -np.ones(count)),
-        A_ub=sp.hstack([-free, gains]),
-        b_ub=np.zeros(free.shape[0]),
-        A_eq=sp.hstack([fixed, sp.csr_array((fixed.shape[0], count))]),
-        b_eq=np.zeros(fixed.shape[0]),
-        bounds=np.repeat([[-np.inf, np.inf], [0, 1]], [n, count], axis=0),
+        constraints=(sp.hstack([drift, gains], format="csr"), 0, np.where(signs == 0, 0, np.inf)),
+        bounds=np.repeat([[-np.inf, 0], [np.inf, 1]], [n, count], axis=1),
         options={"time_limit": max(context.remaining, 1e-3)},
     )
     if not found.success or found.fun > -0.5:
