@@ -51,9 +51,9 @@ def tree(rng, x, depth):
 
 def boxed_problem(rng):
     """A random problem over a box, and the least cost on a grid over that box."""
-    n = int(rng.integers(1, 3))
+    n = int(rng.integers(1, 4))
     x, low = cp.Variable(n, name="x"), rng.choice([-2.0, 0.0, 0.5], n)
-    points = np.stack(np.meshgrid(*(np.linspace(a, a + 3, 201) for a in low))).reshape(n, -1)
+    points = np.stack(np.meshgrid(*(np.linspace(a, a + 3, 201 if n < 3 else 41) for a in low))).reshape(n, -1)
     objective, cost = tree(rng, x, int(rng.integers(1, 4)))
     constraints = [x >= low, x <= low + 3]
     with np.errstate(all="ignore"):

@@ -42,8 +42,8 @@ class DualPoint(Proof):
         lagrangian = slope @ x - x @ Px / 2 - conic.b @ z
         charge = REACH * np.abs(slope) @ (np.abs(x) + unit + self.extent)
         effects = np.abs(conic.q) * unit + conic.P.diagonal() * unit**2
-        if not effects.any():
-            return Bound(conic.c)
+        if not (effects > 0).any():
+            return Bound() if effects.any() else Bound(conic.c)  # NaN, or no cost at all
         resolution = 1e-11 * effects[effects > 0].min()
         if not charge <= 1e-5 * abs(lagrangian) + 1e3 * resolution:  # too far from dual feasible to say anything
             return Bound()

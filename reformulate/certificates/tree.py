@@ -43,6 +43,8 @@ def apply(node: cp.Expression, args: list[Any]) -> Any:
     """The atom at the root of `node`, applied to numbers. NaN where it is undefined."""
     if not isinstance(node, MulExpression | NegExpression):
         args = [dense(arg) for arg in args]
+    if is_perspective(node):
+        return _perspective(node, args[0].item(), args[1:])
     try:
         with np.errstate(all="ignore"):
             value = node.numeric(args) if node.size else np.zeros(node.shape)
@@ -54,11 +56,28 @@ def apply(node: cp.Expression, args: list[Any]) -> Any:
     return value.reshape(node.shape) if value.size == node.size else np.broadcast_to(value, node.shape)
 
 
+def is_perspective(node: cp.Expression) -> bool:
+    return type(node).__name__ in ("perspective", "PerspectiveAtom")  # in CVXPY 1.9 and 1.10
+
+
+def _perspective(node: cp.Expression, s: float, inputs: list[Array]) -> Array:
+    """CVXPY's own evaluation writes to the variables, and fails near s = 0."""
+    f, scale = (node.f, s) if s > 0 else (node.f_recession, 1.0)
+    if f is None or not s >= 0:
+        return np.full(node.shape, np.nan)
+    point = {variable.id: value / scale for variable, value in zip(node.f.variables(), inputs)}
+    return (scale * Evaluation(point).value(f)).reshape(node.shape)
+
+
+def _data(node: cp.Expression | cp.Constraint) -> list[Any]:
+    return [node.f, node.f_recession] if is_perspective(node) else node.get_data() or []
+
+
 def held_parameters(node: cp.Expression | cp.Constraint) -> list[cp.Parameter]:
     """The Parameters that a node is, or keeps outside its arguments: as an exponent, a bound, a perspective's."""
     if not node.args:
         return node.parameters()
-    return [each for item in node.get_data() or () if isinstance(item, cp.Expression) for each in item.parameters()]
+    return [each for item in _data(node) if isinstance(item, cp.Expression) for each in item.parameters()]
 
 
 def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expression:
@@ -73,7 +92,9 @@ def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expressio
             return item.tree_copy({id(each): cp.Constant(parameters[each.id]) for each in held})
         return Evaluation(parameters).value(item)[()]
 
-    data = list(map(fixed, atom.get_data()))
+    data = list(map(fixed, _data(atom)))
+    if is_perspective(atom):
+        return cp.perspective(data[0], atom.args[0], data[1])
     return cp.gmatmul(*data, *atom.args) if isinstance(atom, cp.gmatmul) else type(atom)(*atom.args, *data)
 
 

@@ -80,9 +80,7 @@ class Model:
     def with_variables(self, kept: Array, added: Nodes) -> "Model":
         """The model over some of its variables and some new, free ones. The limits of the others become rows."""
         extra = len(added)
-        low, high = ~kept & np.isfinite(self.lower), ~kept & np.isfinite(self.upper)
-        limits = [self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]]
-        return self.adding(self.graph.concatenate(limits)).edited(
+        return self.adding(self.limits_of(~kept)).edited(
             variables=self.graph.concatenate([self.variables[kept], added]),
             lower=np.append(self.lower[kept], np.full(extra, -np.inf)),
             upper=np.append(self.upper[kept], np.full(extra, np.inf)),
@@ -123,10 +121,11 @@ class Model:
     @cached_property
     def limits(self) -> Nodes:
         """The variables' finite limits, as expressions that must not be positive."""
-        low, high = np.isfinite(self.lower), np.isfinite(self.upper)
-        return simplify(
-            self.graph.concatenate([self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]])
-        )
+        return simplify(self.limits_of(True))
+
+    def limits_of(self, chosen: Array | bool) -> Nodes:
+        low, high = chosen & np.isfinite(self.lower), chosen & np.isfinite(self.upper)
+        return self.graph.concatenate([self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]])
 
     @cached_property
     def ranges(self) -> Ranges:

@@ -10,6 +10,7 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 
 from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, Conic, triangle
+from ..certificates.tree import is_perspective
 from .graph import ONE, Call, Graph, Kind, Nodes, Terms
 
 CONES = ("zero", "nonneg", "soc", "psd", "exp", "power")
@@ -148,7 +149,7 @@ def _in_cvxpy(call: Call, arguments: cp.Expression, outputs: cp.Expression | Non
     if outputs is None:
         return [type(template)(*standins, *(template.get_data() or [None])[:-1])]  # the last item is its id
     ties = []
-    if type(template).__name__ in ("perspective", "PerspectiveAtom"):  # its arguments must be its own Variables
+    if is_perspective(template):  # its arguments must be its own Variables
         atom, ties = template, [own == standin for own, standin in zip(template.args, standins)]
     else:
         atom = template.copy([_signed_like(old, new) for old, new in zip(template.args, standins)])

@@ -45,7 +45,7 @@ def stationarity(model: Model, x: Array) -> Stationarity | None:
 
 
 def _in_units(model: Model, x: Array, unit: Array) -> Stationarity | None:
-    limits = model.constraints[0]
+    limits = model.graph.concatenate([model.rows, model.limits_of(True)])
     nodes = model.graph.concatenate([limits, _kinks(model, x)])
     is_kink = np.arange(len(nodes)) >= len(limits)
     is_equal = np.append(model.equal, np.zeros(len(nodes) - len(model.rows), bool))
