@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 
-from . import counting, low_rank, resolving, rewrites, structure  # noqa: F401 (they register their races)
+from . import counting, importing, low_rank, resolving, rewrites, structure  # noqa: F401 (they register their races)
 from .race import RACES
 
 print("| Problem | Rival | reformulate | Rival's time | Ratio | Target |\n|---|---|---|---|---|---|")

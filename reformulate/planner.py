@@ -19,6 +19,8 @@ from .programs.base import Context, Program
 from .transforms.base import Refusal, Step, Transform
 
 LONGEST_CHAIN = 6
+# Rewrites that each help a little combine in many ways. Past this many models, only short chains are followed.
+MOST_MODELS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ class Plan:
     def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
         """Queue each unused transform on a model, unless the same steps in another order already gave it."""
         key = frozenset(names), model.objective.ids.tobytes(), np.sort(model.normal.rows.ids if names else []).tobytes()
-        if len(names) == LONGEST_CHAIN or key in self._seen:
+        if len(names) >= (LONGEST_CHAIN if len(self._seen) < MOST_MODELS else 2) or key in self._seen:
             return
         rank = {name: place for place, name in enumerate(self.transforms)}
         allowed = steps[-1].then if steps and steps[-1].then is not None else rank

@@ -200,7 +200,7 @@ class Record:
 
     def interval(self) -> str:
         verdict, sign = self.verdict, self.source.statement.sign
-        low, high = sorted((sign * verdict.bound, sign * verdict.cost))
+        low, high = sorted((sign * verdict.bound + 0.0, sign * verdict.cost + 0.0))
         return f"the optimum lies in [{low:.9g}, {high:.9g}]"
 
     def certificate(self) -> Certificate:

@@ -170,7 +170,10 @@ def _gap_message(plan: Plan, record: Record, result: Result) -> str:
     lines = [f"Not proved optimal: {record.interval()}.", result.certificate.claim.remark, record.failure]
     if record.context.remaining <= 0:
         lines.append("The time limit was reached.")
-    if relaxations := [step.name for step in result.steps if step.relation == "relaxation"]:
+    relaxations = [step.name for step in result.steps if step.relation == "relaxation"]
+    if relaxations == ["local_search"]:
+        lines.append("Only a local search was possible, as no exact rewrite applies:")
+    elif relaxations:
         lines.append(
             f"No point was found that meets the bound from {' and '.join(relaxations)}, and no exact rewrite applies:"
         )

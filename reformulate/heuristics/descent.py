@@ -57,7 +57,7 @@ class Descent:
         """The objective's gradient, less what the active constraints balance in the variables that last moved."""
         values = self.values.moved(x)
         rows = np.flatnonzero(self.equal | (values.value[1:] > -1e-7))
-        J = values.jacobian[np.append(0, 1 + rows)].toarray()
+        J = np.nan_to_num(values.jacobian[np.append(0, 1 + rows)].toarray())
         inside = self.free[((self.low < x) & (x < self.high))[self.free]]
         return J[0] - np.linalg.lstsq(J[1:, inside].T, J[0, inside])[0] @ J[1:]
 

@@ -60,7 +60,7 @@ class Reweighting:
             blur = (np.median(sizes[sizes > 0]) if count == 0 and sizes.any() else largest(sizes) or 1) * max(
                 0.1 * 0.4**count, 1e-6
             )
-            slope = Values(self.rest, self.inputs, np.append(x, sizes + blur)).gradient()
+            slope = np.nan_to_num(Values(self.rest, self.inputs, np.append(x, sizes + blur)).gradient())
             slope[n:] = np.maximum(slope[n:], 0)
             found = next(findings(replace(self.conic, q=self.conic.q + slope @ self.columns), self.context), None)
             if found is None or found.point is None or found.path:

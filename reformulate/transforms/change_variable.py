@@ -136,6 +136,9 @@ def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]
 def _step(model: Model, change: Change) -> Step | None:
     new, point_back = model.substituted(change.old, change.new, change.added)
     new = new.restricted(-change.nonnegative)
+    equalities = new.rows[new.equal][:8]  # the quickest to rule out
+    if not rearrange(equalities, np.ones(len(equalities), bool), new.ranges).is_convex.all():
+        return None
     if not _is_convex_or_ratio(new) or not (rows := rearrange(new.rows, new.equal, new.ranges)).is_convex.all():
         return None
     meaning, count = show(change.meaning[0]), len(change.meaning)
