@@ -45,7 +45,8 @@ for problem in [
 
 
 def printed_by(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.splitlines()
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, timeout=200)
+    return run.stdout.splitlines()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it caps the address space")
@@ -106,6 +107,29 @@ def test_ctrl_c_leaves_the_problem_usable():
             assert x.value == 2.5 or x.value == pytest.approx(0, abs=1e-6)
         assert reformulation.solve().value == pytest.approx(top.value / 2)
     assert interruptions > 15
+
+
+INTERRUPTED = """
+import os, signal, subprocess, cvxpy as cp, numpy as np, reformulate as rf
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+rng = np.random.default_rng(0)
+X, x, A = cp.Variable((90, 90), PSD=True), cp.Variable(50, boolean=True), rng.integers(0, 100, (6, 50))
+semidefinite = cp.Problem(cp.Minimize(cp.vdot(rng.normal(size=X.shape), X)), [cp.diag(X) == 1, X >= -0.05])
+endless = {"solver": "SCS", "eps_abs": 0, "eps_rel": 0, "max_iters": 10**9}
+for problem, options in [(semidefinite, endless), (cp.Problem(cp.Minimize(cp.norm1(A @ x - A.sum(1) // 2))), {})]:
+    reformulation = rf.reformulate(problem)
+    subprocess.Popen(f"sleep 4; kill -INT {os.getpid()}", shell=True)
+    try:
+        reformulation.solve(time_limit=1e4, **options)
+    except KeyboardInterrupt:
+        print("interrupted", problem.status)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
+def test_ctrl_c_gets_through_solvers_that_would_run_for_hours():
+    assert printed_by(INTERRUPTED).count("interrupted None") == 2
 
 
 def test_solves_in_threads_leave_other_warnings_alone():

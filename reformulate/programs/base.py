@@ -11,6 +11,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scs
 
 from ..arrays import Array
 from ..certificates.proof import Proof
@@ -69,7 +70,15 @@ class Context:
         """Solve a convex CVXPY problem in place. Raises `cvxpy.SolverError` where the solver gives up."""
         # The checker will say. The filter covers only this module, and stays: undoing it is not safe among threads.
         warnings.filterwarnings("ignore", "Solution may be inaccurate", module=r"reformulate\.programs\.base$")
-        problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+        if solver != "SCS":
+            problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+            return
+        # SCS takes Ctrl-C for itself, and CVXPY would report that as an ordinary failure.
+        data, chain, inverse = problem.get_problem_data(solver, solver_opts=self.settings(solver))
+        found = chain.solve_via_data(problem, data, solver_opts=self.settings(solver))
+        if found["info"]["status_val"] == scs.SIGINT:
+            raise KeyboardInterrupt
+        problem.unpack_results(found, chain, inverse)
 
 
 class Program(ABC):

@@ -1,5 +1,6 @@
 """Branch and bound, by HiGHS for linear programs and by SCIP for the rest."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
@@ -71,13 +72,28 @@ def _highs(program: MixedConic, data: Standardised, gap: float, seconds: float) 
     engine.changeColsIntegrality(n, every, program.integer.astype(np.uint8))
     lower = np.where(np.arange(len(data.b)) < program.conic.cones.zero, data.b, -np.inf)
     engine.addRows(len(lower), lower, data.b, A.nnz, A.indptr[:-1].astype(np.int32), A.indices.astype(np.int32), A.data)
-    engine.run()
+    _run_until_interrupted(engine)
     status, info, known = engine.getModelStatus(), engine.getInfo(), highspy.HighsModelStatus
     x = np.array(engine.getSolution().col_value) if info.primal_solution_status == 2 else None
     if status == known.kInfeasible:
         return None, np.inf
     value = info.mip_dual_bound if program.integer.any() else info.objective_function_value
     return x, value if status == known.kOptimal or (status == known.kTimeLimit and program.integer.any()) else -np.inf
+
+
+def _run_until_interrupted(engine: highspy.Highs) -> None:
+    """Python sees Ctrl-C only while it runs, so the search goes into a thread of its own."""
+
+    def run() -> None:
+        engine.run()
+        engine.resetGlobalScheduler(False)  # on Windows, a thread that leaves its workers behind hangs
+
+    engine.HandleUserInterrupt = True
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(run).result()
+        finally:
+            engine.cancelSolve()
 
 
 def _scip(program: MixedConic, data: Standardised, gap: float, seconds: float) -> tuple[Array | None, float]:
