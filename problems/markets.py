@@ -31,6 +31,17 @@ class ExponentialDemand(Family):
         demands = [cp.exp(np.log(size) - decay * p) for size, decay, p in zip(self.market, self.decay, prices)]
         return cp.Problem(cp.Maximize(sum(p * d for p, d in zip(prices, demands))), [sum(demands) <= 200])
 
+    def typed_as_a_quotient(self) -> cp.Problem:
+        price = cp.Variable(len(self.market), nonneg=True)
+        demand = self.market / cp.exp(cp.multiply(self.decay, price))
+        return cp.Problem(cp.Maximize(price @ demand), [cp.sum(demand) <= 200])
+
+    def typed_with_demand_spelled_twice(self) -> cp.Problem:
+        price = cp.Variable(len(self.market), nonneg=True)
+        fall = cp.multiply(self.decay, price)
+        revenue = price @ cp.multiply(self.market, cp.exp(-fall))
+        return cp.Problem(cp.Maximize(revenue), [cp.sum(cp.exp(np.log(self.market) - fall)) <= 200])
+
     def near_with_two_segments(self) -> tuple[cp.Problem, float]:
         def revenue(p, lib):
             return p * (50 * lib.exp(-p) + lib.exp(-p / 40))

@@ -29,7 +29,24 @@ class Chain:
 
     names: tuple[str, ...]
     steps: tuple[Step, ...]
-    program: Program
+    last_model: Model  # which the last step turned into the program
+
+    @classmethod
+    def following(cls, transforms: Mapping[str, Transform], model: Model) -> "Chain | None":
+        """These transforms in turn, if each applies and only the last gives a program."""
+        steps: list[Step] = []
+        for name, transform in transforms.items():
+            if (steps and not steps[-1].allows(name)) or isinstance(step := _outcome(name, transform, model), Refusal):
+                break
+            steps.append(step)
+            if not isinstance(step.target, Model):
+                return cls(tuple(transforms), tuple(steps), model) if len(steps) == len(transforms) else None
+            model = step.target
+        return None
+
+    @property
+    def program(self) -> Program:
+        return self.steps[-1].program
 
     @cached_property
     def records(self) -> tuple[Rewrite, ...]:
@@ -46,6 +63,17 @@ class Chain:
                 return None
             multipliers = step.multipliers_back(multipliers)
         return multipliers
+
+
+def _outcome(name: str, transform: Transform, model: Model) -> Step | Refusal:
+    try:
+        with np.errstate(all="ignore"), within_limits():
+            outcome = transform(model)
+    except NoReformulation as obstacle:
+        return Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
+    if not isinstance(outcome, Step | Refusal):
+        raise TypeError(f"The transform {name!r} must return a Step or a Refusal.")
+    return outcome
 
 
 class Attempt(NamedTuple):
@@ -77,27 +105,20 @@ class Plan:
         if len(names) >= (LONGEST_CHAIN if len(self._seen) < MOST_MODELS else 2) or key in self._seen:
             return
         rank = {name: place for place, name in enumerate(self.transforms)}
-        allowed = steps[-1].then if steps and steps[-1].then is not None else rank
-        for name in rank.keys() & set(allowed) - set(names):
+        for name in (name for name in rank if name not in names and (not steps or steps[-1].allows(name))):
             places = [rank[each] for each in (*names, name)]
             heappush(self._pending, Attempt((max(places), len(places), *places), model, (*names, name), steps))
         self._seen.add(key)
 
     def _advance(self) -> None:
         _, model, names, steps = heappop(self._pending)
-        try:
-            with np.errstate(all="ignore"), within_limits():
-                outcome = self.transforms[names[-1]](model)
-        except NoReformulation as obstacle:
-            outcome = Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
+        outcome = _outcome(names[-1], self.transforms[names[-1]], model)
         if isinstance(outcome, Refusal):
             self.refusals.append((names, outcome))
-        elif not isinstance(outcome, Step):
-            raise TypeError(f"The transform {names[-1]!r} must return a Step or a Refusal.")
         elif isinstance(outcome.target, Model):
             self._extend(outcome.target, names, (*steps, outcome))
         else:
-            self._chains.append(Chain(names, (*steps, outcome), outcome.target))
+            self._chains.append(Chain(names, (*steps, outcome), model))
 
     def close(self, chain: Chain) -> None:
         """Drop the other ways to solve the relaxation that this chain has solved."""

@@ -17,7 +17,7 @@ from .forms.values import Values
 from .planner import Chain
 from .programs.conic import ConicProgram
 from .transforms import GEOMETRIC, POINTWISE
-from .transforms.base import Step, Transform
+from .transforms.base import Transform
 from .transforms.convex import convex, respell
 
 
@@ -26,7 +26,7 @@ class Precedent:
 
     def __init__(self, chain: Chain, source: Source, transforms: Mapping[str, Transform]) -> None:
         self.names, self._summaries = chain.names, [step.summary for step in chain.steps]
-        self._transforms, self._statement = [transforms[name] for name in chain.names], source.statement
+        self._transforms, self._statement = {name: transforms[name] for name in chain.names}, source.statement
         self._may_compile = all(name in POINTWISE for name in self.names)
         self._coefficients: Coefficients | None = None
         self._template: Template | None = None
@@ -39,8 +39,7 @@ class Precedent:
         """The chain at these values, if its conditions still hold."""
         if self._may_compile and (chain := self._from_template(source)):
             return chain
-        steps = _steps(self._transforms, source.checked_model)
-        return None if steps is None else Chain(self.names, steps, steps[-1].program)
+        return Chain.following(self._transforms, source.checked_model)
 
     def _from_template(self, source: Source) -> Chain | None:
         if self._coefficients is None and (found := Coefficients.of(self._statement)):
@@ -58,27 +57,11 @@ class Precedent:
         with suppress(NoReformulation), within_limits():
             opened = OpenModel.of(source.statement, coefficients, *ends)
             opened = opened if is_geometric else opened.with_products_named()
-            transforms = [convex if transform is respell else transform for transform in self._transforms]
-            if steps := _steps(transforms, opened.model):
-                steps = tuple(replace(step, summary=text, changes=()) for step, text in zip(steps, self._summaries))
-                return Template.of(Chain(self.names, steps, steps[-1].program), opened, source.model, is_geometric)
+            transforms = {name: convex if each is respell else each for name, each in self._transforms.items()}
+            if chain := Chain.following(transforms, opened.model):
+                steps = (replace(step, summary=text, changes=()) for step, text in zip(chain.steps, self._summaries))
+                return Template.of(replace(chain, steps=tuple(steps)), opened, source.model, is_geometric)
         return None
-
-
-def _steps(transforms: list[Transform], model: Model) -> tuple[Step, ...] | None:
-    """The steps of these transforms in turn, if each applies and the last ends in a program."""
-    steps: list[Step] = []
-    for transform in transforms:
-        try:
-            with within_limits():
-                step = transform(model)
-        except NoReformulation:
-            return None
-        if not isinstance(step, Step) or isinstance(step.target, Model) == (len(steps) + 1 == len(transforms)):
-            return None
-        steps.append(step)
-        model = step.target if isinstance(step.target, Model) else model
-    return tuple(steps)
 
 
 @dataclass(eq=False)
@@ -95,9 +78,9 @@ class Template:
     @classmethod
     def of(cls, chain: Chain, opened: OpenModel, own: Model, is_geometric: bool) -> "Template | None":
         """None if a step has removed one of those variables."""
-        last = chain.steps[-2].target if len(chain.steps) > 1 else opened.model
+        last = chain.last_model
         tied = (opened.coefficients.ids, opened.products.ids, opened.bases.ids)
-        assert isinstance(last, Model) and isinstance(chain.program, ConicProgram)
+        assert isinstance(chain.program, ConicProgram)
         if not np.isin(np.concatenate(tied), last.variables.ids).all():
             return None
         first, size, added = chain.steps[0], len(own.variables), slice(len(own.rows), len(opened.model.rows))
@@ -129,4 +112,4 @@ class Template:
         if self.anchor is None or not program.conic.borrow_units(self.anchor.conic):
             self.anchor = program
         step = replace(last, target=program, point_back=lambda y: last.point_back(basis @ y + origin))
-        return Chain(self.chain.names, (*self.chain.steps[:-1], step), program)
+        return replace(self.chain, steps=(*self.chain.steps[:-1], step))

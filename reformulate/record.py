@@ -16,7 +16,6 @@ from .certificates.statement import Inspection
 from .errors import NoReformulation, SolverFailure, TooLarge, within_limits
 from .explain import explain_refusals
 from .forms.epigraph import is_convex
-from .forms.model import Model
 from .forms.stationarity import Stationarity, stationarity
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
@@ -171,9 +170,8 @@ class Record:
 
     def _keeps_domains(self, chain: Chain) -> bool:
         """Whether a ray of its program stays in every domain. Simplifying can hide one, as in sqrt(1e6 - x)**2."""
-        own = self.source.model
-        last = chain.steps[-2].target if len(chain.steps) > 1 else own
-        if chain.names[-1] in KEEP_DOMAINS and isinstance(last, Model) and len(last.domains) >= len(own.domains):
+        own, last = self.source.model, chain.last_model
+        if chain.names[-1] in KEEP_DOMAINS and len(last.domains) >= len(own.domains):
             return bool(is_convex(-last.open_domains, last.ranges).all())
         return not len(own.open_domains)
 

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import reformulate as rf
-from reformulate import precedent
-from reformulate.planner import Plan
+from reformulate.planner import Chain, Plan
 
 from .trees import tree
 
@@ -78,10 +77,10 @@ def test_later_solves_agree_with_a_grid(model):
 )
 def test_later_solves_do_not_plan_and_seldom_compile(model, compilations, monkeypatch):
     problem, p = stated(model)
-    reformulation, calls, steps = rf.reformulate(problem), [], precedent._steps
+    reformulation, calls, steps = rf.reformulate(problem), [], Chain.following
     names = [step.name for step in reformulation.solve().steps]
     monkeypatch.setattr(Plan, "_advance", lambda plan: pytest.fail("it planned again"))
-    monkeypatch.setattr(precedent, "_steps", lambda *args: calls.append(args) or steps(*args))
+    monkeypatch.setattr(Chain, "following", lambda *args: calls.append(args) or steps(*args))
     for p.value in VALUES[1:]:
         assert [step.name for step in reformulation.solve().steps] == names
     assert len(calls) == compilations
@@ -169,3 +168,25 @@ def test_a_parameter_as_a_cones_whole_argument_keeps_its_duals():
     for radius.value in (1.0, 2.0, 3.0):
         reformulation.solve()
         assert np.ravel(cone.dual_variables[1].value) == pytest.approx([1, 2, 2], rel=1e-3)
+
+
+def test_a_domain_that_holds_a_parameter_is_not_lost():
+    x, slope, rate = cp.Variable(), cp.Parameter(value=1.0), cp.Parameter(value=1.0)
+    reformulation = rf.reformulate(cp.Problem(cp.Minimize(slope * x + 0 * cp.sqrt(1e9 - rate * x)), [x >= 0]))
+    reformulation.solve()
+    slope.value = -1.0
+    result = reformulation.solve()
+    assert (result.status, result.value) == ("optimal", pytest.approx(-1e9))
+
+
+def test_a_reused_chain_obeys_a_step_that_limits_what_follows():
+    def limiting(model):
+        return rf.Step(model.edited(), "nothing changes", then=("peel",) if top.value > 1 else None)
+
+    x, top = cp.Variable(), cp.Parameter(value=1.0)
+    problem = cp.Problem(cp.Minimize(x + top / x), [x >= 0.5])
+    reformulation = rf.Reformulation(problem, {"limiting": limiting, "convex": rf.registry["convex"]})
+    assert [step.name for step in reformulation.solve().steps] == ["limiting", "convex"]
+    top.value = 2.0
+    with pytest.raises(rf.NoReformulation):
+        reformulation.solve()

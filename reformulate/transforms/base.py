@@ -49,6 +49,9 @@ class Step:
         assert isinstance(self.target, Program)
         return self.target
 
+    def allows(self, name: str) -> bool:
+        return self.then is None or name in self.then
+
     def record(self, name: str) -> Rewrite:
         return Rewrite(name, self.summary, self.relation, self.conditions, self.bound_back, self.changes)
 

@@ -68,7 +68,8 @@ def change_variable(model: Model) -> Step | Refusal:
         atoms = model.parts(Kind.EXP)
         first, last = support(inner := atoms.inner())
         atoms, owners = atoms[fits := (first == last) & inner.is_affine()], last[fits]
-        yield np.isin(ids, owners), partial(_exponential, model, atoms, np.searchsorted(ids, owners))
+        for side in (1.0, -1.0):  # exp(-x) may be typed as 1 / exp(x)
+            yield np.isin(ids, owners), partial(_exponential, model, atoms, np.searchsorted(ids, owners), side)
         yield _is_positive(model), partial(_logarithm, model)
 
     return _first_convex(model, proposals)
@@ -99,12 +100,15 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
     return Change(old, new, added, t, 1.0 / scale)
 
 
-def _exponential(model: Model, atoms: Nodes, owners: Array, chosen: Array) -> Change:
-    places, first = np.unique(owners, return_index=True)
-    atoms, x = atoms[first[chosen[places]]], model.variables[chosen]
+def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen: Array) -> Change:
+    """Each variable's first exponential becomes t to the power `side`, and its others multiples of powers of t."""
+    atoms, x = atoms[chosen[owners]], model.variables[chosen]
+    _, first, which = np.unique(owners[chosen[owners]], return_index=True, return_inverse=True)
     (A, b), t = atoms.inner().affine(model.variables), model.graph.variables(len(x))
-    old, new = (model.graph.concatenate(pair) for pair in ((x, atoms), ((t.apply(Kind.LOG) - b) / A.data, t)))
-    return Change(old, new, t, t, atoms)
+    slope, shift = side * A.data[first], side * b[first]
+    powers = A.data / slope[which]
+    new = (t.apply(Kind.LOG) - shift) / slope, t[which] ** powers * np.exp(b - powers * shift[which])
+    return Change(model.graph.concatenate([x, atoms]), model.graph.concatenate(new), t, t, atoms[first] ** side)
 
 
 def _logarithm(model: Model, chosen: Array) -> Change:
