@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,13 +9,15 @@ import cvxpy as cp
 import numpy as np
 
 from .arrays import Array
-from .certificates.certificate import Argument, Certificate, Standard, Verdict
-from .certificates.proof import Bound
+from .certificates.certificate import Argument, Certificate
+from .certificates.gap import GapRule, Verdict
+from .certificates.proof import Bound, Proof
+from .certificates.rounding import ULPS
 from .certificates.statement import Inspection
-from .errors import NoReformulation, SolverFailure, TooLarge, within_limits
+from .errors import NoReformulation, SolverFailure, within_limits
 from .explain import explain_refusals
 from .forms.epigraph import is_convex
-from .forms.stationarity import Stationarity, stationarity
+from .forms.stationarity import checked_multipliers, stationarity_residual
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
 from .heuristics.snapping import snapped
@@ -40,32 +41,50 @@ class Candidate:
     finding: Finding
 
 
+@dataclass(frozen=True, eq=False)
+class Proved:
+    bound: Bound
+    argument: Argument
+    chain: Chain
+
+    @property
+    def strength(self) -> tuple[bool, float, bool]:
+        return self.bound.unreached, self.bound.value, self.bound.strict
+
+
 class Record:
     """The best point and the best bound of one solve. The checker judges each as it arrives."""
 
     def __init__(self, plan: Plan, context: Context) -> None:
         self.plan, self.source, self.context = plan, plan.source, context
-        self.standard = Standard(context.tolerance, float(self.source.model.objective.offset()[0]))
-        self.bound = Bound()
-        self.argument: Argument | None = None
-        self.chain: Chain | None = None
+        self.rule = GapRule(context.tolerance, float(self.source.model.objective.offset()[0]))
+        self.best: Candidate | None = None
         self.failure = ""
-        self._feasible: list[Candidate] = []
+        self._proved: list[Proved] = []  # those that no point has refuted
         self._unchecked: list[Candidate] = []
         self._is_narrowing = self._is_solver_unfit = False
         self._starts: list[Array] = []
         self._verdicts: dict[tuple[object, ...], Verdict] = {}
 
     @property
-    def best(self) -> Candidate | None:
-        fair = [known for known in self._feasible if not self.standard.undercuts(known.point.cost, self.bound)]
-        return min(fair, key=lambda known: known.point.cost, default=None)
+    def strongest(self) -> Proved | None:
+        return max(self._proved, key=lambda proved: proved.strength, default=None)
+
+    @property
+    def bound(self) -> Bound:
+        return self.strongest.bound if self.strongest else Bound()
+
+    @property
+    def chain(self) -> Chain | None:
+        """The one that gave the bound."""
+        return self.strongest.chain if self.strongest else None
 
     @property
     def verdict(self) -> Verdict:
-        case = self.standard, best.point if (best := self.best) else None, self.bound
+        point = self.best.point if self.best else None
+        case = self.rule, point, self.bound
         if case not in self._verdicts:  # a look along asymptotes evaluates the problem several times
-            self._verdicts[case] = self.standard.judge(*case[1:])
+            self._verdicts[case] = self.rule.judge(point, self.bound)
         return self._verdicts[case]
 
     @np.errstate(all="ignore")
@@ -73,7 +92,7 @@ class Record:
         """Take one chain's findings after another's, until the verdict is final."""
         for chain in chains:
             if chain.program.narrows_gap:
-                if self._is_solver_unfit and self.argument is None:
+                if self._is_solver_unfit and not self._proved:
                     return  # a local answer would hide that the named solver cannot do the exact job
                 self._narrow(chain)
             if self.verdict.is_final or self._follow(chain, route):
@@ -100,7 +119,8 @@ class Record:
     def _narrow(self, chain: Chain) -> None:
         """No exact rewrite has settled the problem: start the clock, and find a good point for the bounds to use."""
         if not self._is_narrowing:
-            self._is_narrowing, self.standard = True, replace(self.standard, is_wary=True)
+            self._is_narrowing = True
+            self.rule = replace(self.rule, is_local=True)
             if self.context.deadline == np.inf:
                 self.context.deadline = time.monotonic() + PATIENCE
             self._improve(chain, self._starts)
@@ -131,28 +151,35 @@ class Record:
             print(f"{stage}: {self.interval()}")
 
     def _is_settled(self) -> bool:
-        """Whether the verdict is final without leaning much on the floor that an optimum near zero is allowed."""
-        verdict, strict = self.verdict, replace(self.bound, resolution=1e-3 * self.bound.resolution)
-        if verdict.status != "optimal":
+        """Whether the verdict is final, and a better point could not make it much sharper."""
+        verdict = self.verdict
+        if verdict.status != "optimal" or self.best is None:
             return verdict.is_final
-        return verdict.cost - verdict.bound <= self.standard.allowance(verdict.cost, strict)
+        gap = verdict.cost - verdict.bound - self.rule.tolerated(verdict.cost)
+        return gap <= 0 or gap <= self.best.point.cost_rounding / ULPS
+
+    def _consider(self, chain: Chain, proof: Proof, path: tuple[Array, ...]) -> None:
+        points = tuple(self.source.point(tidy(self.source.model, chain.point_back(point))) for point in path)
+        argument = Argument(chain.records, proof, points)
+        bound = argument.bound(self.source.statement)
+        if np.isfinite(bound.value):
+            self.plan.close(chain)
+        if bound.value > -np.inf:
+            is_usable = True
+        else:
+            is_usable = bound.unreached and (proof.bound().value > -np.inf or self._keeps_domains(chain))
+        if is_usable:
+            self._proved.append(Proved(bound, argument, chain))
+            self._drop_refuted()
+
+    def _drop_refuted(self) -> None:
+        if best := self.best:
+            self._proved = [each for each in self._proved if not self.rule.refutes(best.point, each.bound.value)]
 
     def _take(self, chain: Chain, finding: Finding) -> None:
-        statement, model = self.source.statement, self.source.model
+        model = self.source.model
         if finding.proof is not None:
-            path = tuple(self.source.point(tidy(model, chain.point_back(point))) for point in finding.path)
-            argument = Argument(chain.records, finding.proof, path)
-            bound = argument.bound(statement)
-            if np.isfinite(bound.value):
-                self.plan.close(chain)
-            if bound.unreached and bound.value == -np.inf:
-                is_better = finding.proof.bound().value > -np.inf or self._keeps_domains(chain)
-            elif bound.value == np.inf and self._feasible:  # a point refutes it
-                is_better = False
-            else:
-                is_better = bound.unreached or (bound.value, bound.strict) > (self.bound.value, self.bound.strict)
-            if is_better:
-                self.bound, self.argument, self.chain = bound, argument, chain
+            self._consider(chain, finding.proof, finding.path)
         if finding.point is not None and np.isfinite(x := chain.point_back(finding.point)).all():
             points = (x, *snapped(model, x)) if self._is_narrowing else (x,)
             self._unchecked += [self._candidate(each, chain, finding) for each in points]
@@ -161,9 +188,7 @@ class Record:
             self._improve(chain, [chain.point_back(start) for start in finding.starts])
         # Checking and repairing are costly, so a point that cannot close the gap waits for the end of its chain.
         for candidate in self._unchecked[::-1]:
-            if not abs(candidate.point.cost - self.bound.value) > self.standard.allowance(
-                candidate.point.cost, self.bound
-            ):
+            if not np.isfinite(candidate.point.cost) or self.rule.meets(candidate.point, self.bound.value):
                 self._unchecked.remove(candidate)
                 self._examine(candidate)
                 break
@@ -190,11 +215,14 @@ class Record:
                 return
 
     def _keep(self, candidate: Candidate) -> bool:
-        if candidate.point.fault or (self._is_narrowing and candidate.point.is_strained):
+        """Whether the point is feasible. The best such point is kept."""
+        if candidate.point.fault:
             return False
-        self._feasible.append(candidate)
-        self.context.incumbent = best.x if (best := self.best) else None
-        return not self.standard.undercuts(candidate.point.cost, self.bound)
+        if self.best is None or candidate.point.cost < self.best.point.cost:
+            self.best = candidate
+            self.context.incumbent = candidate.x
+            self._drop_refuted()
+        return True
 
     def interval(self) -> str:
         verdict, sign = self.verdict, self.source.statement.sign
@@ -215,20 +243,12 @@ class Record:
                 )
             raise SolverFailure(f"Nothing could be proved: {why}")
         point = best.point.point if best and verdict.status in ("optimal", "feasible") else None
-        local = self._stationarity(best) if best and verdict.status == "feasible" else None
-        residual = None if local is None else local.residual
-        return Certificate(self.source.statement, self.standard, verdict, point, self.argument, residual)
+        residual = stationarity_residual(self.source.model, best.x) if best and verdict.status == "feasible" else None
+        argument = self.strongest.argument if self.strongest else None
+        return Certificate(self.source.statement, self.rule, verdict, point, argument, residual)
 
     def multipliers(self) -> Array | None:
-        """The solver's own where every step carries them back, and otherwise those that balance the gradient."""
         if (best := self.best) is None or not self.source.statement.constraints:
             return None
-        if (carried := best.chain.multipliers_back(best.finding.multipliers)) is not None:
-            return carried
-        balance = self._stationarity(best)
-        return None if balance is None else balance.multipliers
-
-    def _stationarity(self, best: Candidate) -> Stationarity | None:
-        with suppress(TooLarge), within_limits():  # the answer stands without it
-            return stationarity(self.source.model, best.x)
-        return None
+        carried = best.chain.multipliers_back(best.finding.multipliers)
+        return checked_multipliers(self.source.model, best.x, carried)

@@ -7,7 +7,8 @@ import cvxpy as cp
 import numpy as np
 
 from .atoms.functions import Function, unpack
-from .certificates.certificate import Certificate, Status
+from .certificates.certificate import Certificate
+from .certificates.gap import Status
 from .certificates.proof import Rewrite
 from .display import table
 
@@ -38,6 +39,12 @@ class Result:
         """The distance between the value and the bound, in the objective's units."""
         return 0.0 if self.value == self.bound else abs(self.value - self.bound)
 
+    @property
+    def checked(self) -> bool:
+        """False where the bound is a search engine's word, which `verify()` cannot recompute."""
+        argument = self.certificate.argument
+        return argument is None or argument.proof.is_checked
+
     def __getitem__(self, variable: cp.Variable | Function) -> Any:
         """A variable's value or a function's spline; None where the status comes with no point."""
         if isinstance(variable, Function):
@@ -54,6 +61,7 @@ class Result:
             ("value", f"{self.value:.9g}"),
             ("bound", f"{self.bound:.9g}"),
             ("gap", f"{self.gap:.2g}"),
+            ("checked", "yes" if self.checked else "no: the bound is the search engine's own"),
             ("steps", " → ".join(step.name for step in self.steps)),
         ]
 
@@ -64,4 +72,4 @@ class Result:
         return table("Result", self._figures())
 
     def __repr__(self) -> str:
-        return f"Result(status={self.status!r}, value={self.value!r}, bound={self.bound!r})"
+        return f"Result(status={self.status!r}, value={self.value!r}, bound={self.bound!r}, checked={self.checked})"

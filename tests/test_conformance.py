@@ -1,6 +1,7 @@
 """One suite for every entry of the catalogue."""
 
 import dataclasses
+import os
 import pickle
 import warnings
 
@@ -13,6 +14,9 @@ from problems import CATALOGUE
 from reformulate.certificates.proof import Proof
 
 from .respelling import respell
+from .units import RESTATEMENTS, assert_feasible_in, quietly_solved
+
+UNITS_SEED = int(os.environ.get("UNITS_SEED", "0"))
 
 
 def cases(prefix):
@@ -54,6 +58,30 @@ def test_random_respellings_get_the_same_verdict(family, spelling, seed):
     instance = family(rng)
     problem, factor = respell(getattr(instance, spelling)(), rng, keeps_units=family.needs_plain_variables)
     assert_proved(problem, rf.reformulate(problem).solve(), family.status, factor * instance.optimum())
+
+
+@pytest.mark.parametrize("restate", RESTATEMENTS)
+@each_family
+def test_numbers_of_any_size_draw_no_false_claim(family, restate):
+    rng = np.random.default_rng(UNITS_SEED)
+    instance = family(rng)
+    problem = instance.problem()
+    restated = restate(problem, rng)
+    result = quietly_solved(restated.problem, time_limit=1.5)
+    if result is None:
+        return
+    sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
+    least = sign * instance.optimum()
+    value, bound = (sign * each / restated.factor for each in (result.value, result.bound))
+    slack = 5e-6 * abs(least) if np.isfinite(least) else 0
+    assert bound <= least + slack
+    assert value >= least - slack
+    if result.status not in ("feasible", "bound_only"):
+        assert value <= least + slack
+        assert result.status == family.status or (result.status, family.status) == ("optimal", "not_attained")
+    if result.status in ("optimal", "feasible"):
+        assert_feasible_in(problem, restated, 1e-5)
+    assert result.certificate.verify()
 
 
 @each_family

@@ -77,6 +77,12 @@ class Samples(NonconvexAtom):
     def numeric(self, values: list[Array]) -> Array:
         return unpack(values[0])(self.inputs)
 
+    def sizes(self, packed: Array) -> Array:
+        """For each value, the sum of the magnitudes of its terms."""
+        spline = unpack(packed)
+        spline.c = np.abs(spline.c)
+        return np.abs(spline(self.inputs))
+
 
 class Penalty(NonconvexAtom):
     """A measure of the derivative of some order. It is infinite unless the lower ones are continuous."""
@@ -104,6 +110,12 @@ class Penalty(NonconvexAtom):
                 return np.inf
             spline = spline.derivative()
         return self._measure(spline.c, gaps)
+
+    def sizes(self, packed: Array) -> Array:
+        """The measure if nothing in it cancelled."""
+        spline = unpack(packed).derivative(self.order)
+        alternating = (-1.0) ** np.arange(spline.c.shape[1])  # so that differences add up too
+        return np.asarray(self._measure(np.abs(spline.c) * alternating, np.diff(spline.x)))
 
     def _measure(self, coefficients: Array, gaps: Array) -> float:
         raise NotImplementedError

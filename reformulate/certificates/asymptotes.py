@@ -6,9 +6,6 @@ from ..arrays import largest
 from ..atoms.functions import Handle
 from .statement import Inspection
 
-# Past this size, a cost that is only nearly zero may be so because the point is far out.
-FAR = 1e3
-
 
 def is_on_asymptote(point: Inspection) -> bool:
     """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
@@ -19,10 +16,8 @@ def is_on_asymptote(point: Inspection) -> bool:
     return any(_pays_to_stretch(point, share) for share in (0.0, 0.1)[: 1 + has_small])
 
 
-def may_have_run_off(point: Inspection, is_floor_used: bool) -> bool:
+def may_have_run_off(point: Inspection) -> bool:
     """The same for a local method's point, which follows curved asymptotes too, such as that of x y >= 1."""
-    if is_floor_used and max(map(largest, point.point.values()), default=0.0) > FAR:
-        return True
     return is_on_asymptote(point) or any(_pays_to_stretch(point, 0.1, fading) for fading in (0.5, 1.0, 2.0))
 
 

@@ -4,17 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..arrays import EPS
 from ..display import table
-from .asymptotes import is_on_asymptote, may_have_run_off
+from .gap import GapRule, Verdict
 from .proof import Bound, Proof, Rewrite
+from .rounding import rounding
 from .statement import Inspection, Point, Statement
-
-Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained", "infeasible", "unbounded"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,54 +50,6 @@ def _approaches(path: Sequence[Inspection], infimum: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """A status, with the cost and its lower bound: both signed so that less is better."""
-
-    status: Status
-    cost: float
-    bound: float
-    remark: str = ""
-
-    @property
-    def is_final(self) -> bool:
-        return self.status not in ("feasible", "bound_only")
-
-
-@dataclass(frozen=True, eq=False)
-class Standard:
-    """When a cost meets a bound: within `tolerance` of the cost, with or without its constant `offset`."""
-
-    tolerance: float
-    offset: float
-    is_wary: bool = False  # the point may come from a local method
-
-    def allowance(self, cost: float, bound: Bound) -> float:
-        size = min(abs(cost), abs(cost - self.offset))
-        floor = bound.resolution if size <= bound.resolution else 0.0
-        return self.tolerance * size + floor + 8 * EPS * max(abs(cost), abs(self.offset))
-
-    def undercuts(self, cost: float, bound: Bound) -> bool:
-        """A point that beats a valid bound is living off the feasibility tolerance."""
-        return cost < bound.value - self.allowance(cost, bound) - bound.resolution
-
-    def judge(self, point: Inspection | None, bound: Bound) -> Verdict:
-        if bound.unreached:
-            return Verdict("unbounded" if bound.value == -np.inf else "not_attained", bound.value, bound.value)
-        if point is None or point.fault or self.undercuts(point.cost, bound):
-            return Verdict("infeasible" if bound.value == np.inf else "bound_only", np.inf, bound.value)
-        cost, least = point.cost, min(bound.value, point.cost)
-        if cost - least > self.allowance(cost, bound):
-            return Verdict("feasible", cost, least)
-        if self.is_wary and may_have_run_off(point, cost - least > self.allowance(cost, Bound())):
-            return Verdict("feasible", cost, least, "The optimum may be reached only at infinity.")
-        if bound.strict or (bound.asymptotic and is_on_asymptote(point)):
-            return Verdict(
-                "feasible", cost, least, "The objective keeps improving towards a limit that no point seems to reach."
-            )
-        return Verdict("optimal", cost, least)
-
-
-@dataclass(frozen=True)
 class Report:
     """The outcome of `Certificate.verify()`: true only if everything checks."""
 
@@ -130,7 +79,7 @@ class Certificate:
     """A claim about a problem, with the plain data that back it."""
 
     statement: Statement
-    standard: Standard
+    rule: GapRule
     claim: Verdict
     point: Point | None
     argument: Argument | None
@@ -141,34 +90,34 @@ class Certificate:
         statement, sign, argument = self.statement, self.statement.sign, self.argument
         point = None if self.point is None else statement.at(self.point)
         bound = Bound() if argument is None else argument.bound(statement)
-        verdict = self.standard.judge(point, bound)
+        verdict = self.rule.judge(point, bound)
         checks = []
         if point is not None:
-            checks.append(
-                (point.fault is None, point.fault or "the point meets every constraint, domain and attribute")
-            )
+            text = point.fault or "the point meets every constraint, domain and attribute"
+            checks.append((point.fault is None, text))
         if point is not None and point.fault is None:
-            checks.append(
-                (self._matches(point.cost, self.claim.cost), f"the objective there is {sign * point.cost:.9g}")
-            )
+            text = f"the objective there is {sign * point.cost:.9g}"
+            checks.append((self._matches(point.cost, self.claim.cost, point), text))
         if argument is not None:
             solved = [condition for step in argument.steps for condition in step.conditions if condition.proof]
             checks += [(condition.holds(), condition.text) for condition in solved]
             text = f"{argument.proof.recomputes}: {sign * verdict.bound:.9g}"
-            checks.append((self._matches(verdict.bound, self.claim.bound, bound.resolution), text))
-        checks.append((verdict.status == self.claim.status, self._conclusion(verdict, bound)))
+            checks.append((self._matches(verdict.bound, self.claim.bound, point), text))
+        checks.append((verdict.status == self.claim.status, self._conclusion(verdict, point)))
         measured = () if self.stationarity is None else (f"the stationarity residual is {self.stationarity:.2g}",)
         return Report(tuple(checks), self._trusted, measured)
 
-    def _matches(self, recomputed: float, claimed: float, resolution: float = 0.0) -> bool:
-        # Another machine's BLAS may round differently.
-        margin = self.standard.allowance(claimed, Bound()) + resolution if np.isfinite(claimed) else 0.0
-        return recomputed == claimed or abs(recomputed - claimed) <= margin
+    def _matches(self, recomputed: float, claimed: float, point: Inspection | None) -> bool:
+        """Another machine's BLAS may round differently."""
+        if recomputed == claimed or not np.isfinite(claimed):
+            return recomputed == claimed
+        noise = rounding(abs(claimed)) if point is None else point.cost_rounding
+        return abs(recomputed - claimed) <= self.rule.tolerated(claimed) + noise
 
-    def _conclusion(self, verdict: Verdict, bound: Bound) -> str:
-        if verdict.status != "optimal":
+    def _conclusion(self, verdict: Verdict, point: Inspection | None) -> str:
+        if point is None or verdict.status != "optimal":
             return f"the evidence supports the status {verdict.status}"
-        allowed = self.standard.allowance(verdict.cost, bound)
+        allowed = self.rule.allowance(point, verdict.bound)
         return f"the gap {verdict.cost - verdict.bound:.2g} is within {allowed:.2g}, so the point is optimal"
 
     @cached_property

@@ -30,6 +30,7 @@ class Proof(ABC):
 
     recomputes: ClassVar[str]
     trusts: ClassVar[tuple[str, ...]] = ()
+    is_checked: ClassVar[bool] = True  # False where the bound is only a search engine's word
 
     @abstractmethod
     def bound(self) -> Bound:

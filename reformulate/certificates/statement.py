@@ -14,15 +14,10 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import PSD, Equality, Inequality, NonNeg, NonPos, Zero
 from scipy.special import rel_entr
 
-from ..arrays import EPS, Array, dense, largest
+from ..arrays import Array, dense
 from ..atoms.functions import Handle
+from .rounding import is_rounding, is_semidefinite
 from .tree import Evaluation, held_parameters, walk
-
-# A constraint may be missed by this share of its two sides, plus the noise of the point.
-FEASIBILITY = 1e-11
-# Points are repaired onto elementwise constraints, but a cone gets only what the solver achieves.
-CONE_FEASIBILITY = 1e-8
-SLIGHT = 1e-7
 
 # By name, because CVXPY 1.9 has no RSOC.
 CHECKED_CONES = ("PSD", "SOC", "RSOC", "ExpCone", "PowCone3D", "PowConeND")
@@ -69,6 +64,13 @@ class Statement:
 
     def at(self, point: Point) -> "Inspection":
         return Inspection(self, point)
+
+    @cached_property
+    def cost_at_origin(self) -> float:
+        """NaN where the objective is not defined there."""
+        origin = {each.id: np.zeros(each.shape) for each in self.variables if not isinstance(each, Handle)}
+        cost = self.at(origin).cost
+        return cost if np.isfinite(cost) else np.nan
 
     def limits(self, variable: cp.Variable) -> tuple[Array, Array]:
         """The lower and upper limits that a variable's attributes set on each entry."""
@@ -137,13 +139,16 @@ class Inspection:
 
     def __init__(self, statement: Statement, point: Point) -> None:
         self.statement, self.point = statement, point
-        self.is_strained = False  # once `fault` is known: some constraint holds only thanks to its terms' huge size
         self._tree = Evaluation(defaultdict(lambda: np.full(1, np.nan), {**statement.parameters, **point}))
 
     @cached_property
     def cost(self) -> float:
         """The objective, signed so that less is better."""
         return self.statement.sign * float(np.real(self._tree.value(self.statement.objective)).item())
+
+    @cached_property
+    def cost_rounding(self) -> float:
+        return float(self._tree.noise(self.statement.objective).item())
 
     def saving(self, other: "Inspection") -> float:
         """The other's cost less this one, beyond rounding. Taken term by term, so that a constant hides nothing."""
@@ -152,7 +157,7 @@ class Inspection:
         ours, theirs = (np.array([point._tree.value(term).real.item() for term in terms]) for point in (self, other))
         with np.errstate(all="ignore"):
             change, size = np.sum(theirs - ours), np.abs(theirs[ours != theirs]).sum()
-            return 0.0 if abs(change) <= 64 * EPS * size < np.inf else self.statement.sign * float(change)
+            return 0.0 if is_rounding(change, size) and size < np.inf else self.statement.sign * float(change)
 
     @cached_property
     def fault(self) -> str | None:
@@ -196,29 +201,17 @@ class Inspection:
         if (pair := sides(constraint)) is not None:
             left, right = map(self._tree.value, pair)
             miss = np.abs(left - right) if is_equality(constraint) else left - right
-            if np.all(miss <= 0):
-                return True
-            excess = miss - FEASIBILITY * np.maximum(np.abs(left), np.abs(right))
-            if np.all(excess <= 0):
-                return True
-            # A huge entry must not excuse a plain miss through the small ones beside it.
-            is_slight = np.all(miss <= SLIGHT * max(1.0, largest(left), largest(right)))
-            self.is_strained |= not is_slight
-            tree = self._tree if is_slight else Evaluation({**self.statement.parameters, **self.point}, floor=0.0)
-            return bool(np.all(excess <= sum(map(tree.noise, pair))))
+            return bool(np.all(miss <= 0) or np.all(miss <= sum(map(self._tree.noise, pair))))
         if isinstance(constraint, PSD):
             return self._is_semidefinite(constraint.args[0])
         values = [self._tree.value(arg) for arg in constraint.args]
+        slack = [self._tree.noise(arg) for arg in constraint.args]
         if isinstance(constraint, cp.FiniteSet):
-            return bool(np.isclose(values[0][..., None], values[1], rtol=1e-12, atol=0).any(axis=-1).all())
-        peak = max(map(largest, values))
-        slack = [self._give(arg, value, peak) for arg, value in zip(constraint.args, values)]
+            distance = np.abs(values[0][..., None] - values[1]).min(axis=-1)
+            return bool(np.all(distance <= slack[0]))
         raised = [value + give for value, give in zip(values, slack)]
         shrunk = [np.maximum(np.abs(value) - give, 0) for value, give in zip(values, slack)]
         return bool(np.all(self._in_cone(constraint, raised, shrunk, values[0] - slack[0])))
-
-    def _give(self, argument: cp.Expression, value: Array, peak: float) -> Array:
-        return CONE_FEASIBILITY * (np.abs(value) + 1e-2 * peak) + 1e3 * self._tree.noise(argument)
 
     def _in_cone(self, cone: cp.Constraint, raised: list[Array], shrunk: list[Array], lowered_first: Array) -> Array:
         """Membership of a cone, with each argument moved the helpful way by its slack."""
@@ -236,14 +229,9 @@ class Inspection:
 
     def _is_semidefinite(self, expression: cp.Expression) -> bool:
         matrix = self._tree.value(expression)
-        matrix = (matrix + matrix.swapaxes(-1, -2).conj()) / 2
-        diagonal = np.abs(np.diagonal(matrix, axis1=-2, axis2=-1))
-        give = self._give(expression, matrix, largest(matrix)).diagonal(axis1=-2, axis2=-1)
-        if not np.isfinite(largest(matrix)):
-            return False
-        unit = np.sqrt(np.where(diagonal + give > 0, diagonal + give, 1))
-        padded = matrix + give[..., None] * np.eye(matrix.shape[-1])
-        return bool(np.all(np.linalg.eigvalsh(padded / (unit[..., None] * unit[..., None, :])) >= 0))
+        noise = self._tree.noise(expression)
+        hermitian = (matrix + matrix.swapaxes(-1, -2).conj()) / 2
+        return bool(is_semidefinite(hermitian, (noise + noise.swapaxes(-1, -2)) / 2).all())
 
     def _is_defined(self, node: cp.Expression) -> bool:
         if isinstance(node, AffAtom) and node.is_atom_affine():

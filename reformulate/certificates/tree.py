@@ -10,14 +10,13 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.quad_form import QuadForm
 
-from ..arrays import EPS, Array, dense, largest
+from ..arrays import Array, dense
 from ..atoms import nonzero, rank
-from ..atoms.functions import Penalty, Samples, unpack
+from ..atoms.functions import Penalty, Samples
 from ..atoms.geometry import Mismatch
-
-# The entries of a variable count as known to this relative accuracy, and to the rounding of its largest.
-ACCURACY = 1e-12
+from .rounding import rounding
 
 _JUMPS = (nonzero, rank, Mismatch, cp.sign, cp.ceil, cp.floor, cp.length)
 
@@ -99,10 +98,9 @@ def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expressio
 
 
 class Evaluation:
-    """Values of expressions at one point, and how far the point's own inaccuracy can move them."""
+    """Values of expressions at one point, and how far rounding can move each entry of them."""
 
-    def __init__(self, leaves: Mapping[int, Array], floor: float = EPS) -> None:
-        self._floor = floor  # how well an entry is known, beside the largest of its variable
+    def __init__(self, leaves: Mapping[int, Array]) -> None:
         self.leaves = leaves
         self.nodes: list[cp.Expression] = []  # also keeps alive the nodes whose `id` is a key
         self._values: dict[int, Any] = {}
@@ -120,37 +118,46 @@ class Evaluation:
         return dense(self._values[id(expression)])
 
     def noise(self, expression: cp.Expression) -> Array:
+        """The rounding of each entry's own terms, carried through the atoms above them."""
         self.value(expression)
-        for node in walk([expression], self._noise):
-            with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
+            for node in walk([expression], self._noise):
                 self._noise[id(node)] = self._spread(node)
-        noise = self._noise[id(expression)]
-        return np.zeros(expression.shape) if noise is None else np.nan_to_num(dense(noise), posinf=0.0)
+            return np.nan_to_num(self._at_least_its_own(expression), posinf=0.0)
+
+    def _at_least_its_own(self, node: cp.Expression) -> Array:
+        noise = self._noise[id(node)]
+        return rounding(np.abs(dense(self._values[id(node)]))) if noise is None else noise
 
     def _spread(self, node: cp.Expression) -> Array | None:
+        """None for data and for jumps, which have no rounding but their own."""
         value = self._values[id(node)]
-        if isinstance(node, Samples):  # a spline cannot be repaired, so it gets what the solver achieves
-            return np.full(node.shape, 100 * ACCURACY * largest(unpack(self._values[id(node.args[0])]).c[-1]))
-        if isinstance(node, Penalty):
-            return 1e3 * ACCURACY * value
         if isinstance(node, cp.Variable):
-            return ACCURACY * np.abs(value) + self._floor * largest(value)
+            return rounding(np.abs(value))
         noises = [self._noise[id(arg)] for arg in node.args]
         if all(noise is None for noise in noises) or isinstance(node, _JUMPS):
             return None
         args = [self._values[id(arg)] for arg in node.args]
+        if isinstance(node, Samples | Penalty):
+            return rounding(node.sizes(args[0]))
         if isinstance(node, MulExpression | cp.kron | cp.conv | cp.convolve):
             one_moved = ([noises[0], abs(args[1])], [abs(args[0]), noises[1]])
-            return np.add.reduce([dense(apply(node, pair)) for pair, n in zip(one_moved, noises) if n is not None])
-        spreads = [np.zeros(arg.shape) if noise is None else noise for arg, noise in zip(node.args, noises)]
+            return sum(dense(apply(node, pair)) for pair, noise in zip(one_moved, noises) if noise is not None)
+        if isinstance(node, QuadForm) and noises[0] is not None:
+            return 2 * np.vdot(noises[0], abs(args[1]) @ np.abs(args[0])).reshape(node.shape)
         if isinstance(node, cp.real | cp.imag):
-            return spreads[0]
+            return noises[0]
         if isinstance(node, AffAtom) and not isinstance(node, DivExpression | cp.cumprod):
-            return np.abs(dense(apply(node, spreads)))
-        # Any other atom: move each argument in turn away from zero, and see.
-        total = np.zeros(node.shape)
-        for moved, (arg, noise) in enumerate(zip(args, noises)):
+            return np.abs(dense(apply(node, list(map(self._at_least_its_own, node.args)))))
+        return self._probed(frozen(node, self.leaves), args, noises, dense(value))
+
+    def _probed(self, atom: cp.Expression, args: list[Array], noises: list[Array | None], value: Array) -> Array:
+        """Move each argument in turn away from zero, and see."""
+        total = rounding(np.abs(value))
+        for moved, noise in enumerate(noises):
             if noise is not None:
-                outward = dense(arg) + noise * np.where(dense(arg) == 0, 1, np.sign(dense(arg)))
-                total = total + np.abs(apply(node, [*args[:moved], outward, *args[moved + 1 :]]) - value)
+                argument = dense(args[moved])
+                outward = argument + noise * np.where(argument == 0, 1, np.sign(argument))
+                change = np.abs(apply(atom, [*args[:moved], outward, *args[moved + 1 :]]) - value)
+                total = total + np.nan_to_num(change, posinf=0.0)
         return total

@@ -9,7 +9,7 @@ from ..arrays import EPS, Array, dense, largest
 from ..certificates.quadratic import Quadric
 from .graph import Kind, Nodes
 from .normal import simplify
-from .quadratic import Quadratic
+from .quadratic import Quadratic, weighted_product
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,21 @@ class Flat:
 
     def quadric(self, node: Nodes) -> Quadric:
         """A quadratic expression as a function of y."""
-        return Quadratic.of(node).restricted(self.variables, self.origin, self.basis)
+        quadratic, variables, origin, basis = Quadratic.of(node), self.variables, self.origin, self.basis
+        (L, left), (R, right), (g, c) = (
+            nodes.affine(variables) for nodes in (quadratic.left, quadratic.right, quadratic.rest)
+        )
+        left, right, weight = left + L @ origin, right + R @ origin, quadratic.products.weight
+        A = dense(weighted_product(L, weight, R))
+        A, b = (A + A.T) / 2, (L.T @ (weight * right) + R.T @ (weight * left) + dense(g)[0]) / 2
+        value = float(weight @ (left * right) + (g @ origin + c)[0])
+        if basis is None:
+            return Quadric(A, b, value)
+        # What the restriction cancels must be exactly zero, or noise would pass for curvature.
+        rounding, reduced, slope = 8 * len(A) * EPS, basis.T @ A @ basis, basis.T @ b
+        reduced[np.abs(reduced) <= rounding * (np.abs(basis.T) @ np.abs(A) @ np.abs(basis))] = 0
+        slope[np.abs(slope) <= rounding * (np.abs(basis.T) @ np.abs(b))] = 0
+        return Quadric((reduced + reduced.T) / 2, slope, value)
 
 
 def dense_map(nodes: Nodes, variables: Nodes) -> tuple[Array, Array] | None:

@@ -9,8 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from ..arrays import EPS, Array, Sparse, dense, product, starts
-from ..certificates.quadratic import Quadric
+from ..arrays import EPS, Array, Sparse, product, starts
 from .graph import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, simplify
 
@@ -47,21 +46,6 @@ class Quadratic:
         """Which expressions' products are squares with positive weights as they stand."""
         return self.products.all((self.left.ids == self.right.ids) & (self.products.weight > 0))
 
-    def restricted(self, variables: Nodes, origin: Array, basis: Array | None = None) -> Quadric:
-        """The one expression as a function of y, where the variables are origin + basis @ y."""
-        (L, left), (R, right), (g, c) = (nodes.affine(variables) for nodes in (self.left, self.right, self.rest))
-        left, right, weight = left + L @ origin, right + R @ origin, self.products.weight
-        A = dense(_weighted_product(L, weight, R))
-        A, b = (A + A.T) / 2, (L.T @ (weight * right) + R.T @ (weight * left) + dense(g)[0]) / 2
-        value = float(weight @ (left * right) + (g @ origin + c)[0])
-        if basis is None:
-            return Quadric(A, b, value)
-        # What the restriction cancels must be exactly zero, or noise would pass for curvature.
-        rounding, reduced, slope = 8 * len(A) * EPS, basis.T @ A @ basis, basis.T @ b
-        reduced[np.abs(reduced) <= rounding * (np.abs(basis.T) @ np.abs(A) @ np.abs(basis))] = 0
-        slope[np.abs(slope) <= rounding * (np.abs(basis.T) @ np.abs(b))] = 0
-        return Quadric((reduced + reduced.T) / 2, slope, value)
-
     def gram(self, rows: Array, whole: bool = False) -> tuple[Sparse, Array, Array]:
         """(H, row, node): these expressions' symmetric matrices on one block diagonal, and what each index means.
 
@@ -77,7 +61,7 @@ class Quadratic:
         sides = [terms.with_nodes(terms.spread(owner * graph.size) + terms.node) for terms in sides]
         keys = np.concatenate([terms.node for terms in sides])
         keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
-        H = _weighted_product(sides[0].matrix(keys), weight / 2, sides[1].matrix(keys)).T.tocsr()
+        H = weighted_product(sides[0].matrix(keys), weight / 2, sides[1].matrix(keys)).T.tocsr()
         H += H.T.tocsr()  # transposing sorts the indices, and sorted matrices add fast
         return H, *np.divmod(keys, graph.size)
 
@@ -94,7 +78,7 @@ def is_quadratic(nodes: Nodes) -> bool:
     return bool(Quadratic.of(nodes).is_complete().all())
 
 
-def _weighted_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
+def weighted_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
     """left' diag(weight) right."""
     flipped = left.T.tocsr(copy=True)
     flipped.data *= weight[flipped.indices]

@@ -100,7 +100,7 @@ class Source:
                     if len(ours) > len(theirs):
                         miss += np.abs(ours[len(theirs) :] - theirs.imag)
                     miss = np.where(np.isfinite(miss), miss, 0) - 1e-9 * np.ravel(np.abs(left) + np.abs(right))
-                if np.any(miss > 0) and np.any(miss > 1e3 * np.ravel(sum(map(tree.noise, pair))) + 1e-13):
+                if np.any(miss > 0) and np.any(miss > 1e6 * np.ravel(sum(map(tree.noise, pair)))):
                     where = f"constraint {index - 1}" if index else "the objective"
                     raise NoReformulation(f"The reading of {where} disagrees with CVXPY's own value of it.")
 

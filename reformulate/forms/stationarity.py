@@ -1,5 +1,6 @@
 """First-order conditions in the user's own model. Multipliers found here need nothing from the steps of a chain."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import spsolve
 
 from ..arrays import Array, Sparse, dense, largest
+from ..errors import TooLarge, within_limits
 from .counts import zero_sets
 from .graph import Kind, Nodes
 from .model import Model
@@ -26,6 +28,25 @@ class Stationarity:
 
     residual: float
     multipliers: Array | None
+
+
+def checked_multipliers(model: Model, x: Array, carried: Array | None) -> Array | None:
+    """The solver's own where every step has `carried` them back, and otherwise those that balance the gradient."""
+    if carried is not None:
+        return carried
+    balance = _within_limits(model, x)
+    return None if balance is None else balance.multipliers
+
+
+def stationarity_residual(model: Model, x: Array) -> float | None:
+    balance = _within_limits(model, x)
+    return None if balance is None else balance.residual
+
+
+def _within_limits(model: Model, x: Array) -> Stationarity | None:
+    with suppress(TooLarge), within_limits():  # the answer stands without it
+        return stationarity(model, x)
+    return None
 
 
 @np.errstate(all="ignore")

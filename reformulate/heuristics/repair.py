@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from ..arrays import Array, Sparse, largest
+from ..arrays import EPS, Array, Sparse, largest
 from ..forms.graph import Kind
 from ..forms.model import Model
 from ..programs.base import Context
@@ -64,10 +64,10 @@ def _restore(
         history.append(np.max(np.where(equal, np.abs(residual), residual) / size, initial=0))
         if not np.isfinite(values.value).all():  # until the domains hold, the other misses are unknown
             history[-1] = np.inf
-        if history[-1] <= 1e-14 or history[-1] > 0.8 * history[-4] or context.remaining <= 0:
+        if history[-1] <= EPS / 2 or history[-1] > 0.8 * history[-4] or context.remaining <= 0:
             break
         J = sp.diags_array(1 / size[active]) @ values.jacobian[active] @ sp.diags_array(unit * is_free)
-        target = (residual / size + 4e-15 * ~equal)[active]
+        target = (residual / size + EPS * ~equal)[active]
         moved = x - unit * _least_norm(J, target)
         if not np.isfinite(moved).all() or np.array_equal(moved, x):
             break

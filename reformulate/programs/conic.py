@@ -82,15 +82,9 @@ class Convex(ConicProgram):
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
         for finding in conclusions(self.conic, solution, context):
-            if self.multipliers is not None and isinstance(finding.proof, DualPoint) and self._is_modest(finding.proof):
+            if self.multipliers is not None and isinstance(finding.proof, DualPoint):
                 finding = replace(finding, multipliers=self.multipliers @ finding.proof.z)
             yield finding
-
-    def _is_modest(self, dual: DualPoint) -> bool:
-        """Without a strictly feasible point a curved cone may have no dual, and the solver's then grows without end."""
-        conic, units = self.conic, self.conic.units
-        size = max(units.cost, abs(conic.cost(dual.x) - conic.c))
-        return conic.cones.is_polyhedral or largest(dual.z * units.rows) <= 1e6 * size
 
 
 def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:

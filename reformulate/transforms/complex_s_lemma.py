@@ -5,12 +5,13 @@ import scipy.linalg as sla
 
 from ..arrays import Array, largest
 from ..certificates.proof import Condition
+from ..forms.affine import Flat
 from ..forms.graph import Nodes
 from ..forms.lifting import Lifted
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
 from ..forms.normal import proportional
-from ..forms.quadratic import Quadratic, is_quadratic
+from ..forms.quadratic import is_quadratic
 from .base import Refusal, Step, refuse_discrete
 
 MOST_VARIABLES = 100
@@ -70,7 +71,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
 
 def _hermitian(model: Model, node: Nodes, real: Array, imag: Array) -> Array | None:
     """M with the expression equal to [1; z]* M [1; z], less its constant."""
-    form = Quadratic.of(node).restricted(model.variables, np.zeros(len(model.variables)))
+    form = Flat(model.variables, np.zeros(len(model.variables))).quadric(node)
     A = form.A[np.ix_(real, real)] + 1j * form.A[np.ix_(imag, real)]
     if largest(A - form.A[np.ix_(imag, imag)] + 1j * form.A[np.ix_(real, imag)]) > 1e-12 * largest(A):
         return None

@@ -7,8 +7,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, largest
+from ..certificates.clusters import ClusterDual
 from ..certificates.proof import Condition, Increasing
-from ..certificates.relaxations import ClusterDual
 from ..errors import NoReformulation
 from ..forms.clusters import Clusters
 from ..forms.model import Model

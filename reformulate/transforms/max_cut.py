@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse, largest
 from ..certificates.proof import Condition, Increasing
-from ..certificates.relaxations import DiagonalShift
+from ..certificates.signs import DiagonalShift
 from ..errors import NoReformulation
 from ..forms.dependence import support
 from ..forms.extremes import finest_term

@@ -8,8 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..certificates.conic import DualPoint
+from ..certificates.moments import MomentDual
 from ..certificates.proof import Condition
-from ..certificates.relaxations import MomentDual
 from ..errors import NoReformulation
 from ..forms.extremes import Extremes
 from ..forms.model import Model

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arrays import largest
 from ..certificates.proof import Condition, Increasing
-from ..certificates.relaxations import EntrywiseShift
+from ..certificates.sparse_pca import EntrywiseShift
+from ..forms.affine import Flat
 from ..forms.counts import Counts
 from ..forms.frames import find_frame
 from ..forms.matrices import Matrices
@@ -42,7 +43,7 @@ def sparse_pca(model: Model) -> Step | Refusal:
     is_plain = counts.counts_each(model.variables) and quadratic.is_complete().all()
     if not is_plain or frame is None or frame.null.size or np.count_nonzero(frame.whitener) != n:
         return Refusal("it needs a quadratic objective over unit vectors")
-    cost, k = quadratic.restricted(model.variables, np.zeros(n)), int(counts.limits[0])
+    cost, k = Flat(model.variables, np.zeros(n)).quadric(model.objective), int(counts.limits[0])
     if cost.b.any() or k < 1:
         return Refusal("the objective has a linear term")
     C = frame.whitener.T @ cost.A @ frame.whitener

@@ -1,0 +1,75 @@
+"""When a point meets a bound, and when it refutes one."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from .asymptotes import is_on_asymptote, may_have_run_off
+from .proof import Bound
+from .statement import Inspection
+
+Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained", "infeasible", "unbounded"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A status, with the cost and its lower bound: both signed so that less is better."""
+
+    status: Status
+    cost: float
+    bound: float
+    remark: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        return self.status not in ("feasible", "bound_only")
+
+
+@dataclass(frozen=True, eq=False)
+class GapRule:
+    """A gap is closed when it is within `tolerance` of the cost, or within the objective's rounding at the point."""
+
+    tolerance: float
+    offset: float  # the cost's constant term
+    is_local: bool = False  # the point may come from a local method
+
+    def tolerated(self, cost: float) -> float:
+        """The cost counts with or without its constant, whichever is less, so that a large one hides nothing."""
+        return self.tolerance * min(abs(cost), abs(cost - self.offset))
+
+    def allowance(self, point: Inspection, bound: float) -> float:
+        rounding = point.cost_rounding
+        if bound not in (0.0, self.offset):
+            # Far out along a flat direction the terms cancel, and their rounding would hide any gap.
+            rounding = min(rounding, self.tolerance * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin)))
+        return self.tolerated(point.cost) + rounding
+
+    def meets(self, point: Inspection, bound: float) -> bool:
+        gap = point.cost - bound
+        return gap <= self.tolerated(point.cost) or gap <= self.allowance(point, bound)
+
+    def refutes(self, point: Inspection, bound: float) -> bool:
+        """Whether this feasible point beats the bound by more than any gap is allowed."""
+        excess = bound - point.cost - self.tolerated(point.cost)
+        return excess > 0 and excess > point.cost_rounding
+
+    def judge(self, point: Inspection | None, bound: Bound) -> Verdict:
+        if point is not None and point.fault:
+            point = None
+        if point is not None and self.refutes(point, bound.value):
+            bound = Bound()
+        if bound.unreached:
+            return Verdict("unbounded" if bound.value == -np.inf else "not_attained", bound.value, bound.value)
+        if point is None:
+            return Verdict("infeasible" if bound.value == np.inf else "bound_only", np.inf, bound.value)
+        cost = point.cost
+        least = min(bound.value, cost)
+        if not self.meets(point, least):
+            return Verdict("feasible", cost, least)
+        if self.is_local and may_have_run_off(point):
+            return Verdict("feasible", cost, least, "The optimum may be reached only at infinity.")
+        if bound.strict or (bound.asymptotic and is_on_asymptote(point)):
+            remark = "The objective keeps improving towards a limit that no point seems to reach."
+            return Verdict("feasible", cost, least, remark)
+        return Verdict("optimal", cost, least)

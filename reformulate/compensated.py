@@ -1,0 +1,62 @@
+"""Sums and products in about twice the working precision, so that what is left after cancelling is still right."""
+
+import numpy as np
+
+from .arrays import Array, Sparse
+
+# Multiplying by this splits a float into two halves whose products are exact (Dekker, 1971).
+SPLITTER = 2.0**27 + 1
+
+
+def _halves(values: Array) -> tuple[Array, Array]:
+    spread = SPLITTER * values
+    high = spread - (spread - values)
+    return high, values - high
+
+
+@np.errstate(all="ignore")
+def exact_products(left: Array, right: Array) -> tuple[Array, Array]:
+    """The rounded products, and what rounding took from each."""
+    products = left * right
+    left_high, left_low = _halves(left)
+    right_high, right_low = _halves(right)
+    lost = left_high * right_high - products
+    lost += left_high * right_low
+    lost += left_low * right_high
+    lost += left_low * right_low
+    return products, np.where(np.isfinite(lost), lost, 0.0)
+
+
+@np.errstate(all="ignore")
+def split_totals(row: Array, values: Array, count: int) -> tuple[Array, Array]:
+    """The sum of each row's values, as a coarse part that is exact and a small remainder.
+
+    Values that are rounded to one grid add up without error (Rump, Ogita and Oishi, 2008).
+    """
+    size = np.bincount(row, np.abs(values), count)
+    anchor = np.ldexp(2.0, np.frexp(size)[1])[row]
+    coarse = (anchor + values) - anchor
+    return np.bincount(row, coarse, count), np.bincount(row, values - coarse, count)
+
+
+def accurate_dots(row: Array, left: Array, right: Array, count: int) -> Array:
+    """For each row, the sum of its products."""
+    products, lost = exact_products(left, right)
+    coarse, fine = split_totals(row, products, count)
+    return coarse + (fine + np.bincount(row, lost, count))
+
+
+def accurate_dot(left: Array, right: Array) -> float:
+    return float(accurate_dots(np.zeros(len(left), int), left, right, 1)[0])
+
+
+def accurate_affine(constant: Array, *products: tuple[Sparse, Array]) -> Array:
+    """constant + Σ matrix @ vector."""
+    rows = [np.arange(len(constant))]
+    left = [constant]
+    right = [np.ones(len(constant))]
+    for matrix, vector in products:
+        rows.append(rows[0].repeat(np.diff(matrix.indptr)))
+        left.append(matrix.data)
+        right.append(vector[matrix.indices])
+    return accurate_dots(np.concatenate(rows), np.concatenate(left), np.concatenate(right), len(constant))
