@@ -65,7 +65,7 @@ def is_semidefinite(matrices: Array, errors: Array) -> Array:
 
     The test is at unit diagonal. There each eigenvalue is excused only by the entries that its own vector weighs.
     """
-    is_finite = np.isfinite(matrices).all(axis=(-2, -1))
+    is_finite = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
     matrices = np.where(is_finite[..., None, None], matrices, 0)
     diagonal = np.abs(np.diagonal(matrices, axis1=-2, axis2=-1)) + np.diagonal(errors, axis1=-2, axis2=-1)
     is_void = diagonal == 0

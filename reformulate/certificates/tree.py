@@ -142,7 +142,8 @@ class Evaluation:
             return rounding(node.sizes(args[0]))
         if isinstance(node, MulExpression | cp.kron | cp.conv | cp.convolve):
             one_moved = ([noises[0], abs(args[1])], [abs(args[0]), noises[1]])
-            return sum(dense(apply(node, pair)) for pair, noise in zip(one_moved, noises) if noise is not None)
+            moves = [dense(apply(node, pair)) for pair, noise in zip(one_moved, noises) if noise is not None]
+            return np.add.reduce(moves)
         if isinstance(node, QuadForm) and noises[0] is not None:
             return 2 * np.vdot(noises[0], abs(args[1]) @ np.abs(args[0])).reshape(node.shape)
         if isinstance(node, cp.real | cp.imag):
