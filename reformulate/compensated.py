@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, Sparse
+from .arrays import Array, Sparse, spans
 
 # Multiplying by this splits a float into two halves whose products are exact (Dekker, 1971).
 SPLITTER = 2.0**27 + 1
@@ -60,3 +60,14 @@ def accurate_affine(constant: Array, *products: tuple[Sparse, Array]) -> Array:
         left.append(matrix.data)
         right.append(vector[matrix.indices])
     return accurate_dots(np.concatenate(rows), np.concatenate(left), np.concatenate(right), len(constant))
+
+
+def accurate_product(left: Sparse, right: Sparse) -> Sparse:
+    entries = left.tocoo()
+    counts = np.diff(right.indptr)[entries.col]
+    partners = spans(right.indptr[entries.col], counts)
+    width = right.shape[1]
+    places, which = np.unique(entries.row.astype(int).repeat(counts) * width + right.indices[partners], False, True)
+    values = accurate_dots(which, entries.data.repeat(counts), right.data[partners], len(places))
+    kept = values != 0
+    return Sparse((values[kept], np.divmod(places[kept], width)), (left.shape[0], width))

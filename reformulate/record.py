@@ -10,16 +10,17 @@ import numpy as np
 
 from .arrays import Array
 from .certificates.certificate import Argument, Certificate
-from .certificates.gap import GapRule, Verdict
+from .certificates.gap import SLIGHT, GapRule, Verdict
 from .certificates.proof import Bound, Proof
 from .certificates.rounding import ULPS
-from .certificates.statement import Inspection
+from .certificates.statement import Inspection, Point
 from .errors import NoReformulation, SolverFailure, within_limits
 from .explain import explain_refusals
 from .forms.epigraph import is_convex
 from .forms.stationarity import checked_multipliers, stationarity_residual
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy
+from .heuristics.runaway import has_run_off
 from .heuristics.snapping import snapped
 from .planner import Chain, Plan
 from .programs.base import Context, Finding, Program
@@ -159,9 +160,8 @@ class Record:
         return gap <= 0 or gap <= self.best.point.cost_rounding / ULPS
 
     def _consider(self, chain: Chain, proof: Proof, path: tuple[Array, ...]) -> None:
-        points = tuple(self.source.point(tidy(self.source.model, chain.point_back(point))) for point in path)
-        argument = Argument(chain.records, proof, points)
-        bound = argument.bound(self.source.statement)
+        argument = Argument(chain.records, proof, tuple(self._representable(map(chain.point_back, path))))
+        bound = argument.bound(self.source.statement, self.rule)
         if np.isfinite(bound.value):
             self.plan.close(chain)
         if bound.value > -np.inf:
@@ -171,6 +171,17 @@ class Record:
         if is_usable:
             self._proved.append(Proved(bound, argument, chain))
             self._drop_refuted()
+
+    def _representable(self, path: Iterable[Array]) -> Iterator[Point]:
+        """The points of a path, for as long as floating point can follow it."""
+        previous = np.inf
+        for x in path:
+            point = self.source.point(tidy(self.source.model, x))
+            cost = self.source.statement.at(point).cost
+            if np.any(np.abs(np.log(np.abs(x[x != 0]))) > 200) or np.isinf(cost) or cost >= previous:
+                return
+            previous = cost
+            yield point
 
     def _drop_refuted(self) -> None:
         if best := self.best:
@@ -197,8 +208,9 @@ class Record:
         """Whether a ray of its program stays in every domain. Simplifying can hide one, as in sqrt(1e6 - x)**2."""
         own, last = self.source.model, chain.last_model
         if chain.names[-1] in KEEP_DOMAINS and len(last.domains) >= len(own.domains):
-            return bool(is_convex(-last.open_domains, last.ranges).all())
-        return not len(own.open_domains)
+            is_bounded = is_convex(last.lost_atoms, last.ranges) | is_convex(-last.lost_atoms, last.ranges)
+            return bool(is_convex(-last.open_domains, last.ranges).all() and is_bounded.all())
+        return not len(own.open_domains) and not len(own.partial_atoms)
 
     def _candidate(self, x: Array, chain: Chain, finding: Finding) -> Candidate:
         x = tidy(self.source.model, x)
@@ -216,13 +228,22 @@ class Record:
 
     def _keep(self, candidate: Candidate) -> bool:
         """Whether the point is feasible. The best such point is kept."""
-        if candidate.point.fault:
+        if candidate.point.fault or self._is_doubtful(candidate):
             return False
         if self.best is None or candidate.point.cost < self.best.point.cost:
             self.best = candidate
             self.context.incumbent = candidate.x
             self._drop_refuted()
         return True
+
+    def _is_doubtful(self, candidate: Candidate) -> bool:
+        """Whether only its size makes the point look feasible or cheap. One that agrees with the bound is no worry."""
+        point, bound = candidate.point, self.bound.value
+        if self.rule.meets(point, bound) and not self.rule.refutes(point, bound):
+            return False
+        if point.cost and point.cost_rounding > SLIGHT * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin)):
+            return True
+        return not obstacle(self.source.model) and has_run_off(self.source.model, candidate.x)
 
     def interval(self) -> str:
         verdict, sign = self.verdict, self.source.statement.sign

@@ -1,9 +1,7 @@
 """The checker: the one place where a status is decided."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +23,7 @@ class Argument:
     proof: Proof
     path: tuple[Point, ...] = ()
 
-    def bound(self, statement: Statement) -> Bound:
+    def bound(self, statement: Statement, rule: GapRule) -> Bound:
         if not all(condition.holds() for step in self.steps for condition in step.conditions):
             return Bound()
         with np.errstate(all="ignore"):
@@ -36,17 +34,9 @@ class Argument:
             bound = step.carry(bound)
         if len(self.steps) > 1:  # a change of variable can bring infinity within the program's reach
             bound = replace(bound, asymptotic=True)
-        if bound.unreached and not _approaches([statement.at(point) for point in self.path], bound.value):
+        if bound.unreached and not rule.approaches([statement.at(point) for point in self.path], bound.value):
             return Bound(bound.value, strict=True)
         return bound
-
-
-def _approaches(path: Sequence[Inspection], infimum: float) -> bool:
-    if len(path) < 2 or any(point.fault for point in path) or not path[-1].cost < path[0].cost:
-        return False
-    if infimum == -np.inf:
-        return all(later.cost < earlier.cost for earlier, later in pairwise(path))
-    return abs(path[-1].cost - infimum) <= 1e-3 * (path[0].cost - infimum) + 1e-7 * abs(infimum)
 
 
 @dataclass(frozen=True)
@@ -89,7 +79,7 @@ class Certificate:
         """Recheck the claim from the data, without a solver and without any variable's live value."""
         statement, sign, argument = self.statement, self.statement.sign, self.argument
         point = None if self.point is None else statement.at(self.point)
-        bound = Bound() if argument is None else argument.bound(statement)
+        bound = Bound() if argument is None else argument.bound(statement, self.rule)
         verdict = self.rule.judge(point, bound)
         checks = []
         if point is not None:

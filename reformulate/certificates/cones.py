@@ -1,7 +1,7 @@
 """Conic programs as arrays, the geometry of their cones, and their natural units."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,6 +9,7 @@ from scipy.sparse.linalg import cg
 from scipy.special import rel_entr
 
 from ..arrays import Array, Sparse, starts
+from .rounding import cancelled, is_rounding, is_semidefinite, rounding
 
 
 def _none() -> Array:
@@ -102,7 +103,8 @@ class Cones:
         if not dual:
             s[self.rows["zero"]] = 0
         u, v = self.heads, self.heads + 1
-        (x, y, z), (p, q, r), a = self.triples("exp"), self.triples("power"), self.power
+        x, y, z = self.triples("exp")
+        p, q, r = self.triples("power")
         signed = np.concatenate([self.rows["nonneg"], u, v, z, p, q])
         s[signed] = np.maximum(s[signed], 0)
         if len(u):
@@ -113,34 +115,92 @@ class Cones:
             needed = np.add.reduceat(squares[: self.rows["soc"][-1] + 1], u) / (4 if dual else 1)
             s[small] = np.maximum(s[small], needed / np.where(large > 0, large, 1))
         for order, block in self.blocks:
-            fold = unfolding(order)
-            values, vectors = np.linalg.eigh((fold @ s[block]).reshape(order, order))
-            s[block] -= fold.T @ ((vectors * np.minimum(values, 0)) @ vectors.T).ravel()
+            s[block] = _semidefinite_member(order, s[block])
         if dual:
             s[x] = np.where(s[z] > 0, np.minimum(s[x], 0), 0)
             s[y] = np.maximum(s[y], s[x] + rel_entr(-s[x], s[z]))
         else:
             s[y] = np.where(s[z] > 0, np.maximum(s[y], 0), 0)
             s[x] = np.minimum(s[x], -rel_entr(s[y], s[z]))
-        reach = s[p] ** a * s[q] ** (1 - a) / (a**a * (1 - a) ** (1 - a) if dual else 1)
+        reach = self.power_reach(s[p], s[q], dual)
         s[r] = np.clip(s[r], -reach, reach)
         return s
 
-    def holds(self, vector: Array, sizes: Array, accuracy: float) -> bool:
-        """Membership, to this accuracy relative to the size of each row's terms."""
-        return bool(np.all(np.abs(vector - self.member(vector)) <= accuracy * np.maximum(sizes, self.balanced(sizes))))
+    def power_reach(self, x: Array, y: Array, dual: bool) -> Array:
+        """How large the third entry of each power cone may be."""
+        a = self.power
+        return x**a * y ** (1 - a) / (a**a * (1 - a) ** (1 - a) if dual else 1)
+
+    @cached_property
+    def loosening(self) -> Array:
+        """For each row, the sign of the changes that can only loosen its cone, or 0 if it has to stay put."""
+        x, _, z = self.triples("exp")
+        signs = np.zeros(self.size)
+        signs[np.concatenate([self.rows["nonneg"], self.heads, self.heads + 1, z, *self.triples("power")[:2]])] = 1
+        signs[x] = -1
+        return signs
+
+    @cached_property
+    def inward(self) -> Array:
+        """A direction into each curved cone."""
+        signs = np.where(self.owner < self.zero + self.nonneg, 0, self.loosening)
+        for order, block in self.blocks:
+            signs[block[triangle(np.arange(1, order + 1)) - 1]] = 1
+        return signs
+
+    def holds(self, vector: Array, sizes: Array) -> bool:
+        """Membership, to the rounding of each row's terms."""
+        loosened = cancelled(vector, sizes) + self.loosening * rounding(sizes)
+        return bool(is_rounding(self.member(loosened) - loosened, sizes).all())
+
+    def totals(self, values: Array) -> Array:
+        """For each row, the sum over its cone."""
+        return np.bincount(self.owner, values)[self.owner]
+
+    def weakest(self, vector: Array) -> Array:
+        """For each row, the size of the least part that can be set to zero with it: a cone, or a matrix's cross."""
+        sizes = self.totals(np.abs(vector))
+        for order, block in self.blocks:
+            i, j = np.tril_indices(order)
+            diagonal = np.abs(vector[block[i == j]])
+            sizes[block] = np.minimum(diagonal[i], diagonal[j])
+        return sizes
 
 
 def triangle(order: Array) -> Array:
     return order * (order + 1) // 2
 
 
+@cache
 def unfolding(order: int) -> Sparse:
     """The isometry from a semidefinite block to its flattened symmetric matrix."""
     i, j = np.tril_indices(order)
     weights, block = np.where(i == j, 0.5, np.sqrt(0.5)), np.arange(len(i))
     index = np.concatenate([i * order + j, j * order + i]), np.tile(block, 2)
     return sp.csr_array((np.tile(weights, 2), index), shape=(order * order, len(i)))
+
+
+def at_unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """The matrix scaled to a diagonal of ones, and the units that took. Where the diagonal is zero, so is the unit."""
+    unit = np.sqrt(np.abs(matrix.diagonal()))
+    divisor = np.where(unit > 0, unit, np.inf)
+    return matrix / divisor / divisor[:, None], unit
+
+
+def _semidefinite_member(order: int, block: Array) -> Array:
+    fold = unfolding(order)
+    matrix = (fold @ block).reshape(order, order)
+    if not np.isfinite(block).all() or is_semidefinite(matrix, rounding(np.abs(matrix))):
+        return block
+    # In each pair the smaller diagonal entry gives way, so that noise in it cannot distort a large one.
+    diagonal = matrix.diagonal()
+    needed = matrix**2 / np.maximum(np.maximum(diagonal, np.abs(matrix)), np.finfo(float).tiny)
+    needed *= (diagonal >= diagonal[:, None]) & ~np.eye(order, dtype=bool)
+    np.fill_diagonal(matrix, np.maximum(diagonal, needed.max(axis=1)))
+    scaled, unit = at_unit_diagonal(matrix)
+    values, vectors = np.linalg.eigh(scaled)
+    axes = unit[:, None] * vectors
+    return fold.T @ (matrix - (axes * np.minimum(values, 0)) @ axes.T).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +230,11 @@ class Conic:
     def cost(self, x: Array) -> float:
         return float(x @ (self.P @ x) / 2 + self.q @ x + self.c)
 
+    @cached_property
+    def stationarity(self) -> Sparse:
+        """The slope of the Lagrangian is q plus this times (x, z)."""
+        return sp.hstack([self.P, self.A.T.tocsr()], format="csr")
+
     def substituted(self, basis: Sparse, origin: Array) -> "Conic":
         """The program in y, where x = basis @ y + origin."""
         P = sp.csr_array(basis.T @ self.P @ basis if self.P.nnz else (basis.shape[1],) * 2)
@@ -190,26 +255,36 @@ class Conic:
         m, n = self.A.shape
         A, curvature = self.A.tocoo(), self.P.diagonal()
         # One equation for each entry: log size + power * column - row = 0. The cost is row m; b has power 0.
-        row = np.concatenate([A.row, np.arange(m), np.full(2 * n, m)])
-        column = np.concatenate([A.col, np.zeros(m, int), np.arange(n), np.arange(n)])
-        power = np.repeat([1.0, 0.0, 1.0, 2.0], [A.nnz, m, n, n])
-        size, peak = np.abs(np.concatenate([A.data, self.b, self.q, curvature])), np.zeros(m + 1)
-        np.maximum.at(peak, row, size)
-        seen = size > 1e-14 * peak[row]
-        row, column, power, logs = row[seen], column[seen], power[seen], np.log(size[seen])
+        size = np.abs(np.concatenate([A.data, self.b, self.q, curvature]))
+        row = np.concatenate([A.row, np.arange(m), np.full(2 * n, m)])[size > 0]
+        column = np.concatenate([A.col, np.zeros(m, int), np.arange(n), np.arange(n)])[size > 0]
+        power = np.repeat([1.0, 0.0, 1.0, 2.0], [A.nnz, m, n, n])[size > 0]
+        logs = np.log(size[size > 0])
+        rows, columns = self._fitted(row, column, power, logs)
+        # An entry that is tiny beside its row's others, as typed and in these units too, is noise such as cos(π / 2).
+        if (is_noise := _is_below_peak(row, logs, 1e-14)).any():
+            kept = ~(is_noise & _is_below_peak(row, logs + power * np.log(columns[column]), 1e-4))
+            rows, columns = self._fitted(row[kept], column[kept], power[kept], logs[kept])
+        effects = np.abs(self.q) * columns + curvature * columns**2
+        return Units(columns, rows, float(effects[effects > 0].mean()) if effects.any() else 1.0)
+
+    def _fitted(self, row: Array, column: Array, power: Array, logs: Array) -> tuple[Array, Array]:
+        m, n = self.A.shape
         weight = np.where(row == m, 1e-3, 1.0)
         ties = sp.block_diag([self.cones.ties, sp.eye_array(1)], format="csr")
         link = ties.T @ sp.csr_array((weight * power, (row, column)), shape=(m + 1, n))
         rows = ties.T @ sp.diags_array(np.bincount(row, weight, m + 1), dtype=float) @ ties
-        normal = sp.block_array(
-            [[rows, -link], [-link.T, sp.diags_array(np.bincount(column, weight * power**2, n), dtype=float)]]
-        )
+        columns = sp.diags_array(np.bincount(column, weight * power**2, n), dtype=float)
+        normal = sp.block_array([[rows, -link], [-link.T, columns]])
         normal = sp.csr_array(normal + 1e-8 * sp.eye_array(m + 1 + n))  # what nothing determines stays 1
-        target = np.append(
-            ties.T @ np.bincount(row, weight * logs, m + 1), -np.bincount(column, weight * power * logs, n)
-        )
-        fit = cg(normal, target, rtol=1e-4, maxiter=100, M=sp.diags_array(1 / normal.diagonal()))[0]
-        row_units = np.exp(ties @ fit[: m + 1])
-        columns = np.exp(fit[m + 1 :])
-        effects = np.abs(self.q) * columns + curvature * columns**2
-        return Units(columns, row_units[:m], float(effects[effects > 0].mean()) if effects.any() else 1.0)
+        by_row = ties.T @ np.bincount(row, weight * logs, m + 1)
+        by_column = -np.bincount(column, weight * power * logs, n)
+        jacobi = sp.diags_array(1 / normal.diagonal())
+        fit = cg(normal, np.append(by_row, by_column), rtol=0, atol=1e-3, maxiter=100, M=jacobi)[0]
+        return np.exp(ties @ fit[: m + 1])[:m], np.exp(fit[m + 1 :])
+
+
+def _is_below_peak(row: Array, logs: Array, share: float) -> Array:
+    peak = np.full(row.max(initial=0) + 1, -np.inf)
+    np.maximum.at(peak, row, logs)
+    return logs < peak[row] + np.log(share)

@@ -1,59 +1,56 @@
 """Witnesses for conic programs: a dual point, a Farkas vector, a ray."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Array, Sparse, largest
+from ..arrays import Array, Sparse
+from ..compensated import accurate_affine, accurate_dot
 from .cones import Conic
 from .proof import Bound, Proof
-
-# A ray or a Farkas vector must be exact for data within this relative distance of the program's.
-BACKWARD_ERROR = 1e-9
-
-# A dual's residual is charged over a box this many times the size of the point.
-REACH = 10
+from .rounding import cancelled, charges, is_rounding, least_sum, rounding
 
 CONIC_FORM = "the conic form of the convex atoms"
 
 
 @dataclass(frozen=True, eq=False)
 class DualPoint(Proof):
-    """The Lagrangian at (x, z), less the most that its slope can gain over a box around x.
+    """For z in the dual cone, no feasible point costs less than the least value of cost - z'(b - Ax).
 
-    The box also covers `extent`, the sizes of another point that matters.
+    That is the value at x, if the slope there is zero. What there is of a slope is charged over `reach`: each
+    variable's proved distance from zero, if it has one.
     """
 
     conic: Conic
     x: Array
     z: Array
-    extent: Array | float = 0.0
+    reach: Array | float = np.inf
+    size: float = 0.0  # of the terms before the program was centred
 
     recomputes = "the bound, from the conic dual"
-    trusts = (CONIC_FORM, "that the dual's rounding residual does not matter at points much larger than this one")
+    trusts: ClassVar[tuple[str, ...]] = (CONIC_FORM,)
 
     def bound(self) -> Bound:
         conic, x = self.conic, self.x
         if not (np.isfinite(x).all() and np.isfinite(self.z).all()):
             return Bound()
-        z, unit = conic.cones.member(self.z, dual=True), self.unit()
-        Px = conic.P @ x
-        slope = Px + conic.q + conic.A.T @ z
-        lagrangian = slope @ x - x @ Px / 2 - conic.b @ z
-        charge = REACH * np.abs(slope) @ (np.abs(x) + unit + self.extent)
-        effects = np.abs(conic.q) * unit + conic.P.diagonal() * unit**2
-        if not (effects > 0).any():
-            return Bound() if effects.any() else Bound(conic.c)  # NaN, or no cost at all
-        resolution = 1e-11 * effects[effects > 0].min()
-        if not charge <= 1e-5 * abs(lagrangian) + 1e3 * resolution:  # too far from dual feasible to say anything
-            return Bound()
-        return Bound(float(conic.c + lagrangian - charge), float(resolution), asymptotic=not conic.cones.is_polyhedral)
+        z = conic.cones.member(self.z, dual=True)
+        both = np.append(x, z)
+        slope = accurate_affine(conic.q, (conic.stationarity, both))
+        size = np.abs(conic.q) + abs(conic.stationarity) @ np.abs(both)
+        charged = slope * x + charges(slope, size, x, -np.abs(self.reach), np.abs(self.reach))
+        curvature = conic.P.tocoo()
+        terms = np.concatenate([-conic.b * z, -x[curvature.row] * curvature.data * x[curvature.col] / 2, charged])
+        value = least_sum(np.append(terms, conic.c), self.size / 2)
+        if value and not least_sum(terms, self.size / 2):  # the constant alone is as exact as a zero
+            value = conic.c
+        return Bound(value, asymptotic=not conic.cones.is_polyhedral)
 
-    def unit(self) -> Array:
-        """Each variable's typical size, lowered where the whole solution is smaller than typical."""
-        units = self.conic.units
-        sides = np.abs(self.conic.b / units.rows)
-        return units.columns * min(1.0, max(largest(self.x / units.columns), sides[sides > 0].min(initial=1.0)))
+
+class SumOfSquares(DualPoint):
+    recomputes = "the bound, from a sum-of-squares dual of the moment relaxation"
+    trusts = ()
 
 
 class Potentials(DualPoint):
@@ -66,41 +63,38 @@ class EmptyLevelSet(Proof):
 
     level: float
     violation: DualPoint
-    resolution: float
 
     recomputes = "the bound, from a conic dual which shows that no point reaches that level"
-    trusts = DualPoint.trusts
+    trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
-        least = self.violation.bound()
-        return Bound(self.level, self.resolution, asymptotic=True) if least.value > 0.1 * least.resolution else Bound()
+        return Bound(self.level, asymptotic=True) if self.violation.bound().value > 0 else Bound()
 
 
 @dataclass(frozen=True, eq=False)
 class Farkas(Proof):
-    """z in the dual cone with A'z = 0 and b'z < 0: the constraints contradict each other."""
+    """z shows that a cost of zero has a positive bound, so the constraints contradict each other."""
 
     conic: Conic
     z: Array
+    size: float = 0.0  # as for a dual point
 
     recomputes = "that the constraints contradict each other, from a Farkas vector"
     trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
-        A, b = self.conic.A, self.conic.b
-        if not np.isfinite(self.z).all():
-            return Bound()
-        z = self.conic.cones.member(self.z, dual=True)
-        size = abs(A).T @ np.abs(z)
-        error = largest((A.T @ z)[size > 0] / size[size > 0])
-        is_clear = error <= BACKWARD_ERROR and -b @ z > (10 * error + 1e-13) * (np.abs(b) @ np.abs(z))
-        return Bound(np.inf) if is_clear else Bound()
+        conic = self.conic
+        nothing = np.zeros(len(conic.q))
+        costless = Conic.linear(nothing, 0.0, conic.A, conic.b, conic.cones)
+        return Bound(np.inf) if DualPoint(costless, nothing, self.z, size=self.size).bound().value > 0 else Bound()
 
 
 def recedes(conic: Conic, direction: Array) -> bool:
     """Whether feasible points stay feasible however far they move in this direction."""
-    is_finite = bool(np.isfinite(direction).all())
-    return is_finite and conic.cones.holds(-conic.A @ direction, abs(conic.A) @ np.abs(direction), BACKWARD_ERROR)
+    if not np.isfinite(direction).all():
+        return False
+    drift = accurate_affine(np.zeros(len(conic.b)), (conic.A, -direction))
+    return conic.cones.holds(drift, abs(conic.A) @ np.abs(direction))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +109,8 @@ class Ray(Proof):
 
     def bound(self) -> Bound:
         P, q, d = self.conic.P, self.conic.q, self.direction
-        is_flat = np.all(np.abs(P @ d) <= 1e-12 * (abs(P) @ np.abs(d)))
-        falls = -q @ d > 10 * BACKWARD_ERROR * (np.abs(q) @ np.abs(d))
+        is_flat = is_rounding(accurate_affine(np.zeros(len(d)), (P, d)), abs(P) @ np.abs(d)).all()
+        falls = accurate_dot(q, d) < -rounding(np.abs(q) @ np.abs(d))
         return Bound(unreached=bool(is_flat and falls and recedes(self.conic, d)))
 
 
@@ -130,7 +124,8 @@ class Ratio:
 
     def excess(self, level: float) -> Conic:
         """The program that minimises numerator - level * denominator."""
-        difference = self.numerator - level * self.denominator
+        scaled = level * self.denominator
+        difference = cancelled(self.numerator - scaled, np.abs(self.numerator) + np.abs(scaled))
         return replace(self.feasible, q=difference[:-1], c=float(difference[-1]))
 
     def substituted(self, basis: Sparse, origin: Array) -> "Ratio":
@@ -138,29 +133,26 @@ class Ratio:
         return Ratio(self.feasible.substituted(basis, origin), top, bottom)
 
     def limit(self, direction: Array) -> float:
-        return float(self.numerator[:-1] @ direction / (self.denominator[:-1] @ direction))
+        return accurate_dot(self.numerator[:-1], direction) / accurate_dot(self.denominator[:-1], direction)
 
 
 @dataclass(frozen=True, eq=False)
 class Horizon(Proof):
-    """The ratio tends to a limit along a ray, and by the dual point (x, z) exceeds it everywhere."""
+    """The ratio tends to a limit along a ray, and by the dual point z exceeds it everywhere."""
 
     ratio: Ratio
     direction: Array
-    x: Array
     z: Array
 
     recomputes = "a ray along which the ratio tends to the bound, and a dual that keeps every point above it"
-    trusts = DualPoint.trusts
+    trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
         ratio, direction = self.ratio, self.direction
-        if not (ratio.denominator[:-1] @ direction > 0 and recedes(ratio.feasible, direction)):
+        growth = ratio.denominator[:-1] * direction
+        if not (least_sum(growth) > 0 and recedes(ratio.feasible, direction)):
             return Bound()
-        level, x, z = ratio.limit(direction), self.x, ratio.feasible.cones.member(self.z, dual=True)
-        excess, reach = ratio.excess(level), np.append(np.abs(x) + ratio.feasible.units.columns, 1)
-        margin = excess.c - excess.b @ z
-        charge = np.abs(excess.q + excess.A.T @ z) @ reach[:-1]
-        size = abs(ratio.numerator[-1]) + abs(level * ratio.denominator[-1]) + np.abs(excess.b) @ np.abs(z)
-        terms = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ reach
-        return Bound(level, unreached=True) if margin > 1e3 * charge + 1e-7 * size + 1e-9 * terms else Bound()
+        level = ratio.limit(direction)
+        margin = DualPoint(ratio.excess(level), np.zeros(len(direction)), self.z).bound().value
+        is_clear = margin > rounding(abs(ratio.numerator[-1]) + abs(level * ratio.denominator[-1]))
+        return Bound(level, unreached=True) if is_clear else Bound()

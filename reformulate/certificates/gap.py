@@ -1,15 +1,21 @@
 """When a point meets a bound, and when it refutes one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from .asymptotes import is_on_asymptote, may_have_run_off
 from .proof import Bound
+from .rounding import rounding
 from .statement import Inspection
 
 Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained", "infeasible", "unbounded"]
+
+# Rounding closes no gap larger than this share of the objective's value at the origin.
+SLIGHT = 1e-4
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,11 @@ class GapRule:
         return self.tolerance * min(abs(cost), abs(cost - self.offset))
 
     def allowance(self, point: Inspection, bound: float) -> float:
-        rounding = point.cost_rounding
+        noise = point.cost_rounding
         if bound not in (0.0, self.offset):
             # Far out along a flat direction the terms cancel, and their rounding would hide any gap.
-            rounding = min(rounding, self.tolerance * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin)))
-        return self.tolerated(point.cost) + rounding
+            noise = min(noise, np.fmax(self.tolerance * abs(point.cost), SLIGHT * abs(point.statement.cost_at_origin)))
+        return self.tolerated(point.cost) + noise
 
     def meets(self, point: Inspection, bound: float) -> bool:
         gap = point.cost - bound
@@ -53,6 +59,16 @@ class GapRule:
         """Whether this feasible point beats the bound by more than any gap is allowed."""
         excess = bound - point.cost - self.tolerated(point.cost)
         return excess > 0 and excess > point.cost_rounding
+
+    def approaches(self, path: Sequence[Inspection], infimum: float) -> bool:
+        """Whether these points are feasible, and fall without end or to within the tolerance of the infimum."""
+        if len(path) < 2 or any(point.fault for point in path) or not path[-1].cost < path[0].cost:
+            return False
+        if infimum == -np.inf:
+            return all(later.cost < earlier.cost for earlier, later in pairwise(path))
+        # No point comes within a relative tolerance of zero, so there the path's own start sets the scale.
+        allowed = self.tolerated(infimum) or self.tolerance * (path[0].cost - infimum)
+        return abs(path[-1].cost - infimum) <= allowed + rounding(abs(infimum))
 
     def judge(self, point: Inspection | None, bound: Bound) -> Verdict:
         if point is not None and point.fault:

@@ -8,16 +8,12 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
 from .cones import Cones, Conic
-from .conic import BACKWARD_ERROR, DualPoint
+from .conic import DualPoint
 from .proof import Bound, Proof
+from .rounding import is_rounding
 
-
-def loosening(cones: Cones) -> Array:
-    """For each row, the sign of the changes that can only loosen its cone, or 0 if it has to stay put."""
-    signs, (x, _, z) = np.zeros(cones.size), cones.triples("exp")
-    signs[np.concatenate([cones.rows["nonneg"], cones.heads, cones.heads + 1, z, *cones.triples("power")[:2]])] = 1
-    signs[x] = -1
-    return signs
+# In typical units, a row whose price is this many times its slack is taken to be tight at every optimum.
+PRICED = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +28,8 @@ class Limit:
         """The rows that change, or None if the direction changes the cost or tightens a cone."""
         conic, d = self.conic, self.direction
         maps = sp.vstack([-conic.A, conic.P, conic.q[None]], format="csr")
-        drift, signs = maps @ d, np.append(loosening(conic.cones), np.zeros(len(d) + 1))
-        moved = ~(np.abs(drift) <= BACKWARD_ERROR * (abs(maps) @ np.abs(d)))
+        drift, signs = maps @ d, np.append(conic.cones.loosening, np.zeros(len(d) + 1))
+        moved = ~is_rounding(drift, abs(maps) @ np.abs(d))
         return moved[: conic.cones.size] if np.all((drift * signs > 0)[moved]) else None
 
     @cached_property
@@ -42,7 +38,7 @@ class Limit:
         cones = self.conic.cones
         assert self.moved is not None
         is_loosened = np.isin(cones.owner, cones.owner[self.moved]) & (cones.owner >= cones.zero + cones.nonneg)
-        is_signed = loosening(cones) > 0
+        is_signed = cones.loosening > 0
         is_signed[cones.triples("exp")[1]] = True
         return np.flatnonzero(~is_loosened), np.flatnonzero(is_loosened & is_signed & ~self.moved)
 
@@ -71,7 +67,7 @@ class Limit:
         conic, cones, signs = self.conic, self.conic.cones, self._rows[1]
         slack, unit = (conic.b - conic.A @ x)[signs], conic.units.rows[signs]
         price = (self.selection.T @ z)[signs] * unit / conic.units.cost
-        is_anchor = (np.diff(conic.A.indptr) == 0) & (conic.b != 0) & (loosening(cones) == 0)
+        is_anchor = (np.diff(conic.A.indptr) == 0) & (conic.b != 0) & (cones.loosening == 0)
         return price / np.maximum(slack / unit, 1e-12), np.isin(cones.owner[signs], cones.owner[is_anchor])
 
 
@@ -81,17 +77,16 @@ class AtInfinity(Proof):
 
     limit: Limit
     inner: Proof
+    x: Array | None = None  # the limiting program's optimum, if `inner` is its dual
 
     recomputes = "a direction in which some terms vanish at no cost, and the bound of the problem without them"
     trusts = DualPoint.trusts
 
     def bound(self) -> Bound:
-        inner = self.inner
-        about = inner.limit.conic if isinstance(inner, AtInfinity) else getattr(inner, "conic", None)
-        if Limit(self.limit.conic, self.limit.direction).moved is None or about is not self.limit.program:
+        if Limit(self.limit.conic, self.limit.direction).moved is None:
             return Bound()
-        bound = inner.bound()
-        if not isinstance(inner, DualPoint) or not np.isfinite(bound.value):
+        bound = self.inner.bound()
+        if self.x is None or not isinstance(self.inner, DualPoint) or not np.isfinite(bound.value):
             return bound
-        ratio, is_strict = self.limit.prices(inner.x, inner.z)
-        return replace(bound, unreached=bool(np.any(is_strict & (ratio > 1e5))))
+        ratio, is_strict = self.limit.prices(self.x, self.inner.z)
+        return replace(bound, unreached=bool(np.any(is_strict & (ratio > PRICED))))

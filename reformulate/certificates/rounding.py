@@ -37,12 +37,13 @@ def rounded_down(quotient: Array, size: Array) -> Array:
     return np.where(is_rounding(quotient - nearest, size), nearest, np.floor(quotient))
 
 
-def least_sum(terms: Array) -> float:
+def least_sum(terms: Array, size: float = 0.0) -> float:
     """What terms add up to at least, where each is a multiple of some datum and was rounded itself.
 
+    `size` stands in for theirs if it is larger, as where they are what is left of terms that cancelled.
     A sum that is only their rounding is zero. So this is not for terms with a normwise error, such as eigenvalues.
     """
-    size = float(np.abs(terms).sum())
+    size = max(float(np.abs(terms).sum()), size)
     if not np.isfinite(size):
         return float(terms.sum())
     total = accurate_dot(terms, np.ones(len(terms)))

@@ -1,13 +1,14 @@
 """Splines as states: a function's value and derivatives at each input, carried on by Taylor's formula."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import factorial
 
-from ..arrays import EPS, Array, largest
-from .conic import REACH, DualPoint
+from ..arrays import Array, largest
+from .conic import DualPoint
 from .proof import Bound, Proof
+from .rounding import charges, is_rounding, least_sum
 
 
 def taylor(gaps: Array, size: int) -> Array:
@@ -34,35 +35,41 @@ class Smoothing:
     order: int
     offset: float
 
+    def slopes(self, costates: Array) -> tuple[Array, Array]:
+        """Half the slope that the multipliers give each state, and the size of its terms."""
+        carry = taylor(self.gaps, self.order)
+        slope, size = np.zeros((2, len(self.y), self.order))
+        slope[1:] = costates
+        slope[:-1] -= np.einsum("ikj,ik->ij", carry, costates)
+        size[1:] = np.abs(costates)
+        size[:-1] += np.einsum("ikj,ik->ij", carry, np.abs(costates))
+        return self.price * slope, self.price * size
+
 
 @dataclass(frozen=True, eq=False)
 class Costates(Proof):
-    """The Lagrangian with these multipliers on the states' changes, less what its slope can gain."""
+    """The least value of the Lagrangian with these multipliers on the states' changes."""
 
     problem: Smoothing
     states: Array
     costates: Array
 
     recomputes = "the bound over all functions, from the multipliers of the spline's states"
-    trusts = DualPoint.trusts[1:]
 
     def bound(self) -> Bound:
-        problem, s, mu = self.problem, self.states, self.costates
-        carry, w, miss = taylor(problem.gaps, problem.order), problem.weights, s[:, 0] - problem.y
-        change = s[1:] - np.einsum("ijk,ik->ij", carry, s[:-1])
-        spent = np.einsum("ijk,ik->ij", reach(problem.gaps, problem.order), mu)
-        lagrangian = w @ miss**2 + problem.price * np.sum(mu * (2 * change - spent))
-        slope = np.zeros_like(s)
-        slope[:, 0] = w * miss
-        slope[1:] += problem.price * mu
-        slope[:-1] -= problem.price * np.einsum("ikj,ik->ij", carry, mu)
-        exact = np.sum(slope[w > 0, 0] ** 2 / w[w > 0])  # where the loss is curved, the gain is known
-        slope[w > 0, 0] = 0
-        typical = np.abs(s).max(axis=0) + np.ptp(problem.y) / (problem.gaps.sum() or 1) ** np.arange(problem.order)
-        charge, resolution = exact + 2 * REACH * np.sum(np.abs(slope) * typical), 1e3 * EPS**2 * float(w @ problem.y**2)
-        if not charge <= 1e-5 * abs(lagrangian) + resolution:
-            return Bound(problem.offset, resolution)
-        return Bound(float(problem.offset + lagrangian - charge), resolution)
+        problem, costates = self.problem, self.costates
+        slope, size = problem.slopes(costates)
+        # Where the loss is curved, it takes up the slope. Any other slope should be zero.
+        is_curved = np.zeros(slope.shape, bool)
+        is_curved[:, 0] = problem.weights > 0
+        pull = slope[is_curved]
+        centre = np.average(problem.y, weights=problem.weights)  # the slopes in the values add up to zero
+        y = (problem.y - centre)[problem.weights > 0]
+        states = self.states - centre * (np.arange(problem.order) == 0)
+        charged = 2 * (slope * states + charges(slope, size, states))[~is_curved]
+        spent = problem.price * np.einsum("ij,ijk,ik->i", costates, reach(problem.gaps, problem.order), costates)
+        terms = np.concatenate([2 * pull * y, -(pull**2) / problem.weights[problem.weights > 0], -spent, charged])
+        return Bound(problem.offset + max(least_sum(terms), 0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +79,6 @@ class KnotPrices:
     gaps: Array
     state_rows: Array
     price_row: int
-    measure_column: int
 
     def peaks(self, z: Array) -> tuple[Array, Array, Array]:
         """(gap, distance before its end, gain) at every local extreme of the gain."""
@@ -95,18 +101,20 @@ class AllKnots(Proof):
     inner: DualPoint
     knots: tuple[KnotPrices, ...]
     floor: float  # of the objective
+    ceiling: float
+    variations: Array  # the most that each function has, at any point that costs no more than the ceiling
 
     recomputes = "the bound over all knots, from a conic dual and its largest gain between the inputs"
-    trusts = DualPoint.trusts
+    trusts = (*DualPoint.trusts, "ranges from interval arithmetic")
 
     def bound(self) -> Bound:
-        bound, (x, z) = self.inner.bound(), (self.inner.x, self.inner.conic.cones.member(self.inner.z, dual=True))
-        value = bound.value
-        for knots in self.knots if np.isfinite(value) else ():
-            price, gain = z[knots.price_row], largest(knots.peaks(z)[2])
-            # At an optimum, price * variation is at most what the objective has above its floor.
-            budget = max(
-                REACH * price * abs(x[knots.measure_column]), bound.value - self.floor if np.isfinite(self.floor) else 0
-            )
-            value -= (gain / price - 1) * budget if gain > price else 0
-        return replace(bound, value=float(max(value, self.floor)), asymptotic=False)
+        value = self.inner.bound().value
+        if not np.isfinite(value):
+            return Bound(self.floor)
+        z = self.inner.conic.cones.member(self.inner.z, dual=True)
+        for knots, variation in zip(self.knots, self.variations):
+            price = z[knots.price_row]
+            gain = largest(knots.peaks(z)[2])
+            if gain > price and not is_rounding(gain - price, gain + price):
+                value -= (gain - price) * variation
+        return Bound(float(max(min(value, self.ceiling), self.floor)))

@@ -198,6 +198,11 @@ def _cumulative_product(reader: Reader, atom: cp.Expression, args: list[Value]) 
     return args[0].at(np.stack(prefixes, axis=axis))
 
 
+def _sign(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    """CVXPY's sign is -1 at zero, whatever it declares."""
+    return _maximum(reader, atom, [args[0], np.zeros(())]).apply(Kind.NONZERO) * 2.0 - 1.0
+
+
 def _exclusive_or(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return reduce(lambda a, b: (a - b).apply(Kind.ABS), map(reader.nodes, args))
 
@@ -261,6 +266,7 @@ RULES: dict[type, Rule] = {
         Kind.NONZERO
     ),
     FoldedPenalty: lambda reader, atom, args: folded(args[0], atom.checked(dense(args[1])), atom.gamma, atom.knee),
+    cp.sign: _sign,
     logic.Not: lambda reader, atom, args: 1 - args[0],
     logic.And: _minimum,
     logic.Or: _maximum,

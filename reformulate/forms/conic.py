@@ -91,6 +91,8 @@ class ConicForm(Epigraph):
             np.setdiff1d(domains.ids, np.concatenate([self.model.rows.ids, self.model.limits.ids, [ZERO]]))
         )
         self.add("nonneg", -self.upper(implied[is_convex(implied, self.ranges)]))
+        for side in (1, -1):  # a bound on an atom keeps its arguments in its domain
+            self.upper(side * self.model.lost_atoms[is_convex(side * self.model.lost_atoms, self.ranges)])
         return self.finish(self.model.variables, self.graph.concatenate(nodes))
 
     def multipliers(self, layout: Layout) -> Sparse:
@@ -109,18 +111,20 @@ class ConicForm(Epigraph):
         objective = self.prepared(objective)
         quadratic = Quadratic.of(objective)
         if quadratic.is_sum_of_squares().all():  # a variable for each base keeps the squares factored
-            is_compound = quadratic.left.kind != Kind.VARIABLE
-            named = quadratic.left.updated(is_compound, self.graph.variables(int(is_compound.sum())))
-            self.add("zero", named[is_compound] - quadratic.left[is_compound])
-            H, nodes, linear = sp.diags_array(quadratic.products.weight), named.ids, self.upper(quadratic.rest)
+            H, bases, rest = sp.diags_array(quadratic.products.weight), quadratic.left, quadratic.rest
         elif as_squares(objective).holds.all():
             self.notes.append(("_squares", objective))
-            (H, _, nodes), linear = quadratic.gram(np.zeros(1, int)), self.upper(quadratic.without_curvature())
+            gram = quadratic.centred(np.zeros(1, int))
+            H, bases, rest = gram.curved().H, gram.curved().bases, quadratic.rest + gram.flat(1)
         else:
-            H, nodes, linear = sp.csr_array((0, 0)), np.zeros(0, int), self.upper(objective)
+            H, bases, rest = sp.csr_array((0, 0)), objective[:0], objective
+        is_compound = bases.kind != Kind.VARIABLE
+        named = bases.updated(is_compound, self.graph.variables(int(is_compound.sum())))
+        self.add("zero", named[is_compound] - bases[is_compound])
+        linear = self.upper(rest)
         if (mark := self.marks(linear)[0]) >= 0:
             return self.explain(mark)
-        layout = self.layout(linear, objective.at(nodes))
-        picked, cost = layout.selector(nodes), layout.vector(linear)
+        layout = self.layout(linear, named)
+        picked, cost = layout.selector(named.ids), layout.vector(linear)
         P = sp.csr_array(2 * picked.T @ H @ picked)
         return replace(layout.feasible, P=P, q=cost[:-1], c=float(cost[-1])), layout

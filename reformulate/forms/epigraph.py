@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from .graph import ZERO, Call, Kind, Memo, Nodes, Terms
-from .normal import factors
+from .normal import are_equal, factors
 from .perspective import Perspectives
 from .quadratic import Quadratic, as_squares
 from .ranges import Ranges
@@ -250,7 +250,7 @@ class Epigraph(Sketch):
         unsigned = np.maximum(sizes.unsigned, bare.most(bare.node * needs_sign))
         is_lone, degree, tops = parts.counts == 1, parts.total(parts.weight), parts.total(parts.weight > 0)
         is_convex, is_concave = sign == side, sign != side
-        is_mean = (tops == parts.counts) & (degree < 1 + 1e-12)
+        is_mean = (tops == parts.counts) & ((degree < 1) | are_equal(degree, 1.0))
 
         perspectives = Perspectives.among(atoms, self.ranges)
 
@@ -298,14 +298,15 @@ class Epigraph(Sketch):
         t = self._fresh(parts.size, np.append(each, bottoms.row), self.graph.concatenate([numerator, denominators]))
         padding = Terms.table(self.ones(parts.size).ids[:, None], (power - least)[:, None])
         mean = [Terms.table(t.ids[:, None]), bottoms.with_nodes(denominators.ids, -bottoms.weight)]
-        self.geometric(Terms.join([*mean, padding[padding.weight > 1e-12]]), numerator)
+        self.geometric(Terms.join([*mean, padding[~are_equal(power, least)]]), numerator)
         return t
 
     def _negative_mean(self, parts: Terms) -> Nodes:
         bases = self.lower(Nodes(self.graph, parts.node))
         t = self._fresh(parts.size, parts.row, bases)
-        padding = Terms.table(self.ones(parts.size).ids[:, None], 1 - parts.total(parts.weight)[:, None])
-        self.geometric(Terms.join([parts.with_nodes(bases.ids), padding[padding.weight > 1e-12]]), t)
+        degree = parts.total(parts.weight)
+        padding = Terms.table(self.ones(parts.size).ids[:, None], 1 - degree[:, None])
+        self.geometric(Terms.join([parts.with_nodes(bases.ids), padding[~are_equal(degree, 1.0)]]), t)
         return -t
 
     def _root(self, parts: Terms) -> Nodes:

@@ -136,8 +136,8 @@ class Graph:
 
     def map(self, atom: Any, argument: "Nodes") -> "Nodes":
         """An elementwise atom of one argument, applied to other nodes."""
-        data = [getattr(item, "value", item) for item in atom.get_data() or ()]
-        if (key := (type(atom), repr(data))) not in self.cache:
+        data = (np.ravel(getattr(item, "value", item)).tolist() for item in atom.get_data() or ())
+        if (key := (type(atom), *map(tuple, data))) not in self.cache:
             self.cache[key] = len(self.functions)
             self.functions.append(atom.copy([cp.Variable()]))
         return self.tabulate(Kind.MAP, [argument.ids], [self.cache[key]])

@@ -44,6 +44,7 @@ class Model:
     declared_positive  The variables declared with `pos=True`, which is strict only in a geometric program.
     origin             For each row, the position of the user's constraint that it stems from.
     domains            Expressions that the atoms need to be nonnegative.
+    partial_atoms      Atoms left to CVXPY that have a domain. It binds even where simplifying has removed them.
     inherited          The ranges of an earlier model in the same variables. They hold at every point that matters.
     source             The user's problem; None once it has been rewritten.
     """
@@ -59,6 +60,7 @@ class Model:
     origin: Array
     memberships: tuple[Membership, ...]
     domains: Nodes
+    partial_atoms: Nodes
     statement: Statement
     source: "Source | None" = None
     inherited: Ranges | None = None
@@ -74,7 +76,7 @@ class Model:
     def mapped(self, function: Callable[[Nodes], Nodes]) -> "Model":
         """The model with a function applied to every expression."""
         memberships = tuple(replace(cone, arguments=function(cone.arguments)) for cone in self.memberships)
-        changed = {name: function(getattr(self, name)) for name in ("objective", "rows", "domains")}
+        changed = {name: function(getattr(self, name)) for name in ("objective", "rows", "domains", "partial_atoms")}
         return self.edited(memberships=memberships, **changed)
 
     def with_variables(self, kept: Array, added: Nodes) -> "Model":
@@ -153,6 +155,12 @@ class Model:
         """The domains that the constraints are not seen to imply."""
         domains = self.normal.domains
         return domains[Ranges(self.normal.facts, domains[:0]).sign(domains) <= 0] if len(domains) else domains
+
+    @cached_property
+    def lost_atoms(self) -> Nodes:
+        """The partial atoms that no longer occur, as under a weight of zero."""
+        atoms = self.normal.partial_atoms
+        return atoms[~np.isin(atoms.ids, self.graph.below(self.normal.expressions.ids))] if len(atoms) else atoms
 
     def parts(self, kind: Kind | None = None) -> Nodes:
         """The subexpressions of the objective and the rows, or those of one kind."""

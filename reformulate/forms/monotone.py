@@ -9,7 +9,7 @@ from ..certificates.proof import Increasing
 from .graph import ONE, Kind, Nodes
 from .identities import is_polynomial
 from .model import Model
-from .normal import factors, is_whole, simplify
+from .normal import are_equal, factors, is_whole, simplify
 from .ranges import Ranges
 from .ratio import magnitudes
 
@@ -47,7 +47,7 @@ def peel_objective(node: Nodes, ranges: Ranges) -> tuple[Nodes, tuple[Increasing
             logarithm = logs.totals(parts.row, 1, side * parts.weight)
             return simplify(logarithm), (Increasing("exp", mirrored=side < 0), scale, *back)
         degree = -side * sizes.parts.weight[side * sizes.parts.weight < 0].sum()
-        if not sizes.is_known[0] or degree == 0 or abs(degree - 1) < 1e-12:
+        if not sizes.is_known[0] or degree == 0 or are_equal(degree, 1.0):
             return None
         root = node.graph.add(Kind.PRODUCT, sizes.parts.with_nodes(sizes.parts.node, sizes.parts.weight / degree))
         return simplify(side * root), (Increasing("power", degree, mirrored=side < 0), scale, *back)

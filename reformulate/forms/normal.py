@@ -10,6 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from ..arrays import Array, chunks, starts
+from ..certificates.rounding import is_rounding
 from ..errors import NoReformulation
 from .graph import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
 from .values import operate
@@ -32,6 +33,11 @@ class Substitution:
 
 def is_whole(values: Array) -> Array:
     return values == np.round(values)
+
+
+def are_equal(first: Array | float, second: Array | float) -> Array:
+    """Whether weights or exponents differ only by rounding, as 3 * (1 / 3) and 1 may."""
+    return is_rounding(first - second, np.maximum(np.abs(first), np.abs(second)))
 
 
 def factors(nodes: Nodes) -> Terms:
@@ -137,7 +143,7 @@ def _product(graph: Graph, terms: Terms) -> Array:
             np.multiply.at(coefficient, terms.row, (scale * (base != ZERO)) ** terms.weight)
         terms = terms.with_nodes(base)[base > ONE].merged()
         nearest = np.round(terms.weight)
-        terms = terms.with_nodes(terms.node, np.where(np.abs(terms.weight - nearest) < 1e-13, nearest, terms.weight))
+        terms = terms.with_nodes(terms.node, np.where(are_equal(terms.weight, nearest), nearest, terms.weight))
         kind, inner = graph.kind[terms.node], graph.children(terms.node * (graph.kind[terms.node] != Kind.SUM))
         # (ab)ⁿ = aⁿbⁿ for whole n, or where a and b are roots already; |a|ⁿ = aⁿ for even n.
         opens = (kind == Kind.PRODUCT) & (is_whole(terms.weight) | inner.all(~is_whole(inner.weight)))
@@ -184,10 +190,19 @@ def _collapse(graph: Graph, kind: Kind, terms: Terms) -> Array:
 
 
 def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
-    """The one node with each list of children, found by a 64-bit hash. Weights within 16 ulps count as equal."""
+    """The one node with each list of children. Weights that differ only by rounding count as equal."""
+    ids = _by_hash(graph, kind, terms, ignored_bits=10)
+    found = graph.children(ids).weight
+    if not np.array_equal(found, terms.weight) and (differs := terms.any(~are_equal(found, terms.weight))).any():
+        ids[differs] = _by_hash(graph, kind, terms.select(differs), ignored_bits=0)
+    return ids
+
+
+def _by_hash(graph: Graph, kind: Kind, terms: Terms, ignored_bits: int) -> Array:
     mixed = np.empty(len(terms.node), np.uint64)
     for chunk in chunks(len(mixed)):
-        weights = (np.ascontiguousarray(terms.weight[chunk]).view(np.uint64) + np.uint64(8)) >> np.uint64(4)
+        bits = np.ascontiguousarray(terms.weight[chunk]).view(np.uint64)
+        weights = (bits + np.uint64(2**ignored_bits // 2)) >> np.uint64(ignored_bits)
         mixed[chunk] = _mix(_mix(terms.node[chunk].astype(np.uint64) + np.uint64(kind << 56)) ^ weights)
     keys, first, inverse = np.unique(terms.fold(np.add, mixed), True, True)
     ids = np.fromiter(map(graph.interned.get, keys.tolist(), repeat(-1)), int, len(keys))

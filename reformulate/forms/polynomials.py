@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
+from ..certificates.rounding import rounded_down, rounding
 from ..programs.moments import Polynomials, keys_of
 from .affine import Flat, solve_equalities
 from .expanding import expand
@@ -106,17 +107,18 @@ class Scaled:
         """`typical` is a point whose size stands in for the ranges that are not finite."""
         graph, x = model.graph, model.variables
         low, high = extremes.of(x)
-        low, high = np.where(model.integer, [np.ceil(low - 1e-9), np.floor(high + 1e-9)], [low, high])
+        low = np.where(model.integer, -rounded_down(-low, np.abs(low)), low)
+        high = np.where(model.integer, rounded_down(high, np.abs(high)), high)
         is_linear = model.equal & model.rows.is_affine()
         solved = solve_equalities(model.rows[is_linear], x)
         flat = solved or Flat(x, np.zeros(len(x)))
         origin, basis = flat.origin, np.eye(len(x)) if flat.basis is None else flat.basis
         kept = ~box(model)[2] & ~(is_linear & (solved is not None))
-        # Each free direction is one of the variables; where it is narrower than rounding, it is not scaled to nothing.
+        # Each free direction is one of the variables.
         own = np.argmax((basis == 1) & (np.count_nonzero(basis, axis=1) == 1)[:, None] & (origin == 0)[:, None], axis=0)
         is_boxed, size = np.isfinite(high - low), np.abs(np.ones(len(x)) if typical is None else typical)
         centre = np.where(is_boxed, (low + high) / 2, 0 if typical is None else typical)[own]
-        radius = np.where(is_boxed, np.maximum((high - low) / 2, 1e-9 * np.abs(high) + 1e-12), np.maximum(size, 1))[own]
+        radius = np.where(is_boxed, (high - low) / 2 + rounding(np.abs(high)), np.maximum(size, 1))[own]
         origin, basis, y = origin + basis @ centre, basis * radius, graph.variables(len(own))
         is_binary, units = model.integer & (high - low == 1), y[is_boxed[own]]
         ends = [x[np.isfinite(end)] * side - side * end[np.isfinite(end)] for side, end in ((1, low), (-1, high))]

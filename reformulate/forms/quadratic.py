@@ -1,21 +1,13 @@
 """Quadratics: weighted products of affine expressions, which stay factored until a matrix is needed."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg as sla
-import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 
-from ..arrays import EPS, Array, Sparse, product, starts
+from ..arrays import Array, Sparse, starts
+from .gram import Gram, factorise, weighted_product
 from .graph import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, simplify
-
-# Blocks up to this order are factored together; those past the second are kept sparse if they are.
-SMALL_BLOCK = 40
-LARGE_BLOCK = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +43,8 @@ class Quadratic:
 
         With `whole` the matrix covers the affine part too, through an index for the constant 1.
         """
-        chosen, graph = np.isin(self.products.row, rows), self.rest.graph
-        owner, weight = self.products.row[chosen], self.products.weight[chosen]
-        left, right = self.left[chosen], self.right[chosen]
-        if whole:
-            owner, weight = np.append(owner, rows), np.append(weight, np.ones(len(rows)))
-            left, right = graph.concatenate([left, self.rest[rows]]), right.at(np.append(right.ids, [ONE] * len(rows)))
+        graph = self.rest.graph
+        owner, weight, left, right = self._products_of(rows, whole)
         sides = [nodes.terms() if whole else (terms := nodes.terms())[terms.node != ONE] for nodes in (left, right)]
         sides = [terms.with_nodes(terms.spread(owner * graph.size) + terms.node) for terms in sides]
         keys = np.concatenate([terms.node for terms in sides])
@@ -64,6 +52,21 @@ class Quadratic:
         H = weighted_product(sides[0].matrix(keys), weight / 2, sides[1].matrix(keys)).T.tocsr()
         H += H.T.tocsr()  # transposing sorts the indices, and sorted matrices add fast
         return H, *np.divmod(keys, graph.size)
+
+    def centred(self, rows: Array, whole: bool = False) -> Gram:
+        """These expressions' products, multiplied out about their own centre. With `whole`, the affine rest too."""
+        owner, weight, left, right = self._products_of(rows, whole)
+        return Gram.of(owner, weight, left, right, right.ids != ONE)
+
+    def _products_of(self, rows: Array, whole: bool) -> tuple[Array, Array, Nodes, Nodes]:
+        """Each product's expression, weight and factors. With `whole`, the rest counts as a product with 1."""
+        chosen = np.isin(self.products.row, rows)
+        extra = rows if whole else rows[:0]
+        owner = np.append(self.products.row[chosen], extra)
+        weight = np.append(self.products.weight[chosen], np.ones(len(extra)))
+        left = self.rest.graph.concatenate([self.left[chosen], self.rest[extra]])
+        right = left.at(np.append(self.right.ids[chosen], np.full(len(extra), ONE)))
+        return owner, weight, left, right
 
     def without_curvature(self) -> Nodes:
         """Each expression less the terms of degree two in its products."""
@@ -76,13 +79,6 @@ class Quadratic:
 
 def is_quadratic(nodes: Nodes) -> bool:
     return bool(Quadratic.of(nodes).is_complete().all())
-
-
-def weighted_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
-    """left' diag(weight) right."""
-    flipped = left.T.tocsr(copy=True)
-    flipped.data *= weight[flipped.indices]
-    return product(flipped, right)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +106,7 @@ def _as_squares(nodes: Nodes, whole: bool) -> Squares:
     if whole:
         terms = rest.terms()
         is_ready &= terms.all((terms.node == ONE) & (terms.weight > 0))
-        # Multiplying out ‖x - 1e8‖² - 1 would lose the 1, and with it the sign.
+        # Squares less a constant may well be zero somewhere, as x² - 1 is. That spares the matrix.
         holds &= ~((terms.counts == 1) & terms.all((terms.node == ONE) & (terms.weight < 0)))
     kept = is_ready[products.row]
     rows, bases = [products.row[kept]], [quadratic.left[kept] * np.sqrt(products.weight[kept])]
@@ -118,73 +114,14 @@ def _as_squares(nodes: Nodes, whole: bool) -> Squares:
         constants = terms[is_ready[terms.row]]
         rows, bases = [*rows, constants.row], [*bases, graph.constants(np.sqrt(constants.weight))]
     if len(hard := np.flatnonzero(holds & ~is_ready)):
-        H, owner, node = quadratic.gram(hard, whole)
-        factor, fails = factorise(H)
-        holds[owner[fails]] = False
-        rows, bases = [*rows, owner[factor.indices[factor.indptr[:-1]]]], [*bases, nodes.at(node).combined(factor)]
-        rest = rest.updated(hard, quadratic.without_curvature()[hard])
+        gram = quadratic.centred(hard, whole)
+        if not whole:
+            rest = rest.updated(hard, (rest + gram.flat(len(nodes)))[hard])
+            gram = gram.curved()
+        factor, fails = factorise(gram.H)
+        holds[gram.owner[fails]] = False
+        rows.append(gram.owner[factor.indices[factor.indptr[:-1]]])
+        bases.append(gram.bases.combined(factor))
     row = np.concatenate(rows)
     order = np.argsort(row, kind="stable")
     return Squares(holds, row[order], graph.concatenate(bases)[order], rest * 0.0 if whole else rest)
-
-
-def factorise(H: Sparse) -> tuple[Sparse, Array]:
-    """F with F'F = H and no empty row, and a mask of indices in the blocks of H that are not semidefinite.
-
-    The test is made at unit diagonal, so that it does not depend on the variables' units.
-    """
-    diagonal = H.diagonal()
-    count, label = connected_components(H, connection="strong")  # H is symmetric, and this spares a transpose
-    sizes = np.bincount(label, minlength=count)
-    is_bad = np.bincount(label, (diagonal <= 0) & (np.diff(H.indptr) > 0), count) > 0
-    unit = np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    scaled = sp.csr_array((H.data / unit.repeat(np.diff(H.indptr)) / unit[H.indices], H.indices, H.indptr), H.shape)
-    order, pieces = np.argsort(label, kind="stable"), [sp.csr_array((0, len(unit)))]
-    for size in np.unique(sizes[~is_bad]):
-        blocks = np.flatnonzero((sizes == size) & ~is_bad)
-        index = order[starts(sizes)[blocks][:, None] + np.arange(size)]
-        for which, factor, fails in _factor_blocks(scaled, index):
-            is_bad[blocks[which][fails]] = True
-            factor = sp.coo_array(factor)
-            columns = index[which][factor.row // size, factor.col]
-            pieces.append(
-                sp.csr_array((factor.data * unit[columns], (factor.row, columns)), (factor.shape[0], len(unit)))
-            )
-    factor = sp.vstack(pieces, format="csr")
-    return factor[np.diff(factor.indptr) > 0], is_bad[label]
-
-
-def _factor_blocks(H: Sparse, index: Array) -> Iterator[tuple[Array, Array | Sparse, Array]]:
-    """For batches of the blocks in `index`: which they are, their square factors stacked, and which failed."""
-    count, size = index.shape
-    noise = 32 * size * EPS
-    for which in [np.arange(count)] if size <= SMALL_BLOCK else np.arange(count)[:, None]:
-        flat = index[which].ravel()
-        block = H[flat][:, flat].tocoo()
-        if size > LARGE_BLOCK and block.nnz < 0.05 * size**2:
-            yield which, *_factor_sparse(block.tocsc(), noise)
-            continue
-        stack = np.zeros((len(which), size, size))
-        stack[block.row // size, block.row % size, block.col % size] = block.data
-        if size > SMALL_BLOCK:  # a triangular factor is cheaper to find and to solve with
-            triangle, failure = sla.lapack.dpotrf(stack[0])
-            if not failure and triangle.diagonal().min() ** 2 > 1e3 * noise:
-                yield which, triangle, np.zeros(1, bool)
-                continue
-            if sla.lapack.dpotrf(stack[0] + size * noise * np.eye(size))[1]:
-                yield which, triangle[:0], np.ones(1, bool)
-                continue
-        values, vectors = np.linalg.eigh(stack)
-        floor = noise * values[:, -1:]
-        roots = np.sqrt(np.where(values > floor / 8, values, 0))
-        yield which, (vectors * roots[:, None, :]).swapaxes(1, 2).reshape(-1, size), values[:, 0] < -floor[:, 0]
-
-
-def _factor_sparse(H: sp.csc_array, noise: float) -> tuple[Sparse, Array]:
-    shift = 64 * EPS * sp.eye_array(H.shape[0], format="csc")
-    lu = splu(H + shift, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    pivots = lu.U.diagonal()
-    roots = np.sqrt(np.where(pivots > 8 * noise, pivots, 0))
-    factor = sp.csr_array(sp.diags_array(roots) @ lu.L.T)[:, lu.perm_c]
-    factor.eliminate_zeros()
-    return factor, np.array([pivots.min() <= 0 or not np.array_equal(lu.perm_r, lu.perm_c)])

@@ -1,8 +1,13 @@
 """The range of an expression over the feasible set, by interval arithmetic on what the constraints imply."""
 
+from functools import cached_property
+from operator import is_
+
+import cvxpy as cp
 import numpy as np
 
-from ..arrays import EPS, Array, starts
+from ..arrays import Array, starts
+from .dependence import involves
 from .graph import ONE, ZERO, Kind, Memo, Nodes, Terms
 from .normal import factors, is_whole, proportional, simplify
 from .quadratic import as_squares
@@ -18,12 +23,27 @@ class Ranges:
         self._limits = np.zeros((2, 0))  # for each node, an upper limit of its negative and of itself
         self._is_settled = np.zeros(0, bool)
         self.convexity = Memo()  # what `is_convex` has found under these ranges
+        self._given = simplify(facts), simplify(domains)
         domains = simplify(domains)
         is_long = ~domains.is_affine() & (domains.terms().counts > 2)  # costly to pass down, and seldom worth it
         self._note(-domains[is_long])
         self.facts = simplify(self.graph.concatenate([facts, -domains[~is_long]]))
         self._note(self.facts)
         self._propagate()
+
+    def without(self, atoms: Nodes) -> "Ranges":
+        """What follows from the facts that hold none of these atoms. Those may then be rewritten by it."""
+        facts, domains = self._given
+        is_involved = involves(facts, atoms) if len(atoms) else np.zeros(0, bool)
+        return Ranges(facts[~is_involved], domains) if is_involved.any() else self
+
+    @cached_property
+    def without_quotients(self) -> "Ranges":
+        facts = self._given[0]
+        parts = facts.at(self.graph.below(facts.ids))
+        products = parts[parts.kind == Kind.PRODUCT]
+        exponents = products.children()
+        return self.without(products[exponents.any(exponents.weight < 0)])
 
     def _note(self, facts: Nodes) -> None:
         scale, core, offset = proportional(facts)
@@ -122,8 +142,11 @@ class Ranges:
         terms = terms[np.isfinite(most)[terms.row]]
         least = -_most(-terms.weight, *self._known(terms.node))
         finite = np.where(np.isfinite(least), least, 0)
-        others = terms.total(finite)[terms.row] - finite
-        others -= 4 * EPS * np.abs(finite) * (others != 0)  # the subtraction may have cancelled
+        # Taking the largest term back out of the total would leave little of the others, so it never goes in.
+        is_largest = np.abs(finite) == terms.most(np.abs(finite))[terms.row]
+        is_largest &= (terms.total(is_largest) == 1)[terms.row]
+        smaller = terms.total(finite * ~is_largest)[terms.row]
+        others = np.where(is_largest, smaller, smaller + terms.total(finite * is_largest)[terms.row] - finite)
         usable = (terms.node != ONE) & (terms.total(~np.isfinite(least))[terms.row] == ~np.isfinite(least))
         self._tighten(terms.node[usable], terms.weight[usable], (most[terms.row] - others)[usable])
 
@@ -156,9 +179,19 @@ class Ranges:
             case Kind.ENTROPY:
                 return -high[1::2] / np.e, everything
         keys, which = np.unique(children.weight.astype(int) if kind == Kind.MAP else children.node, return_inverse=True)
-        atoms = [self.graph.functions[key] if kind == Kind.MAP else self.graph.calls[key].template for key in keys]
+        atoms = [self.graph.functions[key] if kind == Kind.MAP else self._template(key) for key in keys]
         signs = np.array([(atom.is_nonneg(), atom.is_nonpos()) for atom in atoms])
         return np.where(signs[which, 0], 0, -everything), np.where(signs[which, 1], 0, everything)
+
+    def _template(self, node: int) -> cp.Expression:
+        """A call's atom, without the signs that CVXPY declares for its arguments unless our ranges bear them out."""
+        call = self.graph.calls[node]
+        inputs = np.split(self.graph.children(np.array([node])).node, np.cumsum(call.widths())[:-1])
+        args = []
+        for arg, (low, high) in zip(call.template.args, map(self._known, inputs)):
+            is_doubtful = (arg.is_nonneg() and np.any(low < 0)) or (arg.is_nonpos() and np.any(high > 0))
+            args.append(cp.Variable(arg.shape) if is_doubtful and arg.args else arg)
+        return call.template if all(map(is_, args, call.template.args)) else call.template.copy(args)
 
 
 def _most(weight: Array, low: Array, high: Array) -> Array:

@@ -36,6 +36,7 @@ class Reader:
         self.entries = {variable.id: self._declare(variable) for variable in variables}
         self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
         self.domains: list[Nodes] = []  # must be nonnegative
+        self.partial_atoms: list[Nodes] = []  # left to CVXPY, and not defined everywhere
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
         self.is_plainly_nonconvex = False
         self.defers = False  # whether `times` may put off spelling a product out
@@ -107,9 +108,12 @@ class Reader:
         self.is_plainly_nonconvex |= isinstance(atom, NonconvexAtom)
         rule = next((self._rules[cls] for cls in type(atom).__mro__ if cls in self._rules), None)
         value = None if rule is None else rule(self, atom, args)
-        if value is None and isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes):
-            return self.graph.map(atom, args[0])
-        return linear(lambda part: part.reshape(*atom.shape), self.whole(atom, args) if value is None else value)
+        if value is None:
+            is_map = isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes)
+            value = self.graph.map(atom, args[0]) if is_map else self.whole(atom, args)
+            if atom._domain():
+                self.partial_atoms.append(value)
+        return linear(lambda part: part.reshape(*atom.shape), value)
 
     def whole(self, atom: cp.Expression, args: list[Value]) -> Nodes:
         """The outputs of an atom that stays a call to CVXPY."""

@@ -11,9 +11,10 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
+from ..certificates.rounding import rounded_down
 from .epigraph import is_convex
 from .graph import ONE, Call, Kind, Nodes, Terms
-from .normal import simplify
+from .normal import are_equal, simplify
 from .quadratic import as_squares
 from .ranges import Ranges
 from .ratio import as_ratio, divisors, magnitudes
@@ -107,7 +108,8 @@ def _unround(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     functions = (rows.graph.functions[int(index)] for index in atoms[fits].children().weight)
     fits[fits] = [isinstance(function, cp.ceil if w > 0 else cp.floor) for function, w in zip(functions, weight[fits])]
     side = np.sign(weight[fits])
-    return which[fits], atoms[fits].inner() * side - np.floor(-offset[fits] / np.abs(weight[fits]))
+    limit = -offset[fits] / np.abs(weight[fits])
+    return which[fits], atoms[fits].inner() * side - rounded_down(limit, 2 * np.abs(limit))
 
 
 def _shift_pencil(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -153,10 +155,10 @@ def _divide_by_exp(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 
 
 def _clear_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
-    """a / d against 0 is ±a against 0, where the sign of d is known."""
+    """a / d against 0 is ±a against 0, where the sign of d is known without any quotient's help."""
     which = np.flatnonzero(np.isin(divisors(rows).counts, range(1, MOST_DIVISORS + 1)))
     top, bottom = as_ratio(rows[which])
-    sign = ranges.sign(bottom)
+    sign = ranges.without_quotients.sign(bottom) if len(which) else which
     return which[sign != 0], top[sign != 0] * sign[sign != 0]
 
 
@@ -168,7 +170,7 @@ def _balance_degrees(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     sizes = magnitudes(rows.at(products.node), ranges)
     is_larger = sizes.is_known & (sizes.sign * products.weight < 0) & sizes.parts.all(sizes.parts.weight > 0)
     degree = sizes.parts.total(sizes.parts.weight)
-    is_larger &= (products.total(is_larger) == 1)[products.row] & (np.abs(degree - 1) > 1e-12)
+    is_larger &= (products.total(is_larger) == 1)[products.row] & ~are_equal(degree, 1.0)
     larger, parts, degree = products[is_larger], sizes.parts.select(is_larger), degree[is_larger]
     smaller = simplify(rows[larger.row] / np.abs(larger.weight) + rows.at(larger.node) * sizes.sign[is_larger])
     fits = ranges.sign(smaller) > 0

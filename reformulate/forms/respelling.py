@@ -66,8 +66,10 @@ def _lone_term(nodes: Nodes) -> Nodes:
 
 
 def _abs_of_known_sign(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
-    """|a| = ±a."""
-    sign = ranges.sign(inner := atoms.inner())
+    """|a| = ±a, where the sign does not come from a constraint that this would change."""
+    inner = atoms.inner()
+    sign = ranges.sign(inner)
+    sign[sign != 0] = ranges.without(atoms[sign != 0]).sign(inner[sign != 0])
     return sign != 0, inner[sign != 0] * sign[sign != 0]
 
 

@@ -12,6 +12,7 @@ from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, Conic, triangle
 from ..certificates.tree import is_perspective
 from .graph import ONE, Call, Graph, Kind, Nodes, Terms
+from .normal import are_equal
 
 CONES = ("zero", "nonneg", "soc", "psd", "exp", "power")
 
@@ -63,7 +64,7 @@ class Sketch:
             mean = w[row[first]].updated(~is_last, self.graph.variables(int((~is_last).sum())))
             triples = w.at(np.column_stack([node[first], node[second], mean.ids]))
             share = weight[first] / (weight[first] + weight[second])
-            is_even = np.abs(share - 0.5) < 1e-13
+            is_even = are_equal(share, 0.5)
             self.add("soc", triples[is_even], np.full(is_even.sum(), 3))
             self.add("power", triples[~is_even], share[~is_even])
             node[first], weight[first] = mean.ids, weight[first] + weight[second]

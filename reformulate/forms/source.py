@@ -52,6 +52,7 @@ class Source:
             origin=np.repeat(np.arange(len(counts)), counts),
             memberships=tuple(memberships),
             domains=reader.graph.concatenate(reader.domains),
+            partial_atoms=reader.graph.concatenate(reader.partial_atoms),
             statement=self.statement,
             source=self,
         )

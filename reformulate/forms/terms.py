@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import EPS, Array, Sparse, positions, spans, sparse, starts
+from ..arrays import Array, Sparse, positions, spans, sparse, starts
+from ..certificates.rounding import cancelled
 
 
 class Terms:
@@ -116,8 +117,7 @@ class Terms:
             if (repeats := key[1:] == key[:-1]).any():
                 first = np.flatnonzero(np.append(True, ~repeats))
                 total, size = (np.add.reduceat(weight, first) for weight in (terms.weight, np.abs(terms.weight)))
-                total[np.abs(total) < 2 * EPS * size] = 0  # what is left of 0.1 + 0.2 - 0.3 is not a term
-                terms = Terms(self.size, terms.row[first], terms.node[first], total)
+                terms = Terms(self.size, terms.row[first], terms.node[first], cancelled(total, size))
         return terms if terms.weight.all() else terms[terms.weight != 0]
 
     def matrix(self, columns: Array) -> Sparse:

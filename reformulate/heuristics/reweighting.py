@@ -13,8 +13,8 @@ from ..forms.graph import Kind
 from ..forms.model import Model
 from ..forms.normal import Substitution, simplify
 from ..forms.values import Values
+from ..programs.attempts import solutions
 from ..programs.base import Context
-from ..programs.conic import findings
 
 ROUNDS = 30
 
@@ -62,11 +62,11 @@ class Reweighting:
             )
             slope = np.nan_to_num(Values(self.rest, self.inputs, np.append(x, sizes + blur)).gradient())
             slope[n:] = np.maximum(slope[n:], 0)
-            found = next(findings(replace(self.conic, q=self.conic.q + slope @ self.columns), self.context), None)
-            if found is None or found.point is None or found.path:
+            found = next(solutions(replace(self.conic, q=self.conic.q + slope @ self.columns), self.context), None)
+            if found is None or found.hint != "solved":
                 break
             # A term that is not concave is not above its tangent, so the step may have to be cut short.
-            steps = [x + share * (found.point[:n] - x) for share in ((1, 0.5, 0.2, 0.05) if count else (1,))]
+            steps = [x + share * (found.x[:n] - x) for share in ((1, 0.5, 0.2, 0.05) if count else (1,))]
             costs = [
                 np.nan_to_num(self.model.at(self.model.objective, _cleaned(step)).value.item(), nan=np.inf)
                 for step in steps

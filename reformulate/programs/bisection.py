@@ -1,7 +1,7 @@
 """A quasiconvex objective, minimised by searching over its convex sublevel sets."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
@@ -25,7 +25,6 @@ class Bisection(Program):
     violation: Callable[[float, Array], Conic | None]
     objective: Callable[[Array], float]
     least: float
-    width: int  # so many columns come first in each of these programs
     start: Finding  # a feasible point, or the proof that there is none
 
     def write(self) -> cp.Problem:
@@ -42,7 +41,7 @@ class Bisection(Program):
         low, high = self.least, self.objective(x)
         size = stride = abs(high) or 1.0
         if np.isfinite(low):
-            yield Finding(proof=WithinRange(low, 1e-9 * size))
+            yield Finding(proof=WithinRange(low))
         for count in range(MOST_LEVELS):
             margin = 0.3 * context.tolerance * abs(high) + 1e-11 * size
             if count % 3 < 2:
@@ -51,12 +50,10 @@ class Bisection(Program):
                 level, stride = max(high - stride, (low + high) / 2), 4 * stride
             if context.remaining <= 0 or not level > low or (conic := self.violation(level, x)) is None:
                 return
-            extent = np.abs(x[: self.width])
             for found in findings(conic, context):
                 if isinstance(found.proof, DualPoint) and found.point is not None:
-                    # The violation is measured in the units of x, so its dual has to hold that far out.
-                    dual = replace(found.proof, extent=np.pad(extent, (0, len(conic.q) - self.width)))
-                    proof, value = EmptyLevelSet(level, dual, 1e-9 * size), self.objective(found.point)
+                    proof = EmptyLevelSet(level, found.proof)
+                    value = self.objective(found.point)
                     if is_better := value < high:
                         x, high = found.point, value
                         yield Finding(x)

@@ -4,21 +4,25 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import lsqr
 
 from ..arrays import Array, Sparse, largest
 from ..certificates.cones import Conic
-from ..certificates.conic import DualPoint, Farkas, Ray, recedes
-from ..certificates.limits import AtInfinity, Limit, loosening
+from ..certificates.conic import DualPoint, Ray
+from ..certificates.limits import AtInfinity, Limit
+from .attempts import refinements, solutions
 from .base import Context, Finding, Program
 from .limits import is_extreme, lifted, limit_of
-from .solvers import Solution, Written, refinements, solutions
+from .solution import Solution, recession
+from .solvers import Written
 
 _SOLVED = (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+# Short ones for a ray in logarithms, and long ones to pass any limit that a rewrite may have lost.
+STRIDES = (0, 1, 4, 16, 64, 1e3, 1e6, 1e12)
 
 
 class ConicProgram(Program):
@@ -49,8 +53,9 @@ class ConicProgram(Program):
 
     def recover(self, context: Context) -> Iterator[Finding]:
         """A solver's default accuracy often falls just short of a certificate, so its answer is refined."""
-        found = self._written.solution(context)
-        for solution in refinements(self.conic, context, lambda: found) if self.convex.status in _SOLVED else [found]:
+        found = self._written.iterate(context)
+        attempts = refinements(self.conic, context, lambda: found)
+        for solution in attempts if self.convex.status in _SOLVED else islice(attempts, 1):
             yield from self.interpret(solution, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
@@ -93,7 +98,7 @@ def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[
         limit_of(conic, context) if solution.hint == "solved" and is_extreme(conic, solution.x, solution.z) else None
     )
     if limit is None:
-        yield evidence(conic, solution, context)
+        yield from evidence(conic, solution, context)
         return
     for inner in solutions(limit.program, context):
         for found in conclusions(limit.program, inner, context):
@@ -103,11 +108,12 @@ def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[
 def _from_limit(limit: Limit, found: Finding, solution: Solution, context: Context) -> Iterator[Finding]:
     if found.proof is None:
         return
-    proof, path = AtInfinity(limit, found.proof), tuple(lifted(limit, point) for point in found.path)
-    if not isinstance(found.proof, DualPoint):
-        yield Finding(None if found.point is None else lifted(limit, found.point), proof, path)
+    if not isinstance(found.proof, DualPoint) or found.point is None:
+        path = tuple(lifted(limit, point) for point in found.path)
+        yield Finding(None if found.point is None else lifted(limit, found.point), AtInfinity(limit, found.proof), path)
         return
-    x, z = found.proof.x, found.proof.z
+    x, z = found.point, found.proof.z
+    proof = AtInfinity(limit, found.proof, x)
     if proof.bound().unreached:
         start = feasible_point(limit.conic, context).point
         yield Finding(proof=proof, path=() if start is None else (start, lifted(limit, x)))
@@ -116,26 +122,35 @@ def _from_limit(limit: Limit, found: Finding, solution: Solution, context: Conte
         yield Finding(proof=proof)
     else:  # the limit is met only if the solver's own point has nothing left to fade, as x² / y has at x = 0
         cones, units = limit.conic.cones, limit.conic.units
-        fading = np.isin(cones.owner, cones.owner[limit.moved]) & (loosening(cones) == 0)
+        fading = np.isin(cones.owner, cones.owner[limit.moved]) & (cones.loosening == 0)
         is_gone = np.abs(limit.conic.b - limit.conic.A @ solution.x)[fading] < 1e-3 * units.rows[fading]
         yield Finding(solution.x if is_gone.all() else None, proof)
 
 
-def evidence(conic: Conic, solution: Solution, context: Context) -> Finding:
-    """The point and the proof that a solver's iterate offers."""
+def evidence(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:
+    """The points and the proofs that a solver's iterate offers."""
     if solution.hint == "solved":
-        return Finding(solution.x, DualPoint(conic, solution.x, solution.z))
-    if solution.hint == "infeasible":
-        proofs = (Farkas(conic, z) for z in _cleaned(solution.z, 1 / conic.units.rows, conic.A.T.tocsr()))
-        return Finding(proof=next((proof for proof in proofs if proof.bound().value == np.inf), None))
-    start, direction = feasible_point(conic, context), recession(conic, solution.x)
-    if start.point is None or direction is None:
+        for each in solution.variants():
+            yield Finding(each.x if each.point is None else each.point, each.dual)
+    elif solution.hint == "infeasible":
+        yield Finding(proof=solution.farkas())
+    else:
+        yield _along_ray(conic, solution, context)
+
+
+def _along_ray(conic: Conic, solution: Solution, context: Context) -> Finding:
+    start = feasible_point(conic, context)
+    centred = solution.centred
+    ray = recession(centred.conic, solution.iterate.x)
+    if start.point is None or ray is None:
         return start
-    return Finding(start.point, Ray(conic, direction), outward(conic, start.point, direction, np.arange(3) ** 2))
+    path = outward(conic, start.point, centred.outward(ray, is_point=False))
+    return Finding(start.point, Ray(centred.conic, ray), path)
 
 
 def findings(conic: Conic, context: Context) -> Iterator[Finding]:
-    return (evidence(conic, solution, context) for solution in solutions(conic, context))
+    for solution in solutions(conic, context):
+        yield from evidence(conic, solution, context)
 
 
 def feasible_point(conic: Conic, context: Context, near: Array | float = 0.0) -> Finding:
@@ -143,38 +158,15 @@ def feasible_point(conic: Conic, context: Context, near: Array | float = 0.0) ->
     units = conic.units.columns
     nearest = replace(conic, P=sp.diags_array(units**-2.0).tocsr(), q=-near / units, c=0.0)
     for solution in solutions(nearest, context):
-        if solution.hint == "solved":
-            return Finding(solution.x)
-        if solution.hint == "infeasible" and (finding := evidence(conic, solution, context)).proof:
-            return finding
+        if solution.hint == "solved" and solution.point is not None:
+            return Finding(solution.point)
+        if solution.hint == "infeasible" and (proof := solution.farkas()):
+            return Finding(proof=proof)
     return Finding()
 
 
-def recession(conic: Conic, rough: Array) -> Array | None:
-    """An exact direction of recession near a solver's rough one."""
-    units, linear = conic.units, conic.cones.zero + conic.cones.nonneg
-    drift = (conic.A @ rough / units.rows)[:linear]
-    is_tight = (np.arange(linear) < conic.cones.zero) | (drift > -1e-9 * largest(rough / units.columns))
-    tight = sp.vstack([conic.A[np.flatnonzero(is_tight)], conic.P], format="csr")
-    return next((direction for direction in _cleaned(rough, units.columns, tight) if recedes(conic, direction)), None)
-
-
-def outward(conic: Conic, start: Array, direction: Array, strides: Array) -> tuple[Array, ...]:
+def outward(conic: Conic, start: Array, direction: Array) -> tuple[Array, ...]:
     """Points ever further along a ray."""
     units = conic.units.columns
     stride = direction * (1 + largest(start / units)) / largest(direction / units)
-    return tuple(start + steps * stride for steps in strides)
-
-
-def _cleaned(vector: Array, units: Array, matrix: Sparse) -> Iterator[Array]:
-    """The vector with its noise set to zero and the rest corrected so that `matrix` annihilates it."""
-    size = np.abs(vector / units)
-    if not 0 < largest(size) < np.inf:
-        return
-    for noise in (1e-8, 1e-4, 1e-12):
-        kept = np.where(size > noise * size.max(), vector, 0)
-        terms = matrix @ sp.diags_array(kept)
-        totals = abs(terms).sum(axis=1)
-        terms = sp.diags_array(1 / np.where(totals > 0, totals, 1)) @ terms
-        correction = lsqr(terms, terms.sum(axis=1), atol=1e-14, btol=1e-14, conlim=0)[0] if terms.nnz else 0
-        yield kept * np.where(np.abs(1 - correction) > 1e-6, 1 - correction, 0)
+    return tuple(start + steps * stride for steps in STRIDES)

@@ -10,9 +10,12 @@ import scipy.sparse as sp
 from ..arrays import Array, Sparse, largest, product
 from ..certificates.cones import Conic
 from ..certificates.conic import DualPoint, Horizon, Ratio
+from ..certificates.rounding import is_rounding
+from .attempts import solutions
 from .base import Context, Finding
-from .conic import ConicProgram, evidence, feasible_point, findings, outward, recession
-from .solvers import Solution, solutions
+from .centring import Centred
+from .conic import ConicProgram, evidence, feasible_point, findings, outward
+from .solution import Iterate, Solution, corrected_dual, recession
 
 # A point this many typical sizes away may be a solver's stand-in for infinity, so it is looked into.
 FAR = 1e3
@@ -69,23 +72,24 @@ class Fractional(ConicProgram):
         weight, x, z = self.ratio.denominator[norm].item(), found.x.copy(), np.zeros(cones.size)
         x[norm] = size
         z[kept], z[unit_row], z[head : head + length] = found.z, size / weight, np.r_[size / 2, size / 2, F @ found.x]
-        return Solution(x / (size * weight), z)
+        return Solution(Centred.of(conic), Iterate(x / (size * weight), z))
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
         found = evidence(self.conic, solution, context)
         if solution.hint != "solved":
-            yield Finding(proof=found.proof, path=tuple(self._interior(found.path, context)))
+            for each in found:
+                yield Finding(proof=each.proof, path=tuple(self._interior(each.path, context)))
             return
         scaled = solution.x / self.conic.units.columns
-        point = solution.x[:-1] / solution.x[-1] if solution.x[-1] > 0 else None
-        if scaled[-1] > FAR and self._tends_to_pole(solution):
-            point = None
         direction = None if FAR * scaled[-1] > largest(scaled) else self._tied_direction(solution, context)
-        if direction is None:
-            yield Finding(point, found.proof)
-        else:
-            yield Finding(proof=found.proof)
-            yield from self._settle_tie(solution, direction, context)
+        if direction is not None:
+            yield Finding(proof=solution.dual)
+            yield from self._settle_tie(solution.polished, direction, context)
+            return
+        is_at_pole = scaled[-1] > FAR and self._tends_to_pole(solution)
+        for each in found:
+            y = each.point
+            yield Finding(None if is_at_pole or y is None or not y[-1] > 0 else y[:-1] / y[-1], each.proof)
 
     def _tends_to_pole(self, solution: Solution) -> bool:
         """Whether the point is as good as one where both parts of the ratio vanish, as log(1 + x) / x is at 0."""
@@ -102,11 +106,11 @@ class Fractional(ConicProgram):
 
     def _tied_direction(self, solution: Solution, context: Context) -> Array | None:
         """A direction at infinity that is as good as the optimum, if there is one."""
-        conic, best = self.conic, DualPoint(self.conic, solution.x, solution.z).bound()
+        conic = self.conic
         horizon = Conic.linear(conic.q[:-1], 0.0, conic.A[:, :-1], conic.b, conic.cones)
         for candidate in solutions(horizon, context):
             value = conic.cost(solution.x)
-            margin = context.tolerance * abs(value) + best.resolution
+            margin = context.tolerance * abs(value) + 1e-9 * conic.units.cost
             if candidate.hint == "infeasible" or horizon.cost(candidate.x) > value + margin:
                 return None
             if (direction := recession(self.ratio.feasible, candidate.x)) is not None:
@@ -120,13 +124,19 @@ class Fractional(ConicProgram):
         if start.point is None:
             yield start
             return
-        path, level = outward(feasible, start.point, direction, np.array([0, 1e2, 1e4, 1e6])), ratio.limit(direction)
+        # Any error in the direction's limit would leave some point below it, so the polished one is preferred.
+        if (sharper := recession(feasible, solution.x[:-1])) is not None and ratio.limit(sharper) < ratio.limit(
+            direction
+        ):
+            direction = sharper
+        path, level = outward(feasible, start.point, direction), ratio.limit(direction)
         dual = np.delete(solution.z, [feasible.cones.zero, feasible.cones.zero + 1])
-        yield Finding(proof=Horizon(ratio, direction, start.point, dual), path=path)
         excess = ratio.excess(level)
+        if corrected := corrected_dual(excess, start.point, dual):
+            yield Finding(proof=Horizon(ratio, direction, corrected.z), path=path)
         size = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ np.append(np.abs(start.point), 1)
         for found in findings(excess, context):
             if found.point is not None and isinstance(found.proof, DualPoint):
-                yield Finding(proof=Horizon(ratio, direction, found.point, found.proof.z), path=path)
-                if excess.cost(found.point) <= 1e-13 * size:
+                yield Finding(proof=Horizon(ratio, direction, found.proof.z), path=path)
+                if is_rounding(max(excess.cost(found.point), 0), size):
                     yield Finding(found.point)

@@ -5,9 +5,10 @@ import scipy
 import scipy.sparse as sp
 
 from ..arrays import Array, largest, rescaled, sparse
-from ..certificates.cones import Conic
-from ..certificates.limits import Limit, loosening
+from ..certificates.cones import Cones, Conic
+from ..certificates.limits import Limit
 from .base import Context
+from .correction import Equations
 
 # An entry this far from its typical size may be a solver's stand-in for zero or infinity, so it is looked into.
 EXTREME = 1e5
@@ -17,9 +18,9 @@ SMALL = 1000
 
 def is_extreme(conic: Conic, x: Array, z: Array) -> bool:
     cones, sizes = conic.cones, np.abs(conic.b - conic.A @ x) / conic.units.rows
-    watched = sizes[loosening(cones) > 0][cones.nonneg :]
+    watched = sizes[cones.loosening > 0][cones.nonneg :]
     if not len(watched) or (cones.exp and cones.size < SMALL):
-        prices = np.abs(z * conic.units.rows)[loosening(cones) != 0][cones.nonneg :]
+        prices = np.abs(z * conic.units.rows)[cones.loosening != 0][cones.nonneg :]
         return bool(np.any(prices < 1e-4 * conic.units.cost))  # a row that loosens at no cost has no price
     is_lopsided = np.abs(np.log(sizes[cones.heads] / sizes[cones.heads + 1])) > np.log(EXTREME)
     others = watched[2 * len(cones.soc) :]
@@ -28,7 +29,7 @@ def is_extreme(conic: Conic, x: Array, z: Array) -> bool:
 
 def limit_of(conic: Conic, context: Context) -> Limit | None:
     """A direction that costs nothing and loosens as many curved cones as possible, if it loosens any."""
-    units, signs = conic.units, loosening(conic.cones)
+    units, signs = conic.units, conic.cones.loosening
     n, is_curved = len(conic.q), (signs != 0) & (np.arange(len(signs)) >= conic.cones.zero + conic.cones.nonneg)
     # Each row may move only the way that loosens it; the cost's rows, like the others, not at all.
     signs, sizes = np.append(signs, np.zeros(n + 1)), np.append(units.rows, np.full(n + 1, units.cost))
@@ -44,8 +45,13 @@ def limit_of(conic: Conic, context: Context) -> Limit | None:
     )
     if not found.success or found.fun > -0.5:
         return None
-    limit = Limit(conic, np.where(np.abs(found.x[:n]) > 1e-12 * largest(found.x[:n]), found.x[:n], 0) * units.columns)
-    return limit if limit.moved is not None else None
+    rough = np.where(np.abs(found.x[:n]) > 1e-12 * largest(found.x[:n]), found.x[:n], 0)
+    still = drift[np.abs(drift @ rough) <= 1e-7 * (abs(drift) @ np.abs(rough))]
+    direction = Equations(still, np.zeros(still.shape[0]), Cones(), False).solved(rough, holds_zeros=True)
+    if direction is None:
+        return None
+    limit = Limit(conic, direction * units.columns)
+    return limit if limit.moved is not None and limit.moved.any() else None
 
 
 def lifted(limit: Limit, x: Array) -> Array:
@@ -53,7 +59,7 @@ def lifted(limit: Limit, x: Array) -> Array:
     conic = limit.conic
     assert limit.moved is not None
     loosened = np.isin(conic.cones.owner, conic.cones.owner[limit.moved])
-    fading = loosened & ~limit.moved & (loosening(conic.cones) > 0)
+    fading = loosened & ~limit.moved & (conic.cones.loosening > 0)
     start, drift = conic.b - conic.A @ x, -(conic.A @ limit.direction) * limit.moved
     start[fading] = np.maximum(start[fading], 1e-13 * conic.units.rows[fading])
     checked = loosened & (conic.cones.owner >= conic.cones.zero + conic.cones.nonneg)

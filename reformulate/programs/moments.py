@@ -9,6 +9,9 @@ import scipy.sparse as sp
 
 from ..arrays import Array, spans, starts
 from ..certificates.cones import Cones, Conic
+from ..certificates.conic import SumOfSquares
+from .correction import Equations
+from .solution import Solution, without_noise
 
 MOST_PRODUCT_TERMS = 400_000
 
@@ -111,6 +114,15 @@ class Relaxation:
             sum(len(part.degrees) for part in zeros), sum(len(part.degrees) for part in signs), psd=np.array(orders)
         )
         return cls(Conic.linear(q[1:], float(q[0]), -rows[:, 1:], rows[:, [0]].toarray().ravel(), cones), keys, count)
+
+    def proof(self, solution: Solution, is_boxed: Array) -> SumOfSquares:
+        """A moment in [-1, 1] pays for its residual. Any other can grow without end, so its residual has to go."""
+        conic, z = self.conic, solution.z
+        is_open = ~is_boxed
+        equations = Equations(conic.A.T.tocsr()[is_open], conic.q[is_open], conic.cones, dual=True)
+        corrected = (equations.solved(start) for start in without_noise(conic, z))
+        z = next((found for found in corrected if found is not None), z)
+        return SumOfSquares(conic, np.nan_to_num(solution.x), z, np.where(is_boxed, 1.0, np.inf))
 
     def samples(self, x: Array, count: int) -> Array:
         """The mean of the measure that the moments describe, the ends of its main axis, and draws from its Gaussian."""

@@ -1,20 +1,28 @@
-"""Newton steps for exponential cones, on which interior-point solvers often stall at five or six digits."""
+"""Newton steps, which go on where an interior-point solver stops."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import splu
 
-from ..arrays import Array, Sparse
+from ..arrays import EPS, Array, Sparse, largest, rescaled
 from ..certificates.cones import Conic, Units
+from ..compensated import accurate_affine
+from . import contact
+from .least_norm import least_squares
 
 # Slack cones have no curvature of their own, and this much keeps them from drifting.
 DAMPING = 1e-7
+MOST_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class NewtonStep:
-    """The program for the step from x, in which each exponential cone is its tangent plus its curvature."""
+    """The program for the step from x, in which each exponential cone is its tangent plus its curvature.
+
+    On those cones a solver often stalls at five or six digits, before it is clear which of them are tight.
+    """
 
     conic: Conic
     units: Units
@@ -24,22 +32,73 @@ class NewtonStep:
 
     @classmethod
     def at(cls, conic: Conic, x: Array, z: Array) -> "NewtonStep | None":
-        """With r = s₁/s₂, the cone s₂ exp(r) <= s₃ has the tangent eʳ (s₁ + (1 - r) s₂) <= s₃."""
-        cones, units, slack = conic.cones, conic.units, conic.b - conic.A @ x
+        cones, units = conic.cones, conic.units
+        slack = conic.b - conic.A @ x
         first, second, third = cones.triples("exp")
-        r = slack[first] / slack[second]
-        if not (cones.exp and np.all(slack[second] > 0) and np.all(r < 600) and np.isfinite(z).all()):
+        if not (cones.exp and np.all(slack[second] > 0) and np.all(slack[first] < 600 * slack[second])):
             return None
+        curve = contact.exponential(cones, slack, z, np.ones(cones.size, bool))
+        curve = replace(curve, curvature=curve.curvature + DAMPING * units.cost / units.rows[second] / slack[second])
         every = sp.eye_array(cones.size, format="csr")
-        across = every[first] - sp.diags_array(r) @ every[second]
-        tangents = every[third] - sp.diags_array(np.exp(r)) @ (across + every[second])
-        curvature = (np.maximum(z[third], 0) * np.exp(r) + DAMPING * units.cost / units.rows[second]) / slack[second]
         linear = cones.zero + cones.nonneg
-        rows = sp.vstack([every[:linear], tangents, every[linear : first[0]], every[third[-1] + 1 :]], format="csr")
-        bending = sp.csr_array(across.T @ sp.diags_array(curvature) @ across @ conic.A)
-        P, flat = sp.csr_array(conic.P + conic.A.T @ bending), replace(cones, nonneg=cones.nonneg + cones.exp, exp=0)
+        rows = sp.vstack([every[:linear], curve.tangents, every[linear : first[0]], every[third[-1] + 1 :]], "csr")
+        bending = curve.hessian @ conic.A
+        P = sp.csr_array(conic.P + conic.A.T @ bending)
+        flat = replace(cones, nonneg=cones.nonneg + cones.exp, exp=0)
         step = Conic(P, conic.q + conic.P @ x, 0.0, rows @ conic.A, rows @ slack, flat)
         return cls(step, replace(units, rows=abs(rows) @ units.rows), x, rows, bending)
 
     def taken(self, step: Array, z: Array) -> tuple[Array, Array]:
         return self.x + step, self._rows.T @ z + self._bending @ step
+
+
+def polished(conic: Conic, x: Array, z: Array, is_idle: Array, is_tight: Array) -> tuple[Array, Array] | None:
+    """The optimum to the last digit, given the rows whose dual is zero and those whose slack is.
+
+    The other cones touch their boundaries. The optimality conditions are then smooth equations.
+    """
+    cones, units = conic.cones, conic.units
+    if cones.psd.max(initial=0) > contact.LARGEST_BLOCK:
+        return None
+    touches = ~is_idle & ~is_tight
+    tight = sp.eye_array(cones.size, format="csr")[is_tight]
+    to_units = sp.diags_array(1 / units.rows)
+    for _ in range(MOST_STEPS):
+        slack = accurate_affine(conic.b, (conic.A, -x))
+        if not (np.isfinite(slack).all() and np.isfinite(z).all()):
+            return None
+        curves = [rule(cones, slack, z, touches) for rule in (contact.rotated, contact.exponential, contact.power)]
+        for order, rows in cones.blocks:
+            if touches[rows[0]]:
+                curve = contact.semidefinite(order, rows, slack / units.rows, z * units.rows / units.cost)
+                tangents, across = curve.tangents @ to_units, curve.across @ to_units
+                curves.append(contact.Contact(tangents, across, curve.curvature * units.cost))
+        held = sp.vstack([tight, *(curve.tangents for curve in curves)], format="csr")
+        bending = sum(curve.hessian for curve in curves) @ conic.A
+        if (found := _step(conic, x, slack, z, held, bending)) is None:
+            return None
+        step, z = found
+        x = x + step
+        if largest(step / (np.abs(x) + units.columns)) < np.sqrt(EPS) / 100:  # the next would be its square
+            return x, z
+    return None
+
+
+def _step(conic: Conic, x: Array, slack: Array, z: Array, held: Sparse, bending: Sparse) -> tuple[Array, Array] | None:
+    """The step that keeps held @ slack at zero, and the new dual. Neither moves where it need not."""
+    units = conic.units
+    held = rescaled(held, 1 / np.maximum(abs(held) @ units.rows, np.finfo(float).tiny), np.ones(len(slack)))
+    B = rescaled(sp.csr_array(held @ conic.A), 1.0, units.columns)
+    H = rescaled(sp.csr_array(conic.P + conic.A.T @ bending), units.columns / units.cost, units.columns)
+    system = sp.block_array([[H, B.T], [B, None]], format="csr")
+    if not np.isfinite(system.data).all():
+        return None
+    damping = sp.diags_array(np.repeat([1e-10, -1e-10], [len(x), B.shape[0]]))
+    factors = splu(sp.csc_array(system + damping))
+    target = np.append(-accurate_affine(conic.q, (conic.P, x)) * units.columns / units.cost, held @ slack)
+    prices = least_squares(rescaled(held.T.tocsr(), units.rows, np.ones(B.shape[0])), z * units.rows / units.cost)
+    unknowns = np.append(np.zeros(len(x)), prices)
+    for _ in range(3):
+        unknowns += factors.solve(accurate_affine(target, (system, -unknowns)))
+    step = unknowns[: len(x)] * units.columns
+    return step, held.T @ unknowns[len(x) :] * units.cost + bending @ step

@@ -7,6 +7,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
+import scipy.sparse as sp
 from scipy.special import factorial
 
 from ..arrays import Array
@@ -69,6 +70,7 @@ class Splines(Program):
     stage: Callable[[Knots], Stage]
     knots: Knots
     floor: Callable[[], float]
+    most_variation: Callable[[float], Mapping[int, float]]  # of each function, where the cost is at most this
 
     @cached_property
     def _first(self) -> Stage:
@@ -86,6 +88,12 @@ class Splines(Program):
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
         return self.direct(context)
 
+    def _over_all_knots(self, dual: DualPoint, stage: Stage) -> AllKnots:
+        ceiling = max(dual.bound().value, self.floor(), -1e300)
+        most = self.most_variation(ceiling)
+        variations = np.array([max(most[key], 0) for key in stage.prices])
+        return AllKnots(dual, tuple(stage.prices.values()), self.floor(), ceiling, variations)
+
     def _exchange(self, findings: Iterator[Finding], context: Context) -> Iterator[Finding]:
         """Add a knot wherever the dual says that one would pay, until none would."""
         stage, knots = self._first, dict(self.knots)
@@ -95,7 +103,7 @@ class Splines(Program):
                 if found.point is None or not isinstance(dual := found.proof, DualPoint):
                     yield Finding(proof=None if stage.prices else found.proof)
                     continue
-                proof = AllKnots(dual, tuple(stage.prices.values()), self.floor()) if stage.prices else dual
+                proof = self._over_all_knots(dual, stage) if stage.prices else dual
                 yield Finding(found.point, proof, functions=stage.functions(found.point))
                 for key, prices in stage.prices.items() if np.isfinite(dual.bound().value) else ():
                     gap, distance, gain = prices.peaks(dual.z)
@@ -134,7 +142,7 @@ class SmoothingSpline(Program):
     def direct(self, context: Context) -> Iterator[Finding]:
         problem, m = self.problem, self.problem.order
         if np.count_nonzero(problem.weights) > m:
-            unit = problem.gaps.mean()
+            unit = 2.0 ** np.round(np.log2(problem.gaps.mean()))  # a power of two scales without rounding
             states, costates = _stationary(
                 replace(problem, gaps=problem.gaps / unit, price=problem.price * unit ** (1 - 2 * m))
             )
@@ -159,7 +167,18 @@ def _stationary(problem: Smoothing) -> tuple[Array, Array]:
             band[width + j - k, :-1, m + k] -= spent[:, j, k]
             band[width + m + j - k, :-1, k] -= carry[:, j, k]
             band[width - m + k - j, :-1, m + j] -= carry[:, j, k]
-    flat = sla.solve_banded((width, width), band.reshape(len(band), -1), right.ravel(), check_finite=False)
-    solution = flat.reshape(n, -1)
+    solution = _refined_solve(band.reshape(len(band), -1), right.ravel()).reshape(n, -1)
+    solution[-2, m + 1 :] = 0  # as the last input's conditions say, each of which has only this term
     solution[:, 0] += centre
     return solution[:, :m], solution[:-1, m:]
+
+
+def _refined_solve(band: Array, right: Array) -> Array:
+    """One step of refinement makes each equation hold to the rounding of its own terms (Skeel, 1980)."""
+    width = len(band) // 2
+    matrix = sp.dia_array((band, np.arange(width, -width - 1, -1)), (len(right), len(right)))
+    factors, pivots, _ = sla.lapack.dgbtrf(np.vstack([np.zeros_like(band[:width]), band]), width, width)
+    solution = np.zeros(len(right))
+    for _ in range(2):
+        solution += sla.lapack.dgbtrs(factors, width, width, right - matrix @ solution, pivots)[0]
+    return solution

@@ -69,7 +69,7 @@ def bisection(model: Model) -> Step | Refusal:
         return None if isinstance(built, str) else built[0]
 
     return Step(
-        Bisection(feasible, violation, cost, least, size, start),
+        Bisection(feasible, violation, cost, least, start),
         "the objective is quasiconvex, so a search over its levels solves one convex problem for each",
         conditions=(Condition("the constraints and the objective's sublevel sets are convex"),),
         point_back=lambda x: x[:size],

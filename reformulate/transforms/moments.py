@@ -7,16 +7,17 @@ from itertools import count, islice
 import cvxpy as cp
 import numpy as np
 
-from ..certificates.conic import DualPoint
-from ..certificates.moments import MomentDual
+from ..arrays import largest
+from ..certificates.cones import Conic
 from ..certificates.proof import Condition
 from ..errors import NoReformulation
 from ..forms.extremes import Extremes
 from ..forms.model import Model
 from ..forms.polynomials import Scaled, as_polynomials, with_polynomial_atoms
+from ..programs.attempts import solutions
 from ..programs.base import Context, Finding, Routine
-from ..programs.conic import findings
 from ..programs.moments import Relaxation, matrix_order, monomials
+from ..programs.solution import Solution
 from ..programs.solvers import Written
 from .base import Refusal, Step, refuse_rewritten
 
@@ -63,20 +64,16 @@ def moments(model: Model) -> Step | Refusal:
                 return
             relaxation = relaxed(problem, order)
             is_boxed = np.isin(relaxation.keys[1:], monomials(n, 2 * order, problem.is_boxed))
-            sizes = np.abs(problem.cost.coefficient[problem.cost.key != 0])
-            resolution = 1e-8 * min(sizes.max(initial=0), max(_terms(model, context), sizes.min(initial=0)))
-            for found in islice(findings(relaxation.conic, context), 3):
-                if not isinstance(found.proof, DualPoint):
-                    yield Finding(proof=extremes.supporting(found.proof) if found.proof and not found.path else None)
+            for solution in islice(solutions(relaxation.conic, context), 3):
+                if solution.hint != "solved":
+                    farkas = solution.farkas() if solution.hint == "infeasible" else None
+                    yield Finding(proof=farkas and extremes.supporting(farkas))
                     break
-                proof = extremes.supporting(MomentDual(found.proof, is_boxed, resolution))
-                points = problem.origin + relaxation.samples(np.nan_to_num(found.proof.x), 4) @ problem.basis.T
+                proof = extremes.supporting(relaxation.proof(solution, is_boxed))
+                points = problem.origin + relaxation.samples(np.nan_to_num(solution.x), 4) @ problem.basis.T
                 yield Finding(proof=proof, starts=tuple(points[:, : len(model.variables)]))
-                best = (
-                    np.inf if context.incumbent is None else model.at(model.objective, context.incumbent).value.item()
-                )
-                if relaxation.conic.cost(found.proof.x) < best - 1e-4 * abs(best) - 100 * resolution:
-                    break  # more accuracy would not close this gap
+                if _is_loose(model, relaxation.conic, solution, context):
+                    break
 
     def write() -> cp.Problem:
         conic = relaxed(scaled(Context())[0], lowest).conic
@@ -99,8 +96,9 @@ def _seconds(n: int, order: int) -> float:
     return 2 * (matrix_order(n, order) / 66) ** 5
 
 
-def _terms(model: Model, context: Context) -> float:
-    """The size of the objective's terms at the best point, to which an optimum of zero is known."""
-    terms = model.objective.terms()
-    values = 0 if context.incumbent is None else model.at(model.rows.at(terms.node), context.incumbent).value
-    return float(np.sum(np.abs(terms.weight * values)))
+def _is_loose(model: Model, conic: Conic, solution: Solution, context: Context) -> bool:
+    """Whether the relaxation is so far below the best point that more accuracy would not close the gap."""
+    if context.incumbent is None:
+        return True
+    best = model.at(model.objective, context.incumbent).value.item()
+    return conic.cost(solution.x) < best - 1e-4 * abs(best) - 1e-6 * largest(conic.q)

@@ -1,6 +1,7 @@
 """Problems over functions."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -30,7 +31,9 @@ def spline(model: Model) -> Step | Refusal:
         return Refusal("it needs a Function, and continuous variables")
     plain = model.edited(memberships=tuple(cone for cone in model.memberships if cone.name != "Spline"))
     knots = {_key(tie): _first_knots(tie) for tie in ties if not isinstance(tie.call.template.penalty, roughness)}
-    general = Splines(lambda knots: _stage(plain, ties, knots), knots, lambda: _floor(plain))
+    general = Splines(
+        lambda knots: _stage(plain, ties, knots), knots, lambda: _floor(plain), partial(_most_variation, plain, ties)
+    )
     program: Splines | SmoothingSpline = general
     if (smoothing := _smoothing(plain, ties)) is not None:
         program = SmoothingSpline(smoothing, _key(ties[0]), ties[0].call.template.inputs, general)
@@ -55,6 +58,11 @@ def _key(tie: Membership) -> int:
 
 def _floor(model: Model) -> float:
     return float(model.ranges.of(model.objective)[0][0])
+
+
+def _most_variation(model: Model, ties: list[Membership], ceiling: float) -> dict[int, float]:
+    ranges = model.restricted(model.objective - ceiling).ranges
+    return {_key(tie): float(ranges.of(tie.arguments[-1:])[1][0]) for tie in ties}
 
 
 def _first_knots(tie: Membership) -> tuple[Array, Array]:
@@ -142,10 +150,8 @@ class _Function:
         )
 
     def prices(self, layout: Layout) -> KnotPrices:
-        column = int(np.searchsorted(layout.columns.ids, self.tie.arguments.ids[-1]))
-        return KnotPrices(
-            self.gaps, layout.rows(self.links).reshape(len(self.gaps), -1), int(layout.rows(self.total)[0]), column
-        )
+        state_rows = layout.rows(self.links).reshape(len(self.gaps), -1)
+        return KnotPrices(self.gaps, state_rows, int(layout.rows(self.total)[0]))
 
     def reader(self, layout: Layout) -> Callable[[Array], Array]:
         def read(x: Array) -> Array:

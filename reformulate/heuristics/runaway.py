@@ -1,0 +1,33 @@
+"""Tells a point that is large because the data are from one that has merely run off.
+
+Far enough along a flat direction, rounding swallows every constant: x - y >= 1 and x - y <= 0 both hold at 1e17.
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from ..forms.model import Model
+
+# A term may be this many times as large as the rest of its expression before it needs another explanation.
+FAR = 1e8
+
+
+def has_run_off(model: Model, x: Array) -> bool:
+    """Whether some constant is swamped by terms that cancel, and whose size no constant accounts for."""
+    values = model.at(model.graph.concatenate([model.expressions, model.limits_of(True)]), x)
+    terms = values.jacobian * x
+    constants = np.abs(values.value - terms.sum(axis=1))
+    terms = abs(terms).tocsr()
+    sizes = terms.sum(axis=1)
+    constants[constants < 1e-13 * sizes] = 0  # what is left of them is noise
+    is_swamped = np.abs(values.value) < sizes / FAR
+    is_swamped[len(model.expressions) :] = False
+    entries = terms.tocoo()
+    is_open = x != 0
+    while True:
+        explained = constants + terms @ ~is_open
+        closes = is_open[entries.col] & (entries.data <= FAR * explained[entries.row])
+        if not closes.any():
+            has_constant = model.at(values.roots, 0 * x).value != 0
+            return bool(has_constant.any() and np.any(is_swamped & (terms @ is_open > 0)))
+        is_open[entries.col[closes]] = False

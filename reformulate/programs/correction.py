@@ -1,0 +1,108 @@
+"""Moves a solver's iterate within its cone, until its linear equations hold to rounding, entry by entry.
+
+A solver stops at about ten digits, measured in a norm. The checker forgives nothing of the kind.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, Sparse, largest, rescaled
+from ..certificates.cones import Cones
+from ..certificates.rounding import is_rounding
+from ..compensated import accurate_affine
+from .least_norm import LeastNorm
+from .room import room
+
+MOST_FACTORISATIONS = 6
+MOST_STEPS = 8  # with one factorisation
+# Whatever is at the edge of its cone is given this share of room, which keeps the steps well conditioned.
+LEAST_ROOM = 1e-4
+# An entry that a step shrinks by this factor was meant to vanish.
+COLLAPSE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """matrix @ w + constant == 0. The last entries of w lie in the cones, or in their duals; the others are free."""
+
+    matrix: Sparse
+    constant: Array
+    cones: Cones
+    dual: bool
+
+    @cached_property
+    def _free(self) -> int:
+        return self.matrix.shape[1] - self.cones.size
+
+    @cached_property
+    def _magnitudes(self) -> Sparse:
+        return abs(self.matrix)
+
+    def _member(self, w: Array) -> Array:
+        return np.append(w[: self._free], self.cones.member(w[self._free :], self.dual))
+
+    def _misses(self, w: Array) -> tuple[Array, Array]:
+        """Each equation's residual, and the size of its terms."""
+        return accurate_affine(self.constant, (self.matrix, w)), self._magnitudes @ np.abs(w) + np.abs(self.constant)
+
+    def solved(self, start: Array, holds_zeros: bool = False) -> Array | None:
+        """A solution near this start, if one is found."""
+        w = self._member(start)
+        is_held = (start == 0) & holds_zeros
+        residual, size = self._misses(w)
+        for _ in range(MOST_FACTORISATIONS):
+            if not np.isfinite(size).all():
+                return None
+            if is_rounding(residual, size).all():
+                return w
+            w, residual, size = self._stepped(w, residual, size, is_held)
+        return w if is_rounding(residual, size).all() else None
+
+    def _stepped(self, w: Array, residual: Array, size: Array, is_held: Array) -> tuple[Array, Array, Array]:
+        """Steps of least length, where each entry's move counts against the room that it has."""
+        space = room(self.cones, w[self._free :], self.dual)
+        own = np.append(np.abs(w[: self._free]), space.sizes)
+        unit = np.maximum(own, self._floors(size)) * ~is_held
+        scale = _reciprocal(self._magnitudes @ unit)
+        normals = rescaled(space.normals, 1.0, unit[self._free :])
+        solve = LeastNorm(self._system(rescaled(self.matrix, scale, unit), normals, space.margins))
+        for _ in range(MOST_STEPS):
+            step = solve(np.append(-scale * residual, np.zeros(len(space.margins))))[: len(w)]
+            moved = w + unit * step
+            noise = COLLAPSE * np.minimum(np.abs(w), unit) + 1e-9 * largest(step) * unit
+            w = self._member(np.where(np.abs(moved) > noise, moved, 0))
+            before = largest(scale * residual)
+            residual, size = self._misses(w)
+            if is_rounding(residual, size).all() or not largest(scale * residual) < before / 4:
+                break
+        return w, residual, size
+
+    def _floors(self, size: Array) -> Array:
+        """The room of an entry that is next to zero: a share of what it would take to matter in some equation."""
+        entries = self._magnitudes
+        floors = np.full(entries.shape[1], np.inf)
+        np.fmin.at(floors, entries.indices, size.repeat(np.diff(entries.indptr)) / entries.data)
+        share = np.zeros(len(floors))
+        share[: self._free + self.cones.zero * self.dual] = 1
+        share[self._free + self.cones.rows["nonneg"]] = LEAST_ROOM
+        return share * np.where(np.isfinite(floors), floors, 0)
+
+    def _system(self, matrix: Sparse, normals: Sparse, margins: Array) -> Sparse:
+        """The equations; and for each normal a new unknown, which is the move along it over its margin."""
+        if not len(margins):
+            return matrix
+        scale = _reciprocal(np.sqrt((normals * normals).sum(axis=1)))
+        normals = rescaled(normals, scale, np.ones(normals.shape[1])).tocoo()
+        own = matrix.tocoo()
+        each = np.arange(len(margins))
+        values = np.concatenate([own.data, normals.data, np.maximum(margins * scale, LEAST_ROOM)])
+        rows = np.concatenate([own.row, own.shape[0] + normals.row, own.shape[0] + each])
+        columns = np.concatenate([own.col, self._free + normals.col, own.shape[1] + each])
+        return sp.csr_array((values, (rows, columns)))
+
+
+def _reciprocal(sizes: Array) -> Array:
+    return 1 / np.where(sizes > np.finfo(float).tiny, sizes, np.inf)

@@ -1,0 +1,174 @@
+"""A solver's iterate, and the witnesses and points that are made from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, largest
+from ..certificates.cones import Conic
+from ..certificates.conic import DualPoint, Farkas, recedes
+from ..certificates.rounding import rounding
+from .centring import Centred
+from .correction import Equations
+from .newton import polished
+
+# Columns this near to dependent are sheared before a dual is checked. Rounding is then 1e-9 of a real residual.
+NEARLY_DEPENDENT = 1e-6
+# In typical units, a solver's iterate is below this where the optimum has a zero.
+NEGLIGIBLE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """What a solver ends with, in the program's own units. `hint` is its opinion, never evidence.
+
+    With "infeasible" `z` is a candidate Farkas vector, and with "unbounded" `x` is a candidate ray.
+    """
+
+    x: Array
+    z: Array
+    hint: Literal["solved", "infeasible", "unbounded"] = "solved"
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """An iterate of a centred program. Its points and directions are in the variables that the program came in."""
+
+    centred: Centred
+    iterate: Iterate
+    is_sharp: bool = False  # its zeros and its tight rows are meant exactly
+
+    @property
+    def hint(self) -> str:
+        return self.iterate.hint
+
+    @cached_property
+    def x(self) -> Array:
+        return self.centred.outward(self.iterate.x, is_point=self.hint == "solved")
+
+    @property
+    def z(self) -> Array:
+        return self.iterate.z
+
+    @cached_property
+    def point(self) -> Array | None:
+        """x, moved until it is feasible to rounding."""
+        conic, y = self.centred.conic, self.iterate.x
+        slack = conic.b - conic.A @ y
+        if self.is_sharp:
+            slack = np.where(self._is_tight, 0, slack)
+        else:  # a little inside, since the user's own cones are evaluated with other rounding
+            slack = conic.cones.member(slack) + 16 * rounding(abs(conic.A) @ np.abs(y)) * conic.cones.inward
+        matrix = sp.hstack([conic.A, sp.eye_array(len(slack), format="csr")], format="csr")
+        found = Equations(matrix, -conic.b, conic.cones, False).solved(np.append(y, slack), self.is_sharp)
+        return None if found is None else self.centred.outward(found[: len(y)])
+
+    @cached_property
+    def dual(self) -> DualPoint:
+        """z, moved until its residual is rounding. If that fails it stays as it is, and proves nothing."""
+        for z in self._duals():
+            centred = self.centred.sheared(self.iterate.x, z, NEARLY_DEPENDENT)
+            y = centred.inward(self.iterate.x, self.centred)
+            if (found := corrected_dual(centred.conic, y, z, self.is_sharp)) is not None:
+                return centred.dual(found.x, found.z)
+        return DualPoint(centred.conic, y, np.full(len(z), np.nan))
+
+    @cached_property
+    def bound(self) -> float:
+        return self.dual.bound().value
+
+    def _duals(self) -> Iterator[Array]:
+        """A cone with room to spare has no price, and a solver leaves it a tiny one. So zero is tried first."""
+        slacks, prices = self._sizes_by_cone
+        is_idle = prices < 1e-3 * slacks
+        if is_idle.any():
+            yield np.where(is_idle, 0, self.z)
+        yield from without_noise(self.centred.conic, self.z)
+
+    @cached_property
+    def _sizes_by_cone(self) -> tuple[Array, Array]:
+        """For each row, the sizes of its cone's slack and dual in typical units."""
+        conic = self.centred.conic
+        cones, units = conic.cones, conic.units
+        slacks = np.abs(conic.b - conic.A @ self.iterate.x) / units.rows
+        slacks[: cones.zero] = 0
+        return cones.totals(slacks), cones.totals(np.abs(self.z) * units.rows / units.cost)
+
+    @property
+    def _is_tight(self) -> Array:
+        slacks, prices = self._sizes_by_cone
+        return slacks < np.clip(1e-3 * prices, 1e-9, NEGLIGIBLE)
+
+    def variants(self) -> Iterator["Solution"]:
+        """This solution; and then, if it needs that, the same with its negligible entries held at zero.
+
+        An optimum of zero needs it, since there a solver's ten digits are none at all.
+        """
+        yield self
+        conic, y = self.centred.conic, self.iterate.x
+        units = conic.units
+        cost = conic.cost(y)
+        if self.point is None or min(abs(cost), abs(cost - conic.c)) < NEGLIGIBLE * units.cost:
+            y = np.where(np.abs(y) < NEGLIGIBLE * units.columns, 0, y)
+            z = np.where(np.abs(self.z) * units.rows < NEGLIGIBLE * units.cost, 0, self.z)
+            yield replace(self, iterate=Iterate(y, z), is_sharp=True)
+            if self.polished is not self:
+                yield self.polished
+
+    @cached_property
+    def polished(self) -> "Solution":
+        """The same to the last digit, if it is clear which cones are tight. Otherwise it is this solution itself."""
+        conic = self.centred.conic
+        slacks, prices = self._sizes_by_cone
+        is_linear = np.arange(conic.cones.size) < conic.cones.zero + conic.cones.nonneg
+        margin = np.where(is_linear, 1, NEGLIGIBLE)
+        found = polished(conic, self.iterate.x, self.z, prices < margin * slacks, slacks <= margin * prices)
+        return self if found is None else replace(self, iterate=Iterate(*found), is_sharp=True)
+
+    def farkas(self) -> Farkas | None:
+        conic = self.centred.conic
+        for z in without_noise(conic, self.z, (1e-8, 1e-4, 0)):
+            sheared = self.centred.sheared(np.zeros(len(conic.q)), z, NEARLY_DEPENDENT).conic
+            found = Equations(sheared.A.T.tocsr(), np.zeros(len(conic.q)), conic.cones, True).solved(z)
+            if found is None:
+                continue
+            proof = Farkas(sheared, found, size=2 * np.abs(self.centred.given.b) @ np.abs(found))
+            if proof.bound().value == np.inf:
+                return proof
+        return None
+
+
+def corrected_dual(conic: Conic, x: Array, z: Array, holds_zeros: bool = False) -> DualPoint | None:
+    found = Equations(conic.stationarity, conic.q, conic.cones, True).solved(np.append(x, z), holds_zeros)
+    return None if found is None else DualPoint(conic, found[: len(x)], found[len(x) :])
+
+
+def recession(conic: Conic, rough: Array) -> Array | None:
+    """A direction near this one in which the constraints allow any step, and the cost has no curvature."""
+    matrix = sp.block_array([[conic.A, sp.eye_array(len(conic.b))], [conic.P, None]], format="csr")
+    equations = Equations(matrix, np.zeros(matrix.shape[0]), conic.cones, False)
+    start = np.append(rough, -conic.A @ rough)
+    sizes = np.append(np.abs(rough) / conic.units.columns, conic.cones.weakest(conic.A @ rough / conic.units.rows))
+    for cleaned in _above(start, sizes, (1e-8, 1e-4, 0)):
+        found = equations.solved(cleaned, holds_zeros=True)
+        if found is not None and (direction := found[: len(rough)]).any() and recedes(conic, direction):
+            return direction
+    return None
+
+
+def without_noise(conic: Conic, z: Array, levels: tuple[float, ...] = (0, 1e-9, 1e-6, 1e-4)) -> Iterator[Array]:
+    """What should be zero comes out as noise, so drop what is below each of these shares of the largest entry."""
+    return _above(z, conic.cones.weakest(z * conic.units.rows), levels)
+
+
+def _above(vector: Array, sizes: Array, levels: tuple[float, ...]) -> Iterator[Array]:
+    counts = set()
+    for level in levels:
+        kept = sizes >= level * largest(sizes)
+        if kept.sum() not in counts:
+            counts.add(kept.sum())
+            yield np.where(kept, vector, 0)
