@@ -8,10 +8,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.cones import Conic
-from ..certificates.conic import DualPoint, EmptyLevelSet
+from ..certificates.conic import EmptyLevelSet
 from ..certificates.proof import WithinRange
+from .attempts import solutions
 from .base import Context, Finding, Program
-from .conic import findings
 from .solvers import Written
 
 MOST_LEVELS = 120
@@ -50,17 +50,18 @@ class Bisection(Program):
                 level, stride = max(high - stride, (low + high) / 2), 4 * stride
             if context.remaining <= 0 or not level > low or (conic := self.violation(level, x)) is None:
                 return
-            for found in findings(conic, context):
-                if isinstance(found.proof, DualPoint) and found.point is not None:
-                    proof = EmptyLevelSet(level, found.proof)
-                    value = self.objective(found.point)
-                    if is_better := value < high:
-                        x, high = found.point, value
-                        yield Finding(x)
-                    if proof.bound().value == level:
-                        low = level
-                        yield Finding(proof=proof)
-                    if low == level or (is_better and value < level + margin / 2):
-                        break
+            for solution in solutions(conic, context):
+                if solution.hint != "solved":
+                    continue
+                value = np.inf if solution.point is None else self.objective(solution.point)
+                is_better = value < high
+                if solution.point is not None and is_better:
+                    x, high = solution.point, value
+                    yield Finding(x)
+                if solution.bound > 0:
+                    low = level
+                    yield Finding(proof=EmptyLevelSet(level, solution.dual))
+                if low == level or (is_better and value < level + margin / 2):
+                    break
             else:
                 return  # neither side can be shown

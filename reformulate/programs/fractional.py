@@ -85,17 +85,9 @@ class Fractional(ConicProgram):
         if direction is not None:
             yield Finding(proof=solution.dual)
             yield from self._settle_tie(solution.polished, direction, context)
-            return
-        is_at_pole = scaled[-1] > FAR and self._tends_to_pole(solution)
         for each in found:
             y = each.point
-            yield Finding(None if is_at_pole or y is None or not y[-1] > 0 else y[:-1] / y[-1], each.proof)
-
-    def _tends_to_pole(self, solution: Solution) -> bool:
-        """Whether the point is as good as one where both parts of the ratio vanish, as log(1 + x) / x is at 0."""
-        conic = self.conic
-        is_curved = conic.A[conic.cones.zero + conic.cones.nonneg :, [-1]].nnz > 0
-        return is_curved and abs(self.ratio.denominator[-1] * solution.x[-1]) < 1 / FAR
+            yield Finding(None if y is None or not y[-1] > 0 else y[:-1] / y[-1], each.proof)
 
     def _interior(self, path: tuple[Array, ...], context: Context) -> Iterator[Array]:
         """A homogeneous path as points of the original; adding a real point keeps it off the horizon."""
