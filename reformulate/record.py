@@ -199,7 +199,7 @@ class Record:
             self._improve(chain, [chain.point_back(start) for start in finding.starts])
         # Checking and repairing are costly, so a point that cannot close the gap waits for the end of its chain.
         for candidate in self._unchecked[::-1]:
-            if not np.isfinite(candidate.point.cost) or self.rule.meets(candidate.point, self.bound.value):
+            if not candidate.point.cost > self.bound.value or self.rule.meets(candidate.point, self.bound.value):
                 self._unchecked.remove(candidate)
                 self._examine(candidate)
                 break
@@ -239,9 +239,10 @@ class Record:
     def _is_doubtful(self, candidate: Candidate) -> bool:
         """Whether only its size makes the point look feasible or cheap. One that agrees with the bound is no worry."""
         point, bound = candidate.point, self.bound.value
-        if self.rule.meets(point, bound) and not self.rule.refutes(point, bound):
+        if self.rule.meets(point, bound):
             return False
-        if point.cost and point.cost_rounding > SLIGHT * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin)):
+        is_blurred = point.cost_rounding > SLIGHT * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
+        if (point.cost and is_blurred) or 0 < bound - point.cost <= point.cost_rounding:
             return True
         return not obstacle(self.source.model) and has_run_off(self.source.model, candidate.x)
 

@@ -181,10 +181,10 @@ def unfolding(order: int) -> Sparse:
 
 
 def at_unit_diagonal(matrix: Array) -> tuple[Array, Array]:
-    """The matrix scaled to a diagonal of ones, and the units that took. Where the diagonal is zero, so is the unit."""
-    unit = np.sqrt(np.abs(matrix.diagonal()))
+    """Each matrix scaled to a diagonal of ones, and the units that took. A zero there has a unit of zero."""
+    unit = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
     divisor = np.where(unit > 0, unit, np.inf)
-    return matrix / divisor / divisor[:, None], unit
+    return matrix / divisor[..., None, :] / divisor[..., :, None], unit
 
 
 def _semidefinite_member(order: int, block: Array) -> Array:

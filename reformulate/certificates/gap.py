@@ -52,13 +52,12 @@ class GapRule:
         return self.tolerated(point.cost) + noise
 
     def meets(self, point: Inspection, bound: float) -> bool:
-        gap = point.cost - bound
+        gap = abs(point.cost - bound)
         return gap <= self.tolerated(point.cost) or gap <= self.allowance(point, bound)
 
     def refutes(self, point: Inspection, bound: float) -> bool:
-        """Whether this feasible point beats the bound by more than any gap is allowed."""
-        excess = bound - point.cost - self.tolerated(point.cost)
-        return excess > 0 and excess > point.cost_rounding
+        """Whether this feasible point beats the bound by more than a gap is allowed."""
+        return point.cost < bound and not self.meets(point, bound)
 
     def approaches(self, path: Sequence[Inspection], infimum: float) -> bool:
         """Whether these points are feasible, and fall without end or to within the tolerance of the infimum."""
@@ -81,7 +80,7 @@ class GapRule:
             return Verdict("infeasible" if bound.value == np.inf else "bound_only", np.inf, bound.value)
         cost = point.cost
         least = min(bound.value, cost)
-        if not self.meets(point, least):
+        if not self.meets(point, bound.value):
             return Verdict("feasible", cost, least)
         if self.is_local and may_have_run_off(point):
             return Verdict("feasible", cost, least, "The optimum may be reached only at infinity.")

@@ -7,8 +7,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
 
@@ -17,6 +19,8 @@ from ..atoms import nonzero, rank
 from ..atoms.functions import Penalty, Samples
 from ..atoms.geometry import Mismatch
 from .rounding import rounding
+
+LONG_SUM = 50
 
 _JUMPS = (nonzero, rank, Mismatch, cp.sign, cp.ceil, cp.floor, cp.length)
 
@@ -46,13 +50,28 @@ def apply(node: cp.Expression, args: list[Any]) -> Any:
         return _perspective(node, args[0].item(), args[1:])
     try:
         with np.errstate(all="ignore"):
-            value = node.numeric(args) if node.size else np.zeros(node.shape)
+            value = _numeric(node, args) if node.size else np.zeros(node.shape)
     except (np.linalg.LinAlgError, ValueError):  # LAPACK's answer to NaN
         return np.full(node.shape, np.nan)
     if sp.issparse(value):
         return value
     value = np.asarray(value)
     return value.reshape(node.shape) if value.size == node.size else np.broadcast_to(value, node.shape)
+
+
+def _numeric(node: cp.Expression, args: list[Any]) -> Any:
+    if not _adds_one_by_one(node, args) or any(map(np.iscomplexobj, args)):
+        return node.numeric(args)
+    return node.numeric([arg.astype(np.longdouble) for arg in args]).astype(float)
+
+
+def _adds_one_by_one(node: cp.Expression, args: list[Any]) -> bool:
+    """Whether the atom is a long sum whose error, unlike a pairwise one's, would outgrow its terms' rounding."""
+    if isinstance(node, MulExpression):
+        return any(sp.issparse(arg) and arg.nnz > LONG_SUM * min(arg.shape) for arg in args)
+    if isinstance(node, Sum | cp.cumsum):
+        return args[0].size > LONG_SUM and (node.axis is not None or isinstance(node, cp.cumsum))
+    return isinstance(node, AddExpression) and len(args) > LONG_SUM
 
 
 def is_perspective(node: cp.Expression) -> bool:

@@ -35,11 +35,25 @@ def solutions(conic: Conic, context: Context, written: Written | None = None) ->
     return refinements(conic, context, first)
 
 
+def iterates(conic: Conic, context: Context) -> Iterator[Solution]:
+    """Every attempt, for a caller with a proof of its own. Nothing is corrected unless it asks."""
+    return _attempts(conic, context, lambda: attempt(conic, conic.units, _solver_for(conic, context), context, True))
+
+
 def _solver_for(conic: Conic, context: Context) -> str:
     return context.solver or ("SCS" if conic.cones.psd.max(initial=0) > LARGE_BLOCK else "CLARABEL")
 
 
 def refinements(conic: Conic, context: Context, first: Callable[[], Iterate]) -> Iterator[Solution]:
+    previous = None
+    for solution in _attempts(conic, context, first):
+        yield solution
+        if _is_final(solution, previous):
+            return
+        previous = solution
+
+
+def _attempts(conic: Conic, context: Context, first: Callable[[], Iterate]) -> Iterator[Solution]:
     tries = _Tries(conic, context, _solver_for(conic, context))
     order = (
         lambda: Solution(Centred.of(conic), first()),
@@ -66,8 +80,6 @@ def refinements(conic: Conic, context: Context, first: Callable[[], Iterate]) ->
         if solution is not None:
             yield solution
             has_answered = True
-            if _is_final(solution, tries.latest):
-                break
             tries.note(solution)
     if failure is not None and not has_answered:
         raise failure

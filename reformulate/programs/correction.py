@@ -8,18 +8,18 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, cg
 
 from ..arrays import Array, Sparse, largest, rescaled
 from ..certificates.cones import Cones
 from ..certificates.rounding import is_rounding
 from ..compensated import accurate_affine
 from .least_norm import LeastNorm
-from .room import room
+from .room import LEAST_ROOM, Blocks, room
 
 MOST_FACTORISATIONS = 6
+MOST_ITERATIONS = 60  # of conjugate gradients
 MOST_STEPS = 8  # with one factorisation
-# Whatever is at the edge of its cone is given this share of room, which keeps the steps well conditioned.
-LEAST_ROOM = 1e-4
 # An entry that a step shrinks by this factor was meant to vanish.
 COLLAPSE = 1e-6
 
@@ -70,7 +70,8 @@ class Equations:
         normals = rescaled(space.normals, 1.0, unit[self._free :])
         solve = LeastNorm(self._system(rescaled(self.matrix, scale, unit), normals, space.margins))
         for _ in range(MOST_STEPS):
-            step = solve(np.append(-scale * residual, np.zeros(len(space.margins))))[: len(w)]
+            step = solve(np.append(-scale * residual, np.zeros(len(space.margins))))
+            step = self._eased(step, solve, space.blocks)[: len(w)]
             moved = w + unit * step
             noise = COLLAPSE * np.minimum(np.abs(w), unit) + 1e-9 * largest(step) * unit
             w = self._member(np.where(np.abs(moved) > noise, moved, 0))
@@ -79,6 +80,20 @@ class Equations:
             if is_rounding(residual, size).all() or not largest(scale * residual) < before / 4:
                 break
         return w, residual, size
+
+    def _eased(self, step: Array, solve: LeastNorm, blocks: list[Blocks]) -> Array:
+        """The step, turned away from the semidefinite blocks' edges as far as the equations allow."""
+        if not blocks:
+            return step
+
+        def resisted(move: Array) -> Array:
+            force = np.zeros(len(move))
+            for each in blocks:
+                force[self._free + each.rows] = each.resistance(move[self._free :])
+            return solve.unnoticed(force)
+
+        stiffness = LinearOperator((len(step),) * 2, lambda move: move + resisted(solve.unnoticed(move)), dtype=float)
+        return step + solve.unnoticed(cg(stiffness, -resisted(step), rtol=1e-6, maxiter=MOST_ITERATIONS)[0])
 
     def _floors(self, size: Array) -> Array:
         """The room of an entry that is next to zero: a share of what it would take to matter in some equation."""

@@ -28,6 +28,10 @@ class LeastNorm:
     def __call__(self, target: Array) -> Array:
         return self._solve(target) @ self._matrix
 
+    def unnoticed(self, vector: Array) -> Array:
+        """The part of a vector that the matrix sends to zero."""
+        return vector - self(self._matrix @ vector)
+
     def weights(self, target: Array) -> Array:
         """The combination of the rows that the solution is."""
         return self._solve(target)

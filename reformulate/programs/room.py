@@ -9,9 +9,30 @@ import scipy.sparse as sp
 from ..arrays import Array, Sparse, starts
 from ..certificates.cones import Cones, at_unit_diagonal, unfolding
 
+# Whatever is at the edge of its cone is given this share of room, which keeps the steps well conditioned.
+LEAST_ROOM = 1e-4
 # At unit diagonal, a semidefinite block has room in every direction whose eigenvalue is above this.
 ROOMY = 1e-3
-MOST_ENTRIES = 5_000_000  # of one block's normals
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Semidefinite blocks of one order, at unit diagonal. They have little room in the span of their small eigenvalues.
+
+    Their normals would be a full matrix, so they are applied rather than stored.
+    """
+
+    rows: Array
+    axes: Array
+    weights: Array
+
+    def resistance(self, step: Array) -> Array:
+        """normals' normals @ step, with each normal over its margin."""
+        count, order, _ = self.axes.shape
+        fold = unfolding(order)
+        matrices = (fold @ step[self.rows].T).T.reshape(count, order, order)
+        pushed = self.weights * (self.axes.mT @ matrices @ self.axes)
+        return (fold.T @ (self.axes @ pushed @ self.axes.mT).reshape(count, -1).T).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,24 +42,29 @@ class Room:
     sizes: Array
     normals: Sparse
     margins: Array
+    blocks: list[Blocks]
 
 
 def room(cones: Cones, vector: Array, dual: bool) -> Room:
     sizes = np.abs(vector)
     normals = [sp.csr_array((0, cones.size))]
     margins = [np.zeros(0)]
-    for kind in (_rotated, _exponential, _power, _semidefinite):
+    for kind in (_rotated, _exponential, _power):
         for rows, own_sizes, own_normals, own_margins in kind(cones, vector, dual):
             sizes[rows] = own_sizes
-            own_normals = sp.csr_array(own_normals)
             entries = np.nan_to_num(own_normals.data, posinf=0, neginf=0), rows[own_normals.indices], own_normals.indptr
             normals.append(sp.csr_array(entries, (len(own_margins), cones.size)))
             margins.append(np.nan_to_num(own_margins))
-    return Room(sizes, sp.vstack(normals, format="csr") if len(normals) > 1 else normals[0], np.concatenate(margins))
+    blocks = []
+    for order in np.unique(cones.psd):
+        rows = np.array([rows for own, rows in cones.blocks if own == order])
+        sizes[rows], stack = _semidefinite(order, rows, vector)
+        blocks += [stack] if stack.weights.any() else []
+    return Room(sizes, sp.vstack(normals, format="csr"), np.concatenate(margins), blocks)
 
 
 # Some rows, their sizes, the normals over those rows, and their margins.
-Part = tuple[Array, Array, Sparse | Array, Array]
+Part = tuple[Array, Array, Sparse, Array]
 
 
 def _one_normal_each(gradient: Array, lengths: Array) -> Sparse:
@@ -88,15 +114,11 @@ def _power(cones: Cones, vector: Array, dual: bool) -> Iterator[Part]:
     yield _triples(cones.rows["power"], [x, y, reach], gradient, reach - np.abs(z))
 
 
-def _semidefinite(cones: Cones, vector: Array, dual: bool) -> Iterator[Part]:
-    """The normals are the entries of the block in the span of its small eigenvalues."""
-    for order, rows in cones.blocks:
-        scaled, unit = at_unit_diagonal((unfolding(order) @ vector[rows]).reshape(order, order))
-        i, j = np.tril_indices(order)
-        values, vectors = np.linalg.eigh(scaled + np.diag(unit == 0))
-        count = int(np.sum(values < ROOMY))
-        first, second = np.tril_indices(count if count**2 * len(rows) <= 2 * MOST_ENTRIES else 0)
-        axes = vectors.T / np.where(unit > 0, unit, np.inf)
-        normals = axes[first][:, i] * axes[second][:, j] + axes[first][:, j] * axes[second][:, i]
-        normals *= np.where(i == j, 0.5, np.sqrt(0.5))
-        yield rows, unit[i] * unit[j], normals, np.sqrt(np.abs(values[first] * values[second]))
+def _semidefinite(order: int, rows: Array, vector: Array) -> tuple[Array, Blocks]:
+    scaled, unit = at_unit_diagonal((unfolding(order) @ vector[rows].T).T.reshape(len(rows), order, order))
+    values, vectors = np.linalg.eigh(scaled + np.eye(order) * (unit == 0)[:, None])
+    values = values[:, : np.sum(values < ROOMY, axis=1).max()]
+    inverses = (values < ROOMY) / np.maximum(values, LEAST_ROOM)
+    i, j = np.tril_indices(order)
+    axes = np.ascontiguousarray(vectors[..., : values.shape[1]])
+    return unit[:, i] * unit[:, j], Blocks(rows, axes, inverses[:, :, None] * inverses[:, None])

@@ -14,7 +14,7 @@ from ..errors import NoReformulation
 from ..forms.extremes import Extremes
 from ..forms.model import Model
 from ..forms.polynomials import Scaled, as_polynomials, with_polynomial_atoms
-from ..programs.attempts import solutions
+from ..programs.attempts import iterates
 from ..programs.base import Context, Finding, Routine
 from ..programs.moments import Relaxation, matrix_order, monomials
 from ..programs.solution import Solution
@@ -64,7 +64,7 @@ def moments(model: Model) -> Step | Refusal:
                 return
             relaxation = relaxed(problem, order)
             is_boxed = np.isin(relaxation.keys[1:], monomials(n, 2 * order, problem.is_boxed))
-            for solution in islice(solutions(relaxation.conic, context), 3):
+            for solution in islice(iterates(relaxation.conic, context), 3):
                 if solution.hint != "solved":
                     farkas = solution.farkas() if solution.hint == "infeasible" else None
                     yield Finding(proof=farkas and extremes.supporting(farkas))
