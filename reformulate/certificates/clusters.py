@@ -3,36 +3,63 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import scipy.linalg as sla
 
 from ..arrays import Array
+from .definite import accumulated, spectral_error
+from .low_rank import least_tail
 from .proof import Bound, Proof
 
 
 @dataclass(frozen=True, eq=False)
-class ClusterDual(Proof):
-    """Peng and Wei's bound on k-means: with s = sqrt(weights), a's + the k least eigenvalues of D - sym(a s') - N.
+class Scatter(Proof):
+    """The k centres span k - 1 directions, so the points' scatter in all the others remains."""
 
-    D holds the halved, weighted squared distances, and N is any nonnegative matrix. The spectral bound needs neither.
+    points: Array
+    weights: Array
+    k: int
+
+    recomputes = "the bound, from the singular values of the centred points"
+
+    def bound(self) -> Bound:
+        near = self.points - np.median(self.points, axis=0)  # a common offset would spoil the mean
+        roots = np.sqrt(self.weights)[:, None]
+        centred = roots * (near - np.average(near, axis=0, weights=self.weights))
+        error = accumulated(2 * float(np.linalg.norm(roots * near)), len(near))
+        return Bound(least_tail(centred, self.k - 1, error))
+
+
+def halved_distances(points: Array, weights: Array) -> Array:
+    """The matrix D with which a clustering's projection Z costs trace(D Z)."""
+    roots = np.sqrt(weights)
+    return scipy.spatial.distance.cdist(points, points, "sqeuclidean") * np.outer(roots, roots) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterDual(Proof):
+    """Peng and Wei's bound on k-means: with s = sqrt(weights), a's + the k least eigenvalues of L - sym(a s').
+
+    L is any matrix whose entries are at most those of the halved, weighted squared distances. So the distances of a
+    far point, whose rounding would swamp the others, need not be in it.
     """
 
     points: Array
     weights: Array
     k: int
-    a: Array | None = None
-    N: Array | None = None
+    a: Array
+    L: Array
 
-    recomputes = "the bound, from the eigenvalues of the points' scatter or of their shifted distances"
-
-    def distances(self) -> Array:
-        s, squares = np.sqrt(self.weights), ((self.points[:, None] - self.points) ** 2).sum(axis=2)
-        return squares * np.outer(s, s) / 2
+    recomputes = "the bound, from the eigenvalues of the points' shifted distances"
 
     def bound(self) -> Bound:
-        s = np.sqrt(self.weights)
-        centred = s[:, None] * (self.points - np.average(self.points, axis=0, weights=self.weights))
-        resolution = 1e-12 * float(np.sum(centred**2))
-        if self.a is None or self.N is None:
-            return Bound(float(np.sum(sla.svdvals(centred)[self.k - 1 :] ** 2)), resolution)
-        M = self.distances() - np.outer(self.a, s) - np.maximum(self.N, 0)
-        return Bound(float(self.a @ s + sla.eigvalsh((M + M.T) / 2, subset_by_index=[0, self.k - 1]).sum()), resolution)
+        roots = np.sqrt(self.weights)
+        distances = halved_distances(self.points, self.weights)
+        L = np.minimum(self.L, distances - accumulated(distances, self.points.shape[1] + 4))
+        shift = np.outer(self.a, roots)
+        M = L - shift
+        if not np.isfinite(M).all():
+            return Bound()
+        least = sla.eigvalsh((M + M.T) / 2, subset_by_index=[0, self.k - 1]).sum()
+        error = self.k * spectral_error(np.abs(L) + np.abs(shift)) + accumulated(np.abs(self.a) @ roots, len(roots))
+        return Bound(float(self.a @ roots + least - error))

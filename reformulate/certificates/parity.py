@@ -3,30 +3,56 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg as sla
 
 from ..arrays import Array
+from .definite import accumulated, spectral_error
 from .proof import Bound, Proof
 
 
 @dataclass(frozen=True, eq=False)
-class OnlyPortfolio(Proof):
-    """w > 0 has risk contributions in proportion to `budgets`, so it is the only feasible point, and costs `cost`."""
+class RiskModel:
+    """In units where S has a unit diagonal, each feasible y >= 0 has contributions y * (S @ y) that are near a
+    multiple of the budgets: within `mismatch` ‖y‖² of it. And it meets prices @ y == 1.
+    """
 
-    covariance: Array
+    S: Array
     budgets: Array
-    w: Array
-    cost: float
+    mismatch: float
+    prices: Array
 
-    recomputes = (
-        "the residual of the risk contributions, and that the covariance is definite; the bound is the cost there"
-    )
+
+@dataclass(frozen=True, eq=False)
+class OnlyPortfolio(Proof):
+    """y > 0 has contributions in proportion to the budgets, so every feasible point is next to it.
+
+    Two points whose contributions differ by r differ by at most ‖r‖ / min(budgets) in each logarithm. The objective is
+    `cost` at y, and changes by `sensitivity` times such a difference.
+    """
+
+    model: RiskModel
+    y: Array
+    cost: float
+    sensitivity: float
+
+    recomputes = "the bound, as the cost at the one portfolio less what the residual of its contributions can change"
     trusts = (
         "the theorem that the risk-budgeting portfolio is unique, as the minimiser of a strictly convex function",
+        "the objective's value and slope at the portfolio",
     )
 
     def bound(self) -> Bound:
-        S, w = self.covariance, self.w
-        shares = w * (S @ w)
-        residual = np.abs(shares - self.budgets / self.budgets.sum() * shares.sum())
-        is_unique = np.all(w > 0) and np.all(self.budgets > 0) and np.linalg.eigvalsh(S)[0] > 0
-        return Bound(self.cost) if is_unique and np.all(residual <= 1e-11 * w * (np.abs(S) @ w)) else Bound()
+        model, S, y = self.model, self.model.S, self.y
+        least_variance = sla.eigvalsh(S, subset_by_index=[0, 0])[0] - spectral_error(S)
+        if not (np.all(y > 0) and np.all(model.budgets > 0) and least_variance > 0):
+            return Bound()
+        contributions = y * (S @ y)
+        shares = model.budgets / model.budgets.sum() * contributions.sum()
+        residual = np.linalg.norm(np.abs(contributions - shares) + accumulated(y * (np.abs(S) @ y), len(y)))
+        # The mismatch must be slight even for the longest point of this risk. Then that point is as long as y.
+        if not model.mismatch * shares.sum() / least_variance + residual < 0.1 * shares.min():
+            return Bound()
+        radius = 2 * (residual + 2 * model.mismatch * (y @ y)) / shares.min()
+        spent = np.abs(model.prices) @ y
+        rescaling = abs(model.prices @ y - 1) + spent * radius + accumulated(spent, len(y))
+        return Bound(float(self.cost - 2 * self.sensitivity * (radius + rescaling))) if rescaling < 0.1 else Bound()

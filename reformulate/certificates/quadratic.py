@@ -5,27 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array
+from ..arrays import Array
+from .definite import safe_factor
 from .proof import Bound, Proof
-
-
-@dataclass(frozen=True, eq=False)
-class Quadric:
-    """The function x'Ax + 2b'x + c, with A symmetric and dense."""
-
-    A: Array
-    b: Array
-    c: float
-
-    def __call__(self, x: Array) -> float:
-        return float(x @ (self.A @ x + 2 * self.b) + self.c)
-
-    def plus(self, weight: float, other: "Quadric") -> "Quadric":
-        return Quadric(self.A + weight * other.A, self.b + weight * other.b, self.c + weight * other.c)
-
-    def size(self, x: Array) -> float:
-        """The sum of the magnitudes of the terms at x."""
-        return Quadric(np.abs(self.A), np.abs(self.b), abs(self.c))(np.abs(x))
+from .quadric import Expansion, Quadric
+from .rounding import is_rounding, least_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,42 +25,89 @@ class QuadraticPair:
         """The limit that a multiplier of this sign presses on."""
         return 0.0 if multiplier == 0 else self.high if multiplier > 0 else self.low
 
+    def about(self, origin: Array) -> "QuadraticPair":
+        return QuadraticPair(self.cost.about(origin), self.limited.about(origin), self.low, self.high)
+
+    def without_cost(self) -> "QuadraticPair":
+        return QuadraticPair(self.cost.scaled(0.0), self.limited, self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """One direction for each `free` variable, which moves that one by 1 and no other free one."""
+
+    free: Array
+    basis: Array
+
+    @classmethod
+    def none(cls, order: int) -> "Directions":
+        return cls(np.zeros(0, int), np.zeros((order, 0)))
+
+    @property
+    def others(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.basis)), self.free)
+
+    def embedded(self, steps: Array) -> Array:
+        """Steps of the other variables, as steps of all."""
+        whole = np.zeros((len(self.basis), len(self.others)))
+        whole[self.others] = steps
+        return whole
+
+    def across(self, function: Quadric, basis: Array | None) -> Expansion:
+        """The function of the other variables, or of a square basis for them."""
+        if basis is not None:
+            return function.expansion(self.embedded(basis))
+        return function.expansion().of(self.others) if len(self.free) else function.expansion()
+
 
 @dataclass(frozen=True, eq=False)
 class Multiplier(Proof):
-    """The least value of cost + multiplier * (limited - limit), expanded about x for accuracy."""
+    """The least value of the Lagrangian, cost + multiplier * (limited - limit): its value at x, less a descent.
+
+    It must be constant in the `flat` directions, so their free variables can stay at x. In the others it must be
+    definite, in spite of every error. A `basis` for those, if one is given, is then invertible too.
+    """
 
     pair: QuadraticPair
     multiplier: float
     x: Array
+    flat: Directions
+    basis: Array | None = None
 
     recomputes = "the bound, as the minimum of the Lagrangian, which is a convex quadratic"
 
     def bound(self) -> Bound:
-        pair, v, x = self.pair, self.multiplier, self.x
-        limit, lagrangian = pair.limit(v), pair.cost.plus(v, pair.limited)
-        if not (np.isfinite(limit) and np.isfinite(v) and np.isfinite(x).all()):
+        v = self.multiplier
+        limit = self.pair.limit(v)
+        if not (np.isfinite(limit) and np.isfinite(v) and np.isfinite(self.x).all() and self._is_flat()):
             return Bound()
-        terms = np.abs(pair.cost.A) + abs(v) * np.abs(pair.limited.A)
-        slope_terms = terms @ np.abs(x) + np.abs(pair.cost.b) + abs(v) * np.abs(pair.limited.b)
-        drop = _descent(lagrangian.A, lagrangian.A @ x + lagrangian.b, terms, slope_terms)
-        # A huge multiplier, as where no point is strictly feasible, blurs the bound without excusing a gap.
-        size, weighted = pair.cost.size(x), abs(v) * (pair.limited.size(x) + abs(limit))
-        return Bound(lagrangian(x) - v * limit - drop - 2 * EPS * weighted, resolution=1e-13 * size)
+        cost = self.pair.cost.about(self.x)
+        limited = self.pair.limited.about(self.x)
+        lagrangian = self.flat.across(cost, self.basis).plus(v, self.flat.across(limited, self.basis))
+        # Doubled, so that far from the minimiser it cannot cancel the value and leave what looks like rounding.
+        descent = 2 * _descent(lagrangian)
+        costs = cost.terms(0 * self.x)
+        if v == 0:
+            return Bound(least_sum(np.append(costs, -descent)))
+        # The constraint is summed apart, or under a huge multiplier its rounding would swallow the cost.
+        excess = least_sum(np.append(np.sign(v) * np.append(limited.terms(0 * self.x), -limit), -descent / abs(v)))
+        return Bound(least_sum(np.append(costs, abs(v) * excess)))
+
+    def _is_flat(self) -> bool:
+        free, directions = self.flat.free, self.flat.basis
+        if not np.array_equal(directions[free], np.eye(directions.shape[1])):
+            return False
+        return not len(free) or self.pair.cost.plus(self.multiplier, self.pair.limited).is_flat_along(directions)
 
 
-def _descent(A: Array, slope: Array, terms: Array, slope_terms: Array) -> float:
-    """slope' A⁺ slope, or infinity unless A is semidefinite with the slope in its range, to rounding."""
-    try:
-        return float(slope @ sla.cho_solve(sla.cho_factor(A), slope))
-    except np.linalg.LinAlgError:
-        unit = np.sqrt(np.where(np.diag(terms) > 0, np.diag(terms), terms.max(axis=0) + ~terms.any(axis=0)))
-        values, vectors = np.linalg.eigh(A / np.outer(unit, unit))
-        along, rounding = vectors.T @ (slope / unit), 8 * len(A) * EPS
-        flat = np.abs(values) <= rounding * np.linalg.norm(terms / np.outer(unit, unit), np.inf)
-        if np.any(values[~flat] < 0) or np.linalg.norm(along[flat]) > 8 * rounding * np.linalg.norm(slope_terms / unit):
-            return np.inf
-        return float(np.sum(along[~flat] ** 2 / values[~flat]))
+def _descent(function: Expansion) -> float:
+    """How far below zero the function can fall: at most b' A⁻¹ b, or without end unless A is definite."""
+    if not len(function.b):
+        return 0.0
+    if (factor := safe_factor(function.A, function.A_error)) is None:
+        return np.inf
+    inverse = sla.lapack.dtrtri(factor)[0]
+    return float(np.sum((np.abs(function.b @ inverse) + function.b_error @ np.abs(inverse)) ** 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,31 +121,29 @@ class Escape(Proof):
     recomputes = "a ray along which the cost falls without end"
 
     def bound(self) -> Bound:
-        pair, trend = self.pair, self._trend(self.pair.limited)
-        is_free = trend == 0 or np.isinf(pair.limit(trend))
-        return Bound(unreached=bool(self._trend(pair.cost) < 0 and is_free))
+        trend = self._trend(self.pair.limited)
+        is_free = trend == 0 or np.isinf(self.pair.limit(trend))
+        return Bound(unreached=bool(is_free and self._trend(self.pair.cost) < 0))
 
     def _trend(self, function: Quadric) -> float:
         """The sign of the function's change far along the ray."""
-        d, x, A, b = self.direction, self.x, function.A, function.b
-        reach = np.abs(A) @ np.abs(d)
-        curvature = d @ A @ d, reach @ np.abs(d)
-        slope = d @ (A @ x + b), reach @ np.abs(x) + np.abs(b) @ np.abs(d)
-        return next((float(np.sign(value)) for value, size in (curvature, slope) if abs(value) > 1e-14 * size), 0.0)
+        left_rate, right_rate = (side.rates(self.direction[:, None])[:, 0] for side in (function.left, function.right))
+        curvature = function.weight * left_rate * right_rate
+        slope = function.weight * np.array([left_rate * function.right(self.x), right_rate * function.left(self.x)])
+        for terms in (curvature, slope):
+            if not is_rounding(terms.sum(), np.abs(terms).sum()):
+                return float(np.sign(terms.sum()))
+        return 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class OutOfRange(Proof):
-    """The limited quadratic never comes down to `high` (side 1), or up to `low` (side -1)."""
+    """Even where there is no cost at all, the multiplier's bound is positive: so there is no feasible point."""
 
-    pair: QuadraticPair
-    side: float
-    x: Array
+    witness: Multiplier
 
     recomputes = "that the quadratic's extreme value misses its limit"
 
     def bound(self) -> Bound:
-        limited = self.pair.limited
-        nothing = Quadric(np.zeros_like(limited.A), np.zeros_like(limited.b), 0.0)
-        miss = Multiplier(QuadraticPair(nothing, limited, self.pair.low, self.pair.high), self.side, self.x).bound()
-        return Bound(np.inf) if miss.value > 1e-10 * limited.size(self.x) else Bound()
+        is_costless = not self.witness.pair.cost.weight.any()
+        return Bound(np.inf) if is_costless and self.witness.bound().value > 0 else Bound()

@@ -1,4 +1,4 @@
-"""The witness for a linear cost over orthogonal projections."""
+"""The witnesses for a linear cost over orthogonal projections."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,31 @@ import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import EPS, Array
+from .definite import accumulated, safe_factor, spectral_error
 from .proof import Bound, Proof
+from .rounding import is_rounding, is_semidefinite, rounding
 
 
 @dataclass(frozen=True, eq=False)
 class TraceProblem:
-    """Minimise offset + trace(C Z) over the orthogonal projections Z of rank `fewest` to `most`."""
+    """Minimise offset + trace(C Z) over the orthogonal projections Z of rank `fewest` to `most`.
+
+    error       How far each entry of C may be off.
+    blur        What else the cost may hold: neither that nor its slope is larger than this.
+    distortion  How far Z's eigenvalues of 1 may be from 1.
+    """
 
     C: Array
     offset: float
     fewest: int
     most: int
+    error: Array | float = 0.0
+    blur: float = 0.0
+    distortion: float = 0.0
+
+    def least_multiple(self, level: float) -> float:
+        """Of level * rank."""
+        return min(level * self.fewest, level * self.most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +45,59 @@ class Threshold(Proof):
 
     def bound(self) -> Bound:
         problem, W = self.problem, self.W
-        size = np.linalg.norm(problem.C) + abs(self.level)
-        level = self.level - 4 * len(W) * EPS * size - np.finfo(float).tiny
+        diagonal = np.diag_indices(len(W))
         shifted = problem.C + W @ W.T
-        shifted[np.diag_indices(len(W))] -= level
-        try:
-            sla.cholesky(shifted.T, overwrite_a=True)
-        except (np.linalg.LinAlgError, ValueError):
+        shifted[diagonal] -= self.level
+        size = np.abs(problem.C) + np.abs(W) @ np.abs(W.T)
+        size[diagonal] += abs(self.level)
+        if safe_factor(shifted, problem.error + accumulated(size, W.shape[1] + 2)) is None:
             return Bound()
-        value = problem.offset + min(level * problem.fewest, level * problem.most) - np.sum(W**2)
-        return Bound(float(value), resolution=float(8 * len(W) * EPS * (abs(problem.offset) + size * problem.most)))
+        depth = float(np.sum(W**2))
+        reach = abs(self.level) * problem.most + depth
+        charge = problem.blur + problem.distortion * reach + accumulated(reach, len(W)) + EPS * abs(problem.offset)
+        return Bound(problem.offset + problem.least_multiple(self.level) - depth - charge)
+
+
+@dataclass(frozen=True, eq=False)
+class Semidefinite(Proof):
+    """Where C is semidefinite to the rounding of its entries, as a Laplacian is, trace(C Z) is at least zero."""
+
+    problem: TraceProblem
+
+    recomputes = "that the matrix is semidefinite, so that the trace is at least zero"
+
+    def bound(self) -> Bound:
+        problem, size = self.problem, np.abs(self.problem.C)
+        holds = is_rounding(problem.error, size).all() and is_semidefinite(problem.C, rounding(size))
+        return Bound(problem.offset - problem.blur) if holds else Bound()
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor(Proof):
+    """No projection costs much less than P = VV', which costs `cost`, where `level` parts C's eigenvalues in two.
+
+    Let (C - level I)(I - 2P) have a symmetric part above g I, and a skew part of size t. Then Z costs at least
+    cost + g ‖Z - P‖² - t ‖Z - P‖. So errors count only by their squares, and a fit that is nearly exact is proved.
+    """
+
+    problem: TraceProblem
+    level: float
+    V: Array
+    cost: float
+
+    recomputes = "the bound, from the cost at the point and the gap between the eigenvalues"
+    trusts = ("the objective's value at that projection",)
+
+    def bound(self) -> Bound:
+        problem, V = self.problem, self.V
+        shifted = problem.C - self.level * np.eye(len(V))
+        turned = shifted - 2 * (shifted @ V) @ V.T
+        slant = np.linalg.norm(V.T @ V - np.eye(V.shape[1])) + problem.distortion
+        error = 4 * slant * np.linalg.norm(shifted) + spectral_error(shifted)
+        error += np.linalg.norm(np.broadcast_to(problem.error, shifted.shape))
+        gap = sla.eigvalsh(turned + turned.T, subset_by_index=[0, 0])[0] / 2 - error
+        if not gap > 0:
+            return Bound()
+        tilt = np.linalg.norm(turned - turned.T) / 2 + error + problem.blur
+        other_ranks = problem.least_multiple(self.level) - self.level * V.shape[1]
+        return Bound(float(self.cost + other_ranks - tilt**2 / (4 * gap)))

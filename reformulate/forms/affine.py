@@ -5,11 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array, dense, largest
-from ..certificates.quadratic import Quadric
-from .graph import Kind, Nodes
+from ..arrays import Array, dense
+from ..certificates.quadric import Factors, Quadric
+from ..certificates.rounding import cancelled
+from ..programs.elimination import Elimination, flat_directions
+from ..programs.pencil import is_clearly_definite
+from .graph import ONE, ZERO, Kind, Nodes
 from .normal import simplify
-from .quadratic import Quadratic, weighted_product
+from .quadratic import Quadratic
+
+# Along a direction where the squared factors are at least this, at unit diagonal, their matrix keeps ten digits.
+FAINTEST = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,25 +27,67 @@ class Flat:
     basis: Array | None = None
 
     def point(self, y: Array) -> Array:
-        return self.origin + (y if self.basis is None else self.basis @ y)
+        if self.basis is None:
+            return self.origin + y
+        return cancelled(self.origin + self.basis @ y, np.abs(self.origin) + np.abs(self.basis) @ np.abs(y))
 
     def quadric(self, node: Nodes) -> Quadric:
         """A quadratic expression as a function of y."""
-        quadratic, variables, origin, basis = Quadratic.of(node), self.variables, self.origin, self.basis
-        (L, left), (R, right), (g, c) = (
-            nodes.affine(variables) for nodes in (quadratic.left, quadratic.right, quadratic.rest)
-        )
-        left, right, weight = left + L @ origin, right + R @ origin, quadratic.products.weight
-        A = dense(weighted_product(L, weight, R))
-        A, b = (A + A.T) / 2, (L.T @ (weight * right) + R.T @ (weight * left) + dense(g)[0]) / 2
-        value = float(weight @ (left * right) + (g @ origin + c)[0])
-        if basis is None:
-            return Quadric(A, b, value)
-        # What the restriction cancels must be exactly zero, or noise would pass for curvature.
-        rounding, reduced, slope = 8 * len(A) * EPS, basis.T @ A @ basis, basis.T @ b
-        reduced[np.abs(reduced) <= rounding * (np.abs(basis.T) @ np.abs(A) @ np.abs(basis))] = 0
-        slope[np.abs(slope) <= rounding * (np.abs(basis.T) @ np.abs(b))] = 0
-        return Quadric((reduced + reduced.T) / 2, slope, value)
+        whole = as_quadric(node, self.variables)
+        return whole.about(self.origin) if self.basis is None else whole.restricted(self.origin, self.basis)
+
+
+def as_quadric(node: Nodes, variables: Nodes) -> Quadric:
+    """One quadratic expression. Its linear part and its constant are two more products, each with the number 1."""
+    quadratic = Quadratic.of(node)
+    constant = quadratic.rest.offset()
+    linear = simplify(quadratic.rest - constant)
+    linear = linear[linear.ids != ZERO]
+    left_nodes = node.graph.concatenate([quadratic.left, linear, node.at([ONE])])
+    right_nodes = node.at(np.append(quadratic.right.ids, np.full(len(linear) + 1, ONE)))
+    left = Factors(*left_nodes.affine(variables))
+    right = left if np.array_equal(left_nodes.ids, right_nodes.ids) else Factors(*right_nodes.affine(variables))
+    return Quadric(left, np.concatenate([quadratic.products.weight, np.ones(len(linear)), constant]), right)
+
+
+def _squared_factors(function: Quadric) -> Quadric:
+    """The weighted sum of the squares of the factors of its terms of degree two."""
+    weight = np.abs(function.weight) * function.is_curved
+    if function.left is function.right:
+        return Quadric(function.left, weight, function.left)
+    both = function.left.joined(function.right)
+    return Quadric(both, np.tile(weight, 2), both)
+
+
+def centre_of(first: Quadric, second: Quadric) -> Array:
+    """A point where the first function's factors are small; and the second's, where that leaves room."""
+    squares, others = _squared_factors(first), _squared_factors(second)
+    x = np.zeros(first.order)
+    if not (squares.b.any() or others.b.any()):
+        return x
+    diagonal = squares.A.diagonal()
+    if not is_clearly_definite(squares.A):
+        is_shared = (diagonal > 0) & (others.A.diagonal() > 0)
+        balance = np.median(diagonal[is_shared] / others.A.diagonal()[is_shared]) if is_shared.any() else 1.0
+        x = _least_squares(squares.plus(balance, others), x)
+    return _least_squares(squares, x)
+
+
+def _least_squares(squares: Quadric, x: Array) -> Array:
+    """The ridge keeps the point near its start, where the factors are nearly dependent."""
+    diagonal, factors = squares.A.diagonal(), squares.left
+    triangle = sla.cho_factor(squares.A + np.diag(np.where(diagonal > 0, 1e-10 * diagonal, 1)))
+    for _ in range(4):
+        x = x - sla.cho_solve(triangle, factors.linear.T @ (squares.weight * (factors.linear @ x + factors.offset)))
+    return x
+
+
+def is_faithful(function: Quadric) -> bool:
+    """Whether A hides nothing: in each direction, the factors either change clearly or do not change at all."""
+    squares = _squared_factors(function)
+    unit = np.sqrt(np.where(squares.A.diagonal() > 0, squares.A.diagonal(), 1))
+    faint = np.linalg.eigvalsh(squares.A / np.outer(unit, unit)) < FAINTEST
+    return not faint.any() or faint.sum() == len(flat_directions(squares).free)
 
 
 def dense_map(nodes: Nodes, variables: Nodes) -> tuple[Array, Array] | None:
@@ -60,17 +108,13 @@ def dense_map(nodes: Nodes, variables: Nodes) -> tuple[Array, Array] | None:
 
 
 def solve_equalities(equalities: Nodes, variables: Nodes) -> Flat | None:
-    """The solutions, where there are many."""
+    """The solutions, where there are many. Each equality holds on them to the rounding of its own terms."""
     if not len(equalities):
         return Flat(variables, np.zeros(len(variables)))
     A, b = equalities.affine(variables)
-    scale = np.maximum(abs(A).max(axis=1).toarray(), np.finfo(float).tiny)
-    A, b = dense(A) / scale[:, None], -b / scale
-    # Solving for pivot variables, rather than rotating all of them, keeps each in its own units.
-    Q, R, order = sla.qr(A, mode="economic", pivoting=True)
-    rank = int(np.sum(np.abs(R.diagonal()) > 8 * max(A.shape) * EPS * largest(R.diagonal())))
-    origin, basis = np.zeros(len(variables)), np.zeros((len(variables), len(variables) - rank))
-    origin[order[:rank]] = sla.solve_triangular(R[:rank, :rank], Q[:, :rank].T @ b)
-    basis[order] = np.vstack([-sla.solve_triangular(R[:rank, :rank], R[:rank, rank:]), np.eye(basis.shape[1])])
-    is_consistent = largest(A @ origin - b) <= 1e-10 * (largest(origin) + largest(b))
-    return Flat(variables, origin, basis) if is_consistent and basis.size else None
+    elimination = Elimination.of(dense(A))
+    if not len(elimination.free):
+        return None
+    origin = elimination.solution(-b)
+    directions = elimination.null_space()
+    return None if origin is None or directions is None else Flat(variables, origin, directions.basis)

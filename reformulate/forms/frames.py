@@ -6,73 +6,150 @@ import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import EPS, MOST_ENTRIES, Array
+from ..certificates.definite import spectral_error
+from ..certificates.quadric import Quadric
+from ..programs.elimination import Elimination, flat_directions
+from .affine import as_quadric
 from .dependence import support
-from .identities import is_polynomial, match
+from .graph import Nodes
+from .identities import RESEMBLANCE, SAMPLES, degrees, is_polynomial, match, unseen
 from .matrices import Matrices
 from .model import Model
 from .monotone import without_roots
+from .quadratic import is_quadratic
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """V = whitener @ U + null @ anything, with U orthonormal. `rows` marks the constraints that say so."""
+    """V = whitener @ U + null @ anything, with U orthonormal. `rows` marks the constraints that say so.
+
+    is_ball     There is one column, whose length is only limited.
+    distortion  How far U'U may be from the identity, in norm.
+    tilt        How far the whitener's columns may lean out of the subspace to which V is confined.
+    """
 
     place: Array
     whitener: Array
     null: Array
-    condition: float
     rows: Array
-    is_ball: bool  # one column, whose length is only limited
+    is_ball: bool = False
+    distortion: float = 0.0
+    tilt: float = 0.0
 
     @property
     def width(self) -> int:
         return self.place.shape[1]
 
-    def sample(self, rng: np.random.Generator, reflection: int) -> tuple[Array, Array]:
-        """A random feasible (U, V). Square matrices fall into two classes, and `reflection` picks one."""
+    def sample(self, rng: np.random.Generator, reflection: int) -> Array:
+        """A random feasible U. Square matrices fall into two classes, and `reflection` picks one."""
         U = np.linalg.qr(rng.normal(size=(self.whitener.shape[1], self.width)))[0]
+        U *= rng.choice([-1, 1], self.width)
         if len(U) == self.width:
             U[:, 0] *= reflection * np.sign(np.linalg.det(U))
-        U *= rng.uniform(0.5, 1) if self.is_ball else 1
-        unseen = self.null @ rng.normal(size=(self.null.shape[1], self.width))
-        return U, self.whitener @ U + unseen * np.abs(self.whitener).max()
+        return U * rng.uniform(0.5, 1) if self.is_ball else U
+
+    def tangent(self, U: Array, slope: Array) -> Array:
+        """The part of a slope along which U can move."""
+        return slope if self.is_ball else slope - U @ (U.T @ slope + slope.T @ U) / 2
+
+    def hides_null_from(self, node: Nodes, model: Model) -> bool:
+        """Whether the expression is the same whatever V holds in the null space of W."""
+        if not self.null.size:
+            return True
+        directions = np.zeros((len(model.variables), self.width, self.null.shape[1]))
+        directions[self.place, np.arange(self.width)] = self.null[:, None]
+        columns = directions.reshape(len(directions), -1)
+        return is_quadratic(node) and as_quadric(node, model.variables).is_flat_along(columns)
 
 
 def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False) -> Frame | None:
     """The orthonormality of the columns of the matrix in `place`, or else of its rows."""
     model = matrices.model
-    first, last = support(model.rows)
-    own = (first >= model.variables.ids[place.min()]) & (last <= model.variables.ids[place.max()])
-    chosen = np.flatnonzero(own & (model.equal | (allows_ball and place.shape[1] == 1)))
-    chosen = chosen[~model.rows[chosen].is_affine()]
-    rows = model.rows[chosen]
-    if len(rooted := np.flatnonzero(~is_polynomial(rows))):
-        applies, squared = without_roots(rows[rooted], model.ranges)
-        rows = rows.updated(rooted[applies], squared)
-    chosen, rows = chosen[is_polynomial(rows)], rows[is_polynomial(rows)]
+    chosen, rows = _quadratic_rows(model, place, allows_ball and place.shape[1] == 1)
     at_zero = matrices.values(rows)
     if not at_zero.any():
         return None
     # A row that fails at zero fixes the length of one column, and so holds W.
-    lead = np.flatnonzero(at_zero)[:1]
-    points = np.random.default_rng(0).normal(size=(2, len(model.variables)))
-    touched = model.at(rows[lead], points[0]).gradient()[place] != 0
+    lead = np.flatnonzero(at_zero)[0]
+    length = rows[[lead]] / -at_zero[lead]
+    x = np.random.default_rng(0).normal(size=len(model.variables))
+    slope = model.at(length, x).gradient()
+    touched = slope[place] != 0
     if touched.any(axis=0).sum() > 1:
         place, touched = place.T, touched.T
-    (n, k), column = place.shape, place[:, [touched.any(axis=0).argmax()]]
+    (n, k), column = place.shape, place[:, touched.any(axis=0).argmax()]
     if k > n or n * n > MOST_ENTRIES or len(rows) < k * (k + 1) // 2:
         return None
-    values, upper = np.array([model.at(rows, x).value for x in points]), np.triu_indices(k)
-    multiple = (values[0, lead] - at_zero[lead]) / -at_zero[lead] / np.sum(points[0][column] ** 2)
-    for build in (lambda: multiple * np.eye(n), lambda: matrices.coupling(rows[lead], column, column) / -at_zero[lead]):
-        W = build()
-        entry, factor = match(values, np.array([(x[place].T @ W @ x[place] - np.eye(k))[upper] for x in points]))
-        fits = (entry >= 0) & (model.equal[chosen] | (factor > 0))
-        if len(np.unique(entry[fits])) == len(upper[0]):
-            return _whitened(
-                place, W, np.isin(np.arange(len(model.rows)), chosen[fits]), not model.equal[chosen[fits]].any()
-            )
-    return None
+    multiples = slope[column] / (2 * x[column])
+    if multiples[0] > 0 and np.ptp(multiples) <= 8 * EPS * multiples[0]:
+        whitening = np.eye(n) / np.sqrt(multiples[0]), np.zeros((n, 0))
+    else:
+        whitening = _whitening(matrices.form(length, column))
+    if whitening[0].shape[1] < k:
+        return None
+    return _confirmed(Frame(place, *whitening, np.zeros(len(model.rows), bool)), model, chosen, rows)
+
+
+def _quadratic_rows(model: Model, place: Array, allows_inequalities: bool) -> tuple[Array, Nodes]:
+    """Which constraints are quadratic in this matrix alone, and those constraints without any roots."""
+    first, last = support(model.rows)
+    own = (first >= model.variables.ids[place.min()]) & (last <= model.variables.ids[place.max()])
+    chosen = np.flatnonzero(own & (model.equal | allows_inequalities) & ~model.rows.is_affine())
+    rows = model.rows[chosen]
+    if len(rooted := np.flatnonzero(~is_polynomial(rows))):
+        applies, squared = without_roots(rows[rooted], model.ranges)
+        rows = rows.updated(rooted[applies], squared)
+    fits = degrees(rows, model.variables) == 2
+    return chosen[fits], rows[fits]
+
+
+def _whitening(form: Quadric) -> tuple[Array, Array]:
+    """T with T'WT = I, and the null space of W. T has no columns unless W is definite on the rest."""
+    flat = flat_directions(form)
+    basis = None
+    # The second round multiplies the factors out in the first one's basis, and so keeps the digits that W lost.
+    for _ in range(3):
+        W = flat.across(form, basis).A
+        if not (len(W) and np.all(W.diagonal() > 0)):
+            break
+        unit = 1 / np.sqrt(W.diagonal())
+        if basis is None and np.count_nonzero(W) == len(W):
+            return flat.embedded(np.diag(unit)), flat.basis
+        values, vectors = np.linalg.eigh(W * unit * unit[:, None])
+        turn = unit[:, None] * vectors / np.sqrt(np.maximum(values, EPS))
+        basis = turn if basis is None else basis @ turn
+        if values[0] > 1e-2:
+            return flat.embedded(basis), flat.basis
+    return np.zeros((form.order, 0)), flat.basis
+
+
+def _confirmed(frame: Frame, model: Model, chosen: Array, rows: Nodes) -> Frame | None:
+    """The frame with the rows that are multiples of the entries of U'U - I, if each entry has one.
+
+    In U every direction has the same size, so none hides beside another.
+    """
+    rng, upper = np.random.default_rng(0), np.triu_indices(frame.width)
+    order = frame.whitener.shape[1]
+
+    def values(U: Array) -> Array:
+        x = np.zeros(len(model.variables))
+        x[frame.place] = frame.whitener @ U
+        return model.at(rows, x).value
+
+    probes = rng.normal(size=(2, order, frame.width)) / np.sqrt(order)
+    targets = np.array([(U.T @ U - np.eye(frame.width))[upper] for U in probes])
+    entry, multiple = match(np.array([values(U) for U in probes]), targets, 10 * RESEMBLANCE)
+    fits = (entry >= 0) & (model.equal[chosen] | (multiple > 0))
+    if len(np.unique(entry[fits])) < len(upper[0]):
+        return None
+    if frame.null.size:
+        weights = rng.uniform(1, 2, fits.sum()) / multiple[fits]
+        if not frame.hides_null_from(rows[fits].reduce(weights=weights).reshape(1), model):
+            return None
+    misses = np.array([values(frame.sample(rng, (-1) ** k))[fits] / multiple[fits] for k in range(SAMPLES)])
+    distortion = unseen(float(np.linalg.norm(misses, axis=1).max()) + EPS, order, 2)
+    is_said = np.isin(np.arange(len(model.rows)), chosen[fits])
+    return replace(frame, rows=is_said, is_ball=not model.equal[is_said].any(), distortion=distortion)
 
 
 def within_subspace(frame: Frame, model: Model) -> Frame:
@@ -84,23 +161,14 @@ def within_subspace(frame: Frame, model: Model) -> Frame:
         return frame
     A, b = model.rows[rows].affine(model.variables)
     A = A[:, frame.place.T.ravel()].toarray()
-    C, rank = A.reshape(-1, n), np.linalg.matrix_rank
-    basis = sla.null_space(C @ frame.whitener)
+    C = A.reshape(-1, n)
+    dependence = Elimination.of(C.T)
+    C = C[dependence.pivots] @ frame.whitener
     # C @ V == 0 implies the rows, so they say the same where they remove as many dimensions.
-    if b.any() or rank(A) != k * (n - basis.shape[1]) or basis.shape[1] < k:
+    is_same = len(Elimination.of(A).pivots) == k * len(C) and dependence.null_space() is not None
+    if b.any() or not is_same or not 0 < len(C) <= n - k:
         return frame
-    return replace(frame, whitener=frame.whitener @ basis, rows=frame.rows | rows)
-
-
-def _whitened(place: Array, W: Array, rows: Array, is_ball: bool) -> Frame | None:
-    unit = np.sqrt(np.where(W.diagonal() > 0, W.diagonal(), 1))
-    is_diagonal = np.count_nonzero(W) == np.count_nonzero(W.diagonal())
-    values, vectors = (
-        (W.diagonal() / unit**2, np.eye(len(W))) if is_diagonal else np.linalg.eigh(W / np.outer(unit, unit))
-    )
-    is_seen = values > 8 * len(W) * EPS * values.max()
-    if values.min() < -8 * len(W) * EPS * values.max() or is_seen.sum() < place.shape[1]:
-        return None
-    vectors = vectors / unit[:, None]
-    whitener, condition = vectors[:, is_seen] / np.sqrt(values[is_seen]), values.max() / values[is_seen].min()
-    return Frame(place, whitener, vectors[:, ~is_seen], condition, rows, is_ball)
+    C /= np.linalg.norm(C, axis=1, keepdims=True)
+    _, values, vectors = sla.svd(C)
+    tilt = spectral_error(C) / values[-1]
+    return replace(frame, whitener=frame.whitener @ vectors[len(C) :].T, rows=frame.rows | rows, tilt=tilt)

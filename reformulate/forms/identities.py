@@ -1,21 +1,32 @@
-"""Recognises polynomials by their values at random points, whatever their spelling.
+"""Recognises polynomials, whatever their spelling.
 
-Two polynomials that agree at a random point of an irreducible set agree on all of it, with
-probability one. That costs one evaluation, where expanding a product of matrices would cost n³ terms.
+Two polynomials that agree at a random point agree everywhere, with probability one. That costs one evaluation, where
+expanding a product of matrices would cost n³ terms. But rounding hides a small term beside a large one. So degrees
+come from the structure, and whatever a sample may have missed is charged to the bound.
 """
+
+from dataclasses import dataclass, field
 
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import DivExpression
-from scipy.sparse.linalg import lsqr
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 
-from ..arrays import Array, largest
-from .graph import Kind, Nodes
+from ..arrays import EPS, Array, largest
+from ..certificates.quadric import Factors
+from ..certificates.rounding import Size, is_rounding
+from ..programs.elimination import balancing, least_squares
+from .graph import ONE, Graph, Kind, Nodes
 from .model import Model
 from .normal import is_whole, simplify
 
-# Values agree when they differ by less than this share of their terms.
-AGREEMENT = 1e-12
+# A random sample sees less than a hundredth of its usual share of a linear term about once in a hundred times, so
+# three samples all do about once in a million.
+SAMPLES = 3
+MARGIN = 100
+# Values this near to each other propose an identity. That decides nothing: their difference is charged.
+RESEMBLANCE = 1e-9
+# On a sphere, a term of higher degree is too small at a random point to be seen.
+HIGHEST_DEGREE = 4
 
 
 def is_polynomial(nodes: Nodes) -> Array:
@@ -35,23 +46,106 @@ def is_polynomial(nodes: Nodes) -> Array:
     return fits[nodes.ids]
 
 
+@np.errstate(invalid="ignore")
+def degrees(nodes: Nodes, variables: Nodes, side: int = 1) -> Array:
+    """The highest degree in these variables, or with side -1 the lowest, as typed. NaN unless it is a polynomial."""
+    graph = nodes.graph
+    signed = np.zeros(graph.size)
+    signed[variables.ids] = side
+    for kind, ids in graph.layers(nodes.ids):
+        children = graph.children(ids)
+        inner = signed[children.node]
+        if kind == Kind.PRODUCT:
+            is_power = is_whole(children.weight) & (children.weight >= 0)
+            signed[ids] = children.total(np.where(is_power, inner * children.weight, np.nan))
+        elif kind == Kind.CALL:
+            signed[ids] = [_degree_of_call(graph, node, signed) for node in ids]
+        else:
+            signed[ids] = children.fold(np.maximum, inner) if kind in (Kind.SUM, Kind.OUTPUT) else np.nan
+    return side * signed[nodes.ids]
+
+
+def _degree_of_call(graph: Graph, node: int, signed: Array) -> float:
+    call, inner = graph.calls[node], signed[graph.children(np.array([node])).node]
+    if type(call.template) is MulExpression:
+        return sum(factor.max() for factor in np.split(inner, call.widths()[:1]) if len(factor))
+    is_linear = isinstance(call.template, AffAtom) and call.template.is_atom_affine() and len(call.data) == 1
+    return inner.max() if is_linear else np.nan
+
+
+def unseen(seen: Size, order: int, degree: Size) -> Size:
+    """How large a polynomial may be on unit vectors of this order, if it was at most `seen` at a few random ones."""
+    return MARGIN * order ** (degree / 2) * seen
+
+
+@dataclass
+class Samples:
+    """An objective beside a guess at it, at random matrices with orthonormal columns."""
+
+    excesses: list[float] = field(default_factory=list)
+    value_size: float = 0.0
+    slope_miss: float = 0.0
+    slope_size: float = 0.0
+
+    def add(self, value: float, guess: float, slope_miss: float, slope_size: float) -> None:
+        """`slope_miss` is the length of the difference of the slopes, along the directions that are feasible."""
+        self.excesses.append(value - guess)
+        self.value_size = max(self.value_size, abs(value) + abs(guess))
+        self.slope_miss = max(self.slope_miss, slope_miss)
+        self.slope_size = max(self.slope_size, slope_size)
+
+    def fit(self, order: int, width: int, degree: float, slack: float = 0.0) -> tuple[float, float] | None:
+        """(offset, blur): the objective is the guess plus the offset, give or take the blur.
+
+        `slack` is how far feasible matrices may be from orthonormal. None where the two do not even resemble.
+        """
+        spread = float(np.ptp(self.excesses))
+        if not spread + self.slope_miss <= (RESEMBLANCE + slack) * self.slope_size + MARGIN * EPS * self.value_size:
+            return None
+        slope = unseen(self.slope_miss + EPS * self.slope_size, order, degree - 1) + slack * self.slope_size
+        longest_path = np.pi * np.sqrt(2 * width + 1)
+        return self.excesses[0], float(longest_path * slope + MARGIN * (spread + EPS * self.value_size))
+
+
+def without_constant(node: Nodes) -> tuple[Nodes, float]:
+    """An expression less its constant, whose rounding would hide the rest; and that. Nothing is simplified."""
+    terms = node.terms()
+    is_constant = terms.node == ONE
+    return node.graph.add(Kind.SUM, terms[~is_constant]), float(terms.weight[is_constant].sum())
+
+
+def floor_of(node: Nodes) -> float:
+    """The constant term of a positive sum of even powers, and -inf for anything else."""
+    terms = node.terms()
+    powers = terms[terms.node != ONE]
+    if np.any(powers.weight < 0) or np.any(node.at(powers.node).kind != Kind.PRODUCT):
+        return -np.inf
+    is_even = np.all(node.at(powers.node).children().weight % 2 == 0)
+    return float(terms.weight[terms.node == ONE].sum()) if is_even else -np.inf
+
+
 def vanishes_on_equalities(nodes: Nodes, model: Model) -> bool:
-    """Whether the linear equalities alone make these affine expressions zero."""
+    """Whether these affine expressions are combinations of the linear equalities, each coefficient to its rounding.
+
+    One random combination of them stands for all.
+    """
     nodes, rows = simplify(nodes.reshape(-1)), model.rows[model.equal & model.rows.is_affine()]
     if not nodes.is_affine().all():
         return False
-    (A, b), (C, d) = rows.affine(model.variables), nodes.affine(model.variables)
-    unit = 1 / np.maximum(abs(A).sum(axis=1), np.finfo(float).tiny)
-    x = np.random.default_rng(0).normal(size=len(model.variables))
-    for _ in range(2 * (len(b) > 0)):
-        x -= lsqr(A * unit[:, None], (A @ x + b) * unit, atol=1e-15, btol=1e-15, conlim=0)[0]
-    return bool(np.all(np.abs(C @ x + d) <= 100 * AGREEMENT * (abs(C) @ (np.abs(x) + 1) + np.abs(d))))
+    given, wanted = (Factors(*each.affine(model.variables)).whole.T.tocsr() for each in (rows, nodes))
+    weights = np.random.default_rng(0).uniform(1, 2, len(nodes))
+    target, size = wanted @ weights, abs(wanted) @ weights
+    multipliers = least_squares(given, target)
+    # A multiplier that should be zero has no terms to excuse its noise.
+    units = balancing(given)[1]
+    multipliers[np.abs(multipliers / units) < 1e-13 * largest(multipliers / units)] = 0
+    return bool(is_rounding(given @ multipliers - target, abs(given) @ np.abs(multipliers) + size).all())
 
 
-def match(values: Array, targets: Array) -> tuple[Array, Array]:
+def match(values: Array, targets: Array, errors: Array | float) -> tuple[Array, Array]:
     """For each column of `values`, the column of `targets` that it is a multiple of, or -1; and the multiple.
 
-    Each has two rows: the functions at two random points.
+    Each has two rows: the functions at two random points. `errors` says how far each target may be missed.
     """
     with np.errstate(all="ignore"):
         keys, known = np.arctan(values[0] / values[1]), np.arctan(targets[0] / targets[1])
@@ -60,5 +154,6 @@ def match(values: Array, targets: Array) -> tuple[Array, Array]:
         nearest[queries] = order[np.searchsorted((known[:-1] + known[1:]) / 2, keys[queries])]
         target = targets.take(nearest, axis=1)
         multiple = np.sum(values * target, axis=0) / np.sum(target**2, axis=0)
-        fits = np.abs(values - multiple * target).max(axis=0) <= AGREEMENT * np.abs(multiple) * largest(targets)
+        allowed = np.abs(multiple) * np.broadcast_to(errors, len(order))[nearest]
+        fits = np.abs(values - multiple * target).max(axis=0) <= allowed
     return np.where(fits & (multiple != 0), nearest, -1), multiple

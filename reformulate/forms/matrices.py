@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, dense, product
+from ..arrays import Array
+from ..certificates.quadric import Quadric
+from .affine import as_quadric
 from .graph import Nodes
 from .model import Model
-from .quadratic import Quadratic
+from .quadratic import is_quadratic
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +39,18 @@ class Matrices:
     def values(self, nodes: Nodes, *matrices: Array | float) -> Array:
         return self.model.at(nodes, self.point(*matrices)).value
 
+    def form(self, node: Nodes, column: Array) -> Quadric:
+        """The node's terms of degree two in the variables at these places."""
+        if is_quadratic(node):
+            return as_quadric(node, self.model.variables).form_of(column)
+        return Quadric.of_matrix(self.coupling(node, place := column[:, None], place))
+
     def coupling(self, node: Nodes, left: Array, right: Array) -> Array:
-        """A such that the node's terms of degree two in these places look like trace(left' A right).
+        """A guess, from slopes, at A such that the node's terms of degree two here look like trace(left' A right).
 
         Terms of degree four in V V', as in ‖X - X V V'‖², count as what they are at orthonormal V.
         """
-        model, quadratic = self.model, Quadratic.of(node)
-        if quadratic.is_complete().all():
-            L, R = (side.affine(model.variables)[0].tocsc() for side in (quadratic.left, quadratic.right))
-            weight = quadratic.products.weight
-            pairs = ((L[:, left[:, 0]], R[:, right[:, 0]]), (R[:, left[:, 0]], L[:, right[:, 0]]))
-            A = np.add(*(dense(product((a.T * weight).tocsr(), b.tocsr())) for a, b in pairs))
-            return A / 2 if left is right else A
+        model = self.model
 
         def slope(columns: Array, size: float) -> Array:
             x = np.zeros(len(model.variables))

@@ -17,10 +17,13 @@ def lloyd(points: Array, weights: Array, k: int, rng: np.random.Generator) -> tu
         centres, squares = np.vstack([centres, points[trials[best]]]), nearest[best]
     labels = np.full(len(points), -1)
     for _ in range(300):
-        previous, (labels, distances) = labels, scipy.cluster.vq.vq(points, centres, check_finite=False)
+        # By differences: multiplied out, as in SciPy's `vq`, the distances of far points lose their digits.
+        distances = scipy.spatial.distance.cdist(points, centres, "sqeuclidean")
+        previous = labels
+        labels = distances.argmin(axis=1)
         if np.array_equal(previous, labels):
             break
         mass = np.bincount(labels, weights, k)
-        sums = np.column_stack([np.bincount(labels, weights * column, k) for column in points.T])
-        centres[mass > 0] = sums[mass > 0] / mass[mass > 0, None]
-    return centres, labels, float(weights @ distances**2)
+        pulls = np.column_stack([np.bincount(labels, weights * column, k) for column in (points - centres[labels]).T])
+        centres[mass > 0] += pulls[mass > 0] / mass[mass > 0, None]
+    return centres, labels, float(weights @ distances.min(axis=1))

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import Array
-from ..certificates.low_rank import SingularTail
+from ..certificates.definite import accumulated
+from ..certificates.low_rank import GradedTail, SingularTail
 from ..certificates.spectral import TraceProblem
 from .base import Context, Finding, Program
+from .graded import graded_svd
+from .polishing import orthonormalised
 from .projection import Projection
 
 
@@ -25,19 +29,24 @@ class LowRank(Program):
     @cached_property
     def _projection(self) -> Projection:
         gram = self.Y.T @ self.Y
-        return Projection(TraceProblem(-gram, float(np.trace(gram)), self.rank, self.rank))
+        lengths, total = np.sqrt(gram.diagonal()), float(np.trace(gram))
+        error = accumulated(np.outer(lengths, lengths), len(self.Y))
+        return Projection(
+            TraceProblem(-gram, total, self.rank, self.rank, error, accumulated(total, sum(self.Y.shape)))
+        )
 
     def write(self) -> cp.Problem:
         return self._projection.convex
 
     def recover(self, context: Context) -> Iterator[Finding]:
-        yield from self._projection.recover(context)
-        yield self._by_svd()
+        yield from islice(self._projection.recover(context), 1)
+        yield from self.direct(context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """The Gram matrix is several times faster, but loses a residual below a thousandth of the data."""
-        yield from self._projection.direct(context)
-        yield self._by_svd()
-
-    def _by_svd(self) -> Finding:
-        return Finding(sla.svd(self.Y, full_matrices=False)[2][: self.rank].T, SingularTail(self.Y, self.rank))
+        Y, rank = self.Y, self.rank
+        yield self._projection.spectrum().finding(margin=1)
+        yield Finding(orthonormalised(sla.svd(Y, full_matrices=False)[2][:rank].T), SingularTail(Y, rank))
+        V = graded_svd(Y)[1]
+        yield Finding(orthonormalised(V[:, :rank]), GradedTail(Y, rank, V))
+        yield Finding(proof=GradedTail(Y.T, rank, graded_svd(Y.T)[1]))

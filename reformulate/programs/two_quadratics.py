@@ -3,199 +3,215 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement, permutations
 
 import cvxpy as cp
 import numpy as np
-import scipy.linalg as sla
 
 from ..arrays import EPS, Array, largest
-from ..certificates.quadratic import Escape, Multiplier, OutOfRange, QuadraticPair, Quadric
+from ..certificates.proof import WithinRange
+from ..certificates.quadratic import Directions, Escape, Multiplier, OutOfRange, QuadraticPair
+from ..certificates.rounding import cancelled
 from ..errors import NoReformulation
 from .base import Context, Finding, Program
+from .elimination import flat_directions
+from .pencil import HUGE, Diagonal, Separable, is_clearly_definite
 
 LARGEST_SDP = 400
-# In normalised units, a multiplier this large stands for infinity.
-HUGE = 1e14
+ROUNDS = 4
+# A later round holds the factors as dense arrays, of at most so many entries.
+LARGEST_REFINED = 20_000_000
 
 
 @dataclass(eq=False)
 class TwoQuadratics(Program):
+    """The search starts from `centre`, where the factors are small. `floor` is the least that the cost can be."""
+
     pair: QuadraticPair
+    centre: Array
+    floor: float = -np.inf
 
     @cached_property
-    def _normalised(self) -> tuple[QuadraticPair, Array, float]:
-        """The pair with variables and both functions of size 1; the variables' units; the multiplier's."""
-        pair = self.pair
-        cost, limited = pair.cost, pair.limited
-        lead, other = np.abs(limited.A.diagonal()), np.abs(cost.A.diagonal())
+    def _centred(self) -> QuadraticPair:
+        return self.pair.about(self.centre)
+
+    @cached_property
+    def _units(self) -> Array:
+        """A typical step from the centre, for each variable."""
+        pair = self._centred
+        lead = np.abs(pair.limited.A.diagonal())
         if not lead.all():
+            other = np.abs(pair.cost.A.diagonal())
             lead = lead / (largest(lead) or 1) + other / (largest(other) or 1)
         unit = 1 / np.sqrt(np.where(lead > 0, lead, largest(lead) or 1))
-        room = max((abs(end - limited.c) for end in (pair.low, pair.high) if np.isfinite(end)), default=0.0)
-        unit *= np.sqrt(room / (largest(limited.A.diagonal() * unit**2) or np.inf)) or 1.0
-        A0, A1 = (A * unit * unit[:, None] for A in (cost.A, limited.A))
-        s0, s1 = (max(largest(A), largest(b * unit)) or 1.0 for A, b in ((A0, cost.b), (A1, limited.b)))
-        scaled = Quadric(A0 / s0, cost.b * unit / s0, 0.0), Quadric(A1 / s1, limited.b * unit / s1, 0.0)
-        return QuadraticPair(*scaled, (pair.low - limited.c) / s1, (pair.high - limited.c) / s1), unit, s0 / s1
+        room = max((abs(end - pair.limited.c) for end in (pair.low, pair.high) if np.isfinite(end)), default=0.0)
+        return unit * (np.sqrt(room / (largest(pair.limited.A.diagonal() * unit**2) or np.inf)) or 1.0)
+
+    @cached_property
+    def _matrices(self) -> list[Array]:
+        """[A, b; b', 0] of the cost and of the limited function, in those units."""
+        unit = np.append(self._units, 1)
+        functions = self._centred.cost, self._centred.limited
+        return [np.block([[f.A, f.b[:, None]], [f.b, 0]]) * unit * unit[:, None] for f in functions]
+
+    @cached_property
+    def _sizes(self) -> list[float]:
+        return [largest(matrix) or 1.0 for matrix in self._matrices]
 
     def write(self) -> cp.Problem:
-        pair = self._normalised[0]
-        if len(pair.cost.b) > LARGEST_SDP:
+        pair = self._centred
+        if len(self.centre) > LARGEST_SDP:
             raise NoReformulation(f"The semidefinite dual is not built past {LARGEST_SDP} variables; name no solver.")
         multiplier, floor = cp.Variable(name="multiplier"), cp.Variable(name="floor")
-        cost, limited = (np.block([[f.A, f.b[:, None]], [f.b, 0]]) for f in (pair.cost, pair.limited))
-        corner = np.diag(np.append(np.zeros(len(pair.cost.b)), 1))
+        cost, limited = (matrix / size for matrix, size in zip(self._matrices, self._sizes))
+        low, high = ((end - pair.limited.c) / self._sizes[1] for end in (pair.low, pair.high))
+        corner = np.diag(np.append(np.zeros(len(self.centre)), 1))
         limits = [cost + multiplier * limited - floor * corner >> 0]
-        limits += [side * multiplier <= 0 for side, end in ((1, pair.high), (-1, pair.low)) if np.isinf(end)]
-        prices = [multiplier * end for end in (pair.low, pair.high) if np.isfinite(end)]
+        limits += [side * multiplier <= 0 for side, end in ((1, high), (-1, low)) if np.isinf(end)]
+        prices = [multiplier * end for end in (low, high) if np.isfinite(end)]
         return cp.Problem(cp.Maximize(floor - cp.max(cp.hstack(prices or [0]))), limits)
 
     def recover(self, context: Context) -> Iterator[Finding]:
         """A solver's multiplier is too rough to certify, so it only starts the search."""
         multiplier = self.convex.var_dict["multiplier"].value
-        return self._solve(0.0 if multiplier is None else float(multiplier))
+        return self._solve(None if multiplier is None else float(multiplier) * self._sizes[0] / self._sizes[1])
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        return self._solve(0.0)
+        return self._solve(None)
 
-    def _solve(self, guess: float) -> Iterator[Finding]:
-        pair, unit, price = self._normalised
-        basis, a, m = _diagonalise(pair.cost.A, pair.limited.A, guess)
-        separable = _Separable(a, basis.T @ pair.cost.b, m, basis.T @ pair.limited.b, pair.low, pair.high)
-        basis = unit[:, None] * basis
-        v = separable.multiplier(guess)
-        if v is not None:
-            stationary, y = separable.stationary(v), separable.minimiser(v)
-            x = basis @ (stationary if y is None else y)
-            yield Finding(None if y is None else x, Multiplier(self.pair, v * price, x))
-        for side in (1.0, -1.0):
-            yield Finding(proof=OutOfRange(self.pair, side, basis @ separable.stationary(side * HUGE)))
-        yield from self._escapes(basis @ np.nan_to_num(separable.reach(np.zeros(len(a)), np.ones(len(a)), 0.0)), basis)
+    def _solve(self, guess: float | None) -> Iterator[Finding]:
+        """Each round multiplies the factors out in the basis that the last one found, and so sees more digits."""
+        centred = self._centred
+        is_curved = any(is_clearly_definite(f.A * np.sign(f.A[0, 0])) for f in (centred.limited, centred.cost))
+        flat = Directions.none(len(self.centre)) if is_curved else flat_directions(centred.cost, centred.limited)
+        view = _View.of(self.pair, centred, self.centre, flat, None, guess)
+        for _ in range(ROUNDS):
+            v = view.separable.multiplier()
+            if v is not None:
+                yield from view.bounds(v)
+            if self.floor > -np.inf:
+                yield Finding(proof=WithinRange(self.floor))
+            yield from view.contradictions()
+            yield from self._escapes(view)
+            if (len(centred.cost.weight) + len(centred.limited.weight)) * len(self.centre) > LARGEST_REFINED:
+                return
+            view = view.refined(v)
 
-    def _escapes(self, start: Array, basis: Array) -> Iterator[Finding]:
+    def _escapes(self, view: "_View") -> Iterator[Finding]:
         """Look for an unbounded ray among the principal directions, and between the extreme ones."""
+        start = view.point(np.nan_to_num(view.separable.reach(np.zeros(len(self.centre)), 0.0)))
         yield Finding(start)
-        curvatures = np.array([np.sum(basis * (f.A @ basis), axis=0) for f in (self.pair.cost, self.pair.limited)])
-        rankings = np.argsort(np.vstack([curvatures, np.abs(curvatures).sum(axis=0)]))
-        chosen = basis[:, np.union1d(rankings[:, :2], rankings[:, -1])]
+        if self.floor > -np.inf:
+            return
         angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-        for i, j in zip(*np.triu_indices(chosen.shape[1])):
-            for mix in np.round([np.cos(angles), np.sin(angles)], 12).T:
-                proof = Escape(self.pair, start, chosen[:, [i, j]] @ mix)
-                if proof.bound().unreached:
-                    yield Finding(proof=proof, path=tuple(start + steps * proof.direction for steps in (1e4, 1e5, 1e6)))
-                    return
+        mixes = np.round([np.cos(angles), np.sin(angles)], 12)
+        for basis in (*self._flat_directions, view.directions):
+            for plane in combinations_with_replacement(self._extremes(basis, start).T, 2):
+                rays = np.column_stack(plane) @ mixes
+                for ray in rays.T[self._may_escape(rays)]:
+                    proof = Escape(self.pair, start, ray)
+                    if proof.bound().unreached:
+                        yield Finding(proof=proof, path=tuple(start + steps * ray for steps in (1e4, 1e5, 1e6)))
+                        return
 
+    @cached_property
+    def _flat_directions(self) -> list[Array]:
+        """Each function's principal directions among those in which the other has no curvature."""
+        found = []
+        for flat, other in permutations((self._centred.limited, self._centred.cost)):
+            basis = flat_directions(flat).basis
+            basis = basis / np.abs(basis / self._units[:, None]).max(axis=0)
+            found.append(basis @ np.linalg.eigh(basis.T @ other.A @ basis)[1])
+        return found
 
-def _diagonalise(A0: Array, A1: Array, guess: float) -> tuple[Array, Array, Array]:
-    """A basis in which both matrices are diagonal, and the two diagonals.
+    def _extremes(self, basis: Array, start: Array) -> Array:
+        """The few directions with the least and the most curvature, each long enough to be seen from the start."""
+        basis = basis / np.abs(basis / np.maximum(self._units, np.abs(start))[:, None]).max(axis=0)
+        curvatures = np.array(
+            [np.sum(basis * (f.A @ basis), axis=0) for f in (self._centred.cost, self._centred.limited)]
+        )
+        rankings = np.argsort(np.vstack([curvatures, np.abs(curvatures).sum(axis=0)]))
+        return basis[:, np.union1d(rankings[:, :2], rankings[:, -1:])]
 
-    Where no combination of them is definite there may be none; the basis of the most nearly
-    definite one then serves to find points, and the checker rejects what does not hold.
-    """
-    n, lead = len(A0), A1.diagonal()
-    if lead.all() and np.ptp(lead) <= 8 * EPS * abs(lead[0]) and np.count_nonzero(A1) == n:
-        a, basis = np.linalg.eigh(A0)
-        return basis, a, lead.copy()
-    weights, common = np.linalg.eigh(sum(A @ A / (largest(A) or 1) ** 2 for A in (A0, A1)))
-    null = weights < 1e-12  # directions in which both vanish; squaring cost half the digits, so look again
-    for A in (A0, A1):
-        null[null] = np.abs(A @ common[:, null]).max(axis=0) <= 8 * n * EPS * largest(A)
-    live = common[:, ~null] if null.any() else np.eye(n)
-    B0, B1 = (live.T @ A @ live / (largest(A) or 1) for A in (A0, A1))
-    angle = _most_definite(B0, B1, guess)
-    M = _combination(B0, B1, angle)
-    try:
-        vectors = sla.eigh(B0 if abs(angle) > np.pi / 4 else B1, M)[1]
-    except np.linalg.LinAlgError:
-        vectors = np.linalg.eigh(M)[1]
-    basis = np.hstack([live @ (vectors / np.linalg.norm(vectors, axis=0)), common[:, null]])
-    a, m = (np.sum(basis * (A @ basis), axis=0) for A in (A0, A1))
-    a, m = (np.where(np.abs(d) > 8 * n * EPS * largest(A), d, 0) for d, A in ((a, A0), (m, A1)))
-    return basis, a, m
-
-
-def _combination(B0: Array, B1: Array, angle: float) -> Array:
-    return np.round(np.cos(angle), 15) * B0 + np.sin(angle) * B1
-
-
-def _most_definite(B0: Array, B1: Array, guess: float) -> float:
-    """The angle of a combination with a clearly positive least eigenvalue, or as near to that as there is."""
-    low, high, best, least = -np.pi / 2, np.pi / 2, 0.0, -np.inf
-    for attempt in range(60 if len(B0) else 0):
-        angle = (high, low, np.arctan(guess))[attempt] if attempt < 3 else (low + high) / 2
-        (value,), vector = sla.eigh(_combination(B0, B1, angle), subset_by_index=[0, 0])
-        if value > least:
-            best, least = angle, value
-        if least > 1e-3 or (least > 0 and attempt > 12):
-            break
-        if attempt >= 2:  # the least eigenvalue of B0 + v B1 is concave in v, with this slope
-            low, high = (angle, high) if (vector.T @ B1 @ vector).item() > 0 else (low, angle)
-    return best
+    def _may_escape(self, rays: Array) -> Array:
+        """A rough look at the curvatures, which spares the checker most rays."""
+        signs = []
+        for function in (self._centred.cost, self._centred.limited):
+            curvature = np.sum(rays * (function.A @ rays), axis=0)
+            size = np.sum(np.abs(rays) * (function.magnitudes.A @ np.abs(rays)), axis=0)
+            signs.append(np.sign(curvature) * (np.abs(curvature) > 1e-12 * size))
+        is_stopped = ((signs[1] > 0) & (self.pair.high < np.inf)) | ((signs[1] < 0) & (self.pair.low > -np.inf))
+        return (signs[0] <= 0) & ~is_stopped
 
 
 @dataclass(frozen=True, eq=False)
-class _Separable:
-    """Minimise sum(a y² + 2 g y) subject to low <= sum(m y² + 2 h y) <= high."""
+class _View:
+    """The pair about an origin, along `directions` that make it separable: the curved ones, and then the flat.
 
-    a: Array
-    g: Array
-    m: Array
-    h: Array
-    low: float
-    high: float
+    `basis` is the one in which the factors were multiplied out; at first there is none.
+    """
 
-    def limited(self, y: Array) -> float:
-        return float(y @ (self.m * y + 2 * self.h))
+    pair: QuadraticPair
+    origin: Array
+    flat: Directions
+    basis: Array | None
+    directions: Array
+    separable: Separable
+    is_diagonal: bool
 
-    def stationary(self, v: float) -> Array:
-        curvature = self.a + v * self.m
-        is_curved = curvature > 2 * EPS * (np.abs(self.a) + np.abs(v * self.m))
-        return -(self.g + v * self.h) / np.where(is_curved, curvature, np.inf)
+    @classmethod
+    def of(
+        cls,
+        pair: QuadraticPair,
+        centred: QuadraticPair,
+        origin: Array,
+        flat: Directions,
+        basis: Array | None,
+        guess: float | None,
+    ) -> "_View":
+        cost, limited = (flat.across(function, basis) for function in (centred.cost, centred.limited))
+        diagonal = Diagonal.of(cost, limited, guess)
+        curved = flat.embedded(diagonal.basis if basis is None else basis @ diagonal.basis)
+        a, m = (np.pad(curvatures, (0, len(flat.free))) for curvatures in (diagonal.cost, diagonal.limited))
+        g = np.append(cost.b @ diagonal.basis, centred.cost.slopes(flat.basis))
+        h = np.append(limited.b @ diagonal.basis, centred.limited.slopes(flat.basis))
+        separable = Separable(a, g, m, h, pair.low - centred.limited.c, pair.high - centred.limited.c)
+        return cls(pair, origin, flat, basis, np.hstack([curved, flat.basis]), separable, diagonal.is_exact)
 
-    def multiplier(self, guess: float) -> float | None:
-        """The multiplier that maximises the dual function, which is concave; None if that is nowhere finite."""
-        a, m, h = self.a, self.m, self.h
-        first = float(np.max(-a[m > 0] / m[m > 0], initial=-HUGE if self.low > -np.inf else 0.0))
-        last = float(np.min(-a[m < 0] / m[m < 0], initial=HUGE if self.high < np.inf else 0.0))
-        if first > last + 1e-12 * abs(last) or np.any(a[m == 0] < 0):
-            return None
-        linear = (a == 0) & (m == 0)
-        if largest(h[linear]) > 1e-13 * largest(h):  # the Lagrangian must be flat where it is linear
-            return float(-(self.g[linear] @ h[linear]) / (h[linear] @ h[linear]))
-        guesses = [0.0, guess]
-        if first <= 0 <= last and self._excess(0.0) == 0 and not self._has_pole(0.0):
-            return 0.0
-        for _ in range(400):
-            is_wide = last - first > 4  # then halve the exponent first
-            middle = np.sinh((np.arcsinh(first) + np.arcsinh(last)) / 2) if is_wide else (first + last) / 2
-            v = next((start for start in guesses if first < start < last), float(middle))
-            if not first < v < last:
-                break
-            first, last = (v, last) if self._excess(v) > 0 else (first, v)
-        v = min((first, last), key=lambda end: (self._has_pole(end), abs(end)))
-        return 0.0 if abs(v) < 1e-100 else float(v)
+    def refined(self, v: float | None) -> "_View":
+        origin = self.origin
+        if v is not None and self.is_diagonal and np.isfinite(moved := self.point(self.separable.stationary(v))).all():
+            origin = moved
+        others = self.flat.others
+        basis = self.directions[others, : len(others)]
+        return _View.of(self.pair, self.pair.about(origin), origin, self.flat, basis, v)
 
-    def _excess(self, v: float, y: Array | None = None) -> float:
-        """How far y, by default the stationary point, is past the limit that v presses on: the dual's slope."""
-        level = self.limited(self.stationary(v) if y is None else y)
-        return level - (self.high if v > 0 else self.low if v < 0 else min(max(level, self.low), self.high))
+    def point(self, y: Array) -> Array:
+        size = np.abs(self.origin) + np.abs(self.directions) @ np.abs(y)
+        return cancelled(self.origin + self.directions @ y, size)
 
-    def _has_pole(self, v: float) -> bool:
-        return bool(np.any((self.stationary(v) == 0) & (self.g + v * self.h != 0)))
+    def bounds(self, v: float) -> Iterator[Finding]:
+        """The minimiser, and the multiplier's bound. That needs care where the Lagrangian is singular."""
+        separable = self.separable
+        x = self.point(separable.reach(separable.stationary(v), v))
+        yield Finding(x, self._multiplier(v, self.flat, self.basis))
+        step = 4 * len(x) ** 2 * EPS
+        while step < 1e-4 and (inward := separable.inward(v)):
+            yield Finding(proof=self._multiplier(v + step * inward, self.flat, self.basis))
+            step *= 100
+        if abs(v) < HUGE:
+            yield Finding(proof=self._multiplier(v, flat_directions(self.pair.cost.plus(v, self.pair.limited)), None))
 
-    def minimiser(self, v: float) -> Array | None:
-        y = self.reach(self.stationary(v), np.maximum(self.a + v * self.m, 0), v)
-        return y if np.isfinite(y).all() else None
+    def _multiplier(self, v: float, flat: Directions, basis: Array | None) -> Multiplier:
+        """About the stationary point nearest to the origin: a far one would inflate what counts as rounding."""
+        return Multiplier(self.pair, v, self.point(self.separable.stationary(v)), flat, basis)
 
-    def reach(self, y: Array, curvature: Array, v: float) -> Array:
-        """Move y onto the limit along the coordinate where that costs least. In the hard case it is free."""
-        miss = self._excess(v, y)
-        if miss == 0:
-            return y
-        slope = self.m * y + self.h
-        with np.errstate(all="ignore"):
-            moves = -miss / (slope + np.copysign(np.sqrt(slope**2 - self.m * miss), slope))
-            losses = np.where(np.isfinite(moves), (curvature + EPS * largest(curvature) + 1e-300) * moves**2, np.inf)
-        best = np.argmin(losses)
-        return np.where(np.arange(len(y)) == best, y + moves[best], y)
+    def contradictions(self) -> Iterator[Finding]:
+        """The limited function's extreme point comes too: if it is feasible to rounding, it refutes the claim."""
+        separable = self.separable
+        for side, end in ((1.0, separable.high), (-1.0, separable.low)):
+            y = separable.extreme(side)
+            if np.all(side * separable.m >= 0) and side * (separable.limited(y) - end) > 0:
+                x = self.point(y)
+                witness = Multiplier(self.pair.without_cost(), side, x, flat_directions(self.pair.limited))
+                yield Finding(x, OutOfRange(witness))

@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import Array, largest
+from ..arrays import Array
 from ..certificates.proof import Condition
-from ..forms.affine import Flat
-from ..forms.graph import Nodes
+from ..certificates.quadric import Quadric
+from ..certificates.rounding import is_rounding
+from ..forms.affine import as_quadric
 from ..forms.lifting import Lifted
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
@@ -38,14 +39,15 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     if len(cores) > 3:
         return Refusal(f"it allows two constraints, and there are {len(cores)}")
     real, imag = np.searchsorted(model.variables.ids, pairs)
-    forms = [_hermitian(model, node, real, imag) for node in [peeled[0], *(cores[[k]] for k in range(len(cores)))]]
+    lifted = Lifted.of(model.edited(objective=peeled[0], rows=rows))
+    functions = [as_quadric(rows.at([node]), model.variables) for node in (*peeled[0].ids, *cores.ids)]
+    forms = [_hermitian(function.restricted(lifted.centre), real, imag) for function in functions]
     if any(form is None for form in forms):
         return Refusal("a quadratic is not Hermitian: it has terms in z * z as well as conj(z) * z", near=True)
     matrices = np.array(forms)
     is_homogeneous = not matrices[:, 0, 1:].any()
     if len(cores) > 2 + is_homogeneous:
         return Refusal("it allows two constraints, or three without linear terms", near=True)
-    lifted = Lifted.of(model.edited(objective=peeled[0], rows=rows))
     to_complex = np.zeros((len(real) + 1, 2 * len(real) + 1), complex)
     to_complex[0, 0], to_complex[1:, real + 1], to_complex[1:, imag + 1] = 1, np.eye(len(real)), 1j * np.eye(len(real))
 
@@ -58,7 +60,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
             z = z[1:] / z[0]
         x = np.zeros(2 * len(z))
         x[real], x[imag] = z.real, z.imag
-        return x
+        return lifted.centre + x
 
     return Step(
         lifted.model,
@@ -69,11 +71,11 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     )
 
 
-def _hermitian(model: Model, node: Nodes, real: Array, imag: Array) -> Array | None:
-    """M with the expression equal to [1; z]* M [1; z], less its constant."""
-    form = Flat(model.variables, np.zeros(len(model.variables))).quadric(node)
-    A = form.A[np.ix_(real, real)] + 1j * form.A[np.ix_(imag, real)]
-    if largest(A - form.A[np.ix_(imag, imag)] + 1j * form.A[np.ix_(real, imag)]) > 1e-12 * largest(A):
+def _hermitian(form: Quadric, real: Array, imag: Array) -> Array | None:
+    """M with the function equal to [1; z]* M [1; z], less its constant. The bound does not rest on this."""
+    A, size = (each.A[np.ix_(real, real)] + 1j * each.A[np.ix_(imag, real)] for each in (form, form.magnitudes))
+    twin = form.A[np.ix_(imag, imag)] - 1j * form.A[np.ix_(real, imag)]
+    if not is_rounding(A - twin, len(form.weight) * np.abs(size)).all():
         return None
     b = form.b[real] + 1j * form.b[imag]
     return np.block([[np.zeros((1, 1)), b.conj()[None]], [b[:, None], A]])

@@ -4,13 +4,16 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import Array
+from ..arrays import Array, Sparse, product
 from ..certificates.proof import Condition
+from ..certificates.quadric import Factors
+from ..certificates.rounding import rounding
 from ..forms.dependence import incidence
-from ..forms.graph import Kind, Nodes, Terms
-from ..forms.identities import is_polynomial
+from ..forms.graph import ONE, Kind, Nodes, Terms
+from ..forms.identities import degrees
 from ..forms.model import Model
 from ..forms.normal import Substitution, factors, simplify
+from ..forms.quadratic import Quadratic
 from ..forms.rearranging import rearrange
 from ..forms.text import show, show_names
 from .base import Refusal, Step, counted, refuse_discrete
@@ -37,7 +40,10 @@ def fix_phase(model: Model) -> Step | Refusal:
     own = np.unique(np.c_[signals.row[touched.row], group[touched.col]], axis=0)
     if len(own) != signals.size or len(np.unique(own[:, 1])) != signals.size or bases.offset().any():
         return Refusal("several signals share one phase, as in multicast, which is hard in general", near=True)
-    if not _is_invariant(model, model.graph.add(Kind.SUM, signals), real, imag, group, own[:, 1]):
+    # Each group turns at a speed of its own, so that a term which ties two groups together cannot stay put.
+    speeds = (1.0 + group[real]) * np.isin(group[real], own[:, 1])
+    turning = sp.csr_array((speeds, (imag, real)), shape=(len(group) + 1,) * 2)
+    if not _is_invariant(_quadratic_parts(model, model.graph.add(Kind.SUM, signals)), model, turning - turning.T):
         return Refusal(f"turning the phase of {show_names(bases)} changes the problem", near=True)
     kept, dropped = bases[::2], bases[1::2]
     new = model.mapped(Substitution(model.rows.at(signals.node[1::2]), dropped * 0.0))
@@ -73,20 +79,38 @@ def _groups(model: Model, real: Array, imag: Array) -> Array:
     return connected_components(links.T @ links + twins, directed=False)[1]
 
 
-def _is_invariant(model: Model, signals: Nodes, real: Array, imag: Array, group: Array, turning: Array) -> bool:
-    """Compare, at a random point, every largest polynomial part. Whatever is built on those is then invariant too."""
-    roots = model.graph.concatenate([model.objective, model.rows, signals])
-    inner = roots.at(model.graph.below(roots.ids))
-    outer = inner[~is_polynomial(inner)]
+def _quadratic_parts(model: Model, signals: Nodes) -> Nodes:
+    """The largest parts of degree at most two. Where those are invariant, so is whatever is built on them."""
+    graph = model.graph
+    roots = graph.concatenate([model.objective, model.rows, model.domains, signals])
+    inner = roots.at(graph.below(roots.ids))
+    outer = inner[~(degrees(inner, model.variables) <= 2)]
     sums = outer[outer.kind == Kind.SUM].children()
-    polynomial_parts = model.graph.add(Kind.SUM, sums[is_polynomial(roots.at(sums.node))])
-    parts = model.graph.concatenate([roots, outer[outer.kind != Kind.SUM].inner(), polynomial_parts])
-    terms = parts[is_polynomial(parts)].terms()
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=len(model.variables))
-    phase = np.exp(2j * np.pi * rng.random(group.max() + 1) * np.isin(np.arange(group.max() + 1), turning))
-    turned, z = x.copy(), (x[real] + 1j * x[imag]) * phase[group[real]]
-    turned[real], turned[imag] = z.real, z.imag
-    before, after = (terms.weight * model.at(roots.at(terms.node), point).value for point in (x, turned))
-    varies = before != after
-    return bool(np.all(np.abs(terms.total(before - after)) <= 1e-11 * terms.total(np.abs(before) * varies)))
+    within_sums = graph.add(Kind.SUM, sums[degrees(roots.at(sums.node), model.variables) <= 2])
+    parts = graph.concatenate([roots, outer[outer.kind != Kind.SUM].inner(), within_sums])
+    return parts.at(np.unique(parts.ids[degrees(parts, model.variables) <= 2]))
+
+
+def _is_invariant(parts: Nodes, model: Model, velocity: Sparse) -> bool:
+    """Whether each part stays put as (x, 1) moves at velocity @ (x, 1): every coefficient of its rate must cancel."""
+    quadratic, graph = Quadratic.of(parts), model.graph
+    if not quadratic.is_complete().all():
+        return False
+    owner = np.append(quadratic.products.row, np.arange(len(parts)))
+    weight = np.append(quadratic.products.weight, np.ones(len(parts)))
+    left, right = (
+        Factors(*graph.concatenate(side).affine(model.variables)).whole
+        for side in ([quadratic.left, quadratic.rest], [quadratic.right, parts.at(np.full(len(parts), ONE))])
+    )
+    # The rate of Σ weight * left * right is the same kind of sum, with one factor moved at a time.
+    moved = sp.vstack([left @ velocity, right @ velocity]).tocoo()
+    still = sp.vstack([right, left]).tocoo()
+    owner, weight = np.tile(owner, 2), np.tile(weight, 2)
+    keys = [owner[side.row] * left.shape[1] + side.col for side in (moved, still)]
+    distinct = np.unique(np.concatenate(keys))
+    shape = len(owner), len(distinct)
+    moved = sp.csr_array((moved.data * weight[moved.row], (moved.row, np.searchsorted(distinct, keys[0]))), shape)
+    still = sp.csr_array((still.data, (still.row, np.searchsorted(distinct, keys[1]))), shape)
+    rate = product(moved.T.tocsr(), still)
+    size = product(abs(moved).T.tocsr(), abs(still))
+    return not (abs(rate + rate.T) > rounding(size + size.T)).nnz

@@ -6,19 +6,43 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
-from scipy.sparse.linalg import lsqr
 
-from ..arrays import Array, largest
+from ..arrays import Array, dense
 from ..atoms import rank
+from ..certificates.definite import spectral_error
 from ..certificates.proof import Condition, Increasing
+from ..certificates.rounding import rounded_down
+from ..forms.distances import Distance
 from ..forms.graph import ONE, Kind, Nodes
-from ..forms.identities import AGREEMENT
+from ..forms.identities import RESEMBLANCE
 from ..forms.model import Model
 from ..forms.monotone import polynomial_within
 from ..forms.normal import simplify
-from ..forms.values import Values
+from ..programs.elimination import CLEAR, Elimination, least_squares
 from ..programs.low_rank import LowRank
+from ..programs.pencil import is_clearly_definite
 from .base import Refusal, Step, refuse_discrete
+
+
+@dataclass(frozen=True, eq=False)
+class _Span:
+    """An orthonormal basis, or None for the whole space; and how far it may lean out of the true span."""
+
+    basis: Array | None = None
+    tilt: float = 0.0
+
+    def inward(self, matrix: Array) -> Array:
+        return matrix if self.basis is None else self.basis.T @ matrix
+
+    def needed_for(self, Y: Array) -> "_Span":
+        """The whole space, if Y's columns lie in the span anyway: that relaxes nothing, and adds no error."""
+        if self.basis is None:
+            return self
+        outside = np.linalg.norm(Y - self.outward(self.inward(Y)), axis=0)
+        return self if np.any(outside > self.tilt * np.linalg.norm(Y, axis=0)) else _Span()
+
+    def outward(self, matrix: Array) -> Array:
+        return matrix if self.basis is None else self.basis @ matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +53,9 @@ class _Candidate:
     rank: int
     is_symmetric: bool
     is_semidefinite: bool
-    spans: tuple[Array | None, Array | None]  # orthonormal bases; None for the whole space
+    spans: tuple[_Span, _Span]
     point: Callable[[Array, Array], Array]  # of the model, at which G = left @ right.T
-    rows: int  # how many constraints that takes care of
+    limit: Array  # the row that limits the rank, if there is one
 
 
 def low_rank(model: Model) -> Step | Refusal:
@@ -44,21 +68,21 @@ def low_rank(model: Model) -> Step | Refusal:
         return refusal
     if (candidate := _limited_by_rank(model) or _limited_by_factors(model)) is None:
         return Refusal("no matrix has a limited rank")
+    if len(candidate.limit) and candidate.rank >= min(candidate.G.ids.shape) and not model.equal[candidate.limit].any():
+        others = np.setdiff1d(np.arange(len(model.rows)), candidate.limit)
+        return Step(model.keeping(others), f"every matrix of that shape has a rank of at most {candidate.rank}")
     peeled = polynomial_within(model.objective, model)
-    distance = peeled and _distance(model, peeled[0], candidate)
-    if not peeled or not distance:
+    distance = peeled and Distance.of(peeled[0], candidate.G)
+    if not peeled or not distance or np.ptp(distance.weights) > RESEMBLANCE * distance.weights.min():
         return Refusal(
             "the objective is not the unweighted distance from that low-rank matrix to a given one", near=True
         )
-    weight, Y, offset = distance
-    columns, rows = candidate.spans
-    inner = Y if columns is None else columns.T @ Y
-    inner = inner if rows is None else inner @ rows
-    if candidate.is_semidefinite:
-        values, vectors = np.linalg.eigh(inner)
-        inner = (vectors * np.maximum(values, 0)) @ vectors.T
-    if inner is not Y:
-        offset += weight * np.sum((Y - _outward(rows, _outward(columns, inner).T).T) ** 2)
+    columns, rows = (span.needed_for(Y) for span, Y in zip(candidate.spans, (distance.target, distance.target.T)))
+    if candidate.is_symmetric:
+        rows = columns
+    inner, inner_back = _reachable(distance.target, columns, rows, candidate.is_semidefinite)
+    # Where the weights differ in their last digits, the least of them still gives a bound.
+    scale, shift = Increasing("scale", float(distance.weights.min())), Increasing("shift", distance.least)
     is_wide = inner.shape[1] > len(inner)
     tall = inner.T if is_wide else inner
 
@@ -69,26 +93,42 @@ def low_rank(model: Model) -> Step | Refusal:
             left = right * np.sign(values)
         else:
             left, right = (V, tall @ V) if is_wide else (tall @ V, V)
-        return candidate.point(_outward(columns, left), _outward(rows, right))
+        return candidate.point(columns.outward(left), rows.outward(right))
 
-    is_exact = candidate.rows == len(model.rows) + len(model.memberships) + len(model.limits)
+    met = len(candidate.limit) * (1 + candidate.is_semidefinite)
+    is_exact = met == len(model.rows) + len(model.memberships) + len(model.limits)
     return Step(
         LowRank(tall, min(candidate.rank, tall.shape[1])),
         f"the nearest matrix of rank {candidate.rank} comes from the top singular vectors",
         "equivalence" if is_exact else "relaxation",
         conditions=(
-            Condition(
-                "the objective equals a squared distance at a random point"
-                + "; other constraints are dropped" * (not is_exact)
-            ),
+            Condition("the objective is a squared distance" + ("" if is_exact else "; other constraints are dropped")),
         ),
         point_back=point_back,
-        bound_back=(Increasing("scale", weight), Increasing("shift", offset), *peeled[1]),
+        bound_back=(*inner_back, scale, shift, *peeled[1]),
     )
 
 
-def _outward(span: Array | None, matrix: Array) -> Array:
-    return matrix if span is None else span @ matrix
+def _reachable(Y: Array, columns: _Span, rows: _Span, is_semidefinite: bool) -> tuple[Array, tuple[Increasing, ...]]:
+    """The part of Y that G could match at any rank, in the spans' bases; and the way to the distance from Y itself.
+
+    That part is computed with an error, which moves the distance by no more than its own norm.
+    """
+    inner = rows.inward(columns.inward(Y).T).T
+    is_whole = columns.basis is None and rows.basis is None
+    if is_semidefinite and not (np.array_equal(inner, inner.T) and is_clearly_definite(inner)):
+        values, vectors = np.linalg.eigh((inner + inner.T) / 2)
+        inner = (vectors * np.maximum(values, 0)) @ vectors.T
+    elif is_whole:
+        return Y, ()
+    outside = float(np.sum((Y - rows.outward(columns.outward(inner).T).T) ** 2))
+    error = 2 * spectral_error(Y) + (columns.tilt + rows.tilt) * float(np.linalg.norm(Y))
+    return inner, (
+        Increasing("shift", outside),
+        Increasing("power", 0.5),
+        Increasing("shift", -error),
+        Increasing("power", 2),
+    )
 
 
 def _limited_by_rank(model: Model) -> _Candidate | None:
@@ -103,7 +143,8 @@ def _limited_by_rank(model: Model) -> _Candidate | None:
         if len(limits.row) != 1 or not np.all(G.kind == Kind.VARIABLE) or np.ptp(G.ids) + 1 != len(model.variables):
             continue
         is_symmetric = np.array_equal(G.ids, G.ids.T)
-        most = np.floor(1e-9 - model.rows[limits.row].offset()[0] / limits.weight[0])
+        level = -model.rows[limits.row].offset() / limits.weight
+        most = rounded_down(level, np.abs(level) + 1)[0]
         is_semidefinite = is_symmetric and any(
             np.array_equal(simplify(cone.arguments).ids, G.ids.ravel())
             for cone in model.memberships
@@ -116,7 +157,7 @@ def _limited_by_rank(model: Model) -> _Candidate | None:
             return x
 
         if most >= 0 and (is_symmetric or G.ids.size == len(model.variables)):
-            return _Candidate(G, int(most), is_symmetric, is_semidefinite, (None, None), point, 1 + is_semidefinite)
+            return _Candidate(G, int(most), is_symmetric, is_semidefinite, (_Span(), _Span()), point, limits.row)
     return None
 
 
@@ -136,7 +177,7 @@ def _limited_by_factors(model: Model) -> _Candidate | None:
 
         def point(U: Array, V: Array, A: sp.csr_array = A, width: int = left.ids.shape[1]) -> Array:
             U, V = (np.pad(factor, ((0, 0), (0, width - factor.shape[1]))) for factor in (U, V))
-            return lsqr(A, np.append(U, V), atol=1e-15, btol=1e-15)[0]
+            return least_squares(A, np.append(U, V))
 
         columns = _span(left, model)
         return _Candidate(
@@ -146,46 +187,23 @@ def _limited_by_factors(model: Model) -> _Candidate | None:
             is_square,
             (columns, columns if is_square else _span(right, model)),
             point,
-            0,
+            np.zeros(0, int),
         )
     return None
 
 
-def _span(factor: Nodes, model: Model) -> Array | None:
-    """Where a factor's columns can lie, as for one that is centred."""
+def _span(factor: Nodes, model: Model) -> _Span:
+    """Where a factor's columns can lie, as for one that is centred. A span that is too large would only relax."""
     A = factor.affine(model.variables)[0]
     if A.nnz <= A.shape[0] and len(np.unique(A.indices)) == A.shape[0]:
-        return None
-    A = A.reshape(len(factor), -1).tocsr()
-    return sla.orth((A @ A.T).toarray(), rcond=1e-13)
-
-
-def _distance(model: Model, objective: Nodes, candidate: _Candidate) -> tuple[float, Array, float] | None:
-    """(a, Y, c) with the objective equal to a ‖G - Y‖² + c."""
-    G, count = candidate.G, len(model.variables)
-    degree = 1 if np.all(G.kind == Kind.VARIABLE) else 2
-    watched = model.variables if degree == 1 else model.graph.concatenate([model.variables, G])
-    origin = Values(objective, watched, np.zeros(len(watched)))
-    start, slope = origin.value[0], origin.gradient()
-    slope = slope[G.ids - model.variables.ids[0]] if degree == 1 else slope[count:].reshape(G.ids.shape)
-    if candidate.is_symmetric:
-        slope = slope / (2 - np.eye(len(slope))) if degree == 1 else (slope + slope.T) / 2
-    rng, size = np.random.default_rng(0), largest(slope) or 1.0
-
-    def curvature() -> tuple[float, float]:
-        """The weight a as seen from a random point with G of this size, and the size of what it is a difference of."""
-        x = (rng.random(count) - 0.4) * size ** (1 / degree)
-        value, entries = model.at(objective, x).value[0], model.at(G, x).value
-        square = np.vdot(entries, entries)
-        return (value - start - np.vdot(entries, slope)) / square, (abs(value) + abs(start)) / square
-
-    weight, blur = curvature()
-    for _ in range(3):
-        if not blur < 300 * weight:  # G was too small beside Y
-            size *= (blur / max(weight, 1e-12 * blur)) ** 0.5
-            weight, blur = curvature()
-    if not (weight > 0 and abs(curvature()[0] - weight) <= AGREEMENT * blur):
-        return None
-    Y = slope / (-2 * weight)
-    offset = start - weight * np.vdot(Y, Y)
-    return weight, Y, float(offset) if abs(offset) > AGREEMENT * abs(start) else 0.0
+        return _Span()
+    A = A.reshape(len(factor), -1).tocsc()
+    columns = np.unique(dense(A[:, np.diff(A.indptr) > 0]), axis=1)
+    elimination = Elimination.of(columns, CLEAR)
+    if elimination.null_space() is not None:
+        columns = columns[:, elimination.pivots]
+    if not 0 < columns.shape[1] < len(columns):
+        return _Span()
+    columns /= np.linalg.norm(columns, axis=0)
+    basis, values, _ = sla.svd(columns, full_matrices=False)
+    return _Span(basis, spectral_error(columns) / max(values[-1], spectral_error(columns)))

@@ -2,21 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array, largest
-from ..certificates.proof import Condition
+from ..arrays import Array
+from ..certificates.definite import spectral_error
+from ..certificates.proof import Condition, Increasing
+from ..certificates.quadric import Quadric
 from ..certificates.spectral import TraceProblem
+from ..forms.affine import as_quadric
 from ..forms.frames import Frame, find_frame, within_subspace
 from ..forms.graph import ONE, Nodes
-from ..forms.identities import AGREEMENT
+from ..forms.identities import HIGHEST_DEGREE, SAMPLES, Samples, degrees, floor_of, without_constant
 from ..forms.matrices import Matrices
 from ..forms.model import Model
 from ..forms.monotone import polynomial_within
 from ..forms.normal import factors, simplify
+from ..forms.quadratic import is_quadratic
 from ..forms.ratio import as_ratio
+from ..programs.polishing import orthonormalised
 from ..programs.projection import Projection
 from .base import Refusal, Step, refuse_discrete
 
@@ -43,23 +49,25 @@ def orthonormal(model: Model) -> Step | Refusal:
     if len(frames) < len(matrices.places) or len({frame.width for frame in frames}) > 1:
         return Refusal("the constraints do not say that each matrix has orthonormal columns")
     frames = [within_subspace(frame, model) for frame in frames]
-    peeled = polynomial_within(model.objective, model)
     matrices = replace(matrices, places=[frame.place for frame in frames])
-    found = peeled and _Objective(matrices, frames, peeled[0]).recognise()
-    if not peeled or not found:
-        return Refusal("the objective is not a trace of V.T @ A @ V, B.T @ V or U.T @ C @ V there", near=True)
-    problem, bases = found
+    refusal = Refusal("the objective is not a trace of V.T @ A @ V, B.T @ V or U.T @ C @ V there", near=True)
+    if (peeled := polynomial_within(model.objective, model)) is None:
+        return refusal
+    objective, constant = without_constant(peeled[0])
+    if (found := _Objective(matrices, frames, objective).recognise()) is None:
+        return refusal
+    program, bases = found
     is_exact = np.all(sum(frame.rows for frame in frames)) and not model.memberships and not len(model.limits)
     return Step(
-        Projection(problem),
+        replace(program, floor=floor_of(objective)),
         "over orthonormal columns the objective is a sum of eigenvalues, and the Fantope is their convex hull",
         "equivalence" if is_exact else "relaxation",
         conditions=(
             Condition("the constraints say V.T @ W @ V == I" + ("" if is_exact else "; the others are dropped")),
-            Condition("the objective equals that trace at random orthonormal matrices"),
+            Condition("the objective equals that trace there, and the bound allows for any difference"),
         ),
         point_back=lambda basis: matrices.point(*(frame.whitener @ U for frame, U in zip(frames, bases(basis)))),
-        bound_back=peeled[1],
+        bound_back=(Increasing("shift", constant), *peeled[1]),
     )
 
 
@@ -71,12 +79,18 @@ def _normalised(matrices: Matrices) -> Model:
     offset = model.objective.offset()
     top, bottom = as_ratio(model.objective - offset)
     sizes = factors(simplify(bottom**2))
-    a, b = (np.random.default_rng(0).normal(size=place.shape) for place in matrices.places)
     if bottom.ids[0] == ONE or not np.array_equal(sizes.weight, [1, 1]):
         return model
-    once, again = (matrices.values(top / bottom, s * a, t * b) for s, t in ((1, 1), (2, 7)))
-    is_scale_free = np.abs(once - again) <= AGREEMENT * np.abs(once)
-    return model.edited(objective=top + offset).adding(top.at(sizes.node) - 1.0, equal=True) if is_scale_free else model
+    vectors = [model.variables[place.ravel()] for place in matrices.places]
+    parts = model.graph.concatenate([top, top.at(sizes.node)])
+    for side in (1, -1):  # the top must be bilinear, and each size a form in one vector
+        found = np.array([degrees(parts, vector, side) for vector in vectors])
+        if found.T.tolist() not in ([[1, 1], [2, 0], [0, 2]], [[1, 1], [0, 2], [2, 0]]):
+            return model
+    return model.edited(objective=top + offset).adding(top.at(sizes.node) - 1.0, equal=True)
+
+
+Bases = Callable[[Array], list[Array]]  # from the basis of a projection to each frame's orthonormal matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,35 +99,122 @@ class _Objective:
     frames: list[Frame]
     node: Nodes
 
-    def recognise(self) -> tuple[TraceProblem, Callable[[Array], list[Array]]] | None:
-        """The problem over projections, and the map from its basis to each frame's orthonormal matrix."""
-        matrices, (first, *others), k = self.matrices, self.frames, self.frames[0].width
-        if others:
-            C = first.whitener.T @ matrices.coupling(self.node, first.place, others[0].place) @ others[0].whitener
-            offset = self._offset(lambda U, V: np.vdot(U, C @ V), C)
-            return None if offset is None else (_dilation(C, offset, k), lambda basis: _polar_halves(basis, len(C)))
-        B = first.whitener.T @ matrices.model.at(self.node, matrices.point()).gradient()[first.place]
-        if (offset := self._offset(lambda U: np.vdot(U, B), B)) is not None:
-            return _dilation(B, offset, k), lambda basis: [np.inner(*_polar_halves(basis, len(B)))]
-        A = first.whitener.T @ matrices.coupling(self.node, first.place, first.place) @ first.whitener
-        offset = self._offset(lambda U: np.vdot(U, A @ U), A)
-        return None if offset is None else (TraceProblem((A + A.T) / 2, offset, k, k), lambda basis: [basis])
+    @cached_property
+    def _degree(self) -> float:
+        return float(degrees(self.node, self.matrices.model.variables)[0])
 
-    def _offset(self, guess: Callable[..., float], data: Array) -> float | None:
-        """The constant by which the objective exceeds a guess at random feasible points, if it is a constant."""
-        rng, excesses, size = np.random.default_rng(0), [], np.linalg.norm(data)
-        for reflection in (1, -1, 1):
-            bases, points = zip(*(frame.sample(rng, reflection) for frame in self.frames))
-            value = self.matrices.values(self.node, *points)[0]
-            excesses.append(value - guess(*bases))
-        noise = (AGREEMENT + 100 * EPS * max(frame.condition for frame in self.frames)) * (size + largest(excesses))
-        return float(excesses[0]) if np.ptp(excesses) <= noise else None
+    @cached_property
+    def _quadric(self) -> Quadric | None:
+        is_spelled = self._degree <= 2 and is_quadratic(self.node)
+        return as_quadric(self.node, self.matrices.model.variables) if is_spelled else None
+
+    def recognise(self) -> tuple[Projection, Bases] | None:
+        model, k = self.matrices.model, self.frames[0].width
+        if not self._degree <= HIGHEST_DEGREE or not all(
+            each.hides_null_from(self.node, model) for each in self.frames
+        ):
+            return None
+        if len(self.frames) == 2:
+            C = self._coupling()
+            fit = self._fit(lambda U, V: (np.sum(U * (C @ V)), [C @ V, C.T @ U]))
+            return fit and (Projection(_dilation(C, k, *fit)), lambda basis: _polar_halves(basis, len(C)))
+        if exact := self._by_columns():
+            return Projection(exact), lambda basis: [basis]
+        (B,) = self._probe(np.zeros((self.frames[0].whitener.shape[1], k)))[1]
+        if fit := self._fit(lambda U: (np.sum(U * B), [B])):
+
+            def bases(basis: Array) -> list[Array]:
+                return [orthonormalised(np.inner(*_polar_halves(basis, len(B))))]
+
+            return Projection(_dilation(B, k, *fit), cost_at=lambda basis: self._cost_at(*bases(basis))), bases
+        A = self._coupling()
+        fit = self._fit(lambda U: (np.sum(U * (A @ U)), [2 * A @ U]))
+        return fit and (Projection(TraceProblem((A + A.T) / 2, fit[0], k, k, blur=fit[1])), lambda basis: [basis])
+
+    def _by_columns(self) -> TraceProblem | None:
+        """The problem, if the objective is the same form of each column, entry by entry, and has no other term."""
+        (frame,), quadric = self.frames, self._quadric
+        if quadric is None or frame.tilt or quadric.magnitudes.b.any() or quadric.magnitudes.c:
+            return None
+        first, *others = forms = [quadric.form_of(column) for column in frame.place.T]
+        count = sum(form.left.linear.nnz + form.right.linear.nnz for form in forms)
+        if count != quadric.left.linear.nnz + quadric.right.linear.nnz:
+            return None
+        if sum(len(form.weight) for form in forms) != quadric.is_curved.sum():  # a product spans two columns
+            return None
+        A, error = _whitened(first, frame.whitener)
+        for form in others:
+            other, other_error = _whitened(form, frame.whitener)
+            if np.any(np.abs(other - A) > error + other_error):
+                return None
+            error = np.maximum(error, np.abs(other - A) + other_error)
+        return TraceProblem(A, 0.0, frame.width, frame.width, error, distortion=frame.distortion)
+
+    def _coupling(self) -> Array:
+        """A guess at the whitened matrix between the first frame and the last, which may be the same."""
+        left, right = self.frames[0], self.frames[-1]
+        if self._quadric is None:
+            return left.whitener.T @ self.matrices.coupling(self.node, left.place, right.place) @ right.whitener
+        form = self._quadric.form_of(np.concatenate([frame.place[:, 0] for frame in self.frames]))
+        A = _whitened(form, sla.block_diag(*(frame.whitener for frame in self.frames)))[0]
+        split = left.whitener.shape[1]
+        return A if left is right else 2 * A[:split, split:]
+
+    def _probe(self, *bases: Array) -> tuple[float, list[Array], float]:
+        """The objective where the frames hold these whitened matrices, its slopes in them, and the size of those."""
+        point = self.matrices.point(*(frame.whitener @ U for frame, U in zip(self.frames, bases)))
+        values = self.matrices.model.at(self.node, point)
+        gradient = values.gradient()
+        slopes = [frame.whitener.T @ gradient[frame.place] for frame in self.frames]
+        sizes = [
+            np.abs(frame.whitener.T) @ np.abs(gradient[frame.place]) if frame.tilt else slope
+            for frame, slope in zip(self.frames, slopes)
+        ]
+        return float(values.value[0]), slopes, _length(sizes)
+
+    def _fit(self, guess: Callable[..., tuple[float, list[Array]]]) -> tuple[float, float] | None:
+        """(offset, blur), if at random feasible points the objective resembles a guess plus a constant.
+
+        The guess gives its value and its slopes. The objective's slopes show what a large constant would hide.
+        """
+        rng, samples = np.random.default_rng(0), Samples()
+        for count in range(SAMPLES):
+            bases = [frame.sample(rng, (-1) ** count) for frame in self.frames]
+            value, slopes, size = self._probe(*bases)
+            guessed, guessed_slopes = guess(*bases)
+            misses = [f.tangent(U, a - b) for f, U, a, b in zip(self.frames, bases, slopes, guessed_slopes)]
+            samples.add(value, guessed, _length(misses), size)
+        order = max(frame.whitener.shape[1] for frame in self.frames)
+        slack = sum(frame.distortion + frame.tilt for frame in self.frames)
+        return samples.fit(order, self.frames[0].width, self._degree, slack)
+
+    def _cost_at(self, U: Array) -> float:
+        """The least that the objective can be at the feasible point nearest to U."""
+        value, _, size = self._probe(U)
+        frame = self.frames[0]
+        slant = np.linalg.norm(U.T @ U - np.eye(frame.width)) + spectral_error(U)
+        return float(value - size * (slant + (frame.distortion + frame.tilt) * np.sqrt(frame.width)))
 
 
-def _dilation(C: Array, offset: float, k: int) -> TraceProblem:
+def _length(matrices: list[Array]) -> float:
+    return float(np.linalg.norm(np.vstack(matrices)))
+
+
+def _whitened(form: Quadric, whitener: Array) -> tuple[Array, Array]:
+    """The form's matrix in whitened variables, and how far each entry may be off."""
+    if np.count_nonzero(whitener) > whitener.shape[1]:
+        expansion = form.expansion(whitener)
+        return expansion.A, expansion.A_error
+    kept, column = np.nonzero(whitener.T)[::-1]
+    units = np.outer(whitener[kept, column], whitener[kept, column])
+    block = np.ix_(kept, kept)
+    return form.A[block] * units, form.error[block] * np.abs(units)
+
+
+def _dilation(C: Array, k: int, offset: float, blur: float) -> TraceProblem:
     m, n = C.shape
-    return TraceProblem(np.block([[np.zeros((m, m)), C], [C.T, np.zeros((n, n))]]), offset, k, k)
+    return TraceProblem(np.block([[np.zeros((m, m)), C], [C.T, np.zeros((n, n))]]), offset, k, k, blur=blur)
 
 
 def _polar_halves(basis: Array, split: int) -> list[Array]:
-    return [sla.polar(half)[0] for half in (basis[:split], basis[split:])]
+    return [orthonormalised(sla.polar(half)[0]) for half in (basis[:split], basis[split:])]

@@ -1,12 +1,16 @@
 """A ratio of two quadratics."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..arrays import Array, largest
 from ..certificates.proof import Condition, Increasing
-from ..certificates.quadratic import QuadraticPair, Quadric
-from ..forms.affine import solve_equalities
+from ..certificates.quadratic import QuadraticPair
+from ..certificates.quadric import Quadric
+from ..forms.affine import centre_of, solve_equalities
 from ..forms.graph import ONE, Nodes
+from ..forms.identities import floor_of
 from ..forms.model import Model
 from ..forms.monotone import split_constant, without_roots
 from ..forms.normal import simplify
@@ -14,6 +18,7 @@ from ..forms.quadratic import is_quadratic
 from ..forms.ratio import as_ratio
 from ..forms.respelling import Respelling
 from ..forms.text import show
+from ..programs.elimination import flat_directions
 from ..programs.two_quadratics import TwoQuadratics
 from .base import Refusal, Step, refuse_discrete
 from .s_lemma import MOST_VARIABLES
@@ -44,22 +49,27 @@ def rayleigh(model: Model) -> Step | Refusal:
     is_kept = model.equal & model.rows.is_affine()
     if (flat := solve_equalities(model.rows[is_kept], model.variables)) is None:
         return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
-    N, D = (_homogeneous(flat.quadric(sign * node)) for node in (top, bottom))
-    is_scale_free = not (N[-1].any() or D[-1].any() or flat.origin.any())
-    size = len(N) - is_scale_free
+    parts = [flat.quadric(sign * node) for node in (top, bottom)]
+    centre = centre_of(*parts[::-1])
+    forms = _as_forms(parts, centre)
     others, equal = model.keeping(~is_kept).constraints
-    if len(others) > (2 if is_scale_free else 0):
+    if len(others) > (2 if forms else 0):
         return Refusal("besides linear equalities it allows only a constraint that fixes the scale", near=True)
+    cost, limited = forms or [part.about(centre).homogeneous() for part in parts]
 
     def point_back(v: Array) -> Array:
-        if is_scale_free:
-            return _scaled(flat.point(v), others, equal, model)
-        y = v[:-1] / (v[-1] if D[-1, -1] * v[-1] ** 2 > 1e-18 or not D[-1, -1] else np.nan)  # else it is at infinity
-        return flat.point(y)
+        if forms and len(others):
+            return _scaled(lambda scale: flat.point(centre + scale * v), others, equal, model)
+        if forms:  # any multiple will do, and a long one survives being added to the centre
+            return flat.point(centre + v * max(1, largest(centre) / (largest(v) or 1)))
+        if _is_at_infinity(v, cost, limited):  # then a direction that changes neither part may bring it back
+            flats = flat_directions(cost, limited).basis
+            v = v + flats @ flats[-1] / (flats[-1] @ flats[-1] or 1)
+        return flat.point(centre + v[:-1] / (np.nan if _is_at_infinity(v, cost, limited) else v[-1]))
 
-    cost, limited = (Quadric(M[:size, :size], np.zeros(size), 0.0) for M in (N, D))
+    floor = 0.0 if floor_of(sign * top) >= 0 else -np.inf
     return Step(
-        TwoQuadratics(QuadraticPair(cost, limited, 1.0, 1.0)),
+        TwoQuadratics(QuadraticPair(cost, limited, 1.0, 1.0), np.zeros(cost.order), floor),
         "a ratio of quadratics is least at a generalised eigenvector",
         "relaxation" if len(others) else "equivalence",
         conditions=(Condition("both parts of the ratio are quadratic, and the denominator keeps its sign"),),
@@ -75,22 +85,30 @@ def _is_ratio_of_quadratics(objective: Nodes) -> bool:
     return is_curved and is_quadratic(top) and is_quadratic(bottom)
 
 
-def _homogeneous(quadric: Quadric) -> Array:
-    return np.block([[quadric.A, quadric.b[:, None]], [quadric.b, quadric.c]])
+def _is_at_infinity(v: Array, *forms: Quadric) -> bool:
+    """Whether the last entry's share of each form's terms is only noise."""
+    sizes = [form.magnitudes.A for form in forms]
+    return all(size[-1] @ np.abs(v * v[-1]) <= 1e-12 * (np.abs(v) @ size @ np.abs(v)) for size in sizes)
 
 
-def _scaled(x: Array, rows: Nodes, equal: Array, model: Model) -> Array:
-    """The multiple of x that best meets the rows: x itself, its negative, or one that puts a quadratic row at zero."""
+def _as_forms(parts: list[Quadric], centre: Array) -> list[Quadric] | None:
+    """The functions of the step from the centre, if they have no terms but those of degree two."""
+    forms = [part.restricted(centre) for part in parts]
+    return None if any(form.magnitudes.b.any() or form.magnitudes.c for form in forms) else forms
+
+
+def _scaled(line: Callable[[float], Array], rows: Nodes, equal: Array, model: Model) -> Array:
+    """The point of the line that best meets the rows: at 1, at -1, or where a quadratic row is zero."""
     applies, squared = without_roots(rows, model.ranges)
     rows = simplify(rows.updated(applies, squared))
-    below, at, above = (model.at(rows, s * x).value for s in (-1, 0, 1))
+    below, at, above = (model.at(rows, line(s)).value for s in (-1, 0, 1))
     scales = [1.0, -1.0]
     for k in np.flatnonzero(np.isfinite(below + above) & (at != 0))[:8]:
         roots = np.roots([(above[k] + below[k]) / 2 - at[k], (above[k] - below[k]) / 2, at[k]])
         scales += list(roots.real[roots.imag == 0])
 
     def violation(scale: float) -> float:
-        values = model.at(rows, scale * x).value
+        values = model.at(rows, line(scale)).value
         return largest(np.where(equal, values, np.maximum(values, 0)))
 
-    return min(scales, key=violation) * x
+    return line(min(scales, key=violation))

@@ -5,10 +5,12 @@ import scipy.linalg as sla
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 
-from ..arrays import Array, largest
+from ..arrays import EPS, Array, Sparse, rescaled
+from ..certificates.parity import RiskModel
 from ..certificates.proof import Condition, WithinRange
 from ..forms.expanding import expand
 from ..forms.graph import Kind, Nodes
+from ..forms.identities import RESEMBLANCE
 from ..forms.model import Model
 from ..forms.monotone import peel_until, split_constant
 from ..forms.normal import simplify
@@ -16,6 +18,7 @@ from ..forms.quadratic import Quadratic, is_quadratic
 from ..forms.ratio import as_ratio
 from ..forms.text import show_names
 from ..programs.parity import RiskBudgets
+from ..programs.pencil import is_clearly_definite
 from .base import Refusal, Step, refuse_discrete
 
 MOST_ENTRIES = 30_000_000
@@ -50,14 +53,18 @@ def risk_parity(model: Model) -> Step | Refusal:
     prices, offset = budget.affine(w)
     if not (is_penalised or np.all(model.ranges.sign(w) > 0)) or len(budget) != 1 or offset[0] == 0:
         return Refusal(f"it needs {show_names(w)} >= 0 and one budget, such as cp.sum({show_names(w)}) == 1", near=True)
-    cost, prices = model.evaluator(objective), prices.toarray()[0] / -offset[0]
-    scale = cost(np.linspace(1, 2, len(w)) / np.abs(prices).sum()).item()
+    S, budgets, mismatch, units = found
+
+    def cost(y: Array) -> tuple[float, Array]:
+        values = model.at(objective, units * y)
+        return float(values.value[0]), units * values.gradient()
+
+    risks = RiskModel(S, budgets, mismatch, units * prices.toarray()[0] / -offset[0])
     return Step(
-        RiskBudgets(
-            *found, prices, lambda x: cost(x).item(), WithinRange(0.0, 1e-12 * scale) if is_penalised else None
-        ),
+        RiskBudgets(risks, cost, WithinRange(0.0) if is_penalised else None),
         "exactly one long-only portfolio has these risk contributions, and a convex problem finds it",
         conditions=(Condition("the covariance is positive definite, and the risk budgets are positive"),),
+        point_back=lambda y: units * y,
         bound_back=back,
         changes=(
             (
@@ -83,8 +90,10 @@ def _misses(objective: Nodes) -> Nodes | None:
     )
 
 
-def _risk_model(rows: Nodes, w: Nodes) -> tuple[Array, Array] | None:
-    """(S, b) if the rows are combinations of the w[i] (S w)[i] that vanish exactly where those follow b."""
+def _risk_model(rows: Nodes, w: Nodes) -> tuple[Array, Array, float, Array] | None:
+    """(S, b, mismatch, units), if with w = units * y the rows are combinations of the y[i] (S y)[i] that vanish
+    exactly where those follow b. The mismatch of the coefficients, entry by entry, is as in a `RiskModel`.
+    """
     quadratic, n, m = Quadratic.of(rows), len(w), len(rows)
     if m < n - 1 or n < 2 or len(quadratic.left) * n > MOST_ENTRIES or not quadratic.is_complete().all():
         return None
@@ -93,7 +102,56 @@ def _risk_model(rows: Nodes, w: Nodes) -> tuple[Array, Array] | None:
     H, owner, node = quadratic.gram(np.arange(m))
     H, column = H.tocoo(), np.searchsorted(w.ids, node)
     row, i, j = owner[H.row], column[H.row], column[H.col]
-    value = H.data / np.maximum(sp.coo_array((np.abs(H.data), (row, 0 * row)), (m, 1)).toarray()[row, 0], 1e-300)
+    H = sp.csr_array((H.data, (row, i * n + j)), (m, n * n))
+    # The first guess gives units in which no asset is lost beside another, and the second is made in those.
+    units = np.ones(n)
+    for _ in range(2):
+        if (guess := _correlations(_in_units(H, units), n)) is None:
+            return None
+        S, deviations = guess
+        units = units / deviations
+    budgets = _budgets(H, units)
+    # Groups of assets that are uncorrelated have no common unit but the one that their budgets give them.
+    group = connected_components(S != 0, directed=False)[1]
+    units = units * np.sqrt(np.bincount(group, np.abs(budgets)) / np.bincount(group))[group]
+    if not np.all(units > 0) or not is_clearly_definite(S):
+        return None
+    H = _in_units(H, units)
+    D = H[:, :: n + 1].toarray()
+    _, values, vectors = sla.svd(D, full_matrices=m < n)
+    budgets = vectors[-1] * np.sign(vectors[-1, 0])
+    miss = sp.linalg.norm(H - sp.csr_array(D) @ _contributions(S)) + EPS * sp.linalg.norm(H)
+    # The budgets are not exactly in the null space of D either.
+    miss += np.linalg.norm(np.abs(D @ budgets) + EPS * np.abs(D) @ budgets) * np.linalg.norm(S, 2) / budgets.sum()
+    is_parity = np.all(budgets > 0) and miss < RESEMBLANCE * np.linalg.norm(D) and values[n - 2] > 100 * miss
+    return (S, budgets, float(miss / values[n - 2]), units) if is_parity else None
+
+
+def _in_units(H: Sparse, units: Array) -> Sparse:
+    """The flattened matrices of the rows in these units, each with a largest entry of 1."""
+    H = rescaled(H, 1.0, np.outer(units, units).ravel())
+    return rescaled(H, 1 / np.maximum(abs(H).max(axis=1).toarray(), 1e-300), np.ones(H.shape[1]))
+
+
+def _budgets(H: Sparse, units: Array) -> Array:
+    """The contributions, up to a multiple, at which the rows vanish."""
+    D = _in_units(H, units)[:, :: len(units) + 1].toarray()
+    lengths = np.linalg.norm(D, axis=0)
+    return sla.svd(D / lengths, full_matrices=len(D) < len(units))[2][-1] / lengths
+
+
+def _contributions(S: Array) -> Sparse:
+    """The flattened symmetric matrix of each y[i] (S y)[i]."""
+    i, j = np.indices(S.shape).reshape(2, -1)
+    places = np.tile(i, 2), np.append(i * len(S) + j, j * len(S) + i)
+    return sp.csr_array((np.tile(S.ravel() / 2, 2), places), (len(S), S.size))
+
+
+def _correlations(H: Sparse, n: int) -> tuple[Array, Array] | None:
+    """A guess at the covariance in the rows, as correlations and standard deviations."""
+    entries, m = H.tocoo(), H.shape[0]
+    row, value = entries.row, entries.data
+    i, j = np.divmod(entries.col, n)
     # Row r is Σ D[r, i] w[i] (R w)[i], where R is S with its rows scaled to a unit diagonal.
     D = sp.coo_array((value[i == j], (row[i == j], i[i == j])), (m, n)).toarray()
     G, C = D.T @ D, sp.coo_array((2 * value * D[row, i], (i, j)), (n, n)).toarray()
@@ -104,16 +162,11 @@ def _risk_model(rows: Nodes, w: Nodes) -> tuple[Array, Array] | None:
         R[0, 1] = (C[0, 1] - G[0, 1] * R[1, 0]) / g[0]
     np.fill_diagonal(R, 1)
     R[np.abs(R * R.T) < 1e-24] = 0
-    x = np.random.default_rng(0).uniform(1, 2, n)
-    if not np.isfinite(R).all() or largest(np.bincount(row, value * x[i] * x[j], m) - D @ (x * (R @ x))) > 1e-11:
+    if not np.isfinite(R).all() or not np.all((variances := _symmetriser(R)) > 0):
         return None
-    variances, null = _symmetriser(R), sla.null_space(D / np.sqrt(g), rcond=1e-10)
-    S = variances[:, None] * R
-    if null.shape[1] != 1 or not np.all(variances > 0) or not np.allclose(S, S.T, rtol=1e-7, atol=0):
-        return None
-    b = variances * null[:, 0] / np.sqrt(g) * np.sign(null[0, 0])
-    S, unit = (S + S.T) / 2, np.sqrt(variances)
-    return (S, b) if np.all(b > 0) and np.linalg.eigvalsh(S / np.outer(unit, unit))[0] > 1e-12 else None
+    deviations = np.sqrt(variances)
+    S = deviations[:, None] * R / deviations
+    return ((S + S.T) / 2, deviations) if np.isfinite(S).all() else None
 
 
 def _symmetriser(R: Array) -> Array:

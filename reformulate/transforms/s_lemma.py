@@ -1,15 +1,15 @@
 """A quadratic objective under one quadratic constraint."""
 
-from dataclasses import replace
-
 import numpy as np
-import scipy.linalg as sla
 
 from ..arrays import Array
 from ..certificates.proof import Condition
-from ..certificates.quadratic import QuadraticPair, Quadric
-from ..forms.affine import Flat, solve_equalities
+from ..certificates.quadratic import QuadraticPair
+from ..certificates.quadric import Factors, Quadric
+from ..certificates.rounding import is_rounding
+from ..forms.affine import Flat, centre_of, is_faithful, solve_equalities
 from ..forms.graph import Kind, Nodes
+from ..forms.identities import floor_of
 from ..forms.model import Model
 from ..forms.monotone import peel_until, without_roots
 from ..forms.normal import factors, proportional, simplify, unit_multiples
@@ -40,22 +40,22 @@ def s_lemma(model: Model) -> Step | Refusal:
     if not is_quadratic(rows):
         return Refusal("a constraint is not quadratic")
     is_linear_equality = equal & rows.is_affine()
-    solved = solve_equalities(rows[is_linear_equality], model.variables)
-    if solved is None:
+    flat = solve_equalities(rows[is_linear_equality], model.variables)
+    if flat is None:
         return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
-    limited = _one_constraint(rows[~is_linear_equality], equal[~is_linear_equality], solved)
+    is_open = ~is_linear_equality & ~_is_implied(rows, flat)
+    limited = _one_constraint(rows[is_open], equal[is_open], flat)
     if isinstance(limited, str):
         return Refusal(limited, near=not rows.is_affine().all())
     constraint, low, high = limited
-    # Expanding about the constraint's centre keeps a small set far from the origin accurate.
-    flat = replace(solved, origin=solved.point(_centre(solved.quadric(constraint))))
+    pair = QuadraticPair(flat.quadric(objective), flat.quadric(constraint), low, high)
     conditions = [Condition("the objective is quadratic, and there is one quadratic constraint")]
     if flat.basis is not None:
         conditions.append(
             Condition(f"{counted(int(is_linear_equality.sum()), 'linear equality', 'linear equalities')} eliminated")
         )
     return Step(
-        TwoQuadratics(QuadraticPair(flat.quadric(objective), flat.quadric(constraint), low, high)),
+        TwoQuadratics(pair, centre_of(pair.limited, pair.cost), floor_of(objective)),
         "with one quadratic constraint there is no duality gap, and the dual is a semidefinite program",
         conditions=tuple(conditions),
         point_back=flat.point,
@@ -84,6 +84,14 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     return model.graph.concatenate([rows[kept], bases]), np.append(equal[kept], np.ones(len(bases), bool))
 
 
+def _is_implied(rows: Nodes, flat: Flat) -> Array:
+    """The linear limits that hold wherever the linear equalities do."""
+    is_implied = rows.is_affine()
+    limits = Factors(*rows[is_implied].affine(flat.variables)).restricted(flat.origin, flat.basis)
+    is_implied[is_implied] = (np.diff(limits.linear.indptr) == 0) & (limits.offset <= 0)
+    return is_implied
+
+
 def _one_constraint(rows: Nodes, equal: Array, flat: Flat) -> tuple[Nodes, float, float] | str:
     """(q, low, high), if all the rows limit one quadratic q."""
     too_many = f"it allows one constraint besides linear equalities, and there are {len(rows)}"
@@ -94,27 +102,33 @@ def _one_constraint(rows: Nodes, equal: Array, flat: Flat) -> tuple[Nodes, float
     if len(cores) > 2:
         return too_many
     if len(cores) == 2:  # perhaps two spellings of one quadratic
-        first, second = (flat.quadric(rows.at([node])) for node in cores)
-        data = [np.append(quadric.A, quadric.b) for quadric in (first, second)]
-        ratio = data[0] @ data[1] / (data[0] @ data[0] or np.inf)
-        if ratio == 0 or np.any(np.abs(data[1] - ratio * data[0]) > 1e-13 * np.abs(data[1])):
+        relation = _relation(*(flat.quadric(rows.at([node])) for node in cores))
+        if relation is None:
             return too_many
-        offset, scale = offset + which * scale * (second.c - ratio * first.c), scale * np.where(which, ratio, 1)
+        ratio, shift = relation
+        offset = offset + which * scale * shift
+        scale = scale * np.where(which, ratio, 1)
     if not scale.all():
         return "a constraint has no variable in it"
     ends, q = -offset / scale, rows.at(cores[:1])
     low, high = ends[equal | (scale < 0)].max(initial=-np.inf), ends[equal | (scale > 0)].min(initial=np.inf)
     if q.is_affine().all() and np.isfinite(high - low):
         return (q - low) * (q - high), -np.inf, 0.0
-    return (q, float(low), float(high)) if low <= high + 1e-13 * abs(high) else "the limits contradict each other"
+    if low > high and not is_rounding(low - high, abs(low) + abs(high)):
+        return "the limits contradict each other"
+    return q, float(low), float(high)
 
 
-def _centre(quadric: Quadric) -> Array:
-    if not quadric.b.any():
-        return quadric.b
-    unit = np.sqrt(np.abs(quadric.A).max(axis=0))
-    if not unit.all():
-        return np.zeros(len(unit))
-    lu, pivots, _ = sla.lapack.dgetrf(quadric.A / np.outer(unit, unit))
-    is_regular = np.abs(lu.diagonal()).min() > 1e-8
-    return -sla.lu_solve((lu, pivots), quadric.b / unit) / unit if is_regular else np.zeros(len(unit))
+def _relation(first: Quadric, second: Quadric) -> tuple[float, float] | None:
+    """(ratio, shift) with second = ratio * first + shift, if that holds for each coefficient to its own rounding."""
+    centre = centre_of(first, second)
+    first, second = first.about(centre), second.about(centre)
+    data, other = (np.append(each.A, each.b) for each in (first, second))
+    lead = np.argmax(np.abs(data))
+    if not (data[lead] and other[lead]):
+        return None
+    ratio = float(other[lead] / data[lead])
+    difference = second.plus(-ratio, first)
+    size = difference.magnitudes
+    is_constant = is_rounding(np.append(difference.A, difference.b), np.append(size.A, size.b)).all()
+    return (ratio, difference.c) if is_constant and is_faithful(difference) else None

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import largest
 from ..certificates.proof import Condition, Increasing
 from ..certificates.sparse_pca import EntrywiseShift
-from ..forms.affine import Flat
+from ..forms.affine import as_quadric
 from ..forms.counts import Counts
 from ..forms.frames import find_frame
 from ..forms.matrices import Matrices
@@ -43,10 +43,11 @@ def sparse_pca(model: Model) -> Step | Refusal:
     is_plain = counts.counts_each(model.variables) and quadratic.is_complete().all()
     if not is_plain or frame is None or frame.null.size or np.count_nonzero(frame.whitener) != n:
         return Refusal("it needs a quadratic objective over unit vectors")
-    cost, k = Flat(model.variables, np.zeros(n)).quadric(model.objective), int(counts.limits[0])
-    if cost.b.any() or k < 1:
+    cost, k = as_quadric(model.objective, model.variables), int(counts.limits[0])
+    if cost.magnitudes.b.any() or k < 1:
         return Refusal("the objective has a linear term")
     C = frame.whitener.T @ cost.A @ frame.whitener
+    error = float(np.linalg.norm(frame.whitener.T @ cost.error @ frame.whitener))
 
     def write() -> cp.Problem:
         Z, E = cp.Variable((n, n), PSD=True, name="Z"), cp.Variable((n, n))
@@ -58,7 +59,9 @@ def sparse_pca(model: Model) -> Step | Refusal:
         context.solve(problem := write(), "CLARABEL" if n <= 40 else "SCS")
         if (Z := problem.var_dict["Z"].value) is not None and (U := problem.constraints[0].dual_value) is not None:
             start = frame.whitener @ np.linalg.eigh(Z)[1][:, -1]
-            yield Finding(proof=EntrywiseShift(C, k, largest(C) * U, frame.is_ball), starts=(start,))
+            yield Finding(
+                proof=EntrywiseShift(C, k, largest(C) * U, frame.is_ball, error, frame.distortion), starts=(start,)
+            )
 
     return Step(
         Routine(run, write),

@@ -1,0 +1,207 @@
+"""A quadratic function that stays factored: its matrix hides at rounding level what is 1e-8 in its factors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, Sparse, dense, require_room, sparse
+from ..compensated import accurate_affine
+from .definite import accumulated
+from .rounding import cancelled
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """The affine functions linear @ x + offset."""
+
+    linear: Sparse
+    offset: Array
+
+    def __call__(self, x: Array) -> Array:
+        """Each value is right to its own last bit, however much cancels."""
+        return accurate_affine(self.offset, (self.linear, x)) if x.any() else self.offset
+
+    def joined(self, other: "Factors") -> "Factors":
+        return Factors(sp.vstack([self.linear, other.linear], format="csr"), np.append(self.offset, other.offset))
+
+    def rates(self, directions: Array) -> Array:
+        """How fast each changes along each direction; zero where that is only rounding."""
+        require_room(len(self.offset) * directions.shape[1])
+        return cancelled(_times(self.linear, directions), _times(abs(self.linear), np.abs(directions)))
+
+    def along(self, basis: Array) -> tuple[Array, Array]:
+        """linear @ basis, and how far each entry may be off."""
+        require_room(len(self.offset) * basis.shape[1])
+        longest = int(np.diff(self.linear.indptr).max(initial=0))
+        return _times(self.linear, basis), accumulated(_times(abs(self.linear), np.abs(basis)), longest)
+
+    def restricted(self, origin: Array, basis: Array | None) -> "Factors":
+        """As functions of y, at origin + basis @ y. What cancels is exactly zero, or it would pass for curvature."""
+        size = abs(self.linear) @ np.abs(origin) + np.abs(self.offset)
+        linear = self.linear if basis is None else sparse(self.rates(basis))
+        return Factors(linear, cancelled(self(origin), size))
+
+    @property
+    def whole(self) -> Sparse:
+        """The coefficients, with the offsets as the last column."""
+        return sp.hstack([self.linear, sparse(self.offset[:, None])], format="csr")
+
+    def homogeneous(self) -> "Factors":
+        """With one more variable, which multiplies the offsets."""
+        return Factors(self.whole, 0 * self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Quadric:
+    """The function Σ weight * left(x) * right(x), which is x'Ax + 2b'x + c."""
+
+    left: Factors
+    weight: Array
+    right: Factors
+
+    @classmethod
+    def of_matrix(cls, A: Array) -> "Quadric":
+        zeros = np.zeros(len(A))
+        return cls(Factors(sp.eye_array(len(A), format="csr"), zeros), np.ones(len(A)), Factors(sparse(A), zeros))
+
+    @property
+    def order(self) -> int:
+        return self.left.linear.shape[1]
+
+    @property
+    def is_curved(self) -> Array:
+        """Which products have a variable in both factors."""
+        return (np.diff(self.left.linear.indptr) > 0) & (np.diff(self.right.linear.indptr) > 0)
+
+    def terms(self, x: Array) -> Array:
+        return self.weight * self.left(x) * self.right(x)
+
+    def plus(self, weight: float, other: "Quadric") -> "Quadric":
+        weights = np.append(self.weight, weight * other.weight)
+        return Quadric(self.left.joined(other.left), weights, self.right.joined(other.right))
+
+    def scaled(self, weight: float) -> "Quadric":
+        return Quadric(self.left, weight * self.weight, self.right)
+
+    def _mapped(self, change: Callable[[Factors], Factors]) -> "Quadric":
+        left = change(self.left)
+        return Quadric(left, self.weight, left if self.right is self.left else change(self.right))
+
+    def about(self, origin: Array) -> "Quadric":
+        """As a function of the step from this origin."""
+        return self._mapped(lambda side: Factors(side.linear, side(origin)))
+
+    def restricted(self, origin: Array, basis: Array | None = None) -> "Quadric":
+        return self._mapped(lambda side: side.restricted(origin, basis))
+
+    def form_of(self, columns: Array) -> "Quadric":
+        """The terms of degree two in these variables alone."""
+        form = self._mapped(lambda side: Factors(side.linear[:, columns], 0 * side.offset))
+        kept = form.is_curved
+        return replace(
+            form._mapped(lambda side: Factors(side.linear[kept], side.offset[kept])), weight=self.weight[kept]
+        )
+
+    def homogeneous(self) -> "Quadric":
+        """The form whose matrix is [A, b; b', c]."""
+        return self._mapped(Factors.homogeneous)
+
+    @cached_property
+    def magnitudes(self) -> "Quadric":
+        """The same with every sign positive: each of its coefficients is the size of this one's."""
+        positive = self._mapped(lambda side: Factors(abs(side.linear), np.abs(side.offset)))
+        return replace(positive, weight=np.abs(self.weight))
+
+    @cached_property
+    def A(self) -> Array:
+        return _form(self.left.linear, self.weight, self.right.linear)
+
+    @property
+    def b(self) -> Array:
+        left, right = self.left, self.right
+        return (left.linear.T @ (self.weight * right.offset) + right.linear.T @ (self.weight * left.offset)) / 2
+
+    @property
+    def c(self) -> float:
+        return float(self.weight @ (self.left.offset * self.right.offset))
+
+    @property
+    def error(self) -> Array:
+        """How far each entry of A may be off."""
+        count = min(np.bincount(side.linear.indices).max(initial=0) for side in (self.left, self.right))
+        return accumulated(self.magnitudes.A, int(count))
+
+    def expansion(self, basis: Array | None = None) -> "Expansion":
+        """As a function of y, at basis @ y. Where the basis makes A nearly diagonal, small eigenvalues are right."""
+        count = len(self.weight)
+        if basis is None:
+            return Expansion(self.A, self.b, self.error, accumulated(self.magnitudes.b, count))
+        sides = []
+        for side in (self.left, self.right):
+            linear, error = side.along(basis)
+            sides.append((np.column_stack([linear, side.offset]), np.pad(error, ((0, 0), (0, 1)))))
+        (left, left_error), (right, right_error) = sides
+        weight = np.abs(self.weight)
+        matrix = _form(left, self.weight, right)
+        error = _form(left_error + accumulated(np.abs(left), count), weight, np.abs(right) + right_error)
+        error += _form(np.abs(left), weight, right_error)
+        return Expansion(matrix[:-1, :-1], matrix[-1, :-1], error[:-1, :-1], error[-1, :-1])
+
+    def pull(self, directions: Array) -> tuple[Array, Array]:
+        """[A; b'] @ directions, and the size of each entry. The factors are applied first, so nothing is squared."""
+        total = np.zeros((self.order + 1, directions.shape[1]))
+        size = np.zeros_like(total)
+        for near, far in ((self.left, self.right), (self.right, self.left)):
+            rates = self.weight[:, None] * near.rates(directions) / 2
+            columns = far.whole.T
+            total += _times(columns, rates)
+            size += _times(abs(columns), np.abs(rates))
+        return total, size
+
+    def slopes(self, directions: Array) -> Array:
+        """b @ directions, with zero for what is only rounding."""
+        return cancelled(*self.pull(directions))[-1] if directions.size else np.zeros(0)
+
+    def is_flat_along(self, directions: Array) -> bool:
+        """Whether no move in these directions changes the function, anywhere."""
+        return not directions.size or not cancelled(*self.pull(directions)).any()
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The function y'Ay + 2b'y, with how far each coefficient may be off."""
+
+    A: Array
+    b: Array
+    A_error: Array
+    b_error: Array
+
+    def plus(self, weight: float, other: "Expansion") -> "Expansion":
+        A_error = self.A_error + abs(weight) * other.A_error
+        b_error = self.b_error + abs(weight) * other.b_error
+        return Expansion(self.A + weight * other.A, self.b + weight * other.b, A_error, b_error)
+
+    def of(self, chosen: Array) -> "Expansion":
+        """With the other variables held at zero."""
+        block = np.ix_(chosen, chosen)
+        return Expansion(self.A[block], self.b[chosen], self.A_error[block], self.b_error[chosen])
+
+
+def _is_full(matrix: Sparse | Array) -> bool:
+    """Whether BLAS would be faster with it."""
+    return not sp.issparse(matrix) or 20 * matrix.size > matrix.shape[0] * matrix.shape[1]
+
+
+def _times(left: Sparse | Array, right: Sparse | Array) -> Array:
+    left, right = (dense(side) if _is_full(side) else side for side in (left, right))
+    return dense(left @ right)
+
+
+def _form(left: Sparse | Array, weight: Array, right: Sparse | Array) -> Array:
+    """The symmetric part of left' diag(weight) right."""
+    weighted = dense(left).T * weight if _is_full(left) else sp.csr_array(left.T * weight)
+    matrix = _times(weighted, right)
+    return (matrix + matrix.T) / 2
