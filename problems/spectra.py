@@ -1,5 +1,7 @@
 """Eigenvalue and singular value problems."""
 
+import itertools
+
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
@@ -266,3 +268,32 @@ class CentredEmbedding(Family):
         Z = cp.Variable((self.n, 2))
         limits = [np.eye(2) == Z.T @ Z, cp.sum(Z[:, 0]) == 0]
         return cp.Problem(cp.Minimize(cp.trace(Z.T @ self.L @ Z)), limits), np.linalg.eigvalsh(self.L)[1]
+
+
+class SparseComponent(Family):
+    """One strong factor on a few of the features, which leaves the relaxation tight."""
+
+    transform = "sparse_pca"
+    needs_plain_variables = True
+
+    def __init__(self, rng: np.random.Generator, n: int = 7, k: int = 3) -> None:
+        factor = np.append(rng.choice([-1.0, 1.0], k), np.zeros(n - k))
+        noise = symmetric(rng, n)
+        noise[:k, :k] = 0
+        self.S, self.k = 4 * np.outer(factor, factor) + np.eye(n) + 0.1 * noise, k
+
+    def optimum(self) -> float:
+        supports = itertools.combinations(range(len(self.S)), self.k)
+        return max(np.linalg.eigvalsh(self.S[np.ix_(each, each)])[-1] for each in supports)
+
+    def typed_on_the_sphere(self) -> cp.Problem:
+        v = cp.Variable(len(self.S))
+        return cp.Problem(cp.Maximize(v @ self.S @ v), [v @ v == 1, cp.sum(rf.nonzero(v)) <= self.k])
+
+    def typed_in_the_ball(self) -> cp.Problem:
+        v = cp.Variable(len(self.S))
+        return cp.Problem(cp.Maximize(cp.quad_form(v, self.S)), [cp.norm(v) <= 1, cp.sum(rf.nonzero(v)) <= self.k])
+
+    def near_unequal_loadings(self) -> tuple[cp.Problem, float]:
+        v = cp.Variable(3)
+        return cp.Problem(cp.Maximize((np.array([3, 2, 1]) @ v) ** 2), [v @ v == 1, cp.sum(rf.nonzero(v)) <= 2]), 13
