@@ -1,11 +1,10 @@
 """Witnesses for conic programs: a dual point, a Farkas vector, a ray."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Array, Sparse
+from ..arrays import EPS, Array, Sparse
 from ..compensated import accurate_affine, accurate_dot
 from .cones import Conic
 from .proof import Bound, Proof
@@ -18,18 +17,17 @@ CONIC_FORM = "the conic form of the convex atoms"
 class DualPoint(Proof):
     """For z in the dual cone, no feasible point costs less than the least value of cost - z'(b - Ax).
 
-    That is the value at x, if the slope there is zero. What there is of a slope is charged over `reach`: each
-    variable's proved distance from zero, if it has one.
+    That is its value at x, where the slope has to be rounding. Where the program was centred, its data were rounded
+    while their terms still had their `former_size`, and that is charged too.
     """
 
     conic: Conic
     x: Array
     z: Array
-    reach: Array | float = np.inf
-    size: float = 0.0  # of the terms before the program was centred
+    former_size: float = 0.0
 
     recomputes = "the bound, from the conic dual"
-    trusts: ClassVar[tuple[str, ...]] = (CONIC_FORM,)
+    trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
         conic, x = self.conic, self.x
@@ -39,18 +37,14 @@ class DualPoint(Proof):
         both = np.append(x, z)
         slope = accurate_affine(conic.q, (conic.stationarity, both))
         size = np.abs(conic.q) + abs(conic.stationarity) @ np.abs(both)
-        charged = slope * x + charges(slope, size, x, -np.abs(self.reach), np.abs(self.reach))
+        charged = slope * x + charges(slope, size, x)
         curvature = conic.P.tocoo()
         terms = np.concatenate([-conic.b * z, -x[curvature.row] * curvature.data * x[curvature.col] / 2, charged])
-        value = least_sum(np.append(terms, conic.c), self.size / 2)
-        if value and not least_sum(terms, self.size / 2):  # the constant alone is as exact as a zero
+        own_size = (np.abs(conic.b) @ np.abs(z) + size @ np.abs(x)) / 2
+        value = least_sum(np.append(terms, conic.c), own_size)
+        if value and not least_sum(terms, own_size):  # the constant alone is as exact as a zero
             value = conic.c
-        return Bound(value, asymptotic=not conic.cones.is_polyhedral)
-
-
-class SumOfSquares(DualPoint):
-    recomputes = "the bound, from a sum-of-squares dual of the moment relaxation"
-    trusts = ()
+        return Bound(value - EPS / 2 * abs(self.former_size), asymptotic=not conic.cones.is_polyhedral)
 
 
 class Potentials(DualPoint):
@@ -77,7 +71,7 @@ class Farkas(Proof):
 
     conic: Conic
     z: Array
-    size: float = 0.0  # as for a dual point
+    former_size: float = 0.0  # as for a dual point
 
     recomputes = "that the constraints contradict each other, from a Farkas vector"
     trusts = (CONIC_FORM,)
@@ -86,7 +80,8 @@ class Farkas(Proof):
         conic = self.conic
         nothing = np.zeros(len(conic.q))
         costless = Conic.linear(nothing, 0.0, conic.A, conic.b, conic.cones)
-        return Bound(np.inf) if DualPoint(costless, nothing, self.z, size=self.size).bound().value > 0 else Bound()
+        least = DualPoint(costless, nothing, self.z, self.former_size).bound().value
+        return Bound(np.inf) if least > 0 else Bound()
 
 
 def recedes(conic: Conic, direction: Array) -> bool:

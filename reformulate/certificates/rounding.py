@@ -40,7 +40,7 @@ def rounded_down(quotient: Array, size: Array) -> Array:
 def least_sum(terms: Array, size: float = 0.0) -> float:
     """What terms add up to at least, where each is a multiple of some datum and was rounded itself.
 
-    `size` stands in for theirs if it is larger, as where they are what is left of terms that cancelled.
+    `size` stands in for theirs if it is larger, as where each is itself a sum.
     A sum that is only their rounding is zero. So this is not for terms with a normwise error, such as eigenvalues.
     """
     size = max(float(np.abs(terms).sum()), size)

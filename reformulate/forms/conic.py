@@ -119,6 +119,8 @@ class ConicForm(Epigraph):
         else:
             H, bases, rest = sp.csr_array((0, 0)), objective[:0], objective
         is_compound = bases.kind != Kind.VARIABLE
+        if H.nnz > len(bases) and is_compound.any():  # a variable in a full matrix could not be centred again
+            is_compound[:] = True
         named = bases.updated(is_compound, self.graph.variables(int(is_compound.sum())))
         self.add("zero", named[is_compound] - bases[is_compound])
         linear = self.upper(rest)

@@ -12,7 +12,6 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse, dense, product, rescaled
 from ..certificates.cones import Conic
-from ..certificates.conic import DualPoint
 from ..certificates.rounding import is_rounding
 from ..compensated import accurate_affine, accurate_dot, accurate_product
 
@@ -43,11 +42,12 @@ class Centred:
         """The program as it is."""
         return cls(conic, conic)
 
-    def dual(self, y: Array, z: Array) -> DualPoint:
-        """The program's data were rounded before any centring, so it is their terms whose rounding is charged."""
+    def former_size(self, y: Array, z: Array) -> float:
+        """The size of the Lagrangian's terms before centring; 0 if there was none."""
+        if not self.changes:
+            return 0.0
         given, x = self.given, np.abs(self.outward(y))
-        size = np.abs(given.q) @ x + np.abs(z) @ (np.abs(given.b) + abs(given.A) @ x)
-        return DualPoint(self.conic, y, z, size=float(size))
+        return float(abs(given.c) + np.abs(given.q) @ x + np.abs(z) @ (np.abs(given.b) + abs(given.A) @ x))
 
     def outward(self, y: Array, is_point: bool = True) -> Array:
         """A point, or a direction, in the variables that the program came in."""

@@ -1,6 +1,6 @@
 """The moment relaxation of a polynomial problem. Its first order is Shor's, with products of the linear constraints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from math import comb
 
@@ -9,11 +9,14 @@ import scipy.sparse as sp
 
 from ..arrays import Array, spans, starts
 from ..certificates.cones import Cones, Conic
-from ..certificates.conic import SumOfSquares
+from ..certificates.moments import NegativeSquares, SumOfSquares
+from ..certificates.proof import Proof
 from .correction import Equations
 from .solution import Solution, without_noise
 
 MOST_PRODUCT_TERMS = 400_000
+# The squares get this share of their diagonal to spare, with which they absorb the coefficients' rounding.
+INWARD = 1e-11
 
 
 def keys_of(count: int) -> Array:
@@ -115,14 +118,12 @@ class Relaxation:
         )
         return cls(Conic.linear(q[1:], float(q[0]), -rows[:, 1:], rows[:, [0]].toarray().ravel(), cones), keys, count)
 
-    def proof(self, solution: Solution, is_boxed: Array) -> SumOfSquares:
+    def proof(self, solution: Solution, is_boxed: Array) -> Proof:
         """A moment in [-1, 1] pays for its residual. Any other can grow without end, so its residual has to go."""
-        conic, z = self.conic, solution.z
-        is_open = ~is_boxed
-        equations = Equations(conic.A.T.tocsr()[is_open], conic.q[is_open], conic.cones, dual=True)
-        corrected = (equations.solved(start) for start in without_noise(conic, z))
-        z = next((found for found in corrected if found is not None), z)
-        return SumOfSquares(conic, np.nan_to_num(solution.x), z, np.where(is_boxed, 1.0, np.inf))
+        if solution.hint == "solved":
+            return _corrected(self.conic, solution.z, is_boxed)
+        costless = replace(self.conic, q=np.zeros(len(is_boxed)), c=0.0)
+        return NegativeSquares(_corrected(costless, solution.z, is_boxed))
 
     def samples(self, x: Array, count: int) -> Array:
         """The mean of the measure that the moments describe, the ends of its main axis, and draws from its Gaussian."""
@@ -133,3 +134,13 @@ class Relaxation:
         spread = vectors * np.sqrt(np.maximum(values, 0))
         draws = np.random.default_rng(0).normal(size=(count, self.count)) @ spread.T
         return mean + np.vstack([0 * mean, spread[:, -1], -spread[:, -1], draws])[: 1 if values[-1] < 1e-9 else None]
+
+
+def _corrected(conic: Conic, z: Array, is_boxed: Array) -> SumOfSquares:
+    is_open = ~is_boxed
+    equations = Equations(conic.A.T.tocsr()[is_open], conic.q[is_open], conic.cones, dual=True)
+    for start in without_noise(conic, z) if is_open.any() else ():
+        found = equations.solved(start * (1 + INWARD * conic.cones.inward))
+        if found is not None and (proof := SumOfSquares(conic, found, is_boxed)).bound().value > -np.inf:
+            return proof
+    return SumOfSquares(conic, z, is_boxed)

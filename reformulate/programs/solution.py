@@ -74,7 +74,7 @@ class Solution:
             centred = self.centred.sheared(self.iterate.x, z, NEARLY_DEPENDENT)
             y = centred.inward(self.iterate.x, self.centred)
             if (found := corrected_dual(centred.conic, y, z, self.is_sharp)) is not None:
-                return centred.dual(found.x, found.z)
+                return replace(found, former_size=centred.former_size(found.x, found.z))
         return DualPoint(centred.conic, y, np.full(len(z), np.nan))
 
     @cached_property
@@ -136,7 +136,7 @@ class Solution:
             found = Equations(sheared.A.T.tocsr(), np.zeros(len(conic.q)), conic.cones, True).solved(z)
             if found is None:
                 continue
-            proof = Farkas(sheared, found, size=2 * np.abs(self.centred.given.b) @ np.abs(found))
+            proof = Farkas(sheared, found, 2 * np.abs(self.centred.given.b) @ np.abs(found))
             if proof.bound().value == np.inf:
                 return proof
         return None

@@ -65,11 +65,12 @@ def moments(model: Model) -> Step | Refusal:
             relaxation = relaxed(problem, order)
             is_boxed = np.isin(relaxation.keys[1:], monomials(n, 2 * order, problem.is_boxed))
             for solution in islice(iterates(relaxation.conic, context), 3):
-                if solution.hint != "solved":
-                    farkas = solution.farkas() if solution.hint == "infeasible" else None
-                    yield Finding(proof=farkas and extremes.supporting(farkas))
+                if solution.hint == "unbounded":
                     break
                 proof = extremes.supporting(relaxation.proof(solution, is_boxed))
+                if solution.hint == "infeasible":
+                    yield Finding(proof=proof)
+                    break
                 points = problem.origin + relaxation.samples(np.nan_to_num(solution.x), 4) @ problem.basis.T
                 yield Finding(proof=proof, starts=tuple(points[:, : len(model.variables)]))
                 if _is_loose(model, relaxation.conic, solution, context):
