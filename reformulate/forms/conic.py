@@ -9,7 +9,7 @@ from ..arrays import Array, Sparse
 from ..certificates.cones import Conic, unfolding
 from ..certificates.statement import CHECKED_CONES
 from .epigraph import Epigraph, is_convex
-from .graph import ZERO, Kind, Nodes
+from .graph import ONE, ZERO, Kind, Nodes
 from .model import Membership, Model
 from .normal import Substitution, simplify, unit_multiples
 from .quadratic import Quadratic, as_squares
@@ -106,23 +106,28 @@ class ConicForm(Epigraph):
         ]
         return sp.vstack([rows, *cones], format="csr")
 
+    def _named(self, nodes: Nodes, chosen: Array) -> Nodes:
+        """Affine nodes, with a new variable for each of the chosen."""
+        named = nodes.updated(chosen, self.graph.variables(int(chosen.sum())))
+        self.add("zero", named[chosen] - nodes[chosen])
+        return named
+
     def minimise(self, objective: Nodes) -> tuple[Conic, Layout] | str:
         """The program with this objective, whose outermost quadratic stays one; or why it is not convex."""
         objective = self.prepared(objective)
         quadratic = Quadratic.of(objective)
         if quadratic.is_sum_of_squares().all():  # a variable for each base keeps the squares factored
-            H, bases, rest = sp.diags_array(quadratic.products.weight), quadratic.left, quadratic.rest
+            H, rest = sp.diags_array(quadratic.products.weight), quadratic.rest
+            named = self._named(quadratic.left, quadratic.left.kind != Kind.VARIABLE)
         elif as_squares(objective).holds.all():
             self.notes.append(("_squares", objective))
             gram = quadratic.centred(np.zeros(1, int))
-            H, bases, rest = gram.curved().H, gram.curved().bases, quadratic.rest + gram.flat(1)
+            is_centred = np.any(gram.bases.kind == Kind.SUM)  # then the old variables must not show in the cost
+            gram = replace(gram, bases=self._named(gram.bases, is_centred & (gram.bases.ids != ONE)))
+            curved = gram.curved()
+            H, named, rest = curved.H, curved.bases, quadratic.rest + gram.flat(1)
         else:
-            H, bases, rest = sp.csr_array((0, 0)), objective[:0], objective
-        is_compound = bases.kind != Kind.VARIABLE
-        if H.nnz > len(bases) and is_compound.any():  # a variable in a full matrix could not be centred again
-            is_compound[:] = True
-        named = bases.updated(is_compound, self.graph.variables(int(is_compound.sum())))
-        self.add("zero", named[is_compound] - bases[is_compound])
+            H, named, rest = sp.csr_array((0, 0)), objective[:0], objective
         linear = self.upper(rest)
         if (mark := self.marks(linear)[0]) >= 0:
             return self.explain(mark)
