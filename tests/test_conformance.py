@@ -73,7 +73,7 @@ def test_numbers_of_any_size_draw_no_false_claim(family, restate):
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
     least = sign * instance.optimum()
     value, bound = (sign * each / restated.factor for each in (result.value, result.bound))
-    slack = 5e-6 * abs(least) if np.isfinite(least) else 0
+    slack = restated.accuracy * abs(least) if np.isfinite(least) else 0
     assert bound <= least + slack
     assert value >= least - slack
     if result.status not in ("feasible", "bound_only"):

@@ -9,6 +9,7 @@ import pytest
 import reformulate as rf
 
 from .trees import boxed_problem
+from .units import RESTATEMENTS, quietly_solved
 
 BATCHES = int(os.environ.get("FUZZ_BATCHES", "6"))
 
@@ -29,3 +30,19 @@ def test_claims_agree_with_a_grid_search(batch):
         assert result.status != "optimal" or result.value <= least + 2e-6 * (1 + abs(least)), context
         assert result.status == "optimal" or not problem.is_dcp() or least == np.inf, f"{context}\n{result}"
         assert result.certificate.verify(), context
+
+
+@pytest.mark.parametrize("restate", RESTATEMENTS)
+@pytest.mark.parametrize("batch", range(BATCHES // 3))
+def test_claims_hold_in_numbers_of_any_size(batch, restate):
+    for seed in range(1000 + 15 * batch, 1000 + 15 * batch + 15):
+        rng = np.random.default_rng(seed)
+        problem, least = boxed_problem(rng)
+        restated = restate(problem, rng)
+        result = quietly_solved(restated.problem, time_limit=0.5)
+        if result is not None:
+            context = f"seed {seed}: {problem}\n{result}"
+            slack = restated.accuracy * (1 + abs(least))
+            assert result.bound / restated.factor <= least + slack, context
+            assert result.status != "optimal" or result.value / restated.factor <= least + slack, context
+            assert result.certificate.verify(), context

@@ -1,7 +1,7 @@
 """Restates a CVXPY problem in numbers of very different sizes. Its optimum changes only by a known factor."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -17,6 +17,7 @@ class Restated:
     problem: cp.Problem
     factor: float
     meanings: dict  # each of the original's variables in the new ones
+    accuracy: float = 5e-6  # relative, of the optimum
 
 
 def powers_of_two(rng, shape=()):
@@ -73,7 +74,8 @@ def _far_from_the_origin(problem, rng, distance):
             kept = {name: value for name, value in _attributes(old).items() if name in ("complex", "integer")}
             meanings[old] = cp.Variable(old.shape, **kept) - np.round(distance * rng.uniform(1, 2, old.shape))
             signs += [meanings[old] >= 0] if old.is_nonneg() else []
-    return _restated(problem, meanings, added=signs)
+    # A point out there is only known to its last bits, and a few dozen of those add up in a problem.
+    return replace(_restated(problem, meanings, added=signs), accuracy=5e-6 + 100 * np.spacing(distance))
 
 
 def a_million_away(problem, rng):

@@ -14,7 +14,7 @@ from .statement import Inspection
 
 Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained", "infeasible", "unbounded"]
 
-# Rounding closes no gap larger than this share of the objective's value at the origin.
+# Rounding closes no gap larger than this share of what there is to gain over the origin.
 SLIGHT = 1e-4
 
 
@@ -45,11 +45,14 @@ class GapRule:
         return self.tolerance * min(abs(cost), abs(cost - self.offset))
 
     def allowance(self, point: Inspection, bound: float) -> float:
-        noise = point.cost_rounding
-        if bound not in (0.0, self.offset):
-            # Far out along a flat direction the terms cancel, and their rounding would hide any gap.
-            noise = min(noise, np.fmax(self.tolerance * abs(point.cost), SLIGHT * abs(point.statement.cost_at_origin)))
-        return self.tolerated(point.cost) + noise
+        return self.tolerated(point.cost) + min(point.cost_rounding, self._slight(point, bound))
+
+    def _slight(self, point: Inspection, bound: float) -> float:
+        """Far out along a flat direction the terms cancel, and their rounding would hide any gap."""
+        at_stake = abs(point.statement.cost_at_origin - bound)
+        if bound in (0.0, self.offset) and not at_stake > 0:  # nothing sets a scale, as for x - y under x >= y
+            return np.inf
+        return float(np.fmax(self.tolerance * abs(point.cost), SLIGHT * at_stake))
 
     def meets(self, point: Inspection, bound: float) -> bool:
         gap = abs(point.cost - bound)

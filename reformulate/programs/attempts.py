@@ -57,6 +57,7 @@ def _attempts(conic: Conic, context: Context, first: Callable[[], Iterate]) -> I
     tries = _Tries(conic, context, _solver_for(conic, context))
     order = (
         lambda: Solution(Centred.of(conic), first()),
+        tries.about_the_middle,
         *[tries.newton] * 3,
         tries.in_its_units,
         *[tries.newton] * 2,
@@ -116,12 +117,22 @@ class _Tries:
         centred = self.latest.centred
         return self._solve(centred, _units_at(centred.conic, self.latest.iterate.x))
 
-    def recentred(self) -> Solution:
-        """With the origin near the solution. Squares stay about their own zero, where they keep their scale."""
-        if self.latest is None:
-            old, origin, weights = Centred.of(self.conic), _middle(self.conic), 1 / self.conic.units.rows
-        else:
-            old, origin, weights = self.latest.centred, self.latest.iterate.x, np.abs(self.latest.z)
+    def about_the_middle(self) -> Solution | None:
+        """Where the constants are mostly one common offset, as for timestamps, with the origin at that offset."""
+        conic, units = self.conic, self.conic.units
+        middle = least_squares(rescaled(conic.A, 1 / units.rows, np.ones(len(conic.q))), conic.b / units.rows)
+        is_offset = np.abs(conic.b - conic.A @ middle) < ILL_CONDITIONED * np.abs(conic.b)
+        is_offset &= abs(conic.A) @ np.abs(middle) > 0
+        if self.latest is not None and 3 * is_offset.sum() < np.count_nonzero(conic.b):
+            return None
+        return self._about(Centred.of(conic), middle, 1 / units.rows)
+
+    def recentred(self) -> Solution | None:
+        latest = self.latest
+        return latest and self._about(latest.centred, latest.iterate.x, np.abs(latest.z))
+
+    def _about(self, old: Centred, origin: Array, weights: Array) -> Solution:
+        """Squares stay about their own zero, where they keep their scale."""
         sheared = old.sheared(origin, weights, ILL_CONDITIONED)
         conic = sheared.conic
         origin = sheared.inward(origin, old) * (conic.P.diagonal() == 0)
@@ -142,12 +153,6 @@ class _Tries:
         if conic.cones.is_polyhedral and not conic.P.nnz and self.context.solver is None:
             return replace(self, solver="HIGHS")._solve(Centred.of(conic), conic.units)
         return self._solve(Centred.of(conic), Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0))
-
-
-def _middle(conic: Conic) -> Array:
-    """The point at which the rows are nearest to zero."""
-    units = conic.units
-    return units.columns * least_squares(rescaled(conic.A, 1 / units.rows, units.columns), conic.b / units.rows)
 
 
 def _units_at(conic: Conic, x: Array) -> Units:
