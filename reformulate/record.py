@@ -19,7 +19,7 @@ from .explain import explain_refusals
 from .forms.epigraph import is_convex
 from .forms.stationarity import checked_multipliers, stationarity_residual
 from .heuristics.improve import Improver, obstacle, random_starts
-from .heuristics.repair import repairs, tidy
+from .heuristics.repair import repairs, tidy, zero_polishes
 from .heuristics.runaway import has_run_off
 from .heuristics.snapping import snapped
 from .planner import Chain, Plan
@@ -170,7 +170,7 @@ class Record:
             is_usable = bound.unreached and (proof.bound().value > -np.inf or self._keeps_domains(chain))
         if is_usable:
             self._proved.append(Proved(bound, argument, chain))
-            self._drop_refuted()
+            self._reconcile()
 
     def _representable(self, path: Iterable[Array]) -> Iterator[Point]:
         """The points of a path, for as long as floating point can follow it."""
@@ -183,9 +183,24 @@ class Record:
             previous = cost
             yield point
 
-    def _drop_refuted(self) -> None:
-        if best := self.best:
-            self._proved = [each for each in self._proved if not self.rule.refutes(best.point, each.bound.value)]
+    def _reconcile(self) -> None:
+        """Drop the bounds that the best point refutes. At an optimum of zero, its noise must not count either way."""
+        if (best := self.best) is None:
+            return
+        least = self.bound.value
+        if least in (0.0, self.rule.offset) and self._is_nearly_at(best, least):
+            for x in zero_polishes(self.source.model, best.x, self.context):
+                polished = self._candidate(x, best.chain, best.finding)
+                if self.rule.meets(polished.point, least) and not polished.point.fault:
+                    self.best = best = polished
+                    break
+        self._proved = [each for each in self._proved if not self.rule.refutes(best.point, each.bound.value)]
+
+    def _is_nearly_at(self, candidate: Candidate, least: float) -> bool:
+        point = candidate.point
+        if self.rule.meets(point, least) or obstacle(self.source.model):
+            return False
+        return not abs(point.cost - least) > 1e-3 * abs(point.statement.cost_at_origin - least) > 0
 
     def _take(self, chain: Chain, finding: Finding) -> None:
         model = self.source.model
@@ -233,7 +248,7 @@ class Record:
         if self.best is None or candidate.point.cost < self.best.point.cost:
             self.best = candidate
             self.context.incumbent = candidate.x
-            self._drop_refuted()
+            self._reconcile()
         return True
 
     def _is_doubtful(self, candidate: Candidate) -> bool:

@@ -126,7 +126,9 @@ def test_a_polynomial_bound_holds_far_from_the_origin(cost, witness):
 
 def test_an_engine_is_not_believed_along_an_endless_curve():
     n = cp.Variable(integer=True)
-    assert with_gap(cp.Problem(cp.Minimize(1 / (n + 1)), [n >= 0]), time_limit=2).bound <= 0
+    problem = cp.Problem(cp.Minimize(1 / (n + 1)), [n >= 0])
+    result = rf.reformulate(problem).solve(time_limit=2)
+    assert (result.status, result.bound, result.checked) == ("not_attained", 0, True)
 
 
 def test_the_zeros_of_a_searched_point_are_exact():

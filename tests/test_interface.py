@@ -106,10 +106,11 @@ def test_an_asymptote_is_not_an_optimum(fading, infimum):
     assert (result.status, result.value) == ("not_attained", pytest.approx(infimum))
 
 
-def test_a_slanted_asymptote_is_not_an_optimum_either():
+def test_a_slanted_asymptote_is_followed_to_its_limit():
     x = cp.Variable()
-    with pytest.warns(rf.GapWarning):
-        assert rf.reformulate(cp.Problem(cp.Minimize(cp.norm(cp.hstack([x, 1])) - x + 5))).solve().status == "feasible"
+    result = rf.reformulate(cp.Problem(cp.Minimize(cp.norm(cp.hstack([x, 1])) - x + 5))).solve()
+    assert result.bound <= 5
+    assert 1 / (np.hypot(x.value, 1) + x.value) <= 5e-6  # what the point really costs above the infimum
 
 
 @pytest.mark.parametrize("sense", [cp.Minimize, cp.Maximize])

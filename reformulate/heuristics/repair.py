@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import EPS, Array, rescaled
-from ..forms.graph import Kind
+from ..forms.graph import ONE, Kind, Nodes
 from ..forms.model import Model
 from ..programs.base import Context
 from ..programs.least_norm import LeastNorm
@@ -53,6 +53,37 @@ def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     for is_free in (~is_paid, ~model.integer):
         if is_free.any() and context.remaining > 0:
             yield restored(holding, np.clip(x + nudge * is_free, low, high), is_free)
+
+
+def zero_polishes(model: Model, x: Array, context: Context) -> Iterator[Array]:
+    """For a point that nearly costs nothing: without its noise; and with every term of the objective made zero."""
+    model = model.normal
+    typical = _typical_sizes(model, x)
+    for noise in (1e-12, 1e-7):
+        yield (x := np.where(np.abs(x) < noise * typical, 0, x))
+    terms = model.objective.terms()
+    vanishing, nonpositive = _roots(model.objective.at(terms.node[terms.node != ONE]))
+    exact = model.adding(vanishing, equal=True).adding(nonpositive)
+    if len(exact.rows) > len(model.rows):
+        floor = ~model.integer * (x != 0) * 1e-6 * typical
+        yield _restore(exact, x, floor, model.ranges.of(model.variables), context, NEWTON_STEPS)
+
+
+def _roots(atoms: Nodes) -> tuple[Nodes, Nodes]:
+    """What has to be zero, and what at most zero, for powers, absolute values and maxima to vanish."""
+    vanishing, nonpositive = [atoms[:0]], [atoms[:0]]
+    while len(atoms):
+        children = atoms.children()
+        is_wrapper = (atoms.kind == Kind.ABS) | (atoms.kind == Kind.PRODUCT) & (children.counts == 1)
+        is_wrapper &= children.all(children.weight > 0)
+        options = atoms[atoms.kind == Kind.MAX].inner()
+        nonpositive.append(options[options.kind != Kind.ABS])
+        inner = atoms.graph.concatenate([atoms[is_wrapper].inner(), options[options.kind == Kind.ABS]])
+        terms = inner.terms()
+        is_total = terms.all((terms.weight > 0) & np.isin(inner.at(terms.node).kind, (Kind.ABS, Kind.PRODUCT)))
+        vanishing.append(inner[~is_total])
+        atoms = inner.at(terms.node[is_total[terms.row]])
+    return atoms.graph.concatenate(vanishing), atoms.graph.concatenate(nonpositive)
 
 
 def _typical_sizes(model: Model, x: Array) -> Array:

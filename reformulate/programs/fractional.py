@@ -15,7 +15,7 @@ from .attempts import solutions
 from .base import Context, Finding
 from .centring import Centred
 from .conic import ConicProgram, evidence, feasible_point, findings, outward
-from .solution import Iterate, Solution, corrected_dual, recession
+from .solution import Iterate, Solution, recession
 
 # A point this many typical sizes away may be a solver's stand-in for infinity, so it is looked into.
 FAR = 1e3
@@ -124,8 +124,8 @@ class Fractional(ConicProgram):
         path, level = outward(feasible, start.point, direction), ratio.limit(direction)
         dual = np.delete(solution.z, [feasible.cones.zero, feasible.cones.zero + 1])
         excess = ratio.excess(level)
-        if corrected := corrected_dual(excess, start.point, dual):
-            yield Finding(proof=Horizon(ratio, direction, corrected.z), path=path)
+        corrected = Solution(Centred.of(excess), Iterate(start.point, dual)).dual
+        yield Finding(proof=Horizon(ratio, direction, corrected.z), path=path)
         size = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ np.append(np.abs(start.point), 1)
         for found in findings(excess, context):
             if found.point is not None and isinstance(found.proof, DualPoint):

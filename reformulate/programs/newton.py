@@ -94,7 +94,10 @@ def _step(conic: Conic, x: Array, slack: Array, z: Array, held: Sparse, bending:
     if not np.isfinite(system.data).all():
         return None
     damping = sp.diags_array(np.repeat([1e-10, -1e-10], [len(x), B.shape[0]]))
-    factors = splu(sp.csc_array(system + damping))
+    try:
+        factors = splu(sp.csc_array(system + damping))
+    except RuntimeError:  # rounding has swallowed the damping
+        return None
     target = np.append(-accurate_affine(conic.q, (conic.P, x)) * units.columns / units.cost, held @ slack)
     prices = least_squares(rescaled(held.T.tocsr(), units.rows, np.ones(B.shape[0])), z * units.rows / units.cost)
     unknowns = np.append(np.zeros(len(x)), prices)

@@ -73,7 +73,7 @@ class Solution:
         for z in self._duals():
             centred = self.centred.sheared(self.iterate.x, z, NEARLY_DEPENDENT)
             y = centred.inward(self.iterate.x, self.centred)
-            if (found := corrected_dual(centred.conic, y, z, self.is_sharp)) is not None:
+            if (found := _corrected_dual(centred.conic, y, z, self.is_sharp)) is not None:
                 return replace(found, former_size=centred.former_size(found.x, found.z))
         return DualPoint(centred.conic, y, np.full(len(z), np.nan))
 
@@ -142,7 +142,7 @@ class Solution:
         return None
 
 
-def corrected_dual(conic: Conic, x: Array, z: Array, holds_zeros: bool = False) -> DualPoint | None:
+def _corrected_dual(conic: Conic, x: Array, z: Array, holds_zeros: bool = False) -> DualPoint | None:
     found = Equations(conic.stationarity, conic.q, conic.cones, True).solved(np.append(x, z), holds_zeros)
     return None if found is None else DualPoint(conic, found[: len(x)], found[len(x) :])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import largest
 from ..certificates.cones import Conic
-from ..certificates.proof import Condition
+from ..certificates.proof import Condition, WithinRange
 from ..errors import NoReformulation
 from ..forms.extremes import Extremes
 from ..forms.model import Model
@@ -57,6 +57,7 @@ def moments(model: Model) -> Step | Refusal:
         return Relaxation.of(problem.cost, problem.limits, problem.equalities, n, order, products=n <= 70)
 
     def run(context: Context) -> Iterator[Finding]:
+        yield Finding(proof=WithinRange(model.ranges.of(model.objective)[0].item()))  # no solver reaches a zero exactly
         for order in count(lowest):
             problem, extremes = scaled(context)
             n = problem.basis.shape[1]
