@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import Array
 from .certificates.certificate import Argument, Certificate
+from .certificates.conic import DualPoint
 from .certificates.gap import SLIGHT, GapRule, Verdict
 from .certificates.proof import Bound, Proof
 from .certificates.rounding import ULPS
@@ -17,13 +18,15 @@ from .certificates.statement import Inspection, Point
 from .errors import NoReformulation, SolverFailure, within_limits
 from .explain import explain_refusals
 from .forms.epigraph import is_convex
-from .forms.stationarity import checked_multipliers, stationarity_residual
 from .heuristics.improve import Improver, obstacle, random_starts
 from .heuristics.repair import repairs, tidy, zero_polishes
 from .heuristics.runaway import has_run_off
 from .heuristics.snapping import snapped
 from .planner import Chain, Plan
 from .programs.base import Context, Finding, Program
+from .programs.conic import Convex
+from .sensitivity.multipliers import Carried, checked_multipliers
+from .sensitivity.residual import stationarity_residual
 from .transforms import KEEP_DOMAINS
 
 # Without a time limit, work that only narrows a gap gets this many seconds.
@@ -285,7 +288,18 @@ class Record:
         return Certificate(self.source.statement, self.rule, verdict, point, argument, residual)
 
     def multipliers(self) -> Array | None:
-        if (best := self.best) is None or not self.source.statement.constraints:
+        if self.best is None or not self.source.statement.constraints:
             return None
-        carried = best.chain.multipliers_back(best.finding.multipliers)
-        return checked_multipliers(self.source.model, best.x, carried)
+        return checked_multipliers(self.source.model, self.best.x, self._carried_dual(), self.context)
+
+    def _carried_dual(self) -> Carried | None:
+        """The dual that proved the bound, if every step of its chain can carry multipliers back."""
+        if self.strongest is None:
+            return None
+        chain = self.strongest.chain
+        dual = self.strongest.argument.proof
+        is_carried = all(step.multipliers_back for step in chain.steps)
+        if not (is_carried and isinstance(dual, DualPoint) and isinstance(chain.program, Convex)):
+            return None
+        to_model = chain.program.multipliers
+        return Carried(dual, lambda z: chain.multipliers_back(to_model @ z))

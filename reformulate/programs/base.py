@@ -34,13 +34,11 @@ class Finding:
     functions    The packed spline of each `Function` at the point, by its handle's id.
     starts       Rough points, from which local improvement might find good ones.
     path         Points that approach an infimum out of reach.
-    multipliers  Those of the constraints of the model that the program came from.
     """
 
     point: Array | None = None
     proof: Proof | None = None
     path: tuple[Array, ...] = ()
-    multipliers: Array | None = None
     starts: tuple[Array, ...] = ()
     functions: Mapping[int, Array] = field(default_factory=dict)
 

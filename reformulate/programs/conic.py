@@ -86,10 +86,7 @@ class Convex(ConicProgram):
         return replace(self, arrays=self.arrays.substituted(basis, origin))
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
-        for finding in conclusions(self.conic, solution, context):
-            if self.multipliers is not None and isinstance(finding.proof, DualPoint):
-                finding = replace(finding, multipliers=self.multipliers @ finding.proof.z)
-            yield finding
+        return conclusions(self.conic, solution, context)
 
 
 def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:

@@ -1,0 +1,1 @@
+"""The multipliers of the user's own constraints. No status or bound rests on them."""

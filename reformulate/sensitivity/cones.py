@@ -1,0 +1,130 @@
+"""Checks a conic dual as the multipliers of a smooth problem, in which rows stand for the cones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, largest
+from ..certificates.cones import Cones, Conic
+from ..certificates.rounding import rounding
+from ..forms.graph import Graph, Nodes
+from ..forms.values import Values
+from .newton import Smooth, settled
+from .walls import Outline, by_cone
+
+# On a smooth wall the terms of slack @ dual cancel to less than this share. At a tip they do not cancel.
+CANCELLED = 1e-4
+# The rest are shares of a cone's size.
+NEAR = 1e-3  # to its tip, or to where its plane touches
+TOUCHING = 1e-8  # from there to the point; a plane's tilt is about the root of this
+INWARD = 1e-8  # a step into it
+ALONG = 1e-4  # the most that its slack may move meanwhile
+VAGUE = 1e-2  # the least that an entry of its dual counts for
+
+
+@dataclass(frozen=True, eq=False)
+class Coned:
+    """Minimise a smooth `objective` subject to smooth `slacks` in `cones`."""
+
+    variables: Nodes
+    objective: Nodes
+    slacks: Nodes
+    cones: Cones
+
+    @classmethod
+    def of(cls, conic: Conic) -> "Coned":
+        x = Graph().variables(len(conic.q))
+        is_squared = np.diff(conic.P.indptr) > 0
+        squares = x[is_squared] * x.combined(conic.P[is_squared] / 2) if is_squared.any() else x[:0]
+        weights = np.append(conic.q, np.ones(len(squares)))
+        objective = x.graph.concatenate([x, squares]).reduce(weights=weights).reshape(1)
+        return cls(x, objective, conic.b - x.combined(conic.A), conic.cones)
+
+
+def checked_dual(problem: Coned, x: Array, z: Array, row_units: Array) -> Array | None:
+    """The dual, refined and with exact zeros on the slack cones; None if x and z are not near an optimal pair."""
+    cones = problem.cones
+    if cones.is_polyhedral:
+        smooth = Smooth(problem.variables, problem.objective, -problem.slacks, np.arange(cones.size) < cones.zero)
+        found = settled(smooth.at(x), z)
+        return None if found is None else found.multipliers
+    pair = _Pair(problem, x, cones.member(z, dual=True), row_units)
+    walls = pair.smooth_walls()
+    dual = pair.checked(walls)
+    # Walls sharpen the dual. But beside planes, which lack their cones' curvature, the steps may drift.
+    if dual is None and walls.any() and not walls[cones.zero + cones.nonneg :].all():
+        return pair.checked(np.zeros_like(walls))
+    return dual
+
+
+class _Pair:
+    """A point and a dual that are nearly complementary."""
+
+    def __init__(self, problem: Coned, x: Array, z: Array, row_units: Array) -> None:
+        self.problem, self.x, self.z = problem, x, z
+        self.cones = cones = problem.cones
+        self.slacks = Values(problem.slacks, problem.variables, x)
+        slack = self.slacks.value
+        self.is_curved = np.arange(cones.owner[-1] + 1) >= cones.zero + cones.nonneg
+        self.work = by_cone(cones, np.abs(z * slack)) * self.is_curved
+        self.clearance = np.abs(by_cone(cones, z * slack))
+        self.noise = rounding(self.slacks.value_sizes)
+
+        # Typical units are too large far from the origin. A cone's own slack, or another's work, shows how much.
+        own = by_cone(cones, np.abs(slack) / row_units) / np.bincount(cones.owner)
+        borrowed = largest(self.work) / by_cone(cones, np.abs(z) * row_units)
+        share = np.minimum(np.fmax(own, borrowed), 1)
+        self.sizes = cones.balanced(np.abs(slack) + row_units * np.where(share > 0, share, 1)[cones.owner])
+        self.worth = by_cone(cones, np.abs(z) * self.sizes) * self.is_curved
+
+    def smooth_walls(self) -> Array:
+        is_wall = self.is_curved & (self.clearance < CANCELLED * self.work) & (self.work > NEAR * self.worth)
+        is_wall[self.cones.owner[self.cones.rows["psd"]]] = False
+        return is_wall
+
+    def checked(self, is_wall: Array) -> Array | None:
+        """A cone that its plane does not describe may still be at its tip."""
+        dual, is_doubtful = self._refined(is_wall, np.zeros_like(is_wall))
+        if is_doubtful.any() and not is_wall[is_doubtful].any():
+            dual, is_doubtful = self._refined(is_wall, is_doubtful)
+        return None if is_doubtful.any() else dual
+
+    def _refined(self, is_wall: Array, is_tip: Array) -> tuple[Array | None, Array]:
+        """The dual if Newton's steps settle, and the cones for which their rows then do not stand."""
+        problem, cones = self.problem, self.cones
+        count = len(is_wall)
+        outline = Outline(cones, self.slacks.value, self.z, is_wall, is_tip)
+        has_row = self.is_curved & ~is_tip
+        unit_worth = np.where(has_row, self.worth / outline.multipliers[:count], 0)
+
+        def least_forces(multipliers: Array) -> Array:
+            return self.slacks.gradient_sizes(VAGUE * (unit_worth * multipliers[:count])[cones.owner] / self.sizes)
+
+        smooth = Smooth(problem.variables, problem.objective, outline.rows(problem.slacks), outline.equal)
+        found = settled(smooth.at(self.x), outline.multipliers, least_forces)
+        if found is None:
+            return None, np.zeros(count, bool)
+        landed = self.slacks.moved(self.x + found.step).value
+        dual = outline.dual(landed, found.multipliers)
+
+        # Where the cones leave no room inside them, a dual can close the gap by growing without end. Then a short step
+        # into them is a long one along them.
+        inward = found.rows.retreat(np.append(-INWARD * unit_worth, np.zeros(len(outline.equal) - count)))
+        has_room = inward is not None and self._is_short(
+            self.slacks.moved(self.x + found.step + inward).value - landed, ALONG
+        )
+        is_right = has_room & (is_wall | self._is_tangent(landed))
+        is_priced = has_row & (found.multipliers[:count] != 0)
+        is_outside = np.abs(cones.member(dual, dual=True) - dual) > NEAR**2 * np.abs(dual)
+        is_at_tip = self._is_short(landed, NEAR**2) & (by_cone(cones, is_outside) == 0)
+        return dual, (is_priced & ~is_right) | (is_tip & ~is_at_tip)
+
+    def _is_tangent(self, landed: Array) -> Array:
+        """Whether each plane touches its cone at the point, and the steps have stayed near there."""
+        slack = self.slacks.value
+        is_inside = self._is_short(self.cones.member(slack) - slack, NEAR**2)
+        is_touching = self.clearance <= TOUCHING * self.worth + by_cone(self.cones, np.abs(self.z) * self.noise)
+        return is_inside & is_touching & self._is_short(landed - slack, NEAR)
+
+    def _is_short(self, move: Array, share: float) -> Array:
+        return by_cone(self.cones, np.abs(move) > share * self.sizes + self.noise) == 0

@@ -1,0 +1,191 @@
+"""Gives each kink a variable of its own, held by cones. What remains of the problem is smooth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array
+from ..forms.conic import ConicForm
+from ..forms.epigraph import is_convex
+from ..forms.graph import ZERO, Call, Kind, Nodes, Terms
+from ..forms.model import Model
+from .cones import Coned
+
+NO_COST = 1e-6  # a root that adds only this share of the cost is taken to be at zero
+
+
+def bend(call: Call) -> int:
+    """1 for a convex atom, -1 for a concave one, and 0 for one that is both or neither."""
+    return int(call.template.is_atom_convex()) - int(call.template.is_atom_concave())
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The nodes that get variables, and the roots that are held at zero, where their slopes are infinite.
+
+    is_relaxed  Some of those variables may be pressed away from their atoms, and then the problem has changed.
+    """
+
+    kinks: Array
+    cusps: Array
+    is_relaxed: bool = False
+
+
+def choices(model: Model, x: Array) -> list[Choice]:
+    """A variable above a convex atom stands for it only if something presses it down.
+
+    An atom that is pressed up has no kink at an optimum, and keeps its gradient. Where constraints may press either
+    way, both are tried.
+    """
+    values = model.at(model.graph.concatenate([model.objective, model.rows]), x)
+    parts = model.parts()
+    sides = _sides(model, parts)
+    is_concave_root = (sides == 0) & _is_root(parts)
+    is_candidate = (sides != 0) | is_concave_root
+    ids = parts.ids[is_candidate]
+    is_concave_root = is_concave_root[is_candidate]
+    rates = sp.coo_array(values.derivatives(values.roots.ids, ids))
+    pressure = rates.data * np.where(is_concave_root, 1, sides[is_candidate])[rates.col]
+    is_either = np.append(False, model.equal)[rates.row] & (pressure != 0)
+    is_down = np.bincount(rates.col, is_either | (pressure > 0), len(ids)) > 0
+    is_up = np.bincount(rates.col, is_either | (pressure < 0), len(ids)) > 0
+    paid = np.bincount(rates.col, (rates.row == 0) * pressure, len(ids))
+    is_cusp = is_concave_root & ~is_up & (paid > 0) & (paid * values.all[ids] <= NO_COST * abs(values.value[0]))
+    safe = Choice(ids[~is_concave_root & ~is_up], ids[is_cusp])
+    both = ids[~is_concave_root & is_down & is_up]
+    return [Choice(np.append(safe.kinks, both), safe.cusps, is_relaxed=True), safe] if len(both) else [safe]
+
+
+def _is_root(nodes: Nodes) -> Array:
+    factors = nodes.children()
+    return (
+        (nodes.kind == Kind.PRODUCT) & (factors.counts == 1) & factors.all((factors.weight > 0) & (factors.weight < 1))
+    )
+
+
+def _sides(model: Model, nodes: Nodes) -> Array:
+    """1 for each node that may have a convex kink, -1 for a concave one, and otherwise 0."""
+    sides = np.isin(nodes.kind, (Kind.ABS, Kind.MAX)).astype(int)
+    is_root = _is_root(nodes)
+    if is_root.any():  # a root that is convex is a norm
+        sides[is_root] = is_convex(nodes[is_root], _free(model, nodes[:0]).ranges)
+    is_output = nodes.kind == Kind.OUTPUT
+    calls, which = np.unique(nodes[is_output].inner().ids, return_inverse=True)
+    sides[is_output] = np.array([bend(model.graph.calls[call]) for call in calls], int)[which]
+    return sides
+
+
+def _free(model: Model, added: Nodes) -> Model:
+    """A model with the same variables and some more, but no objective, limits or constraints."""
+    nothing = model.rows[:0]
+    bare = model.keeping(np.zeros(0, int)).edited(
+        objective=model.graph.constants(np.zeros(1)),
+        lower=np.full(len(model.variables), -np.inf),
+        upper=np.full(len(model.variables), np.inf),
+        memberships=(),
+        domains=nothing,
+    )
+    return bare.with_variables(np.ones(len(model.variables), bool), added)
+
+
+class Lifted:
+    """A model as a smooth problem over cones. Its expressions are copies, with variables in place of the kinks."""
+
+    def __init__(self, model: Model, x: Array, choice: Choice) -> None:
+        self.graph = graph = model.graph
+        self._added: list[Nodes] = []
+        self._start = [x]
+        self._equalities: list[Nodes] = []
+        self._inequalities: list[Nodes] = []
+        self._convex_rows: list[Nodes] = []
+        self._values = model.at(model.expressions, x)
+        self._copies = np.arange(graph.size)
+        self._copy_all(choice)
+        memberships = tuple(replace(cone, arguments=self._affine(cone.arguments.ids)) for cone in model.memberships)
+        convex = _free(model, graph.concatenate(self._added)).adding(graph.concatenate(self._convex_rows))
+        form = ConicForm(convex.edited(memberships=memberships))
+        self.obstacle = form.obstacle()
+        layout = form.layout()
+        known = np.concatenate(self._start)
+        self.start = np.append(known, np.zeros(len(layout.columns) - len(known)))
+
+        # The smooth rows join the conic form's own: equalities before its equalities, inequalities before the rest.
+        rows = self._copy(model.rows)
+        edges = -model.domains[model.domains.is_affine()]
+        zero = graph.concatenate([rows[model.equal], *self._equalities])
+        nonneg = graph.concatenate([rows[~model.equal], model.limits_of(True), edges, *self._inequalities])
+        conic = layout.feasible
+        inner = conic.b - layout.columns.combined(conic.A)
+        slacks = graph.concatenate([-zero, inner[: conic.cones.zero], -nonneg, inner[conic.cones.zero :]])
+        cones = replace(conic.cones, zero=conic.cones.zero + len(zero), nonneg=conic.cones.nonneg + len(nonneg))
+        self.problem = Coned(layout.columns, self._copy(model.objective), slacks, cones)
+
+        self._row_places = np.where(model.equal, model.equal.cumsum(), cones.zero + (~model.equal).cumsum()) - 1
+        self._inner_places = np.r_[len(zero) : cones.zero, cones.zero + len(nonneg) : len(slacks)]
+        self._to_memberships = form.multipliers(layout)[len(convex.rows) :]
+
+    def multipliers(self, dual: Array) -> Array:
+        """Those of the model's rows, and then of its memberships."""
+        return np.append(dual[self._row_places], self._to_memberships @ dual[self._inner_places])
+
+    def _copy(self, nodes: Nodes) -> Nodes:
+        return nodes.at(self._copies[nodes.ids])
+
+    def _variables_for(self, ids: Array) -> Nodes:
+        self._added.append(self.graph.variables(len(ids)))
+        self._start.append(self._values.all[ids])
+        return self._added[-1]
+
+    def _affine(self, ids: Array) -> Nodes:
+        """The copies of these nodes, with a variable tied to each that is not affine."""
+        copies = Nodes(self.graph, self._copies[ids])
+        is_curved = ~copies.is_affine()
+        named = self._variables_for(ids[is_curved])
+        self._equalities.append(named - copies[is_curved])
+        return copies.updated(is_curved, named)
+
+    def _copy_all(self, choice: Choice) -> None:
+        graph = self.graph
+        for kind, ids in graph.layers(self._values.roots.ids):
+            if kind == Kind.CALL:
+                for node in ids:
+                    self._copy_call(int(node), choice.kinks)
+            elif kind != Kind.OUTPUT:
+                is_kink = np.isin(ids, choice.kinks)
+                if not is_kink.all():
+                    self._copies[ids[~is_kink]] = graph.add(kind, self._children(ids[~is_kink])).ids
+                if is_kink.any():
+                    self._lift(kind, ids[is_kink])
+                self._hold(ids[np.isin(ids, choice.cusps)])
+
+    def _children(self, ids: Array) -> Terms:
+        children = self.graph.children(ids)
+        return children.with_nodes(self._copies[children.node])
+
+    def _lift(self, kind: Kind, ids: Array) -> None:
+        above = self._variables_for(ids)
+        self._copies[ids] = above.ids
+        if kind == Kind.PRODUCT:  # a norm
+            self._convex_rows.append(above.at(ids) - above)
+            return
+        children = self._children(ids)
+        self._inequalities.append(above.at(children.node) - above[children.row])
+        if kind == Kind.ABS:
+            self._inequalities.append(-above.at(children.node) - above)
+
+    def _hold(self, cusps: Array) -> None:
+        self._equalities.append(Nodes(self.graph, self._children(cusps).node))
+        self._copies[cusps] = ZERO
+
+    def _copy_call(self, node: int, kinks: Array) -> None:
+        call = self.graph.calls[node]
+        inputs = self.graph.children(np.array([node])).node
+        outputs = node + 1 + np.arange(call.template.size)
+        if np.isin(outputs, kinks).any():
+            atoms = self.graph.call(call, self._affine(inputs).ids).reshape(-1)
+            named = self._variables_for(outputs)
+            self._convex_rows.append((atoms - named) * float(bend(call)))
+            self._copies[outputs] = named.ids
+        elif not np.array_equal(inputs, self._copies[inputs]):
+            self._copies[outputs] = self.graph.call(call, self._copies[inputs]).ids.ravel()

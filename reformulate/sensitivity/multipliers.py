@@ -1,0 +1,132 @@
+"""The multipliers of a model's rows and then of its memberships: right to three digits, or None."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, largest
+from ..atoms.base import NonconvexAtom
+from ..certificates.cones import Conic
+from ..certificates.conic import DualPoint
+from ..certificates.rounding import rounding
+from ..certificates.statement import CHECKED_CONES
+from ..errors import NoReformulation, within_limits
+from ..forms.graph import Kind
+from ..forms.model import Model
+from ..forms.values import Values
+from ..programs.attempts import LARGE_BLOCK, solutions
+from ..programs.base import Context
+from ..programs.solution import Solution
+from .cones import Coned, checked_dual
+from .kinks import Lifted, bend, choices
+from .newton import Smooth, settled
+
+MOST_ROWS = 30_000  # or variables, where there is no solver's dual to start from
+MOST_SOLVES = 3
+NOISE = 1e-7  # the share of the cost that a solver leaves in slacks
+FEE = 1e-2  # on the square of a step, in typical units
+
+
+@dataclass(frozen=True, eq=False)
+class Carried:
+    """A dual of the model's own conic form, and the map from such a dual to the model's multipliers."""
+
+    dual: DualPoint
+    back: Callable[[Array], Array | None]
+
+
+@np.errstate(all="ignore")
+def checked_multipliers(model: Model, x: Array, carried: Carried | None, context: Context) -> Array | None:
+    accurate = replace(context, solver="CLARABEL", options={})
+    with suppress(NoReformulation, cp.SolverError), within_limits():  # the answer stands without them
+        return next((found for found in _attempts(model, x, carried, accurate) if found is not None), None)
+    return None
+
+
+def _attempts(model: Model, x: Array, carried: Carried | None, context: Context) -> Iterator[Array | None]:
+    """The cheapest first."""
+    if carried is not None:
+        yield _from_conic_form(carried, carried.dual.x, carried.dual.z)
+    if _has_multipliers(model) and is_affordable(model):
+        # A call's gradient may come from differences, which are wrong at a kink. So there the cones come first.
+        has_calls = any(map(bend, model.graph.calls.values()))
+        if not model.memberships and not has_calls:
+            yield _from_gradients(model, x)
+        if _has_small_cones(model):
+            yield from _from_kinks(model, x, context)
+        elif not model.memberships:
+            yield _from_gradients(model, x)
+    if carried is not None and carried.dual.conic.cones.psd.max(initial=0) <= LARGE_BLOCK:
+        for solution in _solutions(carried.dual.conic, context):
+            yield _from_conic_form(carried, solution.x, solution.z)
+
+
+def _has_multipliers(model: Model) -> bool:
+    """Whether the problem is continuous: no integers, no counts and no jumps."""
+    graph = model.graph
+    has_counts = graph.has(Kind.NONZERO) and len(model.parts(Kind.NONZERO))
+    has_jumps = any(isinstance(atom, cp.ceil | cp.floor | cp.sign) for atom in graph.functions)
+    has_jumps |= any(isinstance(call.template, NonconvexAtom | cp.length) for call in graph.calls.values())
+    has_sets = any(cone.name not in CHECKED_CONES for cone in model.memberships)
+    return bool(len(model.variables)) and not (model.integer.any() or has_counts or has_jumps or has_sets)
+
+
+def is_affordable(model: Model) -> bool:
+    if model.equal.sum() > len(model.variables) > 500:  # as for Z @ Z == Z: they are not unique, and costly
+        return False
+    return max(len(model.rows), len(model.variables)) <= MOST_ROWS
+
+
+def _has_small_cones(model: Model) -> bool:
+    calls = [*filter(bend, model.graph.calls.values()), *(cone.call for cone in model.memberships)]
+    return all(arg.ndim < 2 or arg.size <= LARGE_BLOCK**2 for call in calls for arg in call.template.args)
+
+
+def _solutions(conic: Conic, context: Context) -> Iterator[Solution]:
+    return (solution for solution in islice(solutions(conic, context), MOST_SOLVES) if solution.hint == "solved")
+
+
+def _from_conic_form(carried: Carried, x: Array, z: Array) -> Array | None:
+    conic = carried.dual.conic
+    checked = checked_dual(Coned.of(conic), x, z, conic.units.rows)
+    return None if checked is None else carried.back(checked)
+
+
+def _from_gradients(model: Model, x: Array) -> Array | None:
+    limits = model.limits_of(True)
+    rows = model.graph.concatenate([model.rows, limits])
+    equal = np.append(model.equal, np.zeros(len(limits), bool))
+    found = settled(Smooth(model.variables, model.objective, rows, equal).at(x))
+    return None if found is None else found.multipliers[: len(model.rows)]
+
+
+def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | None]:
+    for choice in choices(model, x):
+        lifted = Lifted(model, x, choice)
+        if lifted.obstacle:
+            continue
+        tangent = _tangent(lifted.problem, lifted.start, len(x))
+        for solution in _solutions(tangent, context):
+            if choice.is_relaxed and largest((solution.x / tangent.units.columns)[: len(x)]) > FEE:
+                break
+            z = checked_dual(lifted.problem, lifted.start + solution.x, solution.z, tangent.units.rows)
+            yield None if z is None else lifted.multipliers(z)
+
+
+def _tangent(problem: Coned, x: Array, own: int) -> Conic:
+    """The problem in the step from x, with its smooth parts linearised, and a fee on the first `own` entries."""
+    cost = Values(problem.objective, problem.variables, x)
+    slacks = Values(problem.slacks, problem.variables, x)
+    linear = Conic.linear(cost.gradient(), 0.0, -slacks.jacobian, np.zeros(problem.cones.size), problem.cones)
+    # A slack that is only a solver's noise would pass for a unit. It is one that no price could make count.
+    worth = slacks.value * linear.units.cost / linear.units.rows
+    is_noise = np.abs(worth) <= NOISE * abs(cost.value[0]) + rounding(cost.value_sizes[0])
+    linear = replace(linear, b=np.where(is_noise, 0, slacks.value))
+    fees = FEE * linear.units.cost / linear.units.columns**2
+    fees[own:] = 0
+    return replace(linear, P=sp.diags_array(fees, format="csr"))
