@@ -4,17 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import Array
 from .proof import Bound, Proof
+from .rounding import cancelled, rounding
+
+
+def charged_sum(terms: Array) -> float:
+    """The sum, less its rounding. It never snaps to zero: a large penalty that is avoided would swallow the rest."""
+    return float(terms.sum() - rounding(np.abs(terms).sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     """Minimise, over x in {0, 1}ⁿ with lower <= x <= upper,
 
-        offset + unary'x + forward'pos(x[head] - x[tail]) + backward'pos(x[tail] - x[head]).
+        offset + unary'x + idle'(1 - x) + forward'pos(x[head] - x[tail]) + backward'pos(x[tail] - x[head]).
 
     The capacities `forward` and `backward` are nonnegative; an infinite one is a precedence.
+    A large penalty on x = 0 is `idle`, since as a constant and a slope it would cancel where it is avoided.
+    `floor` is what the terms cost if each is least. Where that is the optimum, it is free of the flow's rounding.
     """
 
     offset: float
@@ -25,11 +33,19 @@ class Network:
     head: Array
     forward: Array
     backward: Array
+    idle: Array | float = 0.0
+    floor: float = -np.inf
 
-    def slopes(self, flow: Array) -> Array:
+    @property
+    def slopes(self) -> Array:
+        return self.unary - self.idle
+
+    def with_flow(self, flow: Array) -> Array:
         """The unary costs once each pair's term is replaced by its minorant flow * (x[head] - x[tail])."""
         n = len(self.unary)
-        return self.unary + np.bincount(self.head, flow, n) - np.bincount(self.tail, flow, n)
+        costs = self.unary + np.bincount(self.head, flow, n) - np.bincount(self.tail, flow, n)
+        amounts = np.abs(flow)
+        return cancelled(costs, np.bincount(self.head, amounts, n) + np.bincount(self.tail, amounts, n))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +59,10 @@ class Flow(Proof):
 
     def bound(self) -> Bound:
         network = self.network
-        slopes = network.slopes(np.clip(self.flow, -network.backward, network.forward))
-        least = slopes * np.where(slopes > 0, network.lower, network.upper)
-        costs = np.abs(network.unary), network.forward, network.backward
-        smallest = min(cost[cost > 0].min(initial=np.inf) for cost in costs)
-        rounding = 64 * EPS * (abs(network.offset) + np.abs(least).sum())
-        return Bound(
-            float(network.offset + least.sum()), float(rounding + (1e-9 * smallest if smallest < np.inf else 0))
-        )
+        costs = network.with_flow(np.clip(self.flow, -network.backward, network.forward))
+        is_one = np.where(costs > network.idle, network.lower, network.upper) > 0
+        least = np.where(is_one, costs, network.idle)
+        return Bound(max(network.offset + charged_sum(least), network.floor))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..atoms.geometry import Splits
 from .pieces import Pieces
 from .proof import Bound, Increasing, Proof
+from .rounding import rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,5 +68,8 @@ class NoNearerLeaf(Proof):
 
     def bound(self) -> Bound:
         search = self.search
-        accepted, free = search.cost(search.nearest(self.loss)[1]), search.cost(float(search.losses.minimum()[1].sum()))
-        return Bound(min(accepted, free + search.price), search.losses.resolution())
+        least = search.losses.minimum()[1]
+        error = rounding(float(np.abs(least[np.isfinite(least)]).sum()))
+        accepted = search.cost(search.nearest(self.loss)[1] - error)
+        free = search.cost(float(least.sum()) - error)
+        return Bound(min(accepted, free + search.price))

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import Array
+from .rounding import least_sum, rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +22,18 @@ class Pieces:
     def __getitem__(self, which: Array) -> "Pieces":
         return Pieces(*(array[:, which] for array in vars(self).values()))
 
+    @np.errstate(all="ignore")
     def _on_each_piece(self, t: Array) -> Array:
+        """Never too high: away from the anchor the terms may cancel, so their rounding is taken off."""
         step = t - self.anchor
-        with np.errstate(all="ignore"):  # at infinity, the leading term decides
-            leading = np.where(self.curvature != 0, self.curvature, self.slope * np.sign(step))
-            far = np.where(leading == 0, self.value, np.sign(leading) * np.inf)
-            return np.where(np.isinf(t), far, self.value + step * (self.slope + step * self.curvature))
+        linear = step * self.slope
+        square = step * step * self.curvature
+        near = self.value + linear + square - rounding(np.abs(linear) + np.abs(square))
+        if np.isfinite(t).all():
+            return near
+        leading = np.where(self.curvature != 0, self.curvature, self.slope * np.sign(step))
+        far = np.where(leading == 0, self.value, np.sign(leading) * np.inf)
+        return np.where(np.isinf(t), far, near)
 
     def __call__(self, t: Array) -> Array:
         return np.where((self.low <= t) & (t <= self.high), self._on_each_piece(t), np.inf).min(axis=0)
@@ -38,13 +45,20 @@ class Pieces:
         with np.errstate(all="ignore"):
             return self.anchor - np.where(self.curvature > 0, self.slope / (2 * self.curvature), 0)
 
+    def least_places(self) -> Array:
+        """Where each piece is least."""
+        places = np.clip(self.vertex(), self.low, self.high)
+        if np.any(self.curvature <= 0):
+            for end in (self.low, self.high):
+                places = np.where(self._on_each_piece(end) < self._on_each_piece(places), end, places)
+        return places
+
     def minimum(self) -> tuple[Array, Array]:
         """Where each function is least, and its value there: infinite where it has no domain, or no floor."""
-        places = [np.clip(self.vertex(), self.low, self.high)]
-        places += [self.low, self.high] if np.any(self.curvature <= 0) else []
-        values = np.concatenate([np.where(self.low <= self.high, self._on_each_piece(t), np.inf) for t in places])
+        places = self.least_places()
+        values = np.where(self.low <= self.high, self._on_each_piece(places), np.inf)
         best = values.argmin(axis=0), np.arange(values.shape[1])
-        return np.concatenate(places)[best], values[best]
+        return places[best], values[best]
 
     def as_squares(self) -> tuple[Array, Array, float] | None:
         """(w, y, c) if the functions add up to Σ w (t - y)² + c, with no limits on t."""
@@ -52,10 +66,5 @@ class Pieces:
         if not is_plain or np.any((self.curvature < 0) | (self.curvature == 0) & (self.slope != 0)):
             return None
         y = self.vertex()
-        return self.curvature[0], y[0], float(self._on_each_piece(y).sum())
-
-    def resolution(self) -> float:
-        return float(
-            64 * EPS * np.abs(self.value).min(axis=0).sum()
-            + (8 * EPS) ** 2 * np.sum(np.abs(self.curvature) * self.anchor**2)
-        )
+        least = self._on_each_piece(y)[0]
+        return self.curvature[0], y[0], least_sum(least[least != 0])

@@ -7,15 +7,15 @@ from .proof import Bound, Condition, Proof
 
 @dataclass(frozen=True, eq=False)
 class WithinRanges(Proof):
-    """A proof that uses ranges which hold at every point cheaper than `ceiling`.
-
-    Its resolution is kept to `finest`, so that a small term is not lost beside large ones that cancel.
-    """
+    """A proof that uses ranges which hold at every point cheaper than `ceiling`."""
 
     inner: Proof
     ranges: tuple[Condition, ...]
     ceiling: float
-    finest: float
+
+    @property
+    def is_checked(self) -> bool:  # type: ignore[override]
+        return self.inner.is_checked
 
     @property
     def recomputes(self) -> str:  # type: ignore[override]
@@ -27,16 +27,17 @@ class WithinRanges(Proof):
 
     def bound(self) -> Bound:
         bound = self.inner.bound() if all(condition.holds() for condition in self.ranges) else Bound()
-        return replace(bound, value=min(bound.value, self.ceiling), resolution=min(bound.resolution, self.finest))
+        return replace(bound, value=min(bound.value, self.ceiling))
 
 
 @dataclass(frozen=True)
 class EngineBound(Proof):
-    """What a branch-and-bound engine reports. Its search tree is not kept, so nothing can be recomputed."""
+    """What a branch-and-bound engine reports, less its tolerances. Its search tree is not kept to be checked."""
 
     engine: str
     value: float
-    resolution: float
+
+    is_checked = False
 
     @property
     def recomputes(self) -> str:  # type: ignore[override]
@@ -47,4 +48,4 @@ class EngineBound(Proof):
         return (f"the bound of {self.engine}'s search",)
 
     def bound(self) -> Bound:
-        return Bound(self.value, self.resolution)
+        return Bound(self.value)

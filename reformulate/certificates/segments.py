@@ -1,11 +1,13 @@
 """Piecewise constant fits along a line, and the tables of the dynamic programs that find them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import Array
 from .proof import Bound, Proof
+from .rounding import least_sum, rounding
 
 # Checking every segment is quadratic, so a table is checked against about this many.
 MOST_SEGMENTS = 500_000
@@ -20,47 +22,67 @@ class Series:
     prices: Array  # the first is 0
     most: int | None
 
+    def segment_costs(self, longest: int) -> Iterator[Array]:
+        """For each length in turn, the least cost of the segment from every start.
+
+        A mean is kept as a drift from one of the segment's own points, so that no offset rounds it.
+        """
+        mass = self.weights
+        base = self.y
+        drift = cost = np.zeros(len(base))
+        yield cost
+        for length in range(1, longest):
+            y, weight = self.y[length:], self.weights[length:]
+            mass, base, drift, cost = (each[:-1] for each in (mass, base, drift, cost))
+            step = (y - base) - drift
+            total = np.maximum(mass + weight, np.finfo(float).tiny)
+            cost = cost + mass * (weight / total) * step * step
+            base = np.where(weight > mass, y, base)
+            drift = np.where(weight > mass, -mass / total * step, drift + weight / total * step)
+            mass = mass + weight
+            yield cost
+
 
 @dataclass(frozen=True, eq=False)
 class SegmentTable(Proof):
     """table[k, j] is the least cost of the first j points, in at most k + 1 pieces; one row if there is no limit.
 
-    It is a bound if no entry exceeds an earlier one, plus the jump, plus the segment between them.
+    No entry should exceed an earlier one, plus the jump, plus the segment between them. A fit ends a segment at each
+    point at most once, so the bound pays for the largest excess at each. It also pays the sweep's own `error`.
     """
 
     series: Series
     table: Array
-    rounding: float = 0.0
+    error: float = 0.0
 
     @property
-    def _lengths(self) -> range:
-        return range(1, min(len(self.series.y), max(1, MOST_SEGMENTS // self.table.size)) + 1)
+    def _longest(self) -> int:
+        return min(len(self.series.y), max(1, MOST_SEGMENTS // self.table.size))
 
     @property
     def recomputes(self) -> str:  # type: ignore[override]
-        extent = f"segments of up to {len(self._lengths):,} points" if self.trusts else "every segment"
+        extent = f"only the segments of length up to {self._longest:,}" if self.trusts else "every segment"
         return f"the bound, from a dynamic program's table, checked against {extent}"
 
     @property
     def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
-        is_complete = len(self._lengths) == len(self.series.y)
+        is_complete = self._longest == len(self.series.y)
         return () if is_complete else ("the dynamic program's pruning, for longer segments",)
 
     def bound(self) -> Bound:
-        series, table, n = self.series, self.table, len(self.series.y)
-        y, w = series.y, series.weights
+        series, n = self.series, len(self.series.y)
+        least = float(self.table[-1, -1])
+        table = np.minimum(self.table, least)  # no best fit passes through a higher entry
+        if table[:, 0].any():
+            return Bound()
         earlier = table if series.most is None else np.vstack([np.append(0, np.full(n, np.inf)), table[:-1]])
-        entry, slack = earlier[:, :-1] + series.prices, 1e-9 * np.abs(table) + 2 * self.rounding
-        mass, mean, error = w, y, np.zeros(n)
-        for length in self._lengths:
-            if length > 1:  # each segment takes in its next point
-                added, step = w[length - 1 :], y[length - 1 :] - mean[:-1]
-                share = added / np.maximum(mass := mass[:-1] + added, np.finfo(float).tiny)
-                mean, error = mean[:-1] + share * step, error[:-1] + (mass - added) * share * step**2
-            if not np.all(table[:, length:] <= entry[:, : n - length + 1] + error * (1 + 1e-6) + slack[:, length:]):
-                return Bound()
-        resolution = (16 * EPS) ** 2 * float(w @ y**2)
-        return Bound(float(table[-1, -1] - abs(self.rounding)), resolution) if not table[:, 0].any() else Bound()
+        entry = earlier[:, :-1] + series.prices
+        excess = np.zeros(n + 1)
+        for length, costs in enumerate(series.segment_costs(self._longest), 1):
+            over = table[:, length:] - (entry[:, : len(costs)] + costs)
+            excess[length:] = np.maximum(excess[length:], over.max(axis=0))
+        charge = excess.sum() + n * rounding(least) + abs(self.error)
+        return Bound(float(np.maximum(least - charge, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +93,20 @@ class Levels:
     prices: Array
     most: int | None
 
+    @property
+    def floors(self) -> Array:
+        """Each point's least cost, or 0 if it can take no level."""
+        return np.nan_to_num(self.costs.min(axis=1), posinf=0)
+
+    @property
+    def extra_costs(self) -> Array:
+        """The costs above the floors. None is negative, so their sums do not cancel."""
+        return self.costs - self.floors[:, None]
+
 
 @dataclass(frozen=True, eq=False)
 class LevelTable(Proof):
-    """table[i, k, l] is the least cost up to point i at level l, with at most k jumps; one k if there is no limit."""
+    """table[i, k, l] is the least extra cost up to point i at level l, in at most k jumps; one k without a limit."""
 
     levels: Levels
     table: Array
@@ -82,14 +114,13 @@ class LevelTable(Proof):
     recomputes = "the bound, from a dynamic program's table, every entry of which was checked"
 
     def bound(self) -> Bound:
-        costs, table = self.levels.costs, self.table
+        costs, table = self.levels.extra_costs, self.table
         jumped = table[:-1].min(axis=2, keepdims=True) + self.levels.prices[1:, None, None]
         if self.levels.most is not None:
             jumped = np.concatenate([np.full_like(jumped[:, :1], np.inf), jumped[:, :-1]], axis=1)
         reachable = np.concatenate([np.zeros_like(table[:1]), np.minimum(table[:-1], jumped)]) + costs[:, None]
-        size = np.abs(costs.min(axis=1))
-        return (
-            Bound(float(table[-1].min()), 64 * EPS * float(size[size < np.inf].sum()))
-            if np.all(table <= reachable)
-            else Bound()
-        )
+        if not np.all(table <= reachable):
+            return Bound()
+        extra = float(table[-1].min())
+        least = least_sum(np.append(self.levels.floors, extra))
+        return Bound(least if least in (0, np.inf) else least - len(table) * rounding(extra))

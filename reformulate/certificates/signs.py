@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 
-from ..arrays import EPS, Array
+from ..arrays import Array
+from .flow import charged_sum
 from .proof import Bound, Proof
+from .rounding import rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,11 +17,11 @@ class DiagonalShift(Proof):
 
     C: Array
     y: Array
-    finest: float  # a limit on the resolution
 
     recomputes = "the bound, from one eigenvalue of the cost with a shifted diagonal"
 
     def bound(self) -> Bound:
         n, shifted = len(self.y), self.C - np.diag(self.y)
-        least, noise = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0], 8 * n * EPS * np.linalg.norm(shifted)
-        return Bound(float(self.y.sum() + n * least - noise), min(1e-11 * float(np.abs(self.C).sum()), self.finest))
+        least = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0]
+        least -= 2 * rounding(float(np.linalg.norm(shifted)))  # an eigenvalue's error is normwise, so it is charged
+        return Bound(charged_sum(np.append(self.y, n * least)))

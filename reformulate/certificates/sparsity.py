@@ -1,62 +1,100 @@
-"""Lower bounds on the number of nonzeros in a solution of A x == y. The columns of A have unit length."""
+"""Lower bounds on the number of nonzeros in a solution of A x == y, where each row may be missed by its rounding."""
 
 from dataclasses import dataclass
 from itertools import combinations, islice
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import Array
 from .proof import Bound, Proof
+from .rounding import is_rounding, rounding
 
-# A residual below this share of y counts as zero.
-EXACT = 1e-9
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """A x == y, where A's columns and y have unit length. `sizes` are those of the terms that made up y."""
+
+    A: Array
+    y: Array
+    sizes: Array
+
+    def row_sizes(self, x: Array) -> Array:
+        return np.abs(self.A) @ np.abs(x) + self.sizes
+
+    def hold_at(self, x: Array) -> bool:
+        return bool(is_rounding(self.A @ x - self.y, self.row_sizes(x)).all())
+
+    def fitting_support(self, size: int) -> Array | None:
+        """At most so many independent columns, whose span cannot be shown to miss y."""
+        for count in range(1, size + 1):
+            supports = combinations(range(self.A.shape[1]), count)
+            while len(batch := np.array(list(islice(supports, 2000)), dtype=int)):
+                columns = self.A.T[batch].swapaxes(1, 2)
+                with_y = np.dstack([columns, np.broadcast_to(self.y, columns.shape[:2])])
+                is_open = _may_be_dependent(with_y, float(np.linalg.norm(self.sizes)))
+                # Dependent columns span no more than some of them do, and those have been tried.
+                is_open[is_open] = ~_may_be_dependent(_in_their_own_units(columns[is_open]))
+                if is_open.any():
+                    return batch[is_open][0]
+        return None
+
+
+def _may_be_dependent(matrices: Array, extra_size: float = 0.0) -> Array:
+    """Which matrices, of unit columns, are within their rounding and the factorisation's of a lower rank."""
+    _, m, k = matrices.shape
+    if m < k:
+        return np.ones(len(matrices), bool)
+    error = rounding(k + extra_size)
+    R = np.asarray(np.linalg.qr(matrices, mode="r"))
+    # With unit columns the least singular value is over half the determinant, which is far quicker to find.
+    may_be = np.abs(R.diagonal(axis1=1, axis2=2).prod(axis=1)) <= 2 * error
+    may_be[may_be] = np.linalg.svd(R[may_be], compute_uv=False)[:, -1] <= error
+    return may_be
+
+
+def _in_their_own_units(matrices: Array) -> Array:
+    for axis in (2, 1):
+        lengths = np.linalg.norm(matrices, axis=axis, keepdims=True)
+        matrices = matrices / np.where(lengths > 0, lengths, 1)
+    return matrices
 
 
 @dataclass(frozen=True, eq=False)
 class Spark(Proof):
-    """Two solutions differ by a null vector, which has at least spark(A) nonzeros.
+    """A sparser solution differs from x by nearly a null vector, which has at least spark(A) nonzeros.
 
-    For any row of `duals`, entry j of a null vector is at most |e_j - A'dual_j|∞ of its ℓ1 norm.
-    Those shares must add up to 1 over its support.
+    For any row of `duals`, entry j of a null vector is at most |e_j - A'dual_j|∞ of its ℓ1 norm. Those shares must add
+    up to 1 over its support. The two solutions' misses add to the shares: the difference has a whole entry of x in it.
     """
 
-    A: Array
-    y: Array
+    equations: Equations
     x: Array
     duals: Array
 
     recomputes = "the bound, from a lower bound on the matrix's spark"
 
     def bound(self) -> Bound:
-        n, count = len(self.x), np.count_nonzero(self.x)
-        if not np.linalg.norm(self.A @ self.x - self.y) <= EXACT * np.linalg.norm(self.y):
-            return Bound()
-        shares = np.cumsum(np.sort(np.abs(np.eye(n) - self.duals @ self.A).max(axis=1))[::-1])
-        spark = np.searchsorted(shares, 1 - 1e-6) + 1 if shares[-1] >= 1 - 1e-6 else np.inf
-        return Bound(float(max(min(count, spark - count), self.y.any())), 1e-9)
+        equations, x, duals = self.equations, self.x, self.duals
+        A, count = equations.A, np.count_nonzero(x)
+        misses = np.abs(A @ x - equations.y) + (count + 1) * rounding(equations.row_sizes(x))
+        shares = np.abs(np.eye(len(x)) - duals @ A).max(axis=1)
+        shares += len(A) * rounding(np.linalg.norm(duals, axis=1))
+        shares += np.abs(duals) @ misses / np.abs(x[x != 0]).min(initial=np.inf)
+        totals = np.cumsum(np.sort(shares)[::-1])
+        is_short = totals + len(x) * rounding(totals) < 1
+        spark = np.inf if is_short.all() else is_short.sum() + 1
+        return Bound(float(max(min(count, spark - count), not equations.hold_at(0 * x))))
 
 
 @dataclass(frozen=True, eq=False)
 class NoSmallSupport(Proof):
     """No `size` columns span y."""
 
-    A: Array
-    y: Array
+    equations: Equations
     size: float
 
     recomputes = "the bound, by ruling out every smaller support"
 
-    def fitting_support(self) -> Array | None:
-        supports = combinations(range(self.A.shape[1]), int(self.size))
-        while len(batch := np.array(list(islice(supports, 2000)), dtype=int)):
-            Q = np.linalg.qr(self.A.T[batch].swapaxes(1, 2))[0]
-            misses = np.linalg.norm(self.y - np.einsum("sij,sj->si", Q, self.y @ Q), axis=1)
-            for support in batch[misses <= 1e-4 * np.linalg.norm(self.y)]:  # QR may have padded a deficient set
-                x = np.linalg.lstsq(columns := self.A[:, support], self.y)[0]
-                rounding = 100 * EPS * np.abs(x).sum()  # nearly parallel columns take huge weights
-                if np.linalg.norm(columns @ x - self.y) <= EXACT * np.linalg.norm(self.y) + rounding:
-                    return support
-        return None
-
     def bound(self) -> Bound:
-        return Bound(int(self.size) + 1.0) if self.size >= 1 and self.fitting_support() is None else Bound()
+        is_ruled_out = self.size >= 1 and self.equations.fitting_support(int(self.size)) is None
+        return Bound(int(self.size) + 1.0) if is_ruled_out else Bound()

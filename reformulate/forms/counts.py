@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
+from ..certificates.rounding import is_rounding, rounded_down
 from .graph import ONE, Kind, Nodes, Terms
 from .model import Model
+from .whole import constant_sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class Counts:
         unit = limited.most(np.abs(limited.weight)) * np.where(
             model.equal[rows], np.sign(limited.total(limited.weight)), 1
         )
-        if np.any(goal.weight[is_priced] < 0) or np.any(np.abs(limited.weight / unit[limited.row] - 1) > 1e-12):
+        if np.any(goal.weight[is_priced] < 0) or not is_rounding(limited.weight / unit[limited.row] - 1, 1.0).all():
             return None
         zeros = zero_sets(model.rows.at(graph.children(np.append(goal.node[is_priced], limited.node)).node))
         if zeros is None:
@@ -49,7 +51,7 @@ class Counts:
             zeros,
             np.append(goal.weight[is_priced], np.zeros(len(limited.node))),
             np.append(np.full(is_priced.sum(), -1), limited.row),
-            np.floor(1e-9 - offsets / unit),
+            rounded_down(-offsets / unit, constant_sizes(model.rows[rows]) / np.abs(unit)),
             rows,
         )
 

@@ -5,7 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from ..arrays import Array, largest
+from ..arrays import Array
+from ..certificates.cones import Conic
 from ..certificates.proof import Condition, Proof
 from ..certificates.relaxations import WithinRanges
 from ..programs.base import Context
@@ -20,45 +21,49 @@ MOST_SOLVES = 600
 
 
 class Extremes:
-    """Ranges over the feasible points that are no worse than the best one known."""
+    """Ranges over the feasible points that cost at most a ceiling: by default, a little more than the best one known.
 
-    def __init__(self, model: Model, context: Context) -> None:
-        self.model, self.context, self.ceiling = model.normal, context, np.inf
-        self.conditions: list[Condition] = []
-        self.finest = finest_term(model, 1.0 if context.incumbent is None else largest(context.incumbent))
-        if context.incumbent is not None:
+    Any ceiling is sound, since no bound is claimed above it.
+    """
+
+    def __init__(self, model: Model, context: Context, ceiling: float | None = None) -> None:
+        if ceiling is None and context.incumbent is not None:
             cost = model.at(model.objective, context.incumbent).value.item()
-            self.ceiling = cost + 1e-6 * abs(cost) + 1e-12
+            ceiling = cost + 1e-6 * abs(cost) + 1e-12
+        self.model = model.normal
+        self.context = context
+        self.ceiling = np.inf if ceiling is None else ceiling
+        self.conditions: list[Condition] = []
+        self._solved: dict[tuple[int, int], float] = {}
+        if self.ceiling < np.inf:
             sublevel = self.model.objective - self.ceiling
             self.model = self.model.restricted(
                 model.graph.concatenate([sublevel, _convex_below(sublevel, self.model)])
             ).normal
 
-    def of(self, nodes: Nodes) -> tuple[Array, Array]:
-        """By intervals; and where those leave an end open, by a convex solve."""
+    def of(self, nodes: Nodes, is_thorough: bool = False) -> tuple[Array, Array]:
+        """By intervals; and by a convex solve where those leave an end open, or for every end if `is_thorough`."""
         ends = np.array(self.model.ranges.of(nodes)) * [[1], [-1]]
-        if len(open_ends := np.argwhere(np.isinf(ends) & nodes.is_affine())) and len(open_ends) <= MOST_SOLVES:
+        open_ends = np.argwhere((np.isinf(ends) | is_thorough) & nodes.is_affine())
+        if 0 < len(open_ends) <= MOST_SOLVES:
             layout = ConicForm(self.model).layout(nodes[nodes.is_affine()])
             for side, k in open_ends:
-                cost = layout.vector(nodes[[k]]) * (1 - 2 * side)
-                conic = replace(layout.feasible, q=cost[:-1], c=float(cost[-1]))
-                for found in islice(findings(conic, replace(self.context, solver=None, options={})), 4):
-                    if found.proof is not None and np.isfinite(least := found.proof.bound().value):
-                        ends[side, k] = least - 1e-8 * abs(least)
-                        self.conditions.append(Condition("a range", found.proof, ends[side, k]))
-                        break
+                if (key := (side, nodes.ids[k])) not in self._solved and self.context.remaining > 0:
+                    cost = layout.vector(nodes[[k]]) * (1 - 2 * side)
+                    self._solved[key] = self._least(replace(layout.feasible, q=cost[:-1], c=float(cost[-1])))
+                ends[side, k] = max(ends[side, k], self._solved.get(key, -np.inf))
         return ends[0], -ends[1]
 
+    def _least(self, conic: Conic) -> float:
+        for found in islice(findings(conic, replace(self.context, solver=None, options={})), 4):
+            if found.proof is not None and np.isfinite(least := found.proof.bound().value):
+                least -= 1e-8 * abs(least)  # outwards, so that it still holds where another machine recomputes it
+                self.conditions.append(Condition("a range", found.proof, least))
+                return least
+        return -np.inf
+
     def supporting(self, proof: Proof) -> Proof:
-        return WithinRanges(proof, tuple(self.conditions), self.ceiling, self.finest)
-
-
-def finest_term(model: Model, size: float) -> float:
-    """A cost that is negligible beside each of the objective's terms, where the variables have about this size."""
-    terms = model.objective.terms()
-    point = max(size, 1) * np.random.default_rng(0).uniform(0.5, 1.5, len(model.variables))
-    sizes = np.abs(terms.weight * model.at(model.rows.at(terms.node), point).value)
-    return 1e-4 * float(sizes[sizes > 0].min(initial=np.inf))
+        return WithinRanges(proof, tuple(self.conditions), self.ceiling)
 
 
 def convex_terms(node: Nodes, model: Model) -> tuple[Nodes, Nodes]:

@@ -48,10 +48,9 @@ def indicators(model: Model, is_boolean: Array) -> tuple[Array, Nodes]:
     # An integer rounds its limit up. For a boolean, as in 10 b >= x[j] - x[i], that is a test against its own end.
     whole = np.flatnonzero(chosen & model.integer)
     values = Tables.of(least[whole]).values
-    fraction = np.abs(values - np.round(values))
-    chosen[whole] = np.all(
-        (fraction == 0) | (is_boolean[whole] & ((fraction > 1e-9) | (values > end[whole] + 0.5))), axis=0
-    )
-    rounded = whole[chosen[whole] & fraction.any(axis=0)]
+    is_fractional = values != np.round(values)
+    is_clear = (values == end[whole]) | (Tables.of_limits(least[whole] - end[whole]).values > 0)
+    chosen[whole] = np.all(~is_fractional | (is_boolean[whole] & is_clear), axis=0)
+    rounded = whole[chosen[whole] & is_fractional.any(axis=0)]
     least = least.updated(rounded, (least[rounded] - end[rounded]).apply(Kind.NONZERO) + end[rounded])
     return chosen, simplify(least[chosen] * side[chosen])

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Array
-from ..programs.engines import MixedConic, has_scip
+from ..programs.engines import has_scip
+from ..programs.mixed import MixedConic
 from .conic import ConicForm
 from .counts import zero_sets
 from .dependence import involves
@@ -29,11 +30,15 @@ class MixedForm(ConicForm):
         self._digits: dict[int, Nodes] = {}
         super().__init__(model)
 
-    def program(self, objective: Nodes) -> MixedConic | str:
+    def program(self, objective: Nodes, sizes: Array | float = 0.0) -> MixedConic | str:
+        """`sizes` are those of the constants that cancelled in each of the model's rows."""
         built = self.obstacle() or self.minimise(objective)
         if isinstance(built, str):
             return built
-        return MixedConic(built[0], np.isin(built[1].columns.ids, self.graph.concatenate(self.whole).ids))
+        conic, layout = built
+        integer = np.isin(layout.columns.ids, self.graph.concatenate(self.whole).ids)
+        rows = self.multipliers(layout)[: len(self.model.rows)]
+        return MixedConic.of(conic, integer, np.broadcast_to(sizes, rows.shape[0]) @ rows)
 
     def _binaries(self, count: int) -> Nodes:
         self.whole.append(new := self.graph.variables(count))
@@ -62,7 +67,9 @@ class MixedForm(ConicForm):
             return super().member(cone, arguments)
         values = np.ravel(cone.call.data[1])
         picks = self._binaries(len(arguments) * len(values)).reshape(len(arguments), -1)
-        self.add("zero", self.graph.concatenate([picks.reduce() - 1.0, (picks * values).reduce() - arguments]))
+        first = values[np.abs(values).argmin()] if len(values) else 0.0  # takes out a common offset
+        picked = (picks * (values - first)).reduce() + first
+        self.add("zero", self.graph.concatenate([picks.reduce() - 1.0, picked - arguments]))
         return True
 
     def prepared(self, nodes: Nodes) -> Nodes:
@@ -100,10 +107,8 @@ class MixedForm(ConicForm):
         """n g = (low + Σ 2ᵏ bₖ) g, and t >= b g is t >= g - high(g) (1 - b) and t >= low(g) b."""
         rest = simplify(products / switches)
         low, high, faults = self._finite(self.graph.concatenate([switches, rest]))
-        first, count = (
-            np.ceil(low[: len(rest)] - 1e-9),
-            np.floor(high[: len(rest)] + 1e-9) - np.ceil(low[: len(rest)] - 1e-9),
-        )
+        first = np.round(low[: len(rest)])  # the nearest whole number leaves none of the range's own out
+        count = np.round(high[: len(rest)]) - first
         digits = [self._bits(int(node), start, span) for node, start, span in zip(switches.ids, first, count)]
         owner, bits = np.arange(len(rest)).repeat(list(map(len, digits))), self.graph.concatenate(digits)
         above = self.upper(rest)
@@ -116,7 +121,7 @@ class MixedForm(ConicForm):
     def _bits(self, node: int, first: float, count: float) -> Nodes:
         if node not in self._digits:
             integer = Nodes(self.graph, np.array([node]))
-            bits = integer - first if count <= 1 else self._binaries(int(min(count, 2**50)).bit_length())
+            bits = integer - first if count <= 1 else self._binaries(int(count).bit_length())
             if count > 1:
                 self.add("zero", integer - first - (bits * 2.0 ** np.arange(len(bits))).reduce())
             self._digits[node] = bits

@@ -1,29 +1,49 @@
 """Sums of functions of one variable each, built from sums, products, absolute values and maxima."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import combinations, pairwise
 
 import numpy as np
 
 from ..arrays import Array, starts
 from ..certificates.pieces import Pieces
+from ..certificates.rounding import cancelled, rounding
 from .dependence import support
 from .graph import ONE, ZERO, Kind, Nodes, Terms
 from .model import Model
 from .normal import is_whole
+from .values import Values
+from .whole import constant_sizes
 
 MOST_WORK = 100_000_000  # pieces times nodes
 
 
-def box(model: Model) -> tuple[Array, Array, Array]:
-    """The variables' limits with every constraint on one variable folded in, and which rows those are."""
+def box(model: Model, widened: bool = False) -> tuple[Array, Array, Array]:
+    """The variables' limits with every constraint on one variable folded in, and which rows those are.
+
+    A point may miss a row by its rounding. The `widened` limits take that in, to test given values against.
+    """
     terms = model.rows.terms()
     is_limit = model.rows.is_affine() & (terms.total(terms.node != ONE) == 1)
     own = terms[(terms.node != ONE) & is_limit[terms.row]]
-    level, column = -model.rows[is_limit].offset() / own.weight, np.searchsorted(model.variables.ids, own.node)
-    lower, upper, equal = model.lower.copy(), model.upper.copy(), model.equal[is_limit]
-    np.maximum.at(lower, column[equal | (own.weight < 0)], level[equal | (own.weight < 0)])
-    np.minimum.at(upper, column[equal | (own.weight > 0)], level[equal | (own.weight > 0)])
+    column = np.searchsorted(model.variables.ids, own.node)
+    level = -model.rows[is_limit].offset() / own.weight
+    is_lower = model.equal[is_limit] | (own.weight < 0)
+    is_upper = model.equal[is_limit] | (own.weight > 0)
+
+    def folded(give: Array | float) -> tuple[Array, Array]:
+        lower, upper = model.lower.copy(), model.upper.copy()
+        np.maximum.at(lower, column[is_lower], (level - give)[is_lower])
+        np.minimum.at(upper, column[is_upper], (level + give)[is_upper])
+        return lower, upper
+
+    lowest, highest = folded(rounding(constant_sizes(model.rows[is_limit]) / np.abs(own.weight)))
+    if widened:
+        return lowest, highest, is_limit
+    lower, upper = folded(0.0)
+    touches = (lower > upper) & (lowest <= highest)
+    lower[touches] = upper[touches] = np.minimum(lower, highest)[touches]
     return lower, upper, is_limit
 
 
@@ -45,7 +65,19 @@ def with_plain_limits(model: Model) -> Model:
         model = model.keeping(~opens).adding(rows, origin=model.origin[opens][row])
 
 
-def as_pieces(terms: Terms, variables: Nodes) -> Pieces | None:
+def entry_costs(terms: Terms, model: Model, points: Array) -> Array | None:
+    """A sum of terms in one variable each: every variable's share of it, at each of these points."""
+    atoms = model.variables.at(terms.node)
+    first, last = support(atoms)
+    if np.any(first != last):
+        return None
+    column = np.searchsorted(model.variables.ids, last)
+    return np.array([np.bincount(column, terms.weight * model.at(atoms, x).value, len(x)) for x in points], float)
+
+
+def as_pieces(
+    terms: Terms, variables: Nodes, lower: Array | float = -np.inf, upper: Array | float = np.inf
+) -> Pieces | None:
     """A sum of terms, none of them constant, as one piecewise quadratic for each of the sorted variables."""
     atoms = variables.at(terms.node)
     first, last = support(atoms)
@@ -59,22 +91,32 @@ def as_pieces(terms: Terms, variables: Nodes) -> Pieces | None:
     if ends is None:
         return None
 
-    def total(probe: Array, anchor: Array) -> list[Array]:
-        return [np.bincount(column, terms.weight * part[atoms.ids], n) for part in jets.at(probe, anchor)]
+    def total(part: Array) -> Array:
+        shares = terms.weight * part[atoms.ids]
+        return cancelled(np.bincount(column, shares, n), np.bincount(column, np.abs(shares), n))
+
+    def about(anchors: Array) -> Pieces:
+        parts = [list(map(total, jets.at(probe, anchor))) for probe, anchor in zip(probes, anchors)]
+        return Pieces(low, high, anchors, *np.swapaxes(parts, 0, 1))
 
     probes = _inside(ends[:-1], ends[1:])
-    pieces = Pieces(ends[:-1], ends[1:], probes, *np.swapaxes([total(probe, probe) for probe in probes], 0, 1))
-    # Expanding each piece again about its own least point keeps data with a large offset accurate.
-    anchors = np.clip(pieces.vertex(), ends[:-1], ends[1:])
-    anchors = np.where(np.isfinite(anchors), anchors, 0)
-    return Pieces(ends[:-1], ends[1:], anchors, *np.swapaxes(list(map(total, probes, anchors)), 0, 1))
+    low = np.maximum(ends[:-1], lower)
+    high = np.minimum(ends[1:], upper)
+    rough = about(_nearest_zero(low, high))
+    # About its own least point, a piece has no large terms that cancel where it matters.
+    places = rough.least_places()
+    return about(np.where(np.isfinite(places), places, rough.anchor))
 
 
+def _nearest_zero(low: Array, high: Array) -> Array:
+    return np.nan_to_num(np.clip(0.0, low, high), posinf=0, neginf=0)
+
+
+@np.errstate(invalid="ignore")
 def _inside(low: Array, high: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        middle = np.where(
-            np.isinf(low), high - 1 - np.abs(high), np.where(np.isinf(high), low + 1 + np.abs(low), (low + high) / 2)
-        )
+    below = high - np.where(high == 0, 1, np.abs(high))
+    above = low + np.where(low == 0, 1, np.abs(low))
+    middle = np.where(np.isinf(low), below, np.where(np.isinf(high), above, (low + high) / 2))
     return np.where(np.isfinite(middle), middle, 0)
 
 
@@ -82,15 +124,13 @@ class _Jets:
     """Each node as value + slope t + curvature t² about an anchor, on the piece that holds a probe."""
 
     def __init__(self, atoms: Nodes, variables: Nodes) -> None:
-        self.graph, self.variables = atoms.graph, variables
+        self.atoms = atoms
+        self.graph = atoms.graph
+        self.variables = variables
         self.layers = [(kind, ids, self.graph.children(ids)) for kind, ids in self.graph.layers(atoms.ids)]
         degree = (self.graph.kind[: self.graph.size] == Kind.VARIABLE).astype(np.int8)
         self.is_quadratic = True
-        self._owners = {
-            k: support(variables.at(children.node))[1]
-            for k, (kind, _, children) in enumerate(self.layers)
-            if kind in (Kind.ABS, Kind.MAX)
-        }
+        self._branchings = [(kind, children) for kind, _, children in self.layers if kind in (Kind.ABS, Kind.MAX)]
         for kind, ids, children in self.layers:
             inner = degree[children.node]
             if kind == Kind.PRODUCT and np.all(is_whole(children.weight) & (children.weight >= 0)):
@@ -99,47 +139,72 @@ class _Jets:
                 degree[ids] = children.most(inner) if kind in (Kind.SUM, Kind.ABS, Kind.MAX) else 3
             self.is_quadratic &= bool(degree[ids].max() <= 2)
 
+    @cached_property
+    def _values(self) -> Values:
+        return Values(self.atoms, self.variables, np.zeros(len(self.variables)))
+
     def at(self, probe: Array, anchor: Array) -> Array:
-        jet, shift = np.zeros((3, self.graph.size)), np.zeros(self.graph.size)
-        jet[0, ONE], jet[0, self.variables.ids], jet[1, self.variables.ids] = 1, anchor, 1
-        shift[self.variables.ids] = probe - anchor
-        for k, (kind, ids, children) in enumerate(self.layers):
-            v, s, c = inner = jet[:, children.node]
+        jet = np.zeros((3, self.graph.size))
+        jet[0, ONE] = 1
+        jet[0, self.variables.ids] = anchor
+        jet[1, self.variables.ids] = 1
+        levels = self._values.moved(probe).all if self._branchings else jet[0]
+        for kind, ids, children in self.layers:
+            inner = jet[:, children.node]
             if kind == Kind.SUM:
                 jet[:, ids] = children.fold(np.add, inner * children.weight)
             elif kind == Kind.PRODUCT:
                 jet[:, ids] = _multiplied(children, inner)
+            elif kind == Kind.ABS:
+                jet[:, ids] = inner * np.where(levels[children.node] < 0, -1, 1)
             else:
-                t = shift[self._owners[k]]
-                level = v + t * (s + t * c)
-                first = starts(children.counts)
-                chosen = np.lexsort((-level, children.row))[first]
-                jet[:, ids] = inner[:, chosen] * (np.where(level < 0, -1, 1) if kind == Kind.ABS else 1)
+                highest_first = np.lexsort((-levels[children.node], children.row))
+                jet[:, ids] = inner[:, highest_first[starts(children.counts)]]
         return jet
 
     def kinks(self) -> Array | None:
         """For each variable, a sorted column of the places where some branch changes, from -inf to inf."""
         n = len(self.variables)
         ends = np.array([np.full(n, -np.inf), np.full(n, np.inf)])
-        for k, owners in self._owners.items():
-            kind, _, children = self.layers[k]
+        for kind, children in self._branchings:
             if len(ends) * self.graph.size > MOST_WORK or children.counts.max() > 12:
                 return None
-            owner = np.searchsorted(self.variables.ids, children.most(owners))
-            columns, roots = [], []
-            for low, high in pairwise(ends):
-                anchor = np.where((low <= 0) & (high >= 0), 0, _inside(low, high))
-                jet = self.at(_inside(low, high), anchor)
-                for which, (v, s, c) in _switches(kind, children, jet):
-                    column = owner[which]
-                    with np.errstate(all="ignore"):
-                        q = -(s + np.copysign(np.sqrt(s * s - 4 * v * c), s)) / 2
-                        for root in (anchor[column] + np.where(c == 0, -v / s, v / q), anchor[column] + q / c):
-                            is_new = (low[column] < root) & (root < high[column])
-                            columns.append(column[is_new])
-                            roots.append(root[is_new])
-            ends = _with_more(ends, np.concatenate(columns), np.concatenate(roots))
+            owner = np.searchsorted(self.variables.ids, children.most(support(self.variables.at(children.node))[1]))
+            node, left, right = _switches(kind, children)
+            if np.bincount(owner).max() * self.graph.size > MOST_WORK:
+                return None
+            found = [each for piece in pairwise(ends) for each in self._crossings(left, right, owner[node], *piece)]
+            ends = _with_more(ends, *map(np.concatenate, zip(*found)))
         return ends if len(ends) * self.graph.size <= MOST_WORK else None
+
+    def _crossings(
+        self, left: Array, right: Array, column: Array, low: Array, high: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        """Where, within one piece, two nodes are equal: the variables, and their values.
+
+        Two roots that are close together and far from the anchor, as those of (t - 1e9)² - 1 are, would be lost
+        to rounding. So they wait until their variable is expanded about their own vertex.
+        """
+        probe = _inside(low, high)
+        anchor = _nearest_zero(low, high)
+        is_centred = np.zeros(len(column), bool)
+        while True:
+            jet = self.at(probe, anchor)
+            v, s, c = jet[:, left] - jet[:, right]
+            with np.errstate(all="ignore"):
+                discriminant = s * s - 4 * v * c
+                q = -(s + np.copysign(np.sqrt(discriminant), s)) / 2
+                roots = anchor[column] + [np.where(c == 0, -v / s, v / q), q / c]
+                vertex = anchor[column] - s / (2 * c)
+            waits = ~is_centred & (np.abs(discriminant) < s * s / 4)
+            for root in roots:
+                is_new = ~waits & (low[column] < root) & (root < high[column])
+                yield column[is_new], root[is_new]
+            if not waits.any():
+                return
+            left, right, column, vertex = (each[waits] for each in (left, right, column, vertex))
+            anchor[column] = vertex
+            is_centred = anchor[column] == vertex
 
 
 def _multiplied(children: Terms, inner: Array) -> Array:
@@ -157,14 +222,14 @@ def _multiplied(children: Terms, inner: Array) -> Array:
     return a
 
 
-def _switches(kind: Kind, children: Terms, jet: Array) -> Iterator[tuple[Array, Array]]:
-    """Nodes, by position, and the jets whose zeros change their branch."""
-    first = starts(children.counts)
+def _switches(kind: Kind, children: Terms) -> tuple[Array, Array, Array]:
+    """Nodes, by position, and for each the pairs of nodes whose order decides its branch."""
     if kind == Kind.ABS:
-        yield np.arange(children.size), jet[:, children.node]
-    for i, j in combinations(range(children.counts.max()), 2):
-        which = np.flatnonzero(children.counts > j)
-        yield which, jet[:, children.node[first[which] + i]] - jet[:, children.node[first[which] + j]]
+        return np.arange(children.size), children.node, np.full(children.size, ZERO)
+    places = np.array(list(combinations(range(children.counts.max()), 2)), int).reshape(-1, 2)
+    node, pair = np.nonzero(children.counts[:, None] > places[:, 1])
+    left, right = children.node[starts(children.counts)[node] + places[pair].T]
+    return node, left, right
 
 
 def _with_more(ends: Array, columns: Array, roots: Array) -> Array:

@@ -34,7 +34,9 @@ def best_swaps(X: Array, y: Array, limit: int, context: Context) -> Array:
         support.append(int(new))
         overlaps.append(X[:, new] @ X)
     beta = np.zeros(len(pulls))
-    beta[support] = np.linalg.lstsq(X[:, support], y)[0]
+    units = np.sqrt(lengths[support])
+    for _ in range(2):  # the second pass takes an exact fit down to rounding
+        beta[support] += np.linalg.lstsq(X[:, support] / units, y - X[:, support] @ beta[support])[0] / units
     return beta
 
 

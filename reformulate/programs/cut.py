@@ -20,21 +20,21 @@ class Cut(Program):
 
     @cached_property
     def _unit(self) -> float:
-        costs = np.abs(np.concatenate([self.network.unary, self.network.forward, self.network.backward]))
+        costs = np.abs(np.concatenate([self.network.slopes, self.network.forward, self.network.backward]))
         costs = costs[(costs > 0) & np.isfinite(costs)]
         return float(np.exp(np.log(costs).mean())) if len(costs) else 1.0
 
     def write(self) -> cp.Problem:
         network = self.network
         x = cp.Variable(len(network.unary), name="x")
-        cost, limits = network.offset + network.unary @ x, [x >= network.lower, x <= network.upper]
+        cost, limits = network.slopes @ x, [x >= network.lower, x <= network.upper]
         if len(network.tail):
             up, down = (cp.Variable(len(network.tail), nonneg=True, name=name) for name in ("up", "down"))
             limits.insert(0, x[network.head] - x[network.tail] == up - down)
             for amount, capacity in ((up, network.forward), (down, network.backward)):
                 cost += np.where(np.isinf(capacity), 0, capacity) @ amount
                 limits += [amount[np.isinf(capacity)] == 0] if np.isinf(capacity).any() else []
-        return cp.Problem(cp.Minimize((cost - network.offset) / self._unit), limits)
+        return cp.Problem(cp.Minimize(cost / self._unit), limits)
 
     def recover(self, context: Context) -> Iterator[Finding]:
         x = self.convex.var_dict["x"].value
@@ -51,7 +51,7 @@ class Cut(Program):
         if contradiction := next(self._contradictions(), None):  # the flow would be infinite
             yield contradiction
             return
-        supply = np.where(network.upper < 1, np.inf, np.where(network.lower > 0, -np.inf, network.unary))
+        supply = np.where(network.upper < 1, np.inf, np.where(network.lower > 0, -np.inf, network.slopes))
         flow, is_one = max_flow(supply, network.tail, network.head, network.forward, network.backward, context.deadline)
         yield Finding(1.0 * is_one, Flow(network, flow))
 
@@ -67,7 +67,7 @@ class Cut(Program):
         def paid(amount: Array) -> Array:
             return np.cumsum(np.bincount(first, amount, n + 1) - np.bincount(last, amount, n + 1))
 
-        cost = np.append(0, np.cumsum(network.unary[order])) + paid(np.where(np.isinf(capacity), 0, capacity))
+        cost = np.append(0, np.cumsum(network.slopes[order])) + paid(np.where(np.isinf(capacity), 0, capacity))
         levels = np.arange(n + 1)
         is_allowed = (paid(np.isinf(capacity)) == 0) & (network.lower.sum() <= levels) & (levels <= network.upper.sum())
         return 1.0 * (place < np.argmin(np.where(is_allowed, cost, np.inf)))

@@ -1,23 +1,31 @@
 """Branch and bound, by HiGHS for linear programs and by SCIP for the rest."""
 
+import ctypes
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
+from threading import Lock
 
 import highspy
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array
-from ..certificates.cones import Conic, Units
-from ..certificates.relaxations import EngineBound
+from ..arrays import Array, Sparse
+from ..certificates.cones import Cones
 from ..errors import NoReformulation
-from .base import Context
-from .solvers import Standardised
 
-# The engines' tolerances are absolute, so the cost is scaled to be this large.
-COST = 1e2
-FEASIBILITY = 1e-9
+HIGHS_TOLERANCE = 1e-9
+# In trouble SCIP asks SoPlex for a thousandth of its tolerance. Below 1e-10 that prints a refusal on the terminal.
+SCIP_TOLERANCE = 2.0**-23
+SCIP_SETTINGS = {
+    "numerics/feastol": SCIP_TOLERANCE,
+    "numerics/dualfeastol": SCIP_TOLERANCE,
+    "propagating/obbt/dualfeastol": SCIP_TOLERANCE,
+    "constraints/nonlinear/tightenlpfeastol": False,
+}
+_SCIP_PRINTER = Lock()
 
 
 def has_scip() -> bool:
@@ -25,60 +33,51 @@ def has_scip() -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class MixedConic:
-    conic: Conic
+class EngineData:
+    """Minimise x'Px/2 + q'x with floor <= Ax <= ceiling and low <= x <= high.
+
+    The last columns lie in `cones`, which has no linear part. Its second-order cones are ‖w‖ <= t.
+    """
+
+    P: Sparse
+    q: Array
+    A: Sparse
+    floor: Array
+    ceiling: Array
+    low: Array
+    high: Array
     integer: Array
+    cones: Cones
 
-    def units(self, size: float | None) -> Units:
-        """`size` is the magnitude that the cost is expected to have, if that is known."""
-        conic = self.conic
-        columns = np.where(self.integer, 1, conic.units.columns)
-        rows = np.maximum((abs(conic.A) @ sp.diags_array(columns)).max(axis=1).toarray(), 1e-3 * np.abs(conic.b))
-        effects = np.abs(conic.q) * columns + conic.P.diagonal() * columns**2
-        typical = float(np.median(effects[effects > 0])) if effects.any() else 1.0
-        cost = float(np.clip(size or typical, 1e-4 * typical, 1e4 * typical))
-        return Units(columns, conic.cones.balanced(np.where(rows > 0, rows, 1)), cost / COST)
+    @property
+    def engine(self) -> str:
+        return "SCIP" if self.cones.size or self.P.nnz else "HiGHS"
 
-    def fixed(self, x: Array) -> Conic:
-        """The convex program with the integers at their values in x, for which their columns stand idle."""
-        conic, whole, keep = self.conic, np.round(x) * self.integer, sp.diags_array(1.0 * ~self.integer)
-        b = conic.b - conic.A @ whole
-        b[np.abs(b) < 1e-12 * (abs(conic.A) @ np.abs(whole))] = 0
-        P, q = sp.csr_array(keep @ conic.P @ keep), (conic.q + conic.P @ whole) * ~self.integer
-        return replace(conic, P=P, q=q, c=conic.cost(whole), A=sp.csr_array(conic.A @ keep), b=b)
-
-    def search(self, context: Context, size: float | None = None) -> tuple[Array | None, EngineBound]:
-        conic, units = self.conic, self.units(size)
-        is_linear = conic.cones.is_polyhedral and not conic.P.nnz
-        if len(conic.cones.psd):
-            raise NoReformulation("No engine here searches over integers under a semidefinite constraint.")
-        if not is_linear and not has_scip():
+    def search(self, gap: float, seconds: float) -> tuple[Array | None, float]:
+        """The engine's best point, and its bound."""
+        if self.engine == "SCIP" and not has_scip():
             raise NoReformulation("SCIP could search this problem exactly: install PySCIPOpt, the `search` extra.")
-        # The engines measure their gap without the constant, so only a tiny one is safe where that is large.
-        gap = context.tolerance / 20 * min(1.0, (size or 0) / (abs(conic.c) or np.inf) or (conic.c == 0))
-        x, value = (_highs if is_linear else _scip)(self, Standardised(conic, units), gap, max(context.remaining, 1e-2))
-        bound = EngineBound("HiGHS" if is_linear else "SCIP", value * units.cost + conic.c, 1e-6 * units.cost)
-        return None if x is None else x * units.columns, bound
+        return (_scip if self.engine == "SCIP" else _highs)(self, gap, max(seconds, 1e-2))
 
 
-def _highs(program: MixedConic, data: Standardised, gap: float, seconds: float) -> tuple[Array | None, float]:
-    engine, A, n = highspy.Highs(), sp.csr_array(data.A), len(data.q)
+def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
+    engine, A, n = highspy.Highs(), data.A, len(data.q)
     options = {"output_flag": False, "mip_rel_gap": gap, "mip_abs_gap": 0.0, "time_limit": seconds}
-    for name, value in {**options, "mip_feasibility_tolerance": FEASIBILITY}.items():
+    for name, value in {**options, "mip_feasibility_tolerance": HIGHS_TOLERANCE}.items():
         engine.setOptionValue(name, value)
     every = np.arange(n, dtype=np.int32)
-    engine.addVars(n, np.full(n, -np.inf), np.full(n, np.inf))
+    engine.addVars(n, data.low, data.high)
     engine.changeColsCost(n, every, data.q)
-    engine.changeColsIntegrality(n, every, program.integer.astype(np.uint8))
-    lower = np.where(np.arange(len(data.b)) < program.conic.cones.zero, data.b, -np.inf)
-    engine.addRows(len(lower), lower, data.b, A.nnz, A.indptr[:-1].astype(np.int32), A.indices.astype(np.int32), A.data)
+    engine.changeColsIntegrality(n, every, data.integer.astype(np.uint8))
+    pointers, columns = A.indptr[:-1].astype(np.int32), A.indices.astype(np.int32)
+    engine.addRows(A.shape[0], data.floor, data.ceiling, A.nnz, pointers, columns, A.data)
     _run_until_interrupted(engine)
     status, info, known = engine.getModelStatus(), engine.getInfo(), highspy.HighsModelStatus
     x = np.array(engine.getSolution().col_value) if info.primal_solution_status == 2 else None
     if status == known.kInfeasible:
         return None, np.inf
-    value = info.mip_dual_bound if program.integer.any() else info.objective_function_value
-    return x, value if status == known.kOptimal or (status == known.kTimeLimit and program.integer.any()) else -np.inf
+    value = info.mip_dual_bound if data.integer.any() else info.objective_function_value
+    return x, value if status == known.kOptimal or (status == known.kTimeLimit and data.integer.any()) else -np.inf
 
 
 def _run_until_interrupted(engine: highspy.Highs) -> None:
@@ -96,42 +95,54 @@ def _run_until_interrupted(engine: highspy.Highs) -> None:
             engine.cancelSolve()
 
 
-def _scip(program: MixedConic, data: Standardised, gap: float, seconds: float) -> tuple[Array | None, float]:
+@contextmanager
+def _without_error_printing(extension: str) -> Iterator[None]:
+    """`hideOutput` does not reach the printer of SCIP's errors, which the whole process shares. They are raised too."""
+    library = ctypes.PyDLL(extension)
+    if not hasattr(library, "SCIPmessageSetErrorPrinting"):  # on Windows, an extension hides the libraries it links
+        yield
+        return
+    with _SCIP_PRINTER:
+        library.SCIPmessageSetErrorPrinting(None, None)
+        try:
+            yield
+        finally:
+            library.SCIPmessageSetErrorPrintingDefault()
+
+
+def _scip(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
     import pyscipopt as scip
 
-    engine, cones, A, P = scip.Model(), program.conic.cones, sp.csr_array(data.A), sp.coo_array(data.P)
+    engine, cones, A, P = scip.Model(), data.cones, data.A, sp.coo_array(data.P)
     engine.hideOutput()
-    engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), "numerics/feastol": 100 * FEASIBILITY})
-    x = [engine.addVar(vtype="I" if is_whole else "C", lb=None) for is_whole in program.integer]
-
-    def slack(row: int) -> scip.Expr:
+    engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), **SCIP_SETTINGS})
+    x = [
+        engine.addVar(vtype="I" if is_whole else "C", lb=low, ub=high)
+        for is_whole, low, high in zip(data.integer, data.low.clip(-1e20), data.high.clip(None, 1e20))
+    ]
+    for row in np.flatnonzero(np.isfinite(data.floor) | np.isfinite(data.ceiling)):
         span = slice(A.indptr[row], A.indptr[row + 1])
-        return data.b[row] - scip.quicksum(a * x[j] for a, j in zip(A.data[span], A.indices[span]))
+        total = scip.quicksum(a * x[j] for a, j in zip(A.data[span], A.indices[span]))
+        engine.addCons(scip.ExprCons(total, max(data.floor[row], -1e20), min(data.ceiling[row], 1e20)))
 
-    def named(row: int, is_signed: bool = True) -> scip.Variable:
-        variable = engine.addVar(lb=0 if is_signed else None)
-        engine.addCons(variable == slack(row))
-        return variable
-
-    for row in range(cones.zero + cones.nonneg):
-        engine.addCons(slack(row) == 0 if row < cones.zero else slack(row) >= 0)
+    slacks = x[len(x) - cones.size :]
     for head, length in zip(cones.heads, cones.soc):
-        engine.addCons(
-            scip.quicksum(named(row, False) ** 2 for row in range(head + 1, head + length)) <= named(head) ** 2
-        )
-    for first, second, third in cones.triples("exp").T:
-        a, b, c = named(first, False), named(second), named(third)
-        is_plain = A.indptr[second] == A.indptr[second + 1]
-        engine.addCons(
-            data.b[second] * scip.exp(a / data.b[second]) <= c if is_plain else a <= b * scip.log(c) - b * scip.log(b)
-        )
+        engine.addCons(scip.quicksum(w**2 for w in slacks[head + 1 : head + length]) <= slacks[head] ** 2)
+    for a, b, c in ([slacks[row] for row in rows] for rows in cones.triples("exp").T):
+        if (fixed := b.getLbOriginal()) == b.getUbOriginal() > 0:
+            engine.addCons(fixed * scip.exp(a / fixed) <= c)
+        else:
+            # A logarithm would keep b and c from zero, which the cone allows. Adding a member relaxes the cone.
+            b, c = b + SCIP_TOLERANCE / 10, c + SCIP_TOLERANCE / 10
+            engine.addCons(a <= b * scip.log(c) - b * scip.log(b))
     for (first, second, third), alpha in zip(cones.triples("power").T, cones.power):
-        engine.addCons(abs(named(third, False)) <= named(first) ** alpha * named(second) ** (1 - alpha))
+        engine.addCons(abs(slacks[third]) <= slacks[first] ** alpha * slacks[second] ** (1 - alpha))
     curved = engine.addVar(lb=0)
     engine.addCons(scip.quicksum(a / 2 * x[i] * x[j] for a, i, j in zip(P.data, P.row, P.col)) <= curved)
     engine.setObjective(scip.quicksum(a * variable for a, variable in zip(data.q, x) if a) + curved)
     try:
-        engine.optimize()
+        with _without_error_printing(scip.scip.__file__):
+            engine.optimize()
     except Exception as error:  # PySCIPOpt raises nothing more specific
         raise NoReformulation(f"SCIP failed: {error}") from error
     status = engine.getStatus()

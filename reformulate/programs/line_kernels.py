@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import EPS, Array
 from ..kernels import kernel
+
+# An interval's right end, then its quadratic, then its start. The mean is a drift from one of the segment's own points.
+RIGHT, MASS, BASE, DRIFT, LEAST, START = range(6)
 
 
 @kernel
@@ -15,15 +18,15 @@ def pruned_sweep(y: Array, w: Array, entry: Array, is_recursive: bool) -> tuple[
     """
     n = len(y)
     best, start = np.zeros(n + 1), np.zeros(n + 1, np.int32)
-    # A row is an interval's right end, then its quadratic's mass, mean and least value, then its start.
-    now, then, count = np.empty((64, 5)), np.empty((64, 5)), 0
+    now, then, count = np.empty((64, 6)), np.empty((64, 6)), 0
     for i in range(n):
         level = entry[i] + (best[i] if is_recursive else 0.0)
         if 2 * count + 2 > len(then):
-            then = np.empty((4 * count + 4, 5))
+            then = np.empty((4 * count + 4, 6))
         size, left, is_open = 0, -np.inf, count == 0
         for k in range(count):
-            right, mass, mean, least = now[k, 0], now[k, 1], now[k, 2], now[k, 3]
+            right, mass, least = now[k, RIGHT], now[k, MASS], now[k, LEAST]
+            mean = now[k, BASE] + now[k, DRIFT]
             low, high = left, right
             if least >= level:
                 low = np.inf
@@ -34,43 +37,68 @@ def pruned_sweep(y: Array, w: Array, entry: Array, is_recursive: bool) -> tuple[
                 is_open = True
             else:
                 if is_open or low > left:
-                    size = _put(then, size, low, 0.0, 0.0, level, i)
-                size, is_open = _put(then, size, high, mass, mean, least, now[k, 4]), high < right
+                    size = _put(then, size, low, 0.0, 0.0, 0.0, level, i)
+                size = _put(then, size, high, mass, now[k, BASE], now[k, DRIFT], least, now[k, START])
+                is_open = high < right
             left = right
         if is_open:
-            size = _put(then, size, np.inf, 0.0, 0.0, level, i)
+            size = _put(then, size, np.inf, 0.0, 0.0, 0.0, level, i)
         now, then, count = then, now, size
         best[i + 1] = np.inf
         for k in range(count):
             if w[i] > 0:
-                step, share = y[i] - now[k, 2], w[i] / (now[k, 1] + w[i])
-                now[k, 3] += now[k, 1] * share * step * step
-                now[k, 2] += share * step
-                now[k, 1] += w[i]
-            if now[k, 3] < best[i + 1]:
-                best[i + 1], start[i + 1] = now[k, 3], now[k, 4]
+                _take_in(now, k, y[i], w[i])
+            if now[k, LEAST] < best[i + 1]:
+                best[i + 1], start[i + 1] = now[k, LEAST], now[k, START]
     return best, start
 
 
 @kernel
-def _put(rows: Array, size: int, right: float, mass: float, mean: float, least: float, start: float) -> int:
-    rows[size, 0], rows[size, 1], rows[size, 2], rows[size, 3], rows[size, 4] = right, mass, mean, least, start
-    return size + 1
+def _put(rows: Array, k: int, right: float, mass: float, base: float, drift: float, least: float, start: float) -> int:
+    rows[k, RIGHT], rows[k, START] = right, start
+    rows[k, MASS], rows[k, BASE], rows[k, DRIFT], rows[k, LEAST] = mass, base, drift, least
+    return k + 1
+
+
+@kernel
+def _take_in(rows: Array, k: int, y: float, weight: float) -> None:
+    mass = rows[k, MASS]
+    step = (y - rows[k, BASE]) - rows[k, DRIFT]
+    share = weight / (mass + weight)
+    rows[k, LEAST] += mass * share * step * step
+    rows[k, MASS] += weight
+    if weight > mass:
+        rows[k, BASE] = y
+        rows[k, DRIFT] = -mass / (mass + weight) * step
+    else:
+        rows[k, DRIFT] += share * step
+
+
+@kernel
+def _running_sums(values: Array) -> Array:
+    """From zero, with Kahan's compensation, so that the error does not grow with the length."""
+    sums = np.zeros(len(values) + 1)
+    lost = 0.0
+    for i in range(len(values)):
+        added = values[i] - lost
+        sums[i + 1] = sums[i] + added
+        lost = (sums[i + 1] - sums[i]) - added
+    return sums
 
 
 @kernel
 def sorted_sweep(y: Array, w: Array, entry: Array) -> tuple[Array, Array]:
     """The same for sorted y, where pruning fails but the best start never moves back: divide and conquer."""
     n = len(y)
-    sums = np.zeros((n + 1, 3))
-    sums[1:, 0], sums[1:, 1], sums[1:, 2] = np.cumsum(w), np.cumsum(w * y), np.cumsum(w * y * y)
+    masses, sums, squares = _running_sums(w), _running_sums(w * y), _running_sums(w * y * y)
     best, start, pending = np.zeros(n + 1), np.zeros(n + 1, np.int32), [(1, n, 0, n - 1)]
     while pending:
         first, last, earliest, latest = pending.pop()
         j = (first + last) // 2
         best[j] = np.inf
         for i in range(earliest, min(latest, j - 1) + 1):
-            cost = entry[i] + sums[j, 2] - sums[i, 2] - (sums[j, 1] - sums[i, 1]) ** 2 / (sums[j, 0] - sums[i, 0])
+            mass = max(masses[j] - masses[i], EPS * masses[j])  # a light point can vanish beside heavy ones
+            cost = entry[i] + squares[j] - squares[i] - (sums[j] - sums[i]) ** 2 / mass
             if cost < best[j]:
                 best[j], start[j] = cost, i
         if first < j:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import Array, largest
+from ..certificates.rounding import rounding
 from ..certificates.segments import Levels, LevelTable, SegmentTable, Series
 from .base import Context, Finding, Program
 
@@ -20,12 +21,13 @@ class Segmentation(Program):
     def direct(self, context: Context) -> Iterator[Finding]:
         from .line_kernels import pruned_sweep, sorted_sweep
 
-        series, w = self.series, self.series.weights
-        centre = float(w @ series.y / w.sum()) if w.any() else 0.0
-        y = np.where(w > 0, series.y - centre, 0)
-        if self.is_sorted:  # its running sums cancel where clusters are far apart, and then the gap shows it
-            rounding = 4 * EPS * float(w @ y**2) * (1 + (series.most or 0))
-            yield from self._layered(lambda entry: sorted_sweep(y, w, entry), rounding, context)
+        series = self.series
+        y, w = series.y, series.weights
+        if self.is_sorted:
+            # Its running sums cancel where clusters are far apart, at each depth of each sweep. The gap then shows it.
+            centred = y - np.average(y, weights=w)
+            error = rounding(float(w.sum()) * largest(centred) ** 2) * len(y).bit_length() * (1 + (series.most or 0))
+            yield from self._layered(lambda entry: sorted_sweep(centred, w, entry), error, context)
         if series.most is None:
             best, start = pruned_sweep(y, w, series.prices, True)
             yield Finding(self._levels(lambda _: start), SegmentTable(series, best[None]))
@@ -33,7 +35,7 @@ class Segmentation(Program):
             yield from self._layered(lambda entry: pruned_sweep(y, w, entry, False), 0.0, context)
 
     def _layered(
-        self, sweep: Callable[[Array], tuple[Array, Array]], rounding: float, context: Context
+        self, sweep: Callable[[Array], tuple[Array, Array]], error: float, context: Context
     ) -> Iterator[Finding]:
         series = self.series
         rows = [np.append(0, np.full(len(series.y), np.inf))]
@@ -43,21 +45,19 @@ class Segmentation(Program):
                 return
             best, start = sweep(rows[-1][:-1] + series.prices)
             rows, starts = [*rows, best], [*starts, start]
-        yield Finding(
-            self._levels(lambda piece: starts[-1 - piece]), SegmentTable(series, np.array(rows[1:]), rounding)
-        )
+        yield Finding(self._levels(lambda piece: starts[-1 - piece]), SegmentTable(series, np.array(rows[1:]), error))
 
     def _levels(self, starts: Callable[[int], Array]) -> Array:
-        """Follow the starts back from the end, and give each segment its mean, taken about its own top."""
+        """Follow the starts back from the end, and give each segment its mean."""
         y, w, cuts = self.series.y, self.series.weights, [len(self.series.y)]
         while cuts[-1] > 0:
             cuts.append(int(starts(len(cuts) - 1)[cuts[-1]]))
         first, lengths = np.array(cuts[:0:-1]), np.diff(cuts[::-1])
-        base = np.maximum.reduceat(np.where(w > 0, y, -np.inf), first)
-        base, mass = np.where(np.isfinite(base), base, 0), np.add.reduceat(w, first)
-        return (base + np.add.reduceat(w * (y - base.repeat(lengths)), first) / np.where(mass > 0, mass, 1)).repeat(
-            lengths
-        )
+        mass = np.maximum(np.add.reduceat(w, first), np.finfo(float).tiny)
+        levels = np.zeros(len(y))
+        for _ in range(2):  # the second pass corrects the rounding of the first
+            levels += (np.add.reduceat(w * (y - levels), first) / mass).repeat(lengths)
+        return levels
 
 
 @dataclass(eq=False)
@@ -70,5 +70,5 @@ class LevelChoice(Program):
         from .line_kernels import viterbi
 
         levels = self.levels
-        table, path = viterbi(levels.costs, levels.prices, (levels.most or 0) + 1, int(levels.most is not None))
+        table, path = viterbi(levels.extra_costs, levels.prices, (levels.most or 0) + 1, int(levels.most is not None))
         yield Finding(path, LevelTable(levels, table))

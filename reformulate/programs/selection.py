@@ -15,12 +15,9 @@ class Thresholding(Program):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         selection = self.selection
-        x, _, held, free = selection.options()
-        savings = np.where(np.isinf(held), np.inf, held - free)
+        x, least = selection.losses.minimum()
+        savings = selection.savings(least)
         chosen = savings > 0
         if len(selection.limits):
             chosen &= selection.ranks(savings) < np.append(selection.limits, np.inf)[selection.budgets]
-        yield Finding(
-            np.where(np.append(chosen, True)[selection.group], x, selection.reference),
-            BestGroups(selection, 1.0 * chosen),
-        )
+        yield Finding(np.where(selection.is_free(chosen), x, selection.reference), BestGroups(selection, 1.0 * chosen))

@@ -8,6 +8,7 @@ from ..certificates.proof import Condition, WithinRange
 from ..forms.dependence import involves
 from ..forms.graph import Kind
 from ..forms.model import Model
+from ..heuristics.curve_fit import levenberg_marquardt
 from ..heuristics.improve import obstacle, random_starts
 from ..programs.base import Context, Finding, Routine
 from .base import Refusal, Step, counted, refuse_rewritten
@@ -40,13 +41,17 @@ def local_search(model: Model) -> Step | Refusal:
     if reason := obstacle(model):
         return Refusal(reason)
 
+    def fitted(context: Context) -> Iterator[Finding]:
+        if context.incumbent is not None and not model.integer.any():
+            yield Finding(levenberg_marquardt(model, context.incumbent))
+
     def run(context: Context) -> Iterator[Finding]:
-        objective = model.normal.objective
-        terms, (least,) = objective.terms(), model.ranges.of(objective)[0]
-        yield Finding(
-            proof=WithinRange(least, 1e-14 * np.abs(terms.weight).min(initial=1)) if np.isfinite(least) else None
-        )
+        (least,), _ = model.ranges.of(model.normal.objective)
+        if np.isfinite(least):
+            yield Finding(proof=WithinRange(float(least)))
+        yield from fitted(context)
         yield Finding(starts=tuple(random_starts(model, batch=1)))
+        yield from fitted(context)
 
     return Step(
         Routine(run),

@@ -9,11 +9,11 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse, largest
 from ..certificates.proof import Condition, Increasing
+from ..certificates.rounding import rounding
 from ..certificates.signs import DiagonalShift
 from ..errors import NoReformulation
 from ..forms.dependence import support
-from ..forms.extremes import finest_term
-from ..forms.graph import ZERO, Nodes
+from ..forms.graph import ONE, ZERO, Nodes
 from ..forms.model import Model
 from ..forms.monotone import without_roots
 from ..forms.normal import Substitution
@@ -51,22 +51,21 @@ def max_cut(model: Model) -> Step | Refusal:
     C = sp.csr_array(
         (np.concatenate([both, first, second]) / 2, (np.r_[i, i, j], np.r_[j, last, last])), (n + 1, n + 1)
     )
-    offset, C = float(mean.sum() + 2 * C.trace()), sp.csr_array(C + C.T - 2 * sp.diags_array(C.diagonal()))
-    finest = finest_term(model, largest(np.append(low, high)))
+    offset = tables.least_total(mean) + 2 * C.trace() - rounding(np.abs(tables.values[:, tables.second != ZERO]).sum())
+    C = sp.csr_array(C + C.T - 2 * sp.diags_array(C.diagonal()))
     return Step(
-        Routine(lambda context: _findings(C, finest, context), lambda: _relaxation(C), narrows_gap=False),
+        Routine(lambda context: _findings(C, context), lambda: _relaxation(C), narrows_gap=False),
         f"it is a quadratic in {counted(n, 'sign')}, whose products relax to a semidefinite matrix",
         "relaxation",
         conditions=(Condition("every variable has two values, and every term has at most two variables"),),
         point_back=lambda signs: np.where(signs[:-1] == signs[-1], high, low),
-        bound_back=(Increasing("shift", offset),),
+        bound_back=(Increasing("shift", float(offset)),),
     )
 
 
 def _two_values(model: Model) -> tuple[Array, Array] | None:
-    low, high = (
-        np.where(model.integer & (model.upper - model.lower == 1), end, np.nan) for end in (model.lower, model.upper)
-    )
+    low, high = np.ceil(model.lower), np.floor(model.upper)
+    low[~(model.integer & np.isin(high - low, (0, 1)))] = np.nan
     for cone in model.memberships:
         if (
             cone.name != "FiniteSet"
@@ -89,20 +88,23 @@ def _roots(rows: Nodes, model: Model) -> tuple[Array, Array] | None:
     terms = rows.terms()
     if np.any(first != last) or not np.array_equal(np.sort(last), model.variables.ids):
         return None
-    pieces = as_pieces(terms[terms.node > 1], model.variables)
+    terms = terms[terms.node != ONE]
+    pieces = as_pieces(terms, model.variables)
     if pieces is None or len(pieces.low) > 1:
         return None
+    if np.any(is_concave := pieces.curvature[0] < 0):  # only a convex one is expanded between its roots
+        return _roots(rows[np.argsort(last)] * np.where(is_concave, -1.0, 1.0), model)
     a, b, c = pieces.curvature[0], pieces.slope[0], pieces.value[0] + rows.offset()[np.argsort(last)]
     centre, radius = pieces.anchor[0] - b / (2 * a), np.sqrt(b * b - 4 * a * c) / np.abs(2 * a)
     return (centre - radius, centre + radius) if np.isfinite(radius).all() else None
 
 
-def _findings(C: Sparse, finest: float, context: Context) -> Iterator[Finding]:
+def _findings(C: Sparse, context: Context) -> Iterator[Finding]:
     from ..heuristics.signs import anneal, unit_rows
 
     rng, n = np.random.default_rng(0), C.shape[0]
     V = unit_rows(C, rng, time.monotonic() + context.remaining / 3)
-    yield Finding(proof=DiagonalShift(C.toarray(), np.sum(V * (C @ V), axis=1), finest))
+    yield Finding(proof=DiagonalShift(C.toarray(), np.sum(V * (C @ V), axis=1)))
     hot = 2 * np.median(np.sqrt((C**2).sum(axis=1))) + 1e-300
     sweeps = int(np.clip(2e7 // (C.nnz + 10 * n), 30, 2000))
     for seed in range(8):
@@ -110,7 +112,7 @@ def _findings(C: Sparse, finest: float, context: Context) -> Iterator[Finding]:
         temperatures = np.append(np.geomspace(hot * (0.3 + 0.7 * (seed % 2)), hot / 30, sweeps), np.full(10, 1e-300))
         signs = anneal(C.indptr.astype(np.int64), C.indices.astype(np.int64), C.data, signs, temperatures, seed)
         # If these signs are optimal and the relaxation is tight, their own multipliers show it exactly.
-        yield Finding(signs, DiagonalShift(C.toarray(), signs * (C @ signs), finest) if n <= 500 else None)
+        yield Finding(signs, DiagonalShift(C.toarray(), signs * (C @ signs)) if n <= 500 else None)
         if context.remaining <= 0:
             return
 

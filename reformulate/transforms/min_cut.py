@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import Array
 from ..certificates.flow import Network
 from ..certificates.proof import Condition
+from ..certificates.rounding import rounding
 from ..forms.graph import ZERO, Nodes
 from ..forms.indicators import indicators
 from ..forms.model import Model
 from ..forms.normal import Substitution
 from ..forms.pairs import Tables, pairwise
 from ..forms.text import show
+from ..forms.whole import whole_range
 from ..programs.cut import Cut
 from .base import Refusal, Step, counted
 
@@ -24,11 +26,15 @@ def min_cut(model: Model) -> Step | Refusal:
     if not model.integer.any() or model.memberships:
         return Refusal("it needs boolean variables, and elementwise constraints")
     if np.any(model.integer & ((model.lower < 0) | (model.upper > 1))):
-        low, high = model.ranges.of(model.variables)
+        low, high = whole_range(*model.ranges.of(model.variables))
         model = model.edited(
-            lower=np.where(model.integer & (low > -1), np.maximum(model.lower, 0), model.lower),
-            upper=np.where(model.integer & (high < 2), np.minimum(model.upper, 1), model.upper),
+            lower=np.where(model.integer & (low >= 0), np.maximum(model.lower, 0), model.lower),
+            upper=np.where(model.integer & (high <= 1), np.minimum(model.upper, 1), model.upper),
         )
+    model = model.edited(
+        lower=np.where(model.integer, np.ceil(model.lower), model.lower),
+        upper=np.where(model.integer, np.floor(model.upper), model.upper),
+    )
     is_boolean = model.integer & (model.lower >= 0) & (model.upper <= 1)
     if not is_boolean.any():
         return Refusal("it needs boolean variables")
@@ -43,14 +49,14 @@ def min_cut(model: Model) -> Step | Refusal:
             Substitution(model.variables[chosen], definitions)
         )
     nodes = model.variables[~chosen]
-    terms, limits = pairwise(model.objective), Tables.of(model.rows)
+    terms, limits = pairwise(model.objective), Tables.of_limits(model.rows)
     if isinstance(terms, str):
         return Refusal(terms, near=True)
     if not limits.is_known.all():
         return Refusal(
             f"{original.name(np.flatnonzero(~limits.is_known)[0])} ties together more than two variables", near=True
         )
-    network = _network(nodes, np.ceil(model.lower[~chosen]), np.floor(model.upper[~chosen]), terms, limits, model.equal)
+    network = _network(nodes, model.lower[~chosen], model.upper[~chosen], terms, limits, model.equal)
     if isinstance(network, str):
         return Refusal(network, near=True)
 
@@ -75,8 +81,7 @@ def min_cut(model: Model) -> Step | Refusal:
 def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Tables, equal: Array) -> Network | str:
     n, place = len(nodes), np.zeros(nodes.ids.max(initial=ZERO) + 1, int)
     place[nodes.ids] = np.arange(n)
-    slack = 1e-12 * np.abs(limits.values).max(axis=0, initial=0)
-    barred = (limits.values > slack) | (equal & (limits.values < -slack))
+    barred = (limits.values > 0) | (equal & (limits.values < 0))
     i, j = place[limits.first], place[limits.second]
     for own, zeros, ones in ((i, [0, 1], [2, 3]), (j, [0, 2], [1, 3])):
         lower[own[barred[zeros].all(axis=0)]], upper[own[barred[ones].all(axis=0)]] = 1, 0
@@ -89,8 +94,8 @@ def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Ta
 
     is_pair = terms.first != terms.second
     is_unary = ~is_pair & (terms.second != ZERO)
-    slopes = terms.values[3][is_unary] - terms.values[0][is_unary]
-    unary = np.bincount(place[terms.first[is_unary]], slopes, n).astype(float)
+    owner = place[terms.first[is_unary]]
+    idle, unary = (np.bincount(owner, terms.values[corner][is_unary], n).astype(float) for corner in (0, 3))
     tail, head, edge = _edges(
         np.append(place[terms.first[is_pair]], i[ordered]), np.append(place[terms.second[is_pair]], j[ordered])
     )
@@ -103,14 +108,17 @@ def _network(nodes: Nodes, lower: Array, upper: Array, terms: Tables, limits: Ta
         excess, i, j = (both - up - down)[odd], tail[odd], head[odd]
         up[odd] += excess * ~(allows[0, i] & allows[1, j])
         down[odd] += excess * ~(allows[1, i] & allows[0, j])
-        if np.any(clash := both - up - down > 8 * EPS * np.bincount(priced, np.abs(changes).sum(axis=0), len(tail))):
+        sizes = np.bincount(priced, np.abs(terms.values[:, is_pair]).sum(axis=0), len(tail))
+        if np.any(clash := both - up - down > rounding(sizes)):
             pair = " and ".join(show(nodes[end[clash][0]]) for end in (tail, head))
             return f"the terms in {pair} reward them for differing, so they are not submodular"
     # E = E(0,0) + a x[tail] + b x[head] + the two capacities; b stays 0 where it can, to keep scales apart.
+    # Their sum is E(1,1), but taking one from it would lose the other beside a large cost.
+    a = np.minimum(np.maximum(both, both - up), down)
     b = np.minimum(np.maximum(0, both - down), up)
-    unary += np.bincount(head, b, n) + np.bincount(tail, both - b, n)
-    forward, backward = np.maximum(up - b, 0), np.maximum(down - both + b, 0)
-    return Network(float(terms.values[0].sum()), unary, lower, upper, tail, head, forward, backward)
+    unary += np.bincount(head, b, n) + np.bincount(tail, a, n)
+    offset = terms.least_total(np.where(is_unary, 0, terms.values[0]))
+    return Network(offset, unary, lower, upper, tail, head, up - b, down - a, idle, terms.floor)
 
 
 def _edges(tail: Array, head: Array) -> tuple[Array, Array, Array]:

@@ -7,8 +7,10 @@ from scipy.sparse.csgraph import connected_components
 from ..arrays import Sparse
 from ..certificates.cones import Cones, Conic
 from ..certificates.proof import Condition
+from ..certificates.rounding import is_rounding
 from ..forms.model import Model
 from ..forms.normal import proportional
+from ..forms.whole import constant_sizes
 from ..programs.flows import WholeVertices
 from .base import Refusal, Step, counted
 
@@ -21,7 +23,7 @@ def network_flow(model: Model) -> Step | Refusal:
     """
     if not model.integer.any() or model.memberships:
         return Refusal("it needs integer variables, and elementwise constraints")
-    model = model.normal
+    typed, model = model, model.normal
     if not (model.objective.is_affine().all() and model.rows.is_affine().all()):
         return Refusal("the problem is not linear")
     rows, equal = model.constraints
@@ -30,12 +32,13 @@ def network_flow(model: Model) -> Step | Refusal:
     A, limit = core.affine(model.variables)[0], -offset / scale
     distinct = A[np.unique(core.ids, return_index=True)[1]]
     distinct = distinct[np.diff(distinct.indptr) > 1]
-    if np.any(np.abs(np.abs(A.data) - 1) > 1e-12) or not (_is_network(distinct) or _is_network(distinct.T.tocsr())):
+    if not is_rounding(np.abs(A.data) - 1, 1.0).all() or not (_is_network(distinct) or _is_network(distinct.T.tocsr())):
         return Refusal(
             "the constraints are not those of a network: some variable does not just join two of them", near=True
         )
     # A sum of integers is whole, so its limit can be rounded inwards.
-    is_whole = np.abs(limit - np.round(limit)) <= 1e-12 * np.abs(limit)
+    sizes = np.append(constant_sizes(typed.rows), np.zeros(len(model.limits)))  # an attribute is exact
+    is_whole = is_rounding(limit - np.round(limit), sizes / np.abs(scale))
     if np.any(~is_whole & (abs(A) @ ~model.integer > 0)):
         return Refusal("a limit on continuous variables is not whole", near=True)
     splits = equal & ~is_whole

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.proof import Condition
-from ..errors import NoReformulation
-from ..forms.extremes import Extremes
+from ..certificates.proof import Condition, WithinRange
+from ..certificates.rounding import cancelled, least_sum
 from ..forms.graph import ONE, Nodes
 from ..forms.mixed import MixedForm
 from ..forms.model import Model
 from ..forms.normal import simplify
 from ..forms.ratio import as_ratio, divisors
+from ..forms.searching import SearchForm
 from ..forms.signs import proof_of_positive
 from ..forms.text import show
+from ..forms.whole import whole_range
 from ..programs.base import Context, Finding, Routine
-from ..programs.conic import findings
-from ..programs.engines import MixedConic
+from ..programs.mixed import Incumbent, MixedConic
 from .base import Refusal, Step, refuse_rewritten
 
 MOST_NODES = 3_000_000
+MOST_SEARCHES = 3
 
 
 def search(model: Model) -> Step | Refusal:
@@ -34,7 +34,7 @@ def search(model: Model) -> Step | Refusal:
         return refusal
     if model.graph.size > MOST_NODES:
         return Refusal("it is too large to search")
-    model = model.normal
+    typed, model = model, model.normal
     trial = _assuming_ranges(model, model.objective)
     if isinstance(trial, str):
         return Refusal(trial, near=bool(model.integer.any()))
@@ -42,13 +42,22 @@ def search(model: Model) -> Step | Refusal:
         return Refusal("there is nothing to branch on")
 
     def run(context: Context) -> Iterator[Finding]:
-        extremes = Extremes(model, context)
-        program = _built(model, model.objective, extremes)
-        size = abs(extremes.ceiling - model.objective.offset()[0]) if np.isfinite(extremes.ceiling) else None
-        x, bound = program.search(context, size)
-        if _is_conclusive(program, model, extremes):
-            yield Finding(proof=extremes.supporting(bound))
-        yield from _points(program, x, len(model.variables), context)
+        (least,), _ = model.ranges.of(model.objective)
+        if np.isfinite(least):  # no tolerance has to be paid for this one, which matters at zero
+            yield Finding(proof=WithinRange(float(least)))
+        best = _incumbent(model, context.incumbent)
+        for count in range(MOST_SEARCHES):  # a better point narrows the ranges and sharpens the tolerances
+            form = SearchForm(typed, context, best.ceiling, is_thorough=count > 0)
+            x, bound = form.search(model.objective, context, best)
+            if bound.value <= best.ceiling:  # otherwise the engine has lost the point that is known
+                yield Finding(proof=form.supporting(bound))
+            before = best
+            for point in form.points(x, context):
+                yield Finding(point)
+                if (found := _incumbent(model, point)).cost < best.cost and _seems_feasible(model, point):
+                    best = found
+            if context.remaining <= 0 or (count > 0 and not best.ceiling < before.cost):
+                return
 
     return Step(
         Routine(run),
@@ -65,7 +74,8 @@ def integer_ratio(model: Model) -> Step | Refusal:
     """
     if refusal := refuse_rewritten(model):
         return refusal
-    model, offset = model.normal, float(model.objective.offset()[0])
+    typed, model = model, model.normal
+    offset = float(model.objective.offset()[0])
     if divisors(model.objective).counts[0] != 1:
         return Refusal("the objective is not a ratio")
     top, bottom = as_ratio(model.objective - offset)
@@ -76,24 +86,24 @@ def integer_ratio(model: Model) -> Step | Refusal:
         return Refusal(trial if isinstance(trial, str) else "there is nothing to branch on")
     if (floor := _floor(model, bottom)) is None:
         return Refusal(f"the denominator {show(bottom)} is not known to stay away from zero", near=True)
-    limited = model.adding(floor.at_least - bottom)
+    limited = typed.adding(floor.at_least - bottom)
 
     def run(context: Context) -> Iterator[Finding]:
-        extremes = Extremes(limited, replace(context, incumbent=None))
+        form = SearchForm(limited, context, np.inf)
         level = 0.0 if context.incumbent is None else model.at(top / bottom, context.incumbent).value.item()
         for count in range(50):
-            program = _built(limited, top - level * bottom, extremes)
-            x, bound = program.search(replace(context, tolerance=1e-9), 1e-2 * abs(level) * floor.at_least or None)
-            least = offset + level + min(bound.value, 0) / floor.at_least if bound.value < np.inf else np.inf
-            points = list(_points(program, x, len(model.variables), context))
-            yield from points
-            if not _is_conclusive(program, limited, extremes):
-                return
-            yield Finding(
-                proof=extremes.supporting(replace(bound, value=least, resolution=bound.resolution / floor.at_least))
-            )
+            is_reached = count > 0 or context.incumbent is not None  # then some point costs zero
+            best = Incumbent(0.0, 1e-2 * abs(level) * floor.at_least) if is_reached else Incumbent()
+            x, bound = form.search(top - level * bottom, replace(context, tolerance=1e-9), best)
+            points = list(form.points(x, context))
+            yield from map(Finding, points)
+            if bound.value < np.inf:
+                least = least_sum(np.array([offset, level, min(bound.value, 0) / floor.at_least]))
+                yield Finding(proof=form.supporting(replace(bound, value=least)))
+            elif not is_reached:
+                yield Finding(proof=form.supporting(bound))
             ratio = min(
-                (model.at(top / bottom, found.point).value.item() for found in points if found.point is not None),
+                (model.at(top / bottom, point).value.item() for point in points if _seems_feasible(model, point)),
                 default=np.nan,
             )
             if context.remaining <= 0 or not (ratio < level or (count == 0 and ratio > level)):
@@ -110,12 +120,8 @@ def integer_ratio(model: Model) -> Step | Refusal:
 def _floor(model: Model, node: Nodes) -> Condition | None:
     """That an affine expression is at least some positive number wherever it is not zero."""
     terms = node.terms()
-    if (
-        np.all(terms.weight > 0)
-        and np.isin(
-            terms.node, np.append(ONE, model.variables.ids[model.integer & (model.ranges.of(model.variables)[0] > -1)])
-        ).all()
-    ):
+    is_count = model.integer & (whole_range(*model.ranges.of(model.variables))[0] >= 0)
+    if np.all(terms.weight > 0) and np.isin(terms.node, np.append(ONE, model.variables.ids[is_count])).all():
         least = float(node.offset()[0] or terms.weight.min())
         return Condition(f"{show(node)} adds up nonnegative integers, so it is 0 or at least {least:.3g}", None, least)
     return proof_of_positive(model, node)
@@ -133,31 +139,22 @@ def _assuming_ranges(model: Model, objective: Nodes) -> MixedConic | str:
     return MixedForm(model, ends).program(objective)
 
 
-def _built(model: Model, objective: Nodes, extremes: Extremes) -> MixedConic:
-    program = MixedForm(model, extremes.of).program(objective)
-    if isinstance(program, str):
-        raise NoReformulation(f"An exact search needs finite ranges: {program}")
-    return program
+def _incumbent(model: Model, x: Array | None) -> Incumbent:
+    """The gap is judged against the cost with or without its constant, whichever is less."""
+    if x is None:
+        return Incumbent()
+    terms = model.objective.terms()
+    values = terms.weight * model.at(model.rows.at(terms.node), x).value
+    if not np.isfinite(values).all():
+        return Incumbent()
+    varying = values[terms.node != ONE]
+    part = float(cancelled(varying.sum(), np.abs(varying).sum()))
+    cost = float(cancelled(part + values[terms.node == ONE].sum(), np.abs(values).sum()))
+    return Incumbent(cost, min(abs(cost), abs(part)))
 
 
-def _is_conclusive(program: MixedConic, model: Model, extremes: Extremes) -> bool:
-    """Whether the engine's bound can be believed. Along a curve with no end, it stops where the slope gets small."""
-    if program.conic.cones.is_polyhedral:
-        return True
-    curved = model.rows.at(model.expressions.terms().node)
-    below = model.graph.below(
-        np.concatenate([curved[~curved.is_affine()].ids, *(c.arguments.ids for c in model.memberships)])
-    )
-    return bool(np.isfinite(extremes.of(model.variables[np.isin(model.variables.ids, below)])).all())
-
-
-def _points(program: MixedConic, x: Array | None, size: int, context: Context) -> Iterator[Finding]:
-    """An engine's point is good to its own tolerance, so the continuous part is solved again, even a little late."""
-    if x is not None:
-        x = np.where(program.integer, np.round(x), x)
-        yield Finding(x[:size])
-        if not program.integer[:size].all():
-            late = replace(context, deadline=context.deadline + 1)
-            for found in islice(findings(program.fixed(x), late), 2):
-                if found.point is not None:
-                    yield Finding(np.where(program.integer, x, found.point)[:size])
+def _seems_feasible(model: Model, x: Array) -> bool:
+    """It only chooses the next ceiling, which needs no proof."""
+    values = model.at(model.rows, x)
+    misses = np.where(model.equal, np.abs(values.value), values.value)
+    return bool(np.all(misses <= 1e-9 * (abs(values.jacobian) @ np.abs(x))))

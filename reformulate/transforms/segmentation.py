@@ -8,11 +8,10 @@ from ..arrays import Array
 from ..certificates.proof import Condition, Increasing
 from ..certificates.segments import Levels, Series
 from ..forms.counts import Counts
-from ..forms.dependence import support
 from ..forms.graph import Kind
 from ..forms.model import Model
 from ..forms.monotone import without_outer_root
-from ..forms.piecewise import as_pieces, box
+from ..forms.piecewise import as_pieces, box, entry_costs
 from ..programs.segments import LevelChoice, Segmentation
 from .base import Refusal, Step, counted
 
@@ -43,14 +42,14 @@ def segmentation(model: Model) -> Step | Refusal:
     place, is_discrete = np.argsort(order, kind="stable"), model.memberships or model.integer.any()
     program: LevelChoice | Segmentation
     if is_discrete:
-        choices = _choices(model, counts, lower, upper)
+        choices = _choices(model, counts)
         if choices is None or choices[1].size * (1 + (most or 0)) > MOST_ENTRIES:
             return Refusal("the loss must be separable, over one small set of levels for every entry", near=True)
         values, costs = choices
         program, offset = LevelChoice(Levels(costs[order], prices, most)), 0.0
     else:
-        pieces = as_pieces(counts.loss, model.variables)
-        if pieces is None or (squares := pieces.within(lower, upper).as_squares()) is None:
+        pieces = as_pieces(counts.loss, model.variables, lower, upper)
+        if pieces is None or (squares := pieces.as_squares()) is None:
             return Refusal(
                 "without a FiniteSet of levels, the loss must be a weighted sum of squares with no limits", near=True
             )
@@ -92,7 +91,7 @@ def _line(model: Model, counts: Counts) -> tuple[Array, Array] | str:
     return order, np.bincount(np.maximum(i, j), prices, n)
 
 
-def _choices(model: Model, counts: Counts, lower: Array, upper: Array) -> tuple[Array, Array] | None:
+def _choices(model: Model, counts: Counts) -> tuple[Array, Array] | None:
     """The levels, and each entry's loss at each: infinite where it may not take that one."""
     variables, sets = model.variables, [cone for cone in model.memberships if cone.name == "FiniteSet"]
     members = [cone.arguments.terms() for cone in sets]
@@ -103,19 +102,15 @@ def _choices(model: Model, counts: Counts, lower: Array, upper: Array) -> tuple[
     if len(sets) < len(model.memberships) or not is_plain or any(cone.call.data[1] is None for cone in sets):
         return None
     is_listed = np.isin(variables.ids, np.concatenate([[], *(terms.node for terms in members)]))
-    low, high = np.ceil(lower[~is_listed].min(initial=0)), upper[~is_listed].max(initial=-1)
+    lower, upper, _ = box(model, widened=True)
+    low = np.ceil(lower[~is_listed].min(initial=np.inf))
+    high = np.floor(upper[~is_listed].max(initial=-np.inf))
     if not np.all(is_listed | model.integer) or not high - low < 1000:
         return None
-    values = np.unique(np.concatenate([np.arange(low, high + 0.5), *(np.ravel(cone.call.data[1]) for cone in sets)]))
+    wholes = low + np.arange(max(high - low + 1, 1)) if not is_listed.all() else []
+    values = np.unique(np.concatenate([wholes, *(np.ravel(cone.call.data[1]) for cone in sets)]))
     allowed = (lower[:, None] <= values) & (values <= upper[:, None]) & (~model.integer[:, None] | (values % 1 == 0))
     for cone, terms in zip(sets, members):
         allowed[np.searchsorted(variables.ids, terms.node)] &= np.isin(values, cone.call.data[1])
-    atoms = variables.at(counts.loss.node)
-    first, last = support(atoms)
-    if np.any(first != last):
-        return None
-    column, n = np.searchsorted(variables.ids, last), len(variables)
-    costs = np.array(
-        [np.bincount(column, counts.loss.weight * model.at(atoms, np.full(n, level)).value, n) for level in values]
-    ).T
-    return values, np.where(allowed & np.isfinite(costs), costs, np.inf)
+    costs = entry_costs(counts.loss, model, np.broadcast_to(values[:, None], allowed.T.shape))
+    return None if costs is None else (values, np.where(allowed & np.isfinite(costs.T), costs.T, np.inf))

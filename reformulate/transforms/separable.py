@@ -8,7 +8,7 @@ from ..forms.counts import Counts
 from ..forms.graph import Kind
 from ..forms.model import Model
 from ..forms.monotone import without_outer_root
-from ..forms.piecewise import as_pieces, box, with_plain_limits
+from ..forms.piecewise import as_pieces, box, entry_costs, with_plain_limits
 from ..programs.selection import Thresholding
 from .base import Refusal, Step, counted, refuse_discrete
 
@@ -29,7 +29,7 @@ def separable(model: Model) -> Step | Refusal:
     if counts is None or not np.all(is_limit | counts.rows):
         return Refusal("a constraint or a count ties entries together")
     A, b = model.rows.at(counts.zeros.node).affine(model.variables)
-    losses = as_pieces(counts.loss, model.variables) if np.all(np.diff(A.indptr) == 1) else None
+    losses = as_pieces(counts.loss, model.variables, lower, upper) if np.all(np.diff(A.indptr) == 1) else None
     if losses is None:
         return Refusal("the objective is not a sum of piecewise quadratics, one for each entry")
     entry, level = A.indices, -b / A.data + 0.0
@@ -44,10 +44,12 @@ def separable(model: Model) -> Step | Refusal:
     is_own = (owner >= 0) & (owner == counts.zeros.spread(counts.zeros.most(owner, -1))) & (level == reference[entry])
     if merged is None or not is_own.all() or np.any(sizes[owner] != counts.zeros.spread(counts.zeros.counts)):
         return Refusal("the groups that are counted overlap", near=True)
+    lowest, highest, _ = box(model, widened=True)
+    costs = entry_costs(counts.loss, model, reference[None])
+    assert costs is not None
+    at_reference = np.where((lowest <= reference) & (reference <= highest), costs[0], np.inf)
     return Step(
-        Thresholding(
-            Selection(losses.within(lower, upper), counts.offset, group, reference, *merged[1:], counts.limits)
-        ),
+        Thresholding(Selection(losses, counts.offset, group, reference, at_reference, *merged[1:], counts.limits)),
         f"it separates into {counted(len(lower), 'problem')} in one variable",
         "relaxation" if model.equal[counts.rows].any() else "equivalence",
         conditions=(Condition("each term is a piecewise quadratic of one entry, or counts a group of its own"),),

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import EPS
 from ..atoms.geometry import Mismatch
 from ..certificates.leaves import TreeSearch
 from ..certificates.proof import Condition, Increasing
+from ..certificates.rounding import cancelled, rounding
 from ..forms.graph import ONE, Kind
 from ..forms.model import Model
 from ..forms.monotone import without_outer_root
 from ..forms.piecewise import as_pieces, box
+from ..forms.whole import constant_sizes
 from ..programs.leaves import NearestLeaf
 from .base import Refusal, Step, counted, refuse_discrete
 
@@ -37,25 +38,27 @@ def tree_leaves(model: Model) -> Step | Refusal:
             "each entry of z must be linear in one variable, and the other constraints limits on its entries", near=True
         )
     own, equal, price = terms.select(is_own), model.equal[is_own], float(goal.weight[goal.node == atom.ids].sum())
-    matched, missed = (own.total(own.weight * np.where(own.node == ONE, 1, value)) for value in (0, 1))
+    sizes = constant_sizes(model.rows[is_own])
+    matched = cancelled(model.rows[is_own].offset(), sizes)
+    missed = cancelled(own.total(own.weight), sizes)
     if price < 0 or np.any(np.where(equal, matched != 0, matched > 0)):
         return Refusal("a mismatch can be priced or forbidden, but not sought", near=True)
     rest, outer = without_outer_root(model.edited(objective=graph.add(Kind.SUM, goal[goal.node != atom.ids])))
     loss = rest.objective.terms()
-    if (losses := as_pieces(loss[loss.node != ONE], model.variables)) is None:
+    if (losses := as_pieces(loss[loss.node != ONE], model.variables, lower, upper)) is None:
         return Refusal(
             "the loss must be a sum of piecewise quadratics, one for each entry, or the root of one", near=True
         )
     splits = graph.calls[calls[0]].template.splits
     # In the variables' own terms, a limit is exact only if z is the variable; otherwise rounding could cross it.
     slope, shift = (array[np.maximum(splits.feature, 0)] for array in (A.data, b))
-    margin = 8 * EPS * (np.abs(splits.limit) + np.abs(shift)) / np.abs(slope) * ((slope != 1) | (shift != 0))
+    margin = rounding(np.abs(splits.limit) + np.abs(shift)) / np.abs(slope) * ((slope != 1) | (shift != 0))
     left, right = np.where(slope > 0, [splits.left, splits.right], [splits.right, splits.left])
     splits = replace(splits, left=left, right=right, limit=(splits.limit - shift) / slope)
     outer = Increasing("shift", float(rest.objective.offset()[0])), *outer
     price = np.inf if np.any(np.where(equal, missed != 0, missed > 0)) else price
     return Step(
-        NearestLeaf(TreeSearch(splits, A.indices, margin, losses.within(lower, upper), outer, price)),
+        NearestLeaf(TreeSearch(splits, A.indices, margin, losses, outer, price)),
         f"the label holds on {counted(int(splits.accepts.sum()), 'leaf', 'leaves')}, each a box",
         conditions=(Condition("the loss is separable, and the other constraints are limits on entries"),),
     )

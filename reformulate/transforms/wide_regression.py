@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.proof import Condition, WithinRange
+from ..certificates.rounding import least_sum
 from ..forms.affine import dense_map
 from ..forms.counts import Counts
 from ..forms.dependence import support
@@ -64,7 +65,7 @@ def wide_regression(model: Model) -> Step | Refusal:
             best_swaps(X, y, int(counts.limits[0]), context)
             if len(counts.limits)
             else coordinate_descent(X, y, penalties, prices, context),
-            WithinRange(counts.offset + penalties.minimum()[1].sum(), penalties.resolution() + 1e-24 * (y @ y)),
+            WithinRange(least_sum(np.append(penalties.minimum()[1], counts.offset))),
         )
 
     return Step(

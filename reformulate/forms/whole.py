@@ -1,0 +1,24 @@
+"""When a limit counts as whole: to the rounding of its own terms, as the checker takes it."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..certificates.rounding import rounded_down
+from .graph import ONE, Kind, Nodes
+
+
+def constant_sizes(nodes: Nodes) -> Array:
+    """The sum of the magnitudes of each expression's constants, before they cancel as in n + 100 <= 100.3."""
+    sizes = np.zeros(nodes.graph.size)
+    sizes[ONE] = 1
+    for kind, ids in nodes.graph.layers(nodes.ids):
+        if kind == Kind.SUM:
+            children = nodes.graph.children(ids)
+            sizes[ids] = children.total(np.abs(children.weight) * sizes[children.node])
+    return sizes[nodes.ids]
+
+
+@np.errstate(invalid="ignore")
+def whole_range(low: Array, high: Array) -> tuple[Array, Array]:
+    """The first and the last whole number in each range."""
+    return -rounded_down(-low, np.abs(low)), rounded_down(high, np.abs(high))
