@@ -7,7 +7,7 @@ import numpy as np
 
 import reformulate as rf
 
-from .family import Family, corners, on_grid, symmetric
+from .family import Family, by_hand, corners, covariance, on_grid, symmetric
 
 
 class BooleanQuadratic(Family):
@@ -56,6 +56,122 @@ class IntegerRatio(Family):
     def typed_as_a_quotient(self) -> cp.Problem:
         x = cp.Variable(self.n, boolean=True)
         return cp.Problem(cp.Maximize(self.gain @ x / (1 + self.cost @ x)), [cp.sum(x) <= 3])
+
+
+class BipartiteCut(Family):
+    """The heaviest cut of a bipartite graph takes every edge, which the semidefinite relaxation sees."""
+
+    transform = "max_cut"
+
+    def __init__(self, rng: np.random.Generator, n: int = 6) -> None:
+        side = rng.permutation(n) % 2
+        self.n, (self.i, self.j) = n, np.nonzero(side[:, None] > side)
+        self.weight = rng.uniform(0.5, 2, len(self.i))
+
+    def optimum(self) -> float:
+        return max(self.weight @ (x[self.i] != x[self.j]) for x in corners(self.n))
+
+    def typed_with_booleans(self) -> cp.Problem:
+        x = cp.Variable(self.n, boolean=True)
+        return cp.Problem(cp.Maximize(self.weight @ cp.abs(x[self.i] - x[self.j])))
+
+    def typed_with_signs(self) -> cp.Problem:
+        s = cp.Variable(self.n)
+        return cp.Problem(cp.Maximize(self.weight @ (1 - cp.multiply(s[self.i], s[self.j])) / 2), [s**2 == 1])
+
+    def near_an_odd_cycle(self) -> tuple[cp.Problem, float]:
+        s = cp.Variable(3)
+        return cp.Problem(cp.Minimize(s @ s[[1, 2, 0]]), [s**2 == 1]), -1
+
+
+class SparsestSolution(Family):
+    transform = "sparsest"
+
+    def __init__(self, rng: np.random.Generator, n: int = 10) -> None:
+        self.A = rng.normal(size=(7, n))
+        self.y = self.A[:, rng.choice(n, 2, replace=False)] @ rng.uniform(1, 2, 2)
+
+    def optimum(self) -> float:
+        supports = (s for size in range(1, 4) for s in combinations(range(self.A.shape[1]), size))
+        return next(len(s) for s in supports if np.linalg.lstsq(self.A[:, s], self.y)[1][0] < 1e-20)
+
+    def typed_with_card(self) -> cp.Problem:
+        x = cp.Variable(self.A.shape[1])
+        return cp.Problem(cp.Minimize(rf.card(x)), [self.A @ x == self.y])
+
+    def near_a_small_third_entry(self) -> tuple[cp.Problem, float]:
+        x = cp.Variable(self.A.shape[1])
+        return cp.Problem(cp.Minimize(rf.card(x)), [self.A @ x == self.A[:, :3] @ [1, 2, 1e-10]]), 3
+
+
+class WideExactFit(Family):
+    """More coefficients than observations. A few fit exactly, so the loss meets its floor."""
+
+    transform, has_convex_form = "wide_regression", False
+
+    def __init__(self, rng: np.random.Generator, n: int = 100) -> None:
+        self.X = rng.normal(size=(40, n))
+        self.y = self.X[:, rng.choice(n, 2, replace=False)] @ rng.uniform(1, 2, 2)
+
+    def optimum(self) -> float:
+        return 1.0
+
+    def typed_with_a_limit(self) -> cp.Problem:
+        beta = cp.Variable(self.X.shape[1])
+        return cp.Problem(cp.Minimize(1 + cp.sum_squares(self.y - self.X @ beta)), [rf.card(beta) <= 2])
+
+
+class FewLargeHoldings(Family):
+    """At most two of five weights may pass a half, which those that add up to 1 never do."""
+
+    transform = "drop_counts"
+
+    def __init__(self, rng: np.random.Generator, n: int = 5) -> None:
+        self.risk = covariance(rng, n)
+
+    def _with(self, w: cp.Variable) -> tuple[cp.Minimize, list[cp.Constraint]]:
+        return cp.Minimize(cp.quad_form(w, self.risk)), [cp.sum(w) == 1, w >= 0]
+
+    def optimum(self) -> float:
+        return by_hand(*self._with(cp.Variable(len(self.risk))))
+
+    def typed_with_card(self) -> cp.Problem:
+        objective, limits = self._with(w := cp.Variable(len(self.risk)))
+        return cp.Problem(objective, [*limits, rf.card(cp.pos(w - 0.5)) <= 2])
+
+
+class WholeLoads(Family):
+    """No engine takes an eigenvalue. Each unit earns more than it can add to that, so the relaxation is whole."""
+
+    transform, has_convex_form = "drop_integers", False
+
+    def __init__(self, rng: np.random.Generator, n: int = 3) -> None:
+        self.A, self.gain = symmetric(rng, n), rng.uniform(1.5, 2, n)
+
+    def optimum(self) -> float:
+        loads = product(range(4), repeat=len(self.A))
+        return min(np.linalg.eigvalsh(self.A + np.diag(load))[-1] - self.gain @ load for load in loads)
+
+    def typed_with_lambda_max(self) -> cp.Problem:
+        load = cp.Variable(len(self.A), integer=True)
+        return cp.Problem(cp.Minimize(cp.lambda_max(self.A + cp.diag(load)) - self.gain @ load), [load >= 0, load <= 3])
+
+
+class ExactDecay(Family):
+    """The curve passes through the data, so the loss meets its floor."""
+
+    transform, has_convex_form = "local_search", False
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.t, (height, rate) = np.linspace(0, 3, 8), rng.uniform(1, 2, 2)
+        self.y = height * np.exp(-rate * self.t)
+
+    def optimum(self) -> float:
+        return 1.0
+
+    def typed_with_exp(self) -> cp.Problem:
+        height, rate = cp.Variable(), cp.Variable()
+        return cp.Problem(cp.Minimize(1 + cp.sum_squares(height * cp.exp(-rate * self.t) - self.y)))
 
 
 class FarthestCorner(Family):

@@ -129,6 +129,7 @@ def test_an_engine_is_not_believed_along_an_endless_curve():
     problem = cp.Problem(cp.Minimize(1 / (n + 1)), [n >= 0])
     result = rf.reformulate(problem).solve(time_limit=2)
     assert (result.status, result.bound, result.checked) == ("not_attained", 0, True)
+    assert with_gap(problem, transforms=["search"], time_limit=2).bound <= 0
 
 
 def test_the_zeros_of_a_searched_point_are_exact():
