@@ -4,6 +4,7 @@ import dataclasses
 import os
 import pickle
 import warnings
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -146,8 +147,8 @@ def spoiled(proof, rng):
             changes[name] = spoiled(value, rng)
         elif isinstance(value, np.ndarray) and value.dtype == bool:
             changes[name] = ~value
-        elif isinstance(value, np.polynomial.Polynomial):
-            changes[name] = value - 1
+        elif isinstance(value, tuple) and value and isinstance(value[0], Fraction):
+            changes[name] = (value[0] - 1, *value[1:])
         elif isinstance(value, np.ndarray | float):
             changes[name] = (
                 value[:1] if np.asarray(value).dtype.kind == "i" else rng.normal(size=np.shape(value)) - value
