@@ -85,6 +85,10 @@ def test_numbers_of_any_size_draw_no_false_claim(family, restate):
     assert result.certificate.verify()
 
 
+def test_every_transform_has_a_family():
+    assert {family.transform for family in CATALOGUE} == set(rf.registry)
+
+
 @each_family
 def test_the_expected_transform_is_used(family):
     reformulation = rf.reformulate(family(np.random.default_rng(0)).problem())
