@@ -226,8 +226,8 @@ class Record:
         """Whether a ray of its program stays in every domain. Simplifying can hide one, as in sqrt(1e6 - x)**2."""
         own, last = self.source.model, chain.last_model
         if chain.names[-1] in KEEP_DOMAINS and len(last.domains) >= len(own.domains):
-            is_bounded = is_convex(last.lost_atoms, last.ranges) | is_convex(-last.lost_atoms, last.ranges)
-            return bool(is_convex(-last.open_domains, last.ranges).all() and is_bounded.all())
+            has_matrix_domains = last.partial_calls.inner().is_affine().all()
+            return bool(is_convex(-last.open_domains, last.ranges).all() and has_matrix_domains)
         return not len(own.open_domains) and not len(own.partial_atoms)
 
     def _candidate(self, x: Array, chain: Chain, finding: Finding) -> Candidate:
@@ -262,7 +262,9 @@ class Record:
         is_blurred = point.cost_rounding > SLIGHT * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
         if (point.cost and is_blurred) or 0 < bound - point.cost <= point.cost_rounding:
             return True
-        return not obstacle(self.source.model) and has_run_off(self.source.model, candidate.x)
+        model = self.source.model
+        is_constrained = len(model.rows) or model.memberships
+        return bool(is_constrained) and not obstacle(model) and has_run_off(model, candidate.x)
 
     def interval(self) -> str:
         verdict, sign = self.verdict, self.source.statement.sign

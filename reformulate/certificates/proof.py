@@ -12,14 +12,12 @@ import numpy as np
 class Bound:
     """No feasible point costs less than `value`; at +inf, there is no feasible point.
 
-    resolution  Costs smaller than this are zero as far as the witness can tell.
     strict      No point costs `value` either.
     unreached   `value` is strict, and is the infimum itself; at -inf, the problem is unbounded.
     asymptotic  The witness does not rule out that the infimum lies at infinity.
     """
 
     value: float = -np.inf
-    resolution: float = 0.0
     unreached: bool = False
     asymptotic: bool = False
     strict: bool = False
@@ -42,13 +40,12 @@ class WithinRange(Proof):
     """The least that the objective's terms allow, such as 0 for a sum of squares."""
 
     least: float
-    resolution: float = 0.0
 
     recomputes = "the bound, which is the lower end of the objective's range"
     trusts = ("interval arithmetic on the objective",)
 
     def bound(self) -> Bound:
-        return Bound(self.least, self.resolution, asymptotic=True)
+        return Bound(self.least, asymptotic=True)
 
 
 @dataclass(frozen=True)
@@ -114,13 +111,12 @@ class Rewrite:
     changes: tuple[tuple[str, str], ...] = ()
 
     def carry(self, bound: Bound) -> Bound:
-        value, blurred = bound.value, bound.value + bound.resolution
+        value = bound.value
         for function in self.bound_back:
-            value, blurred = function(value), function(blurred)
+            value = function(value)
         return replace(
             bound,
             value=value,
-            resolution=blurred - value if np.isfinite(value) else 0.0,
             # Points of the user's own problem can show that a finite infimum is approached, but not an infinite one.
             unreached=bound.unreached and (self.relation == "equivalence" or bool(np.isfinite(bound.value))),
             strict=bound.strict or bound.unreached,

@@ -14,7 +14,7 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.quad_form import QuadForm
 
-from ..arrays import Array, dense
+from ..arrays import Array, dense, largest
 from ..atoms import nonzero, rank
 from ..atoms.functions import Penalty, Samples
 from ..atoms.geometry import Mismatch
@@ -124,6 +124,7 @@ class Evaluation:
         self.nodes: list[cp.Expression] = []  # also keeps alive the nodes whose `id` is a key
         self._values: dict[int, Any] = {}
         self._noise: dict[int, Any] = {}
+        self._whole: set[int] = set()
 
     def value(self, expression: cp.Expression) -> Array:
         for node in walk([expression], self._values):
@@ -149,8 +150,11 @@ class Evaluation:
         return rounding(np.abs(dense(self._values[id(node)]))) if noise is None else noise
 
     def _spread(self, node: cp.Expression) -> Array | None:
-        """None for data and for jumps, which have no rounding but their own."""
+        """None for data, for whole numbers and for jumps, which have no rounding but their own."""
         value = self._values[id(node)]
+        if self._is_whole(node):
+            self._whole.add(id(node))
+            return None
         if isinstance(node, cp.Variable):
             return rounding(np.abs(value))
         noises = [self._noise[id(arg)] for arg in node.args]
@@ -170,6 +174,17 @@ class Evaluation:
         if isinstance(node, AffAtom) and not isinstance(node, DivExpression | cp.cumprod):
             return np.abs(dense(apply(node, list(map(self._at_least_its_own, node.args)))))
         return self._probed(frozen(node, self.leaves), args, noises, dense(value))
+
+    def _is_whole(self, node: cp.Expression) -> bool:
+        """Sums and products of integers are exact, so 1e12 * (1 - y) excuses nothing at y = 1."""
+        if isinstance(node, cp.Variable):
+            return node.attributes["integer"] is True or node.attributes["boolean"] is True
+        is_arithmetic = isinstance(node, AffAtom) and not isinstance(node, DivExpression)
+        if node.args and not (is_arithmetic and all(id(arg) in self._whole for arg in node.args)):
+            return False
+        value = self._values[id(node)]
+        numbers = value.data if sp.issparse(value) else value
+        return np.array_equal(numbers, np.round(numbers)) and largest(numbers) < 2**53
 
     def _probed(self, atom: cp.Expression, args: list[Array], noises: list[Array | None], value: Array) -> Array:
         """Move each argument in turn away from zero, and see."""

@@ -91,8 +91,11 @@ class ConicForm(Epigraph):
             np.setdiff1d(domains.ids, np.concatenate([self.model.rows.ids, self.model.limits.ids, [ZERO]]))
         )
         self.add("nonneg", -self.upper(implied[is_convex(implied, self.ranges)]))
-        for side in (1, -1):  # a bound on an atom keeps its arguments in its domain
-            self.upper(side * self.model.lost_atoms[is_convex(side * self.model.lost_atoms, self.ranges)])
+        for node in self.model.partial_calls.ids:
+            inputs, first = domains.at([node]).inner(), np.array([node + 1])
+            has_cones = any(known[first] >= 0 for known in self._bounds.values())
+            if not has_cones and inputs.is_affine().all():
+                self.call(self.graph.calls[node], inputs, inputs[:0], 0)
         return self.finish(self.model.variables, self.graph.concatenate(nodes))
 
     def multipliers(self, layout: Layout) -> Sparse:

@@ -44,7 +44,7 @@ class Model:
     declared_positive  The variables declared with `pos=True`, which is strict only in a geometric program.
     origin             For each row, the position of the user's constraint that it stems from.
     domains            Expressions that the atoms need to be nonnegative.
-    partial_atoms      Atoms left to CVXPY that have a domain. It binds even where simplifying has removed them.
+    partial_atoms      Atoms whose domain is a set of matrices. It binds even where simplifying has removed them.
     inherited          The ranges of an earlier model in the same variables. They hold at every point that matters.
     source             The user's problem; None once it has been rewritten.
     """
@@ -157,10 +157,9 @@ class Model:
         return domains[Ranges(self.normal.facts, domains[:0]).sign(domains) <= 0] if len(domains) else domains
 
     @cached_property
-    def lost_atoms(self) -> Nodes:
-        """The partial atoms that no longer occur, as under a weight of zero."""
+    def partial_calls(self) -> Nodes:
         atoms = self.normal.partial_atoms
-        return atoms[~np.isin(atoms.ids, self.graph.below(self.normal.expressions.ids))] if len(atoms) else atoms
+        return atoms.at(np.unique(atoms[atoms.kind == Kind.OUTPUT].children().node))
 
     def parts(self, kind: Kind | None = None) -> Nodes:
         """The subexpressions of the objective and the rows, or those of one kind."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.rounding import rounded_down, rounding
+from ..certificates.rounding import rounding
 from ..programs.moments import Polynomials, keys_of
 from .affine import Flat, solve_equalities
 from .expanding import expand
@@ -15,6 +15,7 @@ from .identities import is_polynomial
 from .model import Model
 from .normal import Substitution, factors, is_whole, simplify
 from .piecewise import box
+from .whole import whole_range
 
 MOST_TERMS = 300_000
 MOST_LIFTS = 30
@@ -107,8 +108,7 @@ class Scaled:
         """`typical` is a point whose size stands in for the ranges that are not finite."""
         graph, x = model.graph, model.variables
         low, high = extremes.of(x)
-        low = np.where(model.integer, -rounded_down(-low, np.abs(low)), low)
-        high = np.where(model.integer, rounded_down(high, np.abs(high)), high)
+        low, high = np.where(model.integer, whole_range(low, high), [low, high])
         is_linear = model.equal & model.rows.is_affine()
         solved = solve_equalities(model.rows[is_linear], x)
         flat = solved or Flat(x, np.zeros(len(x)))

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine import add_expr
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.constraints import Inequality
 
 from ..arrays import Array, dense, largest, require_room
 from ..atoms.base import NonconvexAtom
@@ -36,7 +37,7 @@ class Reader:
         self.entries = {variable.id: self._declare(variable) for variable in variables}
         self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
         self.domains: list[Nodes] = []  # must be nonnegative
-        self.partial_atoms: list[Nodes] = []  # left to CVXPY, and not defined everywhere
+        self.partial_atoms: list[Nodes] = []  # an output of each call that needs a symmetric or definite matrix
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
         self.is_plainly_nonconvex = False
         self.defers = False  # whether `times` may put off spelling a product out
@@ -111,9 +112,15 @@ class Reader:
         if value is None:
             is_map = isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes)
             value = self.graph.map(atom, args[0]) if is_map else self.whole(atom, args)
-            if atom._domain():
-                self.partial_atoms.append(value)
+            self._record_domain(atom, value)
         return linear(lambda part: part.reshape(*atom.shape), value)
+
+    def _record_domain(self, atom: cp.Expression, outputs: Nodes) -> None:
+        for constraint in atom._domain():
+            if isinstance(constraint, Inequality):
+                self.positive(self.add(list(map(self.read, constraint.args)), [-1.0, 1.0]))
+            else:
+                self.partial_atoms.append(outputs.reshape(-1)[:1])
 
     def whole(self, atom: cp.Expression, args: list[Value]) -> Nodes:
         """The outputs of an atom that stays a call to CVXPY."""

@@ -72,7 +72,10 @@ class Sketch:
             row, node, weight = row[remains], node[remains], weight[remains]
 
     def call(self, call: Call, arguments: Nodes, outputs: Nodes, side: int) -> None:
-        """Leave a cone, or side * (atom - outputs) <= 0, to CVXPY. Side 0 makes it an equality."""
+        """Leave a cone, or side * (atom - outputs) <= 0, to CVXPY. Side 0 makes it an equality.
+
+        An atom without outputs is only kept in its domain.
+        """
         self._calls.append((call, arguments, outputs, side))
 
     def _canonicalise(self) -> None:
@@ -147,6 +150,8 @@ class Layout:
 
 def _in_cvxpy(call: Call, arguments: cp.Expression, outputs: cp.Expression | None, side: int) -> list[cp.Constraint]:
     template, standins = call.template, call.arguments(arguments)
+    if outputs is None and isinstance(template, cp.Expression):
+        return template.copy(standins)._domain()
     if outputs is None:
         return [type(template)(*standins, *(template.get_data() or [None])[:-1])]  # the last item is its id
     ties = []

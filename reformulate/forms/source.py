@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..atoms import rank
+from ..certificates.rounding import rounding
 from ..certificates.statement import Point, Statement, entries, is_equality, sides
 from ..certificates.tree import Evaluation
 from ..errors import NoReformulation
@@ -18,6 +19,9 @@ from .model import IMPLIED, Membership, Model
 from .operands import Complex, parts
 from .reader import Reader
 from .values import Values
+
+# A misreading is gross. The two evaluations differ by rounding in many steps, and this leaves them room.
+MISREAD = 1e6
 
 
 class Source:
@@ -100,8 +104,10 @@ class Source:
                     miss = np.abs(ours[: len(theirs)] - theirs.real)
                     if len(ours) > len(theirs):
                         miss += np.abs(ours[len(theirs) :] - theirs.imag)
-                    miss = np.where(np.isfinite(miss), miss, 0) - 1e-9 * np.ravel(np.abs(left) + np.abs(right))
-                if np.any(miss > 0) and np.any(miss > 1e6 * np.ravel(sum(map(tree.noise, pair)))):
+                    miss = np.where(np.isfinite(miss), miss, 0) - MISREAD * rounding(
+                        np.ravel(np.abs(left) + np.abs(right))
+                    )
+                if np.any(miss > 0) and np.any(miss > MISREAD * np.ravel(sum(map(tree.noise, pair)))):
                     where = f"constraint {index - 1}" if index else "the objective"
                     raise NoReformulation(f"The reading of {where} disagrees with CVXPY's own value of it.")
 

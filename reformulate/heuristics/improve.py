@@ -10,6 +10,7 @@ from ..certificates.statement import CHECKED_CONES
 from ..forms.counts import Counts
 from ..forms.graph import Kind
 from ..forms.model import Model
+from ..forms.whole import whole_range
 from ..programs.base import Context
 from .descent import Descent
 from .repair import tidy
@@ -71,12 +72,13 @@ class Improver:
     def _neighbours(self, x: Array) -> Array:
         """Move one integer at a time, while that lowers the violation, or else the cost."""
         descent, whole = self.descent, np.flatnonzero(self.model.integer)
-        x = np.where(self.model.integer, np.clip(x, np.ceil(descent.low - 1e-9), np.floor(descent.high + 1e-9)), x)
+        low, high = whole_range(descent.low, descent.high)
+        x = np.where(self.model.integer, np.clip(x, low, high), x)
         merit = descent.measure(x)[::-1]
         for _ in range(max(1, min(20, 2000 // len(whole)))):
             before = merit
             for k, move in ((k, move) for k in whole[:2000] for move in (1, -1)):
-                if descent.low[k] - 1e-9 <= x[k] + move <= descent.high[k] + 1e-9 and self.context.remaining > 0:
+                if low[k] <= x[k] + move <= high[k] and self.context.remaining > 0:
                     trial = x + move * (np.arange(len(x)) == k)
                     if (new := descent.measure(trial)[::-1]) < merit:
                         x, merit = trial, new
