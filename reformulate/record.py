@@ -11,7 +11,7 @@ import numpy as np
 from .arrays import Array
 from .certificates.certificate import Argument, Certificate
 from .certificates.conic import DualPoint
-from .certificates.gap import SLIGHT, GapRule, Verdict
+from .certificates.gap import GapRule, Verdict
 from .certificates.proof import Bound, Proof
 from .certificates.rounding import ULPS
 from .certificates.statement import Inspection, Point
@@ -255,16 +255,14 @@ class Record:
         return True
 
     def _is_doubtful(self, candidate: Candidate) -> bool:
-        """Whether only its size makes the point look feasible or cheap. One that agrees with the bound is no worry."""
-        point, bound = candidate.point, self.bound.value
-        if self.rule.meets(point, bound):
-            return False
-        is_blurred = point.cost_rounding > SLIGHT * np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
-        if (point.cost and is_blurred) or 0 < bound - point.cost <= point.cost_rounding:
+        """Whether only its size makes the point look feasible or cheap."""
+        point, model = candidate.point, self.source.model
+        is_expected = self.rule.meets(point, self.bound.value)
+        if not is_expected and self.rule.blurs(point, self.bound.value):
             return True
-        model = self.source.model
-        is_constrained = len(model.rows) or model.memberships
-        return bool(is_constrained) and not obstacle(model) and has_run_off(model, candidate.x)
+        if (is_expected and not point.is_strained) or not (len(model.rows) or model.memberships):
+            return False
+        return not obstacle(model) and has_run_off(model, candidate.x)
 
     def interval(self) -> str:
         verdict, sign = self.verdict, self.source.statement.sign

@@ -15,9 +15,11 @@ from problems import CATALOGUE
 from reformulate.certificates.proof import Proof
 
 from .respelling import respell
-from .units import RESTATEMENTS, assert_feasible_in, quietly_solved
+from .units import RESTATEMENTS, assert_feasible_in, beside_a_huge_entry, in_units_of_their_own, quietly_solved
 
 UNITS_SEED = int(os.environ.get("UNITS_SEED", "0"))
+# Some others recognise a problem only in plain variables, and then leave a gap.
+SOLVED_IN_ANY_UNITS = {"convex", "respell", "charnes_cooper", "log_change", "relax_equality", "s_lemma", "search"}
 
 
 def cases(prefix):
@@ -69,6 +71,8 @@ def test_numbers_of_any_size_draw_no_false_claim(family, restate):
     problem = instance.problem()
     restated = restate(problem, rng)
     result = quietly_solved(restated.problem, time_limit=1.5)
+    if family.transform in SOLVED_IN_ANY_UNITS and restate in (in_units_of_their_own, beside_a_huge_entry):
+        assert result.status == family.status
     if result is None:
         return
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
@@ -81,7 +85,7 @@ def test_numbers_of_any_size_draw_no_false_claim(family, restate):
         assert value <= least + slack
         assert result.status == family.status or (result.status, family.status) == ("optimal", "not_attained")
     if result.status in ("optimal", "feasible"):
-        assert_feasible_in(problem, restated, 1e-5)
+        assert_feasible_in(problem, restated)
     assert result.certificate.verify()
 
 

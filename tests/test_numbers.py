@@ -215,7 +215,7 @@ def test_a_huge_limit_does_not_swallow_a_small_one():
 def test_an_atom_with_no_weight_keeps_its_domain():
     x, weight = cp.Variable(2), cp.Parameter(nonneg=True, value=0.0)
     result = rf.reformulate(cp.Problem(cp.Maximize(cp.sum(x) + weight * cp.log_det(cp.diag(1000 - x))))).solve()
-    assert (result.status, result.value) == ("not_attained", pytest.approx(2000))
+    assert (result.value, result.bound) == pytest.approx((2000, 2000))
 
 
 @pytest.mark.parametrize("total", [cp.sum, lambda signs: cp.sum_largest(signs, 2)])

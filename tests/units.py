@@ -18,6 +18,7 @@ class Restated:
     factor: float
     meanings: dict  # each of the original's variables in the new ones
     accuracy: float = 5e-6  # relative, of the optimum
+    miss: float = 1e-7  # of a constraint
 
 
 def powers_of_two(rng, shape=()):
@@ -74,8 +75,9 @@ def _far_from_the_origin(problem, rng, distance):
             kept = {name: value for name, value in _attributes(old).items() if name in ("complex", "integer")}
             meanings[old] = cp.Variable(old.shape, **kept) - np.round(distance * rng.uniform(1, 2, old.shape))
             signs += [meanings[old] >= 0] if old.is_nonneg() else []
-    # A point out there is only known to its last bits, and a few dozen of those add up in a problem.
-    return replace(_restated(problem, meanings, added=signs), accuracy=5e-6 + 100 * np.spacing(distance))
+    # A point out there is only known to its last bits. A few dozen of those add up, and a root magnifies them.
+    blur = 100 * np.spacing(distance)
+    return replace(_restated(problem, meanings, added=signs), accuracy=5e-6 + blur, miss=np.sqrt(blur))
 
 
 def a_million_away(problem, rng):
@@ -114,10 +116,10 @@ def quietly_solved(problem, time_limit):
         return None
 
 
-def assert_feasible_in(original, restated, slack):
+def assert_feasible_in(original, restated):
     """The restated problem's point, in the original's own moderate numbers."""
     for old, meaning in restated.meanings.items():
         old.save_value(np.asarray(meaning.value))
     for constraint in original.constraints:
         size = max(1.0, *(np.abs(side.value).max() for side in constraint.args))
-        assert np.max(constraint.violation()) <= slack * size
+        assert np.max(constraint.violation()) <= restated.miss * size

@@ -62,6 +62,12 @@ class GapRule:
         """Whether this feasible point beats the bound by more than a gap is allowed."""
         return point.cost < bound and not self.meets(point, bound)
 
+    def blurs(self, point: Inspection, bound: float) -> bool:
+        """Whether the point's cost, or the amount by which it beats the bound, is lost in the objective's rounding."""
+        size = np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
+        is_lost = point.cost != 0 and point.cost_rounding > SLIGHT * size
+        return bool(is_lost or 0 < bound - point.cost <= point.cost_rounding)
+
     def approaches(self, path: Sequence[Inspection], infimum: float) -> bool:
         """Whether these points are feasible, and fall without end or to within the tolerance of the infimum."""
         if len(path) < 2 or any(point.fault for point in path) or not path[-1].cost < path[0].cost:

@@ -19,6 +19,9 @@ from ..atoms.functions import Handle
 from .rounding import is_rounding, is_semidefinite
 from .tree import Evaluation, held_parameters, walk
 
+# A miss of this size gets a second look, although it is rounding.
+VISIBLE = 1e-8
+
 # By name, because CVXPY 1.9 has no RSOC.
 CHECKED_CONES = ("PSD", "SOC", "RSOC", "ExpCone", "PowCone3D", "PowConeND")
 
@@ -164,6 +167,17 @@ class Inspection:
         """The first reason why the point is not feasible, if there is one."""
         with np.errstate(all="ignore"):
             return next(self._faults(), None)
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether some constraint is visibly missed, as it can be where its terms are huge."""
+        for constraint in self.statement.constraints:
+            if (pair := sides(constraint)) is not None:
+                left, right = map(self._tree.value, pair)
+                miss = np.abs(left - right) if is_equality(constraint) else left - right
+                if np.any(miss > VISIBLE * np.maximum(np.abs(right), 1)):
+                    return True
+        return False
 
     def _faults(self) -> Iterator[str]:
         for variable in self.statement.variables:

@@ -104,9 +104,8 @@ class Source:
                     miss = np.abs(ours[: len(theirs)] - theirs.real)
                     if len(ours) > len(theirs):
                         miss += np.abs(ours[len(theirs) :] - theirs.imag)
-                    miss = np.where(np.isfinite(miss), miss, 0) - MISREAD * rounding(
-                        np.ravel(np.abs(left) + np.abs(right))
-                    )
+                    size = np.ravel(np.abs(left) + np.abs(right))
+                    miss = np.where(np.isfinite(miss), miss, 0) - MISREAD * rounding(size)
                 if np.any(miss > 0) and np.any(miss > MISREAD * np.ravel(sum(map(tree.noise, pair)))):
                     where = f"constraint {index - 1}" if index else "the objective"
                     raise NoReformulation(f"The reading of {where} disagrees with CVXPY's own value of it.")

@@ -96,7 +96,10 @@ class _Tries:
     latest: Solution | None = None  # that was solved
 
     def note(self, solution: Solution) -> None:
-        if solution.hint == "solved" and largest(solution.x) < 1e150 and np.isfinite(solution.z).all():
+        """Go on from this solution, unless it is plainly worse than the last."""
+        if solution.hint != "solved" or not (largest(solution.x) < 1e150 and np.isfinite(solution.z).all()):
+            return
+        if self.latest is None or not _is_worse(solution, self.latest):
             self.latest = solution
 
     def _solve(self, centred: Centred, units: Units) -> Solution:
@@ -153,6 +156,14 @@ class _Tries:
         if conic.cones.is_polyhedral and not conic.P.nnz and self.context.solver is None:
             return replace(self, solver="HIGHS")._solve(Centred.of(conic), conic.units)
         return self._solve(Centred.of(conic), Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0))
+
+
+def _is_worse(new: Solution, old: Solution) -> bool:
+    """Whether it costs clearly more than one that was nearly feasible."""
+    conic, x = old.centred.conic, old.iterate.x
+    slack = conic.b - conic.A @ x
+    is_feasible = largest((conic.cones.member(slack) - slack) / conic.units.rows) < 1e-9
+    return is_feasible and not new.centred.conic.cost(new.iterate.x) < conic.cost(x) + 1e-3 * abs(conic.cost(x))
 
 
 def _units_at(conic: Conic, x: Array) -> Units:

@@ -22,7 +22,7 @@ from .solvers import Written
 
 _SOLVED = (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
 # Short ones for a ray in logarithms, and long ones to pass any limit that a rewrite may have lost.
-STRIDES = (0, 1, 4, 16, 64, 1e3, 1e6, 1e12)
+STRIDES = (0, 1, 4, 16, 64, 1e3, 1e6, 1e8, 1e12)
 
 
 class ConicProgram(Program):

@@ -77,7 +77,7 @@ class Equations:
             w = self._member(np.where(np.abs(moved) > noise, moved, 0))
             before = largest(scale * residual)
             residual, size = self._misses(w)
-            if is_rounding(residual, size).all() or not largest(scale * residual) < before / 4:
+            if is_rounding(residual, size).all() or not largest(scale * residual) < before * 0.8:
                 break
         return w, residual, size
 

@@ -132,3 +132,4 @@ class Fractional(ConicProgram):
                 yield Finding(proof=Horizon(ratio, direction, found.proof.z), path=path)
                 if is_rounding(max(excess.cost(found.point), 0), size):
                     yield Finding(found.point)
+        yield from map(Finding, path)  # the nearest that is good enough, since rounding grows with the distance

@@ -10,14 +10,14 @@ import scipy.sparse as sp
 from ..arrays import Array, Sparse, rescaled
 
 # Redundant equations leave a pivot of about this size, where they would leave none.
-DAMPING = 1e-13
+DAMPING = 1e-14
 # A matrix with up to this many entries, or with this share of them in use, is faster to treat as dense.
 SMALL = 20_000
 FULL = 0.1
 
 
 class LeastNorm:
-    """Shortest solutions of matrix @ v == target, from one factorisation. The rows should have lengths near 1."""
+    """Shortest solutions of matrix @ v == target, from one factorisation."""
 
     def __init__(self, matrix: Sparse) -> None:
         count, width = matrix.shape
@@ -37,8 +37,13 @@ class LeastNorm:
         return self._solve(target)
 
 
+def _damping(squared_lengths: Array) -> Array:
+    return np.where(squared_lengths > 0, DAMPING * squared_lengths, 1)
+
+
 def _by_gram(matrix: Array) -> Callable[[Array], Array]:
-    factors = sla.lapack.dgetrf(matrix @ matrix.T + DAMPING * np.eye(len(matrix)))[:2]
+    gram = matrix @ matrix.T
+    factors = sla.lapack.dgetrf(gram + np.diag(_damping(gram.diagonal())))[:2]
     return lambda target: sla.lu_solve(factors, target, check_finite=False)
 
 
@@ -49,7 +54,7 @@ def _by_augmenting(matrix: Sparse) -> Callable[[Array], Array]:
         return np.zeros_like
     entries = matrix.tocoo()
     diagonal = np.arange(width + count)
-    values = np.concatenate([entries.data, np.ones(width), np.full(count, -DAMPING)])
+    values = np.concatenate([entries.data, np.ones(width), -_damping(np.bincount(entries.row, entries.data**2, count))])
     places = np.append(entries.col, diagonal), np.append(width + entries.row, diagonal)
     try:
         factors = qdldl.Solver(sp.csc_array((values, places)), upper=True)
