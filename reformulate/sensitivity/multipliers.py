@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, largest
+from ..atoms import rank
 from ..atoms.base import NonconvexAtom
 from ..certificates.cones import Conic
 from ..certificates.conic import DualPoint
@@ -71,7 +72,9 @@ def _has_multipliers(model: Model) -> bool:
     graph = model.graph
     has_counts = graph.has(Kind.NONZERO) and len(model.parts(Kind.NONZERO))
     has_jumps = any(isinstance(atom, cp.ceil | cp.floor | cp.sign) for atom in graph.functions)
-    has_jumps |= any(isinstance(call.template, NonconvexAtom | cp.length) for call in graph.calls.values())
+    # A rank has slope zero on every side, so a balance without it is a true one.
+    atoms = [call.template for call in graph.calls.values() if not isinstance(call.template, rank)]
+    has_jumps |= any(isinstance(atom, NonconvexAtom | cp.length) for atom in atoms)
     has_sets = any(cone.name not in CHECKED_CONES for cone in model.memberships)
     return bool(len(model.variables)) and not (model.integer.any() or has_counts or has_jumps or has_sets)
 
