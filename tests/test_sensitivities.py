@@ -1,10 +1,13 @@
 """Multipliers through chains of transforms, against finite differences; and what a notebook shows."""
 
+import operator
+
 import cvxpy as cp
 import numpy as np
 import pytest
 
 import reformulate as rf
+from problems.equalities import MaximumUtility
 from problems.family import symmetric
 
 
@@ -245,3 +248,13 @@ def test_a_large_convex_problem_has_cvxpys_duals():
     cp.Problem(cp.Minimize(cp.tv(image)), [known]).solve(solver=cp.CLARABEL, tol_gap_rel=1e-11)
     theirs = known.dual_value
     assert duals_of(cp.Minimize(cp.tv(image)), [known])[0] == pytest.approx(theirs, abs=1e-3)
+
+
+@pytest.mark.parametrize("link", [operator.le, operator.eq])
+def test_a_long_discounted_plan_keeps_its_prices(link):
+    plan = MaximumUtility(np.random.default_rng(0), 200)
+    by_hand = plan.stated(lambda wealth, after: [wealth <= after])
+    by_hand.solve(solver=cp.CLARABEL)
+    problem = plan.stated(lambda wealth, after: [link(wealth, after)])
+    duals = duals_of(problem.objective, problem.constraints)
+    assert duals[-1] == pytest.approx(by_hand.constraints[-1].dual_value, rel=1e-3, abs=1e-5)

@@ -132,16 +132,16 @@ class Source:
         }
 
     def duals(self, multipliers: Array) -> dict[int, list[Any]]:
-        """For each constraint's position, its dual values in CVXPY's shapes and signs."""
+        """For each constraint's position, its dual values in CVXPY's shapes and signs, unless they are NaN."""
         cones = self.model.memberships
         pieces = np.split(multipliers, np.cumsum([*self._counts, *(len(cone.arguments) for cone in cones)]))
         duals = {}
         for index, (constraint, flat) in enumerate(zip(self.statement.constraints, pieces)):
-            if len(flat):
+            if len(flat) and not np.isnan(flat).any():
                 flat = flat if len(flat) == constraint.size else flat[: constraint.size] + 1j * flat[constraint.size :]
                 duals[index] = [flat.reshape(constraint.shape)[()]]
         for cone, flat in zip(cones, pieces[len(self._counts) :]):
-            if cone.origin != IMPLIED:
+            if cone.origin != IMPLIED and not np.isnan(flat).any():
                 duals[cone.origin] = [
                     d if given is None else None for d, given in zip(cone.call.arguments(flat), cone.call.data)
                 ]

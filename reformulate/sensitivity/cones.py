@@ -70,12 +70,21 @@ class _Pair:
         self.clearance = np.abs(by_cone(cones, z * slack))
         self.noise = rounding(self.slacks.value_sizes)
 
-        # Typical units are too large far from the origin. A cone's own slack, or another's work, shows how much.
-        own = by_cone(cones, np.abs(slack) / row_units) / np.bincount(cones.owner)
-        borrowed = largest(self.work) / by_cone(cones, np.abs(z) * row_units)
-        share = np.minimum(np.fmax(own, borrowed), 1)
-        self.sizes = cones.balanced(np.abs(slack) + row_units * np.where(share > 0, share, 1)[cones.owner])
+        self.sizes = cones.balanced(np.abs(slack) + row_units * self._share_of(row_units)[cones.owner])
         self.worth = by_cone(cones, np.abs(z) * self.sizes) * self.is_curved
+
+    def _share_of(self, row_units: Array) -> Array:
+        """An entry at zero needs a unit, but far from the origin typical ones are too large. This much of them is used.
+
+        No cone is made worth more than the one that does most work. Only one at an edge, which does none, may go by
+        its own slack instead.
+        """
+        cones = self.cones
+        typical_worth = by_cone(cones, np.abs(self.z) * row_units)
+        own = by_cone(cones, np.abs(self.slacks.value) / row_units) / np.bincount(cones.owner)
+        at_edge = own * (self.clearance >= CANCELLED * self.work)
+        share = np.fmin(np.fmax(at_edge, largest(self.work) / typical_worth), 1)
+        return np.where(share > 0, share, 1)
 
     def smooth_walls(self) -> Array:
         is_wall = self.is_curved & (self.clearance < CANCELLED * self.work) & (self.work > NEAR * self.worth)
@@ -96,12 +105,14 @@ class _Pair:
         outline = Outline(cones, self.slacks.value, self.z, is_wall, is_tip)
         has_row = self.is_curved & ~is_tip
         unit_worth = np.where(has_row, self.worth / outline.multipliers[:count], 0)
+        start = Smooth(problem.variables, problem.objective, outline.rows(problem.slacks), outline.equal).at(self.x)
+        most_worth = max(largest(self.work), start.cost.value_sizes[0])
 
         def least_forces(multipliers: Array) -> Array:
-            return self.slacks.gradient_sizes(VAGUE * (unit_worth * multipliers[:count])[cones.owner] / self.sizes)
+            worth = np.minimum(unit_worth * multipliers[:count], most_worth)
+            return self.slacks.gradient_sizes(VAGUE * worth[cones.owner] / self.sizes)
 
-        smooth = Smooth(problem.variables, problem.objective, outline.rows(problem.slacks), outline.equal)
-        found = settled(smooth.at(self.x), outline.multipliers, least_forces)
+        found = settled(start, outline.multipliers, least_forces)
         if found is None:
             return None, np.zeros(count, bool)
         landed = self.slacks.moved(self.x + found.step).value
@@ -122,7 +133,7 @@ class _Pair:
     def _is_tangent(self, landed: Array) -> Array:
         """Whether each plane touches its cone at the point, and the steps have stayed near there."""
         slack = self.slacks.value
-        is_inside = self._is_short(self.cones.member(slack) - slack, NEAR**2)
+        is_inside = self._is_short(self.cones.member(slack) - slack, TOUCHING)
         is_touching = self.clearance <= TOUCHING * self.worth + by_cone(self.cones, np.abs(self.z) * self.noise)
         return is_inside & is_touching & self._is_short(landed - slack, NEAR)
 

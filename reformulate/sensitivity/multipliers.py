@@ -1,4 +1,4 @@
-"""The multipliers of a model's rows and then of its memberships: right to three digits, or None."""
+"""The multipliers of a model's rows and then of its memberships: right to three digits, or NaN, or None for all."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -24,6 +24,7 @@ from ..programs.attempts import LARGE_BLOCK, solutions
 from ..programs.base import Context
 from ..programs.solution import Solution
 from .cones import Coned, checked_dual
+from .faint import beside_the_largest
 from .kinks import Lifted, bend, choices
 from .newton import Smooth, settled
 
@@ -53,18 +54,27 @@ def _attempts(model: Model, x: Array, carried: Carried | None, context: Context)
     """The cheapest first."""
     if carried is not None:
         yield _from_conic_form(carried, carried.dual.x, carried.dual.z)
-    if _has_multipliers(model) and is_affordable(model):
-        # A call's gradient may come from differences, which are wrong at a kink. So there the cones come first.
-        has_calls = any(map(bend, model.graph.calls.values()))
-        if not model.memberships and not has_calls:
-            yield _from_gradients(model, x)
-        if _has_small_cones(model):
-            yield from _from_kinks(model, x, context)
-        elif not model.memberships:
-            yield _from_gradients(model, x)
+
+    may_search = _has_multipliers(model) and is_affordable(model)
+    may_lift = may_search and _has_small_cones(model)
+    # A call's gradient may come from differences, which are wrong at a kink. So there the cones are preferred.
+    has_calls = any(map(bend, model.graph.calls.values()))
+    may_differentiate = may_search and not model.memberships and not (has_calls and may_lift)
+    if may_differentiate:
+        yield _from_gradients(model, x)
+
+    partial = None
+    if carried is not None or may_differentiate:
+        partial = beside_the_largest(model, x, None if carried is None else carried.back(carried.dual.z))
+    if partial is not None and not np.isnan(partial).any():
+        yield partial
+
+    if may_lift:
+        yield from _from_kinks(model, x, context)
     if carried is not None and carried.dual.conic.cones.psd.max(initial=0) <= LARGE_BLOCK:
         for solution in _solutions(carried.dual.conic, context):
             yield _from_conic_form(carried, solution.x, solution.z)
+    yield partial
 
 
 def _has_multipliers(model: Model) -> bool:
@@ -101,10 +111,7 @@ def _from_conic_form(carried: Carried, x: Array, z: Array) -> Array | None:
 
 
 def _from_gradients(model: Model, x: Array) -> Array | None:
-    limits = model.limits_of(True)
-    rows = model.graph.concatenate([model.rows, limits])
-    equal = np.append(model.equal, np.zeros(len(limits), bool))
-    found = settled(Smooth(model.variables, model.objective, rows, equal).at(x))
+    found = settled(Smooth.of(model).at(x))
     return None if found is None else found.multipliers[: len(model.rows)]
 
 

@@ -17,6 +17,7 @@ from ..arrays import EPS, Array, Sparse, largest
 from ..certificates.rounding import rounding
 from ..errors import TooLarge
 from ..forms.graph import Nodes
+from ..forms.model import Model
 from ..forms.values import Values
 from .balance import Balance, Linearised, Solved
 
@@ -36,6 +37,13 @@ class Smooth:
     objective: Nodes
     rows: Nodes
     equal: Array
+
+    @classmethod
+    def of(cls, model: Model) -> "Smooth":
+        """The model's rows, and then its variables' limits."""
+        limits = model.limits_of(True)
+        rows = model.graph.concatenate([model.rows, limits])
+        return cls(model.variables, model.objective, rows, np.append(model.equal, np.zeros(len(limits), bool)))
 
     def at(self, x: Array) -> "Point":
         return Point(self, x, Values(self.objective, self.variables, x), Values(self.rows, self.variables, x))
