@@ -15,8 +15,8 @@ from .walls import Outline, by_cone
 # On a smooth wall the terms of slack @ dual cancel to less than this share. At a tip they do not cancel.
 CANCELLED = 1e-4
 # The rest are shares of a cone's size.
-NEAR = 1e-3  # to its tip, or to where its plane touches
-TOUCHING = 1e-8  # from there to the point; a plane's tilt is about the root of this
+NEAR = 1e-3  # to its tip, or to where its plane touches; the square is how far outside it a point may lie
+TOUCHING = 1e-8  # from its plane to the point; the tilt of the plane is about the root of this
 INWARD = 1e-8  # a step into it
 ALONG = 1e-4  # the most that its slack may move meanwhile
 VAGUE = 1e-2  # the least that an entry of its dual counts for
@@ -120,12 +120,14 @@ class _Pair:
 
         # Where the cones leave no room inside them, a dual can close the gap by growing without end. Then a short step
         # into them is a long one along them.
-        inward = found.rows.retreat(np.append(-INWARD * unit_worth, np.zeros(len(outline.equal) - count)))
+        is_priced = has_row & (found.multipliers[:count] != 0)
+        drift = largest(((landed - self.slacks.value) / self.sizes)[(is_priced & ~is_wall)[cones.owner]])
+        depth = max(INWARD, VAGUE * drift)  # the further a point has slid along a plane, the more room it takes
+        inward = found.rows.retreat(np.append(-depth * unit_worth, np.zeros(len(outline.equal) - count)))
         has_room = inward is not None and self._is_short(
             self.slacks.moved(self.x + found.step + inward).value - landed, ALONG
         )
         is_right = has_room & (is_wall | self._is_tangent(landed))
-        is_priced = has_row & (found.multipliers[:count] != 0)
         is_outside = np.abs(cones.member(dual, dual=True) - dual) > NEAR**2 * np.abs(dual)
         is_at_tip = self._is_short(landed, NEAR**2) & (by_cone(cones, is_outside) == 0)
         return dual, (is_priced & ~is_right) | (is_tip & ~is_at_tip)
@@ -133,7 +135,7 @@ class _Pair:
     def _is_tangent(self, landed: Array) -> Array:
         """Whether each plane touches its cone at the point, and the steps have stayed near there."""
         slack = self.slacks.value
-        is_inside = self._is_short(self.cones.member(slack) - slack, TOUCHING)
+        is_inside = self._is_short(self.cones.member(slack) - slack, NEAR**2)
         is_touching = self.clearance <= TOUCHING * self.worth + by_cone(self.cones, np.abs(self.z) * self.noise)
         return is_inside & is_touching & self._is_short(landed - slack, NEAR)
 
