@@ -235,6 +235,12 @@ class Conic:
         """The slope of the Lagrangian is q plus this times (x, z)."""
         return sp.hstack([self.P, self.A.T.tocsr()], format="csr")
 
+    @cached_property
+    def ranges(self) -> tuple[Array, Array]:
+        from .propagation import implied_ranges  # numba is slow to import, and most duals need no range
+
+        return implied_ranges(self.b, self.A, self.cones)
+
     def substituted(self, basis: Sparse, origin: Array) -> "Conic":
         """The program in y, where x = basis @ y + origin."""
         P = sp.csr_array(basis.T @ self.P @ basis if self.P.nnz else (basis.shape[1],) * 2)

@@ -17,8 +17,8 @@ CONIC_FORM = "the conic form of the convex atoms"
 class DualPoint(Proof):
     """For z in the dual cone, no feasible point costs less than the least value of cost - z'(b - Ax).
 
-    That is its value at x, where the slope has to be rounding. Where the program was centred, its data were rounded
-    while their terms still had their `former_size`, and that is charged too.
+    Its slope at x is charged by the rule, over the ranges that the constraints imply. Where the program was centred,
+    its data were rounded while their terms still had their `former_size`, and that is charged too.
     """
 
     conic: Conic
@@ -37,7 +37,7 @@ class DualPoint(Proof):
         both = np.append(x, z)
         slope = accurate_affine(conic.q, (conic.stationarity, both))
         size = np.abs(conic.q) + abs(conic.stationarity) @ np.abs(both)
-        charged = slope * x + charges(slope, size, x)
+        charged = charges(slope, size, x, *(() if is_rounding(slope, size).all() else conic.ranges))
         curvature = conic.P.tocoo()
         terms = np.concatenate([-conic.b * z, -x[curvature.row] * curvature.data * x[curvature.col] / 2, charged])
         own_size = (np.abs(conic.b) @ np.abs(z) + size @ np.abs(x)) / 2

@@ -50,12 +50,15 @@ def least_sum(terms: Array, size: float = 0.0) -> float:
     return 0.0 if is_rounding(total, size) else total - EPS * size
 
 
-def charges(slope: Array, size: Array, x: Array) -> Array:
-    """What a slope that should be zero takes from a bound, for each variable that has no proved range.
+def charges(slope: Array, size: Array, x: Array, low: Array | float = -np.inf, high: Array | float = np.inf) -> Array:
+    """For each variable, the least of slope * y over its proved range of y. The slope should have been zero.
 
-    It has to be only the rounding of its terms. Even then it is charged, as far as from x to the origin.
+    A slope that is only the rounding of its terms needs no range. It is taken at x, less what it gains from the origin.
     """
-    return np.where(is_rounding(slope, size), -np.abs(slope * x), -np.inf)
+    with np.errstate(invalid="ignore"):
+        over_range = slope * np.where(slope > 0, low, high)
+    forgiven = np.where(is_rounding(slope, size), slope * x - np.abs(slope * x), -np.inf)
+    return np.fmax(over_range, forgiven)
 
 
 def is_semidefinite(matrices: Array, errors: Array) -> Array:

@@ -66,7 +66,7 @@ class Costates(Proof):
         centre = np.average(problem.y, weights=problem.weights)  # the slopes in the values add up to zero
         y = (problem.y - centre)[problem.weights > 0]
         states = self.states - centre * (np.arange(problem.order) == 0)
-        charged = 2 * (slope * states + charges(slope, size, states))[~is_curved]
+        charged = 2 * charges(slope, size, states)[~is_curved]
         spent = problem.price * np.einsum("ij,ijk,ik->i", costates, reach(problem.gaps, problem.order), costates)
         terms = np.concatenate([2 * pull * y, -(pull**2) / problem.weights[problem.weights > 0], -spent, charged])
         return Bound(problem.offset + max(least_sum(terms), 0.0))

@@ -53,13 +53,13 @@ class Equations:
         w = self._member(start)
         is_held = (start == 0) & holds_zeros
         residual, size = self._misses(w)
+        missed = 2 * len(residual)
         for _ in range(MOST_FACTORISATIONS):
-            if not np.isfinite(size).all():
-                return None
-            if is_rounding(residual, size).all():
-                return w
+            before, missed = missed, int(np.sum(~is_rounding(residual, size)))
+            if not missed or not np.isfinite(size).all() or missed > before / 2 + 20:  # then it is not just inaccurate
+                break
             w, residual, size = self._stepped(w, residual, size, is_held)
-        return w if is_rounding(residual, size).all() else None
+        return w if np.isfinite(size).all() and is_rounding(residual, size).all() else None
 
     def _stepped(self, w: Array, residual: Array, size: Array, is_held: Array) -> tuple[Array, Array, Array]:
         """Steps of least length, where each entry's move counts against the room that it has."""

@@ -20,6 +20,9 @@ from .newton import polished
 NEARLY_DEPENDENT = 1e-6
 # In typical units, a solver's iterate is below this where the optimum has a zero.
 NEGLIGIBLE = 1e-5
+# A bound within this share of the cost is not worth improving.
+AFFORDABLE = 3e-7
+MOST_PRUNINGS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +72,21 @@ class Solution:
 
     @cached_property
     def dual(self) -> DualPoint:
-        """z, moved until its residual is rounding. If that fails it stays as it is, and proves nothing."""
-        for z in self._duals():
+        """z, moved until its residual is rounding or small enough to pay for. Failing that, the best there is."""
+        target = self.centred.conic.cost(self.iterate.x)
+        best = DualPoint(self.centred.conic, self.iterate.x, np.full(len(self.z), np.nan))
+        least = -np.inf
+        for count, z in enumerate(self._duals()):
             centred = self.centred.sheared(self.iterate.x, z, NEARLY_DEPENDENT)
             y = centred.inward(self.iterate.x, self.centred)
-            if (found := _corrected_dual(centred.conic, y, z, self.is_sharp)) is not None:
-                return replace(found, former_size=centred.former_size(found.x, found.z))
-        return DualPoint(centred.conic, y, np.full(len(z), np.nan))
+            if (exact := _corrected_dual(centred, y, z, np.ones(len(y), bool), self.is_sharp)) is not None:
+                return exact
+            for charged in () if count else _charged_duals(centred, y, self.z):
+                if (bound := charged.bound().value) > least:
+                    best, least = charged, bound
+                if least >= target - AFFORDABLE * abs(target):
+                    return best
+        return best
 
     @cached_property
     def bound(self) -> float:
@@ -142,9 +153,47 @@ class Solution:
         return None
 
 
-def _corrected_dual(conic: Conic, x: Array, z: Array, holds_zeros: bool = False) -> DualPoint | None:
-    found = Equations(conic.stationarity, conic.q, conic.cones, True).solved(np.append(x, z), holds_zeros)
-    return None if found is None else DualPoint(conic, found[: len(x)], found[len(x) :])
+def _corrected_dual(centred: Centred, x: Array, z: Array, columns: Array, holds_zeros: bool) -> DualPoint | None:
+    """The dual with no residual in these columns."""
+    conic = centred.conic
+    matrix = conic.stationarity if columns.all() else conic.stationarity[columns]
+    found = Equations(matrix, conic.q[columns], conic.cones, dual=True).solved(np.append(x, z), holds_zeros)
+    if found is None:
+        return None
+    x, z = np.split(found, [len(x)])
+    return DualPoint(conic, x, z, centred.former_size(x, z))
+
+
+def _charged_duals(centred: Centred, x: Array, z: Array) -> Iterator[DualPoint]:
+    """Duals that leave some slopes to be charged over their ranges.
+
+    Where costs fade below a solver's accuracy, as in a discounted plan, no correction finds their prices.
+    """
+    for share in (0.03, 0.01):
+        pruned, is_charged = _pruned(centred.conic, x, z, share)
+        if is_charged.any() and (dual := _corrected_dual(centred, x, pruned, ~is_charged, False)) is not None:
+            yield dual
+
+
+def _pruned(conic: Conic, x: Array, z: Array, share: float) -> tuple[Array, Array]:
+    """z without the prices that tilt a slope toward a far limit; and the slopes to charge.
+
+    A slope above this share of its terms is taken as beyond correction.
+    """
+    entries, magnitudes = conic.A.tocoo(), abs(conic.stationarity)
+    for _ in range(MOST_PRUNINGS):
+        both = np.append(x, z)
+        slope = conic.q + conic.stationarity @ both
+        is_lost = np.abs(slope) > share * (np.abs(conic.q) + magnitudes @ np.abs(both))
+        if not is_lost.any():
+            return z, is_lost
+        distance = np.abs(np.where(slope > 0, *conic.ranges) - x)
+        is_costly = is_lost & (distance > 3 * (np.abs(x) + conic.units.columns))
+        tilts = is_costly[entries.col] & (entries.data * z[entries.row] * slope[entries.col] > 0)
+        if not tilts.any():
+            break
+        z = z * (conic.cones.totals(np.bincount(entries.row[tilts], minlength=len(z))) == 0)
+    return z, is_lost & np.isfinite(distance)
 
 
 def recession(conic: Conic, rough: Array) -> Array | None:
