@@ -43,10 +43,18 @@ class Centred:
         return cls(conic, conic)
 
     def former_size(self, y: Array, z: Array) -> float:
-        """The size of the Lagrangian's terms before centring; 0 if there was none."""
+        """The size of the Lagrangian's terms before centring; 0 if there was none.
+
+        It is the size at the optimum that counts, so each variable may go on until it has made up the duality gap.
+        """
         if not self.changes:
             return 0.0
-        given, x = self.given, np.abs(self.outward(y))
+        conic, given = self.conic, self.given
+        effects = np.abs(conic.q) + np.abs(z) @ abs(conic.A)
+        further = abs(z @ (conic.b - conic.A @ y)) / np.where(effects > 0, effects, np.inf)
+        for change in reversed(self.changes):
+            further = further + abs(change.shear) @ further
+        x = np.abs(self.outward(y)) + further
         return float(abs(given.c) + np.abs(given.q) @ x + np.abs(z) @ (np.abs(given.b) + abs(given.A) @ x))
 
     def outward(self, y: Array, is_point: bool = True) -> Array:
