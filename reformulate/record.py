@@ -143,7 +143,9 @@ class Record:
         if starts and not self.verdict.is_final and self.context.remaining > 0 and self._improver:
             self._improver.context.deadline = time.monotonic() + LOCAL_SHARE * self.context.remaining
             for x in self._improver(starts, is_fresh):
-                for each in (*snapped(self.source.model, x), x) if np.isfinite(x).all() else ():
+                if not np.isfinite(x).all():
+                    continue
+                for each in (*snapped(self.source.model, x), x):
                     self._examine(self._candidate(each, chain, Finding()))
                 if self._is_settled():
                     break
@@ -203,7 +205,9 @@ class Record:
         point = candidate.point
         if self.rule.meets(point, least) or obstacle(self.source.model):
             return False
-        return not abs(point.cost - least) > 1e-3 * abs(point.statement.cost_at_origin - least) > 0
+        at_stake = abs(point.statement.cost_at_origin - least)
+        is_far = at_stake > 0 and abs(point.cost - least) > 1e-3 * at_stake
+        return not is_far
 
     def _take(self, chain: Chain, finding: Finding) -> None:
         model = self.source.model
@@ -241,7 +245,9 @@ class Record:
             return
         for x in repairs(self.source.model, candidate.x, self.context):
             is_kept = self._keep(self._candidate(x, candidate.chain, candidate.finding))
-            if (is_kept and (self._is_narrowing or self.verdict.is_final)) or (self.context.remaining < 0 and best):
+            is_enough = is_kept and (self._is_narrowing or self.verdict.is_final)
+            is_late = self.context.remaining < 0 and best is not None
+            if is_enough or is_late:
                 return
 
     def _keep(self, candidate: Candidate) -> bool:

@@ -6,19 +6,22 @@ from ..arrays import largest
 from ..atoms.functions import Handle
 from .statement import Inspection
 
+STRETCHES = (10.0, 1e3, 1e6, 1e9)
+LARGE = 0.1  # as a share of the largest entry
+
 
 def is_on_asymptote(point: Inspection) -> bool:
     """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
-    if _stretched(point, 10.0).saving(point) == 0 and _stretched(point, 1e-9).saving(point) == 0:
+    if all(_stretched(point, factor).saving(point) == 0 for factor in (STRETCHES[0], 1 / STRETCHES[-1])):
         return False  # a ratio that ignores scale is as good near the origin
     sizes = np.concatenate([np.abs(np.ravel(x)) for x in point.point.values()] or [[]])
-    has_small = sizes.min(initial=np.inf) < 0.1 * largest(sizes)
-    return any(_pays_to_stretch(point, share) for share in (0.0, 0.1)[: 1 + has_small])
+    has_small = sizes.min(initial=np.inf) < LARGE * largest(sizes)
+    return _pays_to_stretch(point, 0.0) or (has_small and _pays_to_stretch(point, LARGE))
 
 
 def may_have_run_off(point: Inspection) -> bool:
     """The same for a local method's point, which follows curved asymptotes too, such as that of x y >= 1."""
-    return is_on_asymptote(point) or any(_pays_to_stretch(point, 0.1, fading) for fading in (0.5, 1.0, 2.0))
+    return is_on_asymptote(point) or any(_pays_to_stretch(point, LARGE, fading) for fading in (0.5, 1.0, 2.0))
 
 
 def _stretched(point: Inspection, factor: float, share: float = 0.0, fading: float = 0.0) -> Inspection:
@@ -34,7 +37,7 @@ def _stretched(point: Inspection, factor: float, share: float = 0.0, fading: flo
 
 def _pays_to_stretch(start: Inspection, share: float, fading: float = 0.0) -> bool:
     previous = start
-    for factor in (10.0, 1e3, 1e6, 1e9):
+    for factor in STRETCHES:
         further = _stretched(start, factor, share, fading)
         if not further.saving(previous) >= 0 or further.fault:
             return False

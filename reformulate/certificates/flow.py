@@ -6,12 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from .proof import Bound, Proof
-from .rounding import cancelled, rounding
-
-
-def charged_sum(terms: Array) -> float:
-    """The sum, less its rounding. It never snaps to zero: a large penalty that is avoided would swallow the rest."""
-    return float(terms.sum() - rounding(np.abs(terms).sum()))
+from .rounding import cancelled, charged_sum
 
 
 @dataclass(frozen=True, eq=False)

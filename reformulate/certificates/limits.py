@@ -14,6 +14,7 @@ from .rounding import is_rounding
 
 # In typical units, a row whose price is this many times its slack is taken to be tight at every optimum.
 PRICED = 1e5
+LEAST_SLACK = 1e-12  # in typical units; what is below it says nothing more
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class Limit:
         slack, unit = (conic.b - conic.A @ x)[signs], conic.units.rows[signs]
         price = (self.selection.T @ z)[signs] * unit / conic.units.cost
         is_anchor = (np.diff(conic.A.indptr) == 0) & (conic.b != 0) & (cones.loosening == 0)
-        return price / np.maximum(slack / unit, 1e-12), np.isin(cones.owner[signs], cones.owner[is_anchor])
+        return price / np.maximum(slack / unit, LEAST_SLACK), np.isin(cones.owner[signs], cones.owner[is_anchor])
 
 
 @dataclass(frozen=True, eq=False)

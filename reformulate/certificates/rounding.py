@@ -31,10 +31,18 @@ def cancelled(total: Array, size: Array) -> Array:
     return np.where(is_rounding(total, size), 0.0, total)
 
 
+def is_nearly_whole(number: Array, size: Array) -> Array:
+    return is_rounding(number - np.round(number), size)
+
+
 def rounded_down(quotient: Array, size: Array) -> Array:
     """The floor of each number, where one that is whole to the rounding of its terms counts as whole."""
-    nearest = np.round(quotient)
-    return np.where(is_rounding(quotient - nearest, size), nearest, np.floor(quotient))
+    return np.where(is_nearly_whole(quotient, size), np.round(quotient), np.floor(quotient))
+
+
+def charged_sum(terms: Array) -> float:
+    """The sum, less its rounding. It never snaps to zero: a large penalty that is avoided would swallow the rest."""
+    return float(terms.sum() - rounding(np.abs(terms).sum()))
 
 
 def least_sum(terms: Array, size: float = 0.0) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.linalg as sla
 
 from ..arrays import Array
-from .flow import charged_sum
+from .definite import spectral_error
 from .proof import Bound, Proof
-from .rounding import rounding
+from .rounding import charged_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,5 +23,5 @@ class DiagonalShift(Proof):
     def bound(self) -> Bound:
         n, shifted = len(self.y), self.C - np.diag(self.y)
         least = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0]
-        least -= 2 * rounding(float(np.linalg.norm(shifted)))  # an eigenvalue's error is normwise, so it is charged
+        least -= spectral_error(shifted)
         return Bound(charged_sum(np.append(self.y, n * least)))

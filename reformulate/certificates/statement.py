@@ -19,7 +19,7 @@ from ..atoms.functions import Handle
 from .rounding import is_rounding, is_semidefinite
 from .tree import Evaluation, held_parameters, walk
 
-# A miss of this size gets a second look, although it is rounding.
+# A miss of this share of the right side gets a second look, although it is rounding.
 VISIBLE = 1e-8
 
 # By name, because CVXPY 1.9 has no RSOC.
@@ -175,7 +175,7 @@ class Inspection:
             if (pair := sides(constraint)) is not None:
                 left, right = map(self._tree.value, pair)
                 miss = np.abs(left - right) if is_equality(constraint) else left - right
-                if np.any(miss > VISIBLE * np.maximum(np.abs(right), 1)):
+                if np.any(miss > VISIBLE * np.abs(right)):
                     return True
         return False
 

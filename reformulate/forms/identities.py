@@ -14,7 +14,7 @@ from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from ..arrays import EPS, Array, largest
 from ..certificates.quadric import Factors
 from ..certificates.rounding import Size, is_rounding
-from ..programs.elimination import balancing, least_squares
+from ..programs.elimination import balanced_solution, balancing
 from .graph import ONE, Graph, Kind, Nodes
 from .model import Model
 from .normal import is_whole, simplify
@@ -135,7 +135,7 @@ def vanishes_on_equalities(nodes: Nodes, model: Model) -> bool:
     given, wanted = (Factors(*each.affine(model.variables)).whole.T.tocsr() for each in (rows, nodes))
     weights = np.random.default_rng(0).uniform(1, 2, len(nodes))
     target, size = wanted @ weights, abs(wanted) @ weights
-    multipliers = least_squares(given, target)
+    multipliers = balanced_solution(given, target)
     # A multiplier that should be zero has no terms to excuse its noise.
     units = balancing(given)[1]
     multipliers[np.abs(multipliers / units) < 1e-13 * largest(multipliers / units)] = 0

@@ -8,8 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, chunks
-from ..certificates.flow import charged_sum
-from ..certificates.rounding import rounding
+from ..certificates.rounding import charged_sum, rounding
 from .dependence import support
 from .expanding import expand
 from .graph import ONE, ZERO, Graph, Kind, Nodes, Terms

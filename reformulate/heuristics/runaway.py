@@ -10,6 +10,8 @@ from ..forms.model import Model
 
 # A term may be this many times as large as the rest of its expression before it needs another explanation.
 FAR = 1e8
+# A constant is found as a difference of terms. Below this share of them, it accounts for nothing.
+NOISE = 1e-13
 
 
 def has_run_off(model: Model, x: Array) -> bool:
@@ -19,7 +21,7 @@ def has_run_off(model: Model, x: Array) -> bool:
     constants = np.abs(values.value - terms.sum(axis=1))
     terms = abs(terms).tocsr()
     sizes = terms.sum(axis=1)
-    constants[constants < 1e-13 * sizes] = 0  # what is left of them is noise
+    constants[constants < NOISE * sizes] = 0
     is_swamped = np.abs(values.value) < sizes / FAR
     is_swamped[len(model.expressions) :] = False
     entries = terms.tocoo()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
-from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, Array, Sparse, largest, rescaled, sparse
 from ..certificates.quadratic import Directions
 from ..certificates.quadric import Quadric
 from ..certificates.rounding import cancelled, is_rounding
+from .least_norm import least_squares
 
 # Powers of a timestamp are dependent to their last bits, but only by degrees: before a column that looks dependent
 # comes one that is within this of it. So a dependence counts only where the other columns are clearer than this.
@@ -97,19 +97,12 @@ def balancing(matrix: Array | Sparse) -> tuple[Array, Array]:
     return row_unit, _reciprocal(sizes.T @ row_unit)
 
 
-def least_squares(A: Sparse, target: Array) -> Array:
+def balanced_solution(A: Sparse, target: Array) -> Array:
     """A solution of A x == target, where there is one, in whatever units the rows and columns are."""
     if not A.nnz:
         return np.zeros(A.shape[1])
     rows, columns = balancing(A)
-    A = rescaled(A, rows, columns)
-    normal = (A.T @ A).tocsc()
-    ridge = 64 * EPS * np.where(normal.diagonal() > 0, normal.diagonal(), 1)  # for columns that depend on others
-    factor = splu(normal + sp.diags_array(ridge, format="csc"))
-    x = np.zeros(A.shape[1])
-    for _ in range(8):
-        x += factor.solve(A.T @ (rows * target - A @ x))
-    return columns * x
+    return columns * least_squares(rescaled(A, rows, columns), rows * target)
 
 
 def _reciprocal(sizes: Array) -> Array:

@@ -19,6 +19,7 @@ from ..errors import NoReformulation
 HIGHS_TOLERANCE = 1e-9
 # In trouble SCIP asks SoPlex for a thousandth of its tolerance. Below 1e-10 that prints a refusal on the terminal.
 SCIP_TOLERANCE = 2.0**-23
+SCIP_NO_BOUND = -1e14  # near where its numbers count as huge, and far outside what it is handed
 SCIP_SETTINGS = {
     "numerics/feastol": SCIP_TOLERANCE,
     "numerics/dualfeastol": SCIP_TOLERANCE,
@@ -151,5 +152,5 @@ def _scip(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, f
     point = np.array([engine.getBestSol()[variable] for variable in x]) if engine.getNSols() else None
     if status == "infeasible":
         return None, np.inf
-    is_bounded = status in ("optimal", "gaplimit", "timelimit") and engine.getDualbound() > -1e14
+    is_bounded = status in ("optimal", "gaplimit", "timelimit") and engine.getDualbound() > SCIP_NO_BOUND
     return point, engine.getDualbound() if is_bounded else -np.inf

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from ..arrays import Array, Sparse, largest
 from ..certificates.cones import Conic
 from ..certificates.relaxations import EngineBound
-from ..certificates.rounding import cancelled, is_rounding, rounding
+from ..certificates.rounding import cancelled, is_nearly_whole, is_rounding, rounding
 from ..compensated import accurate_affine, accurate_dot
 from ..errors import NoReformulation
 from .base import Context
@@ -36,6 +36,12 @@ class Incumbent:
     def ceiling(self) -> float:
         """A little more, so that the points below it have an interior."""
         return self.cost + 1e-5 * self.size + rounding(abs(self.cost))
+
+    def gap_share(self, constant: float) -> float:
+        """The engines measure their gap without the cost's constant, so only a tiny one is safe where that is large."""
+        if self.cost == np.inf:
+            return float(constant == 0)
+        return min(1.0, self.size / (abs(self.cost - constant) or 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,12 +143,9 @@ class MixedConic:
         if len(self.conic.cones.psd):
             raise NoReformulation("No engine here searches over integers under a semidefinite constraint.")
         program = self.presolved(best.ceiling)
-        conic = program.conic
         scaled = program.scaled(best.size)
         is_credible = program._is_credible(scaled, context)
-        # The engines measure their gap without the constant, so only a tiny one is safe where that is large.
-        share = min(1.0, best.size / (abs(best.cost - conic.c) or 1)) if best.cost < np.inf else float(conic.c == 0)
-        y, value = scaled.data.search(context.tolerance / 20 * share, context.remaining)
+        y, value = scaled.data.search(context.tolerance / 20 * best.gap_share(program.conic.c), context.remaining)
         x = self._point(program, scaled, y)
         return x, EngineBound(scaled.data.engine, program._bound(scaled, value, best) if is_credible else -np.inf)
 
@@ -160,11 +163,14 @@ class MixedConic:
         # A gap at zero has no size to be judged against, so there the engine's own zero has to do.
         if best.size == 0 and abs(value * scaled.cost + conic.c - best.cost) < ZERO * scaled.cost:
             return best.cost + scaled.left_out
-        least = (value - scaled.tolerance) * scaled.cost + scaled.left_out
-        if np.isfinite(least) and not conic.P.nnz and not conic.q[~self.integer].any():
-            step = _common_step(conic.q)
-            least = max(least, step * np.round(least / step)) if step else least * conic.q.any()
-        return float(cancelled(np.array(least + conic.c), np.array(abs(conic.c)))) if np.isfinite(least) else least
+        least = scaled.least(value)
+        if not np.isfinite(least):
+            return least
+        if not conic.P.nnz and not conic.q.any():
+            least = 0.0
+        elif not conic.P.nnz and not conic.q[~self.integer].any() and (step := _common_step(conic.q)):
+            least = max(least, step * np.round(least / step))
+        return float(cancelled(np.array(least + conic.c), np.array(abs(conic.c))))
 
     def _is_credible(self, scaled: Scaled, context: Context) -> bool:
         """Over a wide range, what is below an engine's tolerance can decide the answer. Two signs of that are sought:
@@ -177,7 +183,7 @@ class MixedConic:
         if _is_nearly_dependent(scaled.data.A[:, np.flatnonzero(is_wide)]):
             return False
         value = replace(scaled.data, integer=np.zeros_like(scaled.data.integer)).search(0.0, context.remaining / 4)[1]
-        claimed = (value - scaled.tolerance) * scaled.cost + scaled.left_out + self.conic.c
+        claimed = scaled.least(value) + self.conic.c
         allowed = context.tolerance * scaled.size
         for found in islice(findings(self.relaxation(), context), 4):
             if found.proof is not None and -np.inf < found.proof.bound().value >= claimed - allowed:
@@ -224,7 +230,7 @@ def _common_step(values: Array) -> float:
     if not len(values):
         return 0.0
     ratios, parts = values / values[0], 1
-    while not (is_whole := is_rounding(ratios * parts - np.round(ratios * parts), ratios * parts)).all():
+    while not (is_whole := is_nearly_whole(ratios * parts, ratios * parts)).all():
         finer = lcm(parts, Fraction(ratios[~is_whole][0]).limit_denominator(int(LARGEST)).denominator)
         if not parts < finer <= LARGEST:
             return 0.0

@@ -86,5 +86,6 @@ def tightened(A: Sparse, b: Array, integer: Array, low: Array, high: Array) -> t
     ends = np.where(is_big, worst, 0)
     rests = accurate_affine(b, (sp.csr_array(big * -rows.data), ends))
     # In x <= 3.3 + M (1 - y), the 3.3 was rounded when it was added to M.
-    limits = rests + big @ (data * ends) + EPS * (big @ np.abs(rows.data * ends)) * (rests != np.round(rests))
+    give = np.where(rests == np.round(rests), 0, EPS * (big @ np.abs(rows.data * ends)))
+    limits = rests + big @ (data * ends) + give
     return sp.csr_array((data, (rows.row, rows.col)), A.shape), limits, can_bind

@@ -61,10 +61,10 @@ class Scaled:
     def size(self) -> float:
         return COST * self.cost
 
-    @property
-    def tolerance(self) -> float:
-        """How far the engine's value may be off: it prunes to a tolerance, and places a point only to within ZERO."""
-        return SMALLEST_COST + ZERO * largest(self.data.q[~self.data.integer])
+    def least(self, value: float) -> float:
+        """The engine's value as a bound. It prunes to a tolerance, and places a point only to within ZERO."""
+        tolerance = SMALLEST_COST + ZERO * largest(self.data.q[~self.data.integer])
+        return (value - tolerance) * self.cost + self.left_out
 
 
 def _column_units(conic: Conic, integer: Array, widths: Array) -> Array:
@@ -115,7 +115,9 @@ def _with_slacks(conic: Conic, integer: Array, columns: Array, gives: Array, low
     slack_high[signed] = np.maximum(slack_high[signed], 0)
     A = sp.hstack([A, sp.eye_array(len(b), curved.size, k=-linear)], format="csr")
     low, high = np.append(low, slack_low), np.append(high, slack_high)
-    return EngineData(A[:0], b[:0], A, floor, b + gives, low, high, b[:0], curved)
+    return EngineData(
+        P=A[:0], q=b[:0], A=A, floor=floor, ceiling=b + gives, low=low, high=high, integer=b[:0], cones=curved
+    )
 
 
 def _within_range(data: EngineData) -> EngineData:

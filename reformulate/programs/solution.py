@@ -81,7 +81,9 @@ class Solution:
             y = centred.inward(self.iterate.x, self.centred)
             if (exact := _corrected_dual(centred, y, z, np.ones(len(y), bool), self.is_sharp)) is not None:
                 return exact
-            for charged in () if count else _charged_duals(centred, y, self.z):
+            if count > 0:
+                continue
+            for charged in _charged_duals(centred, y, self.z):
                 if (bound := charged.bound().value) > least:
                     best, least = charged, bound
                 if least >= target - AFFORDABLE * abs(target):

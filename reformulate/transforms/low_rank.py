@@ -18,7 +18,7 @@ from ..forms.identities import RESEMBLANCE
 from ..forms.model import Model
 from ..forms.monotone import polynomial_within
 from ..forms.normal import simplify
-from ..programs.elimination import CLEAR, Elimination, least_squares
+from ..programs.elimination import CLEAR, Elimination, balanced_solution
 from ..programs.low_rank import LowRank
 from ..programs.pencil import is_clearly_definite
 from .base import Refusal, Step, refuse_discrete
@@ -177,7 +177,7 @@ def _limited_by_factors(model: Model) -> _Candidate | None:
 
         def point(U: Array, V: Array, A: sp.csr_array = A, width: int = left.ids.shape[1]) -> Array:
             U, V = (np.pad(factor, ((0, 0), (0, width - factor.shape[1]))) for factor in (U, V))
-            return least_squares(A, np.append(U, V))
+            return balanced_solution(A, np.append(U, V))
 
         columns = _span(left, model)
         return _Candidate(

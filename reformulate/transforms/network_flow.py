@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from ..arrays import Sparse
 from ..certificates.cones import Cones, Conic
 from ..certificates.proof import Condition
-from ..certificates.rounding import is_rounding
+from ..certificates.rounding import is_nearly_whole, is_rounding
 from ..forms.model import Model
 from ..forms.normal import proportional
 from ..forms.whole import constant_sizes
@@ -38,15 +38,17 @@ def network_flow(model: Model) -> Step | Refusal:
         )
     # A sum of integers is whole, so its limit can be rounded inwards.
     sizes = np.append(constant_sizes(typed.rows), np.zeros(len(model.limits)))  # an attribute is exact
-    is_whole = is_rounding(limit - np.round(limit), sizes / np.abs(scale))
+    is_whole = is_nearly_whole(limit, sizes / np.abs(scale))
     if np.any(~is_whole & (abs(A) @ ~model.integer > 0)):
         return Refusal("a limit on continuous variables is not whole", near=True)
     splits = equal & ~is_whole
-    A, side = sp.csr_array(sp.vstack([A, A[splits]]).rint()), np.sign(np.append(scale, -scale[splits]))
+    A = sp.csr_array(sp.vstack([A, A[splits]]).rint())
+    side = np.sign(np.append(scale, -scale[splits]))
     limit = np.floor(side * np.append(np.where(is_whole, np.round(limit), limit), limit[splits]))
     order = np.argsort(~np.append(equal & is_whole, np.zeros(splits.sum(), bool)), kind="stable")
     zero = int(np.sum(equal & is_whole))
-    (q, c), cones = model.objective.affine(model.variables), Cones(zero, len(order) - zero)
+    cones = Cones(zero, len(order) - zero)
+    q, c = model.objective.affine(model.variables)
     return Step(
         WholeVertices(
             Conic.linear(q.toarray()[0], float(c[0]), (sp.diags_array(side) @ A)[order], limit[order], cones)

@@ -23,6 +23,9 @@ from .base import Refusal, Step, refuse_discrete
 
 MOST_ENTRIES = 30_000_000
 
+# The budgets' error is charged to first order, so it has to be below this.
+FIRST_ORDER = 0.01
+
 
 def risk_parity(model: Model) -> Step | Refusal:
     """Find w >= 0 whose risk contributions w[i] (S w)[i] are in given proportions b, under one linear budget.
@@ -123,7 +126,7 @@ def _risk_model(rows: Nodes, w: Nodes) -> tuple[Array, Array, float, Array] | No
     miss = sp.linalg.norm(H - sp.csr_array(D) @ _contributions(S)) + EPS * sp.linalg.norm(H)
     # The budgets are not exactly in the null space of D either.
     miss += np.linalg.norm(np.abs(D @ budgets) + EPS * np.abs(D) @ budgets) * np.linalg.norm(S, 2) / budgets.sum()
-    is_parity = np.all(budgets > 0) and miss < RESEMBLANCE * np.linalg.norm(D) and values[n - 2] > 100 * miss
+    is_parity = np.all(budgets > 0) and miss < min(RESEMBLANCE * np.linalg.norm(D), FIRST_ORDER * values[n - 2])
     return (S, budgets, float(miss / values[n - 2]), units) if is_parity else None
 
 
