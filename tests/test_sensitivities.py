@@ -258,3 +258,10 @@ def test_a_long_discounted_plan_keeps_its_prices(link):
     problem = plan.stated(lambda wealth, after: [link(wealth, after)])
     duals = duals_of(problem.objective, problem.constraints)
     assert duals[-1] == pytest.approx(by_hand.constraints[-1].dual_value, rel=1e-3, abs=1e-5)
+
+
+def test_a_slope_without_end_has_no_price_beside_other_costs():
+    t, x, y = cp.Variable(), cp.Variable(2), cp.Variable()
+    for cost, limits in [(-cp.entr(t), [t <= 0]), (x[1], [cp.norm(x) <= 1, x[0] >= 1])]:
+        rf.reformulate(cp.Problem(cp.Minimize(cost + y), [*limits, y >= 1])).solve()
+        assert all(limit.dual_value is None for limit in limits)

@@ -137,7 +137,14 @@ class _Pair:
         slack = self.slacks.value
         is_inside = self._is_short(self.cones.member(slack) - slack, NEAR**2)
         is_touching = self.clearance <= TOUCHING * self.worth + by_cone(self.cones, np.abs(self.z) * self.noise)
-        return is_inside & is_touching & self._is_short(landed - slack, NEAR)
+        return is_inside & is_touching & self._is_short(landed - slack, NEAR) & ~self._is_vertical(landed)
+
+    def _is_vertical(self, landed: Array) -> Array:
+        """Whether an exponential cone is held where y log y has no slope. Planes come near, but none touches."""
+        x, y, _ = self.cones.triples("exp")
+        is_held = landed[y] <= NEAR**2 * np.abs(self.slacks.value[y]) + self.noise[y]
+        is_priced = np.abs(self.z[x]) * self.sizes[x] > NEAR * self.worth[self.cones.owner[x]]
+        return np.isin(np.arange(len(self.worth)), self.cones.owner[x[is_held & is_priced]])
 
     def _is_short(self, move: Array, share: float) -> Array:
         return by_cone(self.cones, np.abs(move) > share * self.sizes + self.noise) == 0

@@ -139,7 +139,7 @@ def settled(
                 continue
             break
         multipliers = found.multipliers
-        probe = found.rows.response(np.sign(multipliers) * EPS * here.rows.value_sizes)
+        probe = _loosening(here, found)
         there = here.moved(found.step + probe)
         noise = 0.0 if hessian is None else abs(hessian) @ rounding(np.abs(here.x) + np.abs(found.step))
         # Where a slope has no terms to cancel, as that of x⁴ at zero, its size at the start is the measure.
@@ -154,6 +154,22 @@ def settled(
         if not is_first:
             here = here.moved(found.step)
     return best
+
+
+def _loosening(point: Point, found: Solved) -> Array:
+    """The step that gains what the priced rows' rounding is worth.
+
+    Where rows are nearly parallel, the equations all but ignore the way along them. So that part is lengthened.
+    """
+    J, multipliers = point.linearised.J, found.multipliers
+    shifts = np.sign(multipliers) * EPS * point.rows.value_sizes
+    step = found.rows.response(shifts)
+    missing = shifts - J @ step
+    if not multipliers @ missing > BALANCED * (multipliers @ shifts):
+        return step
+    along = found.rows.response(missing)
+    gain = multipliers @ (J @ along)
+    return step + along * (multipliers @ missing) / gain if gain > 0 else step
 
 
 def _costs_no_more(there: Point, start: Point, multipliers: Array, probe: Array) -> bool:
