@@ -45,7 +45,11 @@ class GapRule:
         return self.tolerance * min(abs(cost), abs(cost - self.offset))
 
     def allowance(self, point: Inspection, bound: float) -> float:
-        return self.tolerated(point.cost) + min(point.cost_rounding, self._slight(point, bound))
+        """A large gap is not excused by a steep term that is exact, such as 1e6 * |t - now| at t = now."""
+        excused = min(point.cost_rounding, self._slight(point, bound))
+        if SLIGHT * abs(point.cost) < abs(point.cost - bound) <= excused + self.tolerated(point.cost):
+            excused = min(excused, point.evident_rounding)
+        return self.tolerated(point.cost) + excused
 
     def _slight(self, point: Inspection, bound: float) -> float:
         """Far out along a flat direction the terms cancel, and their rounding would hide any gap."""
@@ -66,7 +70,7 @@ class GapRule:
         """Whether the point's cost, or the amount by which it beats the bound, is lost in the objective's rounding."""
         size = np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
         is_lost = point.cost != 0 and point.cost_rounding > SLIGHT * size
-        return bool(is_lost or 0 < bound - point.cost <= point.cost_rounding)
+        return bool(is_lost or (point.cost < bound and bound - point.cost <= point.evident_rounding))
 
     def approaches(self, path: Sequence[Inspection], infimum: float) -> bool:
         """Whether these points are feasible, and fall without end or to within the tolerance of the infimum."""

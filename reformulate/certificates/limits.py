@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
+from ..compensated import accurate_affine
 from .cones import Cones, Conic
 from .conic import DualPoint
 from .proof import Bound, Proof
@@ -89,5 +90,17 @@ class AtInfinity(Proof):
         bound = self.inner.bound()
         if self.x is None or not isinstance(self.inner, DualPoint) or not np.isfinite(bound.value):
             return bound
+        if not _are_complementary(self.limit.program, self.x, self.inner.z):
+            return bound
         ratio, is_strict = self.limit.prices(self.x, self.inner.z)
         return replace(bound, unreached=bool(np.any(is_strict & (ratio > PRICED))))
+
+
+def _are_complementary(conic: Conic, x: Array, z: Array) -> bool:
+    """Whether x is feasible and every priced cone is tight, to rounding. Any gap could hide a floor, however low."""
+    slack = accurate_affine(conic.b, (conic.A, -x))
+    size = np.abs(conic.b) + abs(conic.A) @ np.abs(x)
+    cones = conic.cones
+    is_feasible = is_rounding(cones.member(slack) - slack, cones.totals(size))
+    is_tight = is_rounding(cones.totals(z * slack), cones.totals(np.abs(z) * size))
+    return bool(is_feasible.all() and is_tight.all())

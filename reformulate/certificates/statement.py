@@ -153,6 +153,11 @@ class Inspection:
     def cost_rounding(self) -> float:
         return float(self._tree.noise(self.statement.objective).item())
 
+    @cached_property
+    def evident_rounding(self) -> float:
+        """The cost's rounding, without what its entries' values show that they cannot have."""
+        return float(Evaluation(self._tree.leaves, is_strict=True).noise(self.statement.objective).item())
+
     def saving(self, other: "Inspection") -> float:
         """The other's cost less this one, beyond rounding. Taken term by term, so that a constant hides nothing."""
         objective = self.statement.objective

@@ -117,10 +117,14 @@ def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expressio
 
 
 class Evaluation:
-    """Values of expressions at one point, and how far rounding can move each entry of them."""
+    """Values of expressions at one point, and how far rounding can move each entry of them.
 
-    def __init__(self, leaves: Mapping[int, Array]) -> None:
+    If it `is_strict`, no entry inherits more rounding than its own value, and one that comes out whole inherits none.
+    """
+
+    def __init__(self, leaves: Mapping[int, Array], is_strict: bool = False) -> None:
         self.leaves = leaves
+        self._is_strict = is_strict
         self.nodes: list[cp.Expression] = []  # also keeps alive the nodes whose `id` is a key
         self._values: dict[int, Any] = {}
         self._noise: dict[int, Any] = {}
@@ -142,7 +146,11 @@ class Evaluation:
         self.value(expression)
         with np.errstate(all="ignore"):
             for node in walk([expression], self._noise):
-                self._noise[id(node)] = self._spread(node)
+                noise = self._spread(node)
+                if self._is_strict and noise is not None:
+                    size = np.abs(dense(self._values[id(node)]))
+                    noise = np.minimum(noise, np.where(size == np.round(size), rounding(size), size))
+                self._noise[id(node)] = noise
             return np.nan_to_num(self._at_least_its_own(expression), posinf=0.0)
 
     def _at_least_its_own(self, node: cp.Expression) -> Array:

@@ -98,7 +98,7 @@ def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[
         yield from evidence(conic, solution, context)
         return
     for inner in solutions(limit.program, context):
-        for found in conclusions(limit.program, inner, context):
+        for found in conclusions(limit.program, inner.polished if inner.hint == "solved" else inner, context):
             yield from _from_limit(limit, found, solution, context)
 
 

@@ -18,6 +18,7 @@ LARGEST = 2.0**20  # of any limit or cost
 SMALLEST = 2.0**-21  # of a coefficient or a limit, where the largest coefficient of its row is about 1
 SMALLEST_COST = 2.0**-20
 ZERO = 1e-9  # the engines' own
+NARROWEST = 4 * ZERO
 COST = 1e3  # what the incumbent's cost is scaled to, since the tolerances are absolute
 
 
@@ -127,6 +128,10 @@ def _within_range(data: EngineData) -> EngineData:
     A, small = _split(rescaled(data.A, 1 / units, np.ones(len(data.q))), SMALLEST)
     floor = data.floor / units + _least(-small, data.low, data.high)
     ceiling = data.ceiling / units - _least(small, data.low, data.high)
+    # HiGHS's presolve goes wrong on a row that is narrower than its tolerance, yet no equality.
+    give = np.where((floor < ceiling) & (ceiling - floor < NARROWEST), NARROWEST / 2, 0)
+    floor = floor - give
+    ceiling = ceiling + give
     return replace(
         data, A=A, floor=-_raised(-floor), ceiling=_raised(ceiling), low=-_raised(-data.low), high=_raised(data.high)
     )
