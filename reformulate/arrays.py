@@ -12,6 +12,7 @@ Array: TypeAlias = npt.NDArray[Any]
 Sparse: TypeAlias = sp.csr_array
 
 EPS = float(np.finfo(float).eps)
+TINY = float(np.finfo(float).tiny)
 CHUNK = 2**15  # so many entries, and the temporaries made from them, stay in the processor's cache
 MOST_ENTRIES = 200_000_000  # of any one array that is built
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import cg
 from scipy.special import rel_entr
 
-from ..arrays import Array, Sparse, starts
+from ..arrays import TINY, Array, Sparse, starts
 from .rounding import cancelled, is_rounding, is_semidefinite, rounding
 
 
@@ -194,7 +194,7 @@ def _semidefinite_member(order: int, block: Array) -> Array:
         return block
     # In each pair the smaller diagonal entry gives way, so that noise in it cannot distort a large one.
     diagonal = matrix.diagonal()
-    needed = matrix**2 / np.maximum(np.maximum(diagonal, np.abs(matrix)), np.finfo(float).tiny)
+    needed = matrix**2 / np.maximum(np.maximum(diagonal, np.abs(matrix)), TINY)
     needed *= (diagonal >= diagonal[:, None]) & ~np.eye(order, dtype=bool)
     np.fill_diagonal(matrix, np.maximum(diagonal, needed.max(axis=1)))
     scaled, unit = at_unit_diagonal(matrix)

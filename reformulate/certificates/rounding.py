@@ -14,6 +14,8 @@ from ..compensated import accurate_dot
 # Storing a datum, scaling it, and storing a witness or a point each cost up to half of EPS, and a rewrite repeats
 # some of those. Four covers them.
 ULPS = 4
+# Underflow is no rounding. It is overlooked only for a power of a number below this, which no choice of units gives.
+SMALLEST_UNIT = 1e-50
 
 Size = TypeVar("Size", float, Array)
 

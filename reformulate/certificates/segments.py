@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import TINY, Array
 from .proof import Bound, Proof
 from .rounding import least_sum, rounding
 
@@ -35,7 +35,7 @@ class Series:
             y, weight = self.y[length:], self.weights[length:]
             mass, base, drift, cost = (each[:-1] for each in (mass, base, drift, cost))
             step = (y - base) - drift
-            total = np.maximum(mass + weight, np.finfo(float).tiny)
+            total = np.maximum(mass + weight, TINY)
             cost = cost + mass * (weight / total) * step * step
             base = np.where(weight > mass, y, base)
             drift = np.where(weight > mass, -mass / total * step, drift + weight / total * step)

@@ -14,10 +14,10 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import PSD, Equality, Inequality, NonNeg, NonPos, Zero
 from scipy.special import rel_entr
 
-from ..arrays import Array, dense
+from ..arrays import TINY, Array, dense
 from ..atoms.functions import Handle
 from .rounding import is_rounding, is_semidefinite
-from .tree import Evaluation, held_parameters, walk
+from .tree import Evaluation, held_parameters, subtrees, walk
 
 # A miss of this share of the right side gets a second look, although it is rounding.
 VISIBLE = 1e-8
@@ -86,11 +86,7 @@ class Statement:
 
 
 def nodes_of(problem: cp.Problem) -> list[cp.Expression]:
-    """Each node once, arguments first. CVXPY's own walks visit a shared subtree once for each path to it."""
-    seen: dict[int, cp.Expression] = {}
-    for node in walk([problem.objective.expr, *(arg for each in problem.constraints for arg in each.args)], seen):
-        seen[id(node)] = node
-    return list(seen.values())
+    return subtrees([problem.objective.expr, *(arg for each in problem.constraints for arg in each.args)])
 
 
 def parameters_of(problem: cp.Problem) -> list[cp.Parameter]:
@@ -193,6 +189,8 @@ class Inspection:
         for index, constraint in enumerate(self.statement.constraints):
             if not self._holds(constraint):
                 yield f"constraint {index} is violated"
+            elif self._is_emptied(constraint):
+                yield f"constraint {index} holds only because its terms underflow"
         for node in self._tree.nodes.copy():
             if node.args and not self._is_defined(node):
                 yield f"an argument of {type(node).__name__} is outside its domain"
@@ -231,6 +229,13 @@ class Inspection:
         raised = [value + give for value, give in zip(values, slack)]
         shrunk = [np.maximum(np.abs(value) - give, 0) for value, give in zip(values, slack)]
         return bool(np.all(self._in_cone(constraint, raised, shrunk, values[0] - slack[0])))
+
+    def _is_emptied(self, constraint: cp.Constraint) -> bool:
+        """Whether underflow leaves nothing of some entry, as of y exp(-x) >= 0 at x = 1000."""
+        if not self._tree.underflows or (pair := sides(constraint)) is None:
+            return False
+        has_underflow = any(id(node) in self._tree.underflows for node in subtrees(pair))
+        return has_underflow and bool(np.any(sum(map(self._tree.noise, pair)) < TINY))
 
     def _in_cone(self, cone: cp.Constraint, raised: list[Array], shrunk: list[Array], lowered_first: Array) -> Array:
         """Membership of a cone, with each argument moved the helpful way by its slack."""

@@ -12,13 +12,14 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.quad_form import QuadForm
 
-from ..arrays import Array, dense, largest
+from ..arrays import TINY, Array, dense, largest
 from ..atoms import nonzero, rank
 from ..atoms.functions import Penalty, Samples
 from ..atoms.geometry import Mismatch
-from .rounding import rounding
+from .rounding import SMALLEST_UNIT, rounding
 
 LONG_SUM = 50
 
@@ -40,6 +41,14 @@ def walk(
             stack.extend(waiting[::-1])
         else:
             yield stack.pop()
+
+
+def subtrees(roots: Iterable[cp.Expression]) -> list[cp.Expression]:
+    """Each node once, arguments first. CVXPY's own walks visit a shared subtree once for each path to it."""
+    seen: dict[int, cp.Expression] = {}
+    for node in walk(roots, seen):
+        seen[id(node)] = node
+    return list(seen.values())
 
 
 def apply(node: cp.Expression, args: list[Any]) -> Any:
@@ -72,6 +81,13 @@ def _adds_one_by_one(node: cp.Expression, args: list[Any]) -> bool:
     if isinstance(node, Sum | cp.cumsum):
         return args[0].size > LONG_SUM and (node.axis is not None or isinstance(node, cp.cumsum))
     return isinstance(node, AddExpression) and len(args) > LONG_SUM
+
+
+def _underflows(node: cp.Expression, argument: Array, value: Array) -> bool:
+    if not isinstance(node, cp.exp | cp.logistic | Power | cp.Prod) or not np.any(is_lost := np.abs(value) < TINY):
+        return False
+    is_ordinary = np.abs(dense(argument)) > SMALLEST_UNIT
+    return bool(np.any(is_lost & (is_ordinary.all(node.axis) if isinstance(node, cp.Prod) else is_ordinary)))
 
 
 def is_perspective(node: cp.Expression) -> bool:
@@ -126,6 +142,7 @@ class Evaluation:
         self.leaves = leaves
         self._is_strict = is_strict
         self.nodes: list[cp.Expression] = []  # also keeps alive the nodes whose `id` is a key
+        self.underflows: set[int] = set()
         self._values: dict[int, Any] = {}
         self._noise: dict[int, Any] = {}
         self._whole: set[int] = set()
@@ -134,7 +151,10 @@ class Evaluation:
         for node in walk([expression], self._values):
             self.nodes.append(node)
             if node.args:
-                self._values[id(node)] = apply(frozen(node, self.leaves), [self._values[id(arg)] for arg in node.args])
+                args = [self._values[id(arg)] for arg in node.args]
+                self._values[id(node)] = value = apply(frozen(node, self.leaves), args)
+                if _underflows(node, args[0], value):
+                    self.underflows.add(id(node))
             elif isinstance(node, cp.Constant):
                 self._values[id(node)] = node.value if sp.issparse(node.value) else np.asarray(node.value)
             else:

@@ -9,8 +9,8 @@ from itertools import repeat
 
 import numpy as np
 
-from ..arrays import Array, chunks, starts
-from ..certificates.rounding import is_rounding
+from ..arrays import TINY, Array, chunks, starts
+from ..certificates.rounding import SMALLEST_UNIT, is_rounding
 from ..errors import NoReformulation
 from .graph import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
 from .values import operate
@@ -137,10 +137,13 @@ def _entropy(graph: Graph, children: Terms) -> Array:
 
 def _product(graph: Graph, terms: Terms) -> Array:
     coefficient = np.ones(terms.size)
+    logarithm = np.zeros(terms.size)
     while True:
         scale, base = _scaled(graph, terms.node, signed=is_whole(terms.weight))
         with np.errstate(all="ignore"):
-            np.multiply.at(coefficient, terms.row, (scale * (base != ZERO)) ** terms.weight)
+            scale = scale * (base != ZERO)
+            np.multiply.at(coefficient, terms.row, scale**terms.weight)
+            logarithm += terms.total(terms.weight * np.log(np.abs(scale)))
         terms = terms.with_nodes(base)[base > ONE].merged()
         nearest = np.round(terms.weight)
         terms = terms.with_nodes(terms.node, np.where(are_equal(terms.weight, nearest), nearest, terms.weight))
@@ -154,6 +157,9 @@ def _product(graph: Graph, terms: Terms) -> Array:
         spliced = Terms(terms.size, terms.row[inner.row], inner.node, terms.weight[inner.row] * inner.weight)
         terms = Terms.join([terms[~opens], spliced])
     terms = terms[terms.weight != 0]
+    is_lost = np.abs(coefficient) < TINY
+    if is_lost.any() and np.any(is_lost & (logarithm > np.log(SMALLEST_UNIT) * terms.total(np.abs(terms.weight)))):
+        raise NoReformulation("The coefficient of a product or a power underflows. Choose units nearer to 1.")
     products = _collapse(graph, Kind.PRODUCT, terms)
     return _sum(graph, Terms.table(products[:, None], coefficient[:, None]))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import EPS, Array, rescaled
+from ..arrays import EPS, TINY, Array, rescaled
 from ..forms.graph import ONE, Kind, Nodes
 from ..forms.model import Model
 from ..programs.base import Context
@@ -20,7 +20,11 @@ def tidy(model: Model, x: Array) -> Array:
 
 def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     """Candidates, cheapest first. Each may still be infeasible."""
+    typed = model
     model = model.normal
+    if typed.integer.any():  # in normal form, x <= 0.1 + M (1 - y) has lost digits of the 0.1
+        floor = ~typed.integer * 1e-6 * _typical_sizes(model, x)
+        yield _restore(typed, x, floor, (typed.lower, typed.upper), context, NEWTON_STEPS)
     low, high = model.ranges.of(model.variables)
     if not np.all((low <= x) & (x <= high)):
         yield (x := np.clip(x, low, np.maximum(low, high)))
@@ -117,7 +121,7 @@ def _restore(model: Model, x: Array, floor: Array, ends: tuple[Array, Array], co
         values = model.at(rows, x)
         residual = np.nan_to_num(values.value, posinf=0, neginf=0)
         slopes = abs(values.jacobian)
-        size = slopes @ np.abs(x) + np.abs(residual) + np.finfo(float).tiny
+        size = slopes @ np.abs(x * ~model.integer) + np.abs(residual) + TINY
         active |= residual > 0
         history.append(np.max(np.where(equal, np.abs(residual), residual) / size, initial=0))
         if not np.isfinite(values.value).all():  # until the domains hold, the other misses are unknown

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..arrays import Array, Sparse, largest, rescaled
+from ..arrays import TINY, Array, Sparse, largest, rescaled
 from ..certificates.cones import Cones
 from ..certificates.rounding import is_rounding
 from ..compensated import accurate_affine
@@ -120,4 +120,4 @@ class Equations:
 
 
 def _reciprocal(sizes: Array) -> Array:
-    return 1 / np.where(sizes > np.finfo(float).tiny, sizes, np.inf)
+    return 1 / np.where(sizes > TINY, sizes, np.inf)

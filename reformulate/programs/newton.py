@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from ..arrays import EPS, Array, Sparse, largest, rescaled
+from ..arrays import EPS, TINY, Array, Sparse, largest, rescaled
 from ..certificates.cones import Conic, Units
 from ..compensated import accurate_affine
 from . import contact
@@ -87,7 +87,7 @@ def polished(conic: Conic, x: Array, z: Array, is_idle: Array, is_tight: Array) 
 def _step(conic: Conic, x: Array, slack: Array, z: Array, held: Sparse, bending: Sparse) -> tuple[Array, Array] | None:
     """The step that keeps held @ slack at zero, and the new dual. Neither moves where it need not."""
     units = conic.units
-    held = rescaled(held, 1 / np.maximum(abs(held) @ units.rows, np.finfo(float).tiny), np.ones(len(slack)))
+    held = rescaled(held, 1 / np.maximum(abs(held) @ units.rows, TINY), np.ones(len(slack)))
     B = rescaled(sp.csr_array(held @ conic.A), 1.0, units.columns)
     H = rescaled(sp.csr_array(conic.P + conic.A.T @ bending), units.columns / units.cost, units.columns)
     system = sp.block_array([[H, B.T], [B, None]], format="csr")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, largest
+from ..arrays import TINY, Array, largest
 from ..certificates.rounding import rounding
 from ..certificates.segments import Levels, LevelTable, SegmentTable, Series
 from .base import Context, Finding, Program
@@ -53,7 +53,7 @@ class Segmentation(Program):
         while cuts[-1] > 0:
             cuts.append(int(starts(len(cuts) - 1)[cuts[-1]]))
         first, lengths = np.array(cuts[:0:-1]), np.diff(cuts[::-1])
-        mass = np.maximum(np.add.reduceat(w, first), np.finfo(float).tiny)
+        mass = np.maximum(np.add.reduceat(w, first), TINY)
         levels = np.zeros(len(y))
         for _ in range(2):  # the second pass corrects the rounding of the first
             levels += (np.add.reduceat(w * (y - levels), first) / mass).repeat(lengths)
