@@ -19,7 +19,7 @@ from ..arrays import TINY, Array, dense, largest
 from ..atoms import nonzero, rank
 from ..atoms.functions import Penalty, Samples
 from ..atoms.geometry import Mismatch
-from .rounding import SMALLEST_UNIT, rounding
+from .rounding import SMALLEST_UNIT, ULPS, rounding
 
 LONG_SUM = 50
 
@@ -135,7 +135,7 @@ def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expressio
 class Evaluation:
     """Values of expressions at one point, and how far rounding can move each entry of them.
 
-    If it `is_strict`, no entry inherits more rounding than its own value, and one that comes out whole inherits none.
+    If it `is_strict`, an entry is at least one last bit of its terms, and one that comes out whole inherits no rounding.
     """
 
     def __init__(self, leaves: Mapping[int, Array], is_strict: bool = False) -> None:
@@ -169,7 +169,7 @@ class Evaluation:
                 noise = self._spread(node)
                 if self._is_strict and noise is not None:
                     size = np.abs(dense(self._values[id(node)]))
-                    noise = np.minimum(noise, np.where(size == np.round(size), rounding(size), size))
+                    noise = np.minimum(noise, np.where(size == np.round(size), rounding(size), ULPS * size))
                 self._noise[id(node)] = noise
             return np.nan_to_num(self._at_least_its_own(expression), posinf=0.0)
 

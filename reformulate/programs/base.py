@@ -69,7 +69,12 @@ class Context:
         # The checker will say. The filter covers only this module, and stays: undoing it is not safe among threads.
         warnings.filterwarnings("ignore", "Solution may be inaccurate", module=r"reformulate\.programs\.base$")
         if solver != "SCS":
-            problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+            try:
+                problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+            except ValueError as error:
+                if "invalid solution" not in str(error):  # CVXPY's words for a status that it does not know
+                    raise
+                raise cp.SolverError(f"{solver} gave up.") from error
             return
         # SCS takes Ctrl-C for itself, and CVXPY would report that as an ordinary failure.
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=self.settings(solver))

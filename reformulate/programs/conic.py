@@ -98,11 +98,14 @@ def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[
         yield from evidence(conic, solution, context)
         return
     for inner in solutions(limit.program, context):
-        for found in conclusions(limit.program, inner.polished if inner.hint == "solved" else inner, context):
-            yield from _from_limit(limit, found, solution, context)
+        for found in conclusions(limit.program, inner, context):
+            yield from _from_limit(limit, found, inner, solution, context)
 
 
-def _from_limit(limit: Limit, found: Finding, solution: Solution, context: Context) -> Iterator[Finding]:
+def _from_limit(
+    limit: Limit, found: Finding, inner: Solution, solution: Solution, context: Context
+) -> Iterator[Finding]:
+    """What a finding from `inner`, a solution of the limiting program, says beside the original's `solution`."""
     if found.proof is None:
         return
     if not isinstance(found.proof, DualPoint) or found.point is None:
@@ -110,10 +113,11 @@ def _from_limit(limit: Limit, found: Finding, solution: Solution, context: Conte
         yield Finding(None if found.point is None else lifted(limit, found.point), AtInfinity(limit, found.proof), path)
         return
     x, z = found.point, found.proof.z
-    proof = AtInfinity(limit, found.proof, x)
-    if proof.bound().unreached:
+    proof = AtInfinity(limit, found.proof)
+    exact = AtInfinity(limit, inner.polished.dual, inner.polished.point)
+    if exact.bound().unreached:
         start = feasible_point(limit.conic, context).point
-        yield Finding(proof=proof, path=() if start is None else (start, lifted(limit, x)))
+        yield Finding(proof=exact, path=() if start is None else (start, lifted(limit, x)))
     elif np.all(limit.prices(x, z)[0] < 1e-2):  # every sign has room, so the limit's optimum can be met
         yield Finding(lifted(limit, x), DualPoint(limit.conic, lifted(limit, x), limit.selection.T @ z))
         yield Finding(proof=proof)
