@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
 
-from ..arrays import Array, Sparse, dense, product, rescaled
+from ..arrays import EPS, Array, Sparse, dense, product, rescaled
 from ..certificates.cones import Conic
 from ..certificates.rounding import is_rounding
 from ..compensated import accurate_affine, accurate_dot, accurate_product
@@ -51,11 +51,13 @@ class Centred:
             return 0.0
         conic, given = self.conic, self.given
         effects = np.abs(conic.q) + np.abs(z) @ abs(conic.A)
-        further = abs(z @ (conic.b - conic.A @ y)) / np.where(effects > 0, effects, np.inf)
+        gap = abs(z @ (conic.b - conic.A @ y))
+        further = gap / np.where(effects > 0, effects, np.inf)
         for change in reversed(self.changes):
             further = further + abs(change.shear) @ further
-        x = np.abs(self.outward(y)) + further
-        return float(abs(given.c) + np.abs(given.q) @ x + np.abs(z) @ (np.abs(given.b) + abs(given.A) @ x))
+        slopes = np.abs(given.q) + np.abs(z) @ abs(given.A)
+        beyond = min(slopes @ further, gap / EPS)  # a column that needs more is all rounding, and no direction
+        return float(abs(given.c) + np.abs(z) @ np.abs(given.b) + slopes @ np.abs(self.outward(y)) + beyond)
 
     def outward(self, y: Array, is_point: bool = True) -> Array:
         """A point, or a direction, in the variables that the program came in."""
