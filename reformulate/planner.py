@@ -13,6 +13,7 @@ from .arrays import Array
 from .certificates.proof import Rewrite
 from .errors import NoReformulation, TooLarge, within_limits
 from .explain import explain_refusals
+from .forms.big_m import loosened
 from .forms.model import Model
 from .forms.source import Source
 from .programs.base import Context, Program
@@ -129,7 +130,7 @@ class Plan:
             )
 
     def chains(self, context: Context | None = None) -> Iterator[Chain]:
-        self._extend(self.source.checked_model, (), ())
+        self._extend(loosened(self.source.checked_model), (), ())
         for index in count():
             while index == len(self._chains) and self._pending and (context is None or context.remaining > 0):
                 self._advance()

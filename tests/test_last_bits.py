@@ -78,3 +78,10 @@ def test_a_choice_among_map_coordinates_matches_enumeration():
     result = rf.reformulate(problem).solve()
     assert result.status == "optimal"
     assert result.value == pytest.approx(least)
+
+
+@pytest.mark.parametrize(("big", "limit"), [(1e9, 2e-3), (1e12, 0.1), (1e12, 1e-4)])
+def test_the_digits_that_a_big_m_swallows_are_charged(big, limit):
+    x, on = cp.Variable(), cp.Variable(boolean=True)
+    result = quietly_solved(cp.Problem(cp.Maximize(x), [x <= limit + big * (1 - on), x <= 1, on == 1]), time_limit=1)
+    assert result.bound >= limit * (1 - 1e-12)

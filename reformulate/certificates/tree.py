@@ -135,7 +135,7 @@ def frozen(atom: cp.Expression, parameters: Mapping[int, Array]) -> cp.Expressio
 class Evaluation:
     """Values of expressions at one point, and how far rounding can move each entry of them.
 
-    If it `is_strict`, an entry is at least one last bit of its terms, and one that comes out whole inherits no rounding.
+    If it `is_strict`, an entry counts as at least one last bit of its terms, and a whole one inherits no rounding.
     """
 
     def __init__(self, leaves: Mapping[int, Array], is_strict: bool = False) -> None:

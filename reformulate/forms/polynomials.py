@@ -1,6 +1,6 @@
 """Polynomials as lists of monomials, and a model as polynomials in scaled variables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from ..arrays import Array
 from ..certificates.rounding import rounding
 from ..programs.moments import Polynomials, keys_of
 from .affine import Flat, solve_equalities
-from .dependence import involves
 from .expanding import expand
 from .extremes import Extremes
 from .graph import Kind, Nodes
@@ -16,7 +15,7 @@ from .identities import is_polynomial
 from .model import Model
 from .normal import Substitution, factors, is_whole, simplify
 from .piecewise import box
-from .whole import constant_sizes, whole_range
+from .whole import whole_range
 
 MOST_TERMS = 300_000
 MOST_LIFTS = 30
@@ -47,18 +46,6 @@ def _degree(nodes: Nodes) -> float:
         inner = degrees[(children := graph.children(ids)).node]
         degrees[ids] = children.total(inner * children.weight) if kind == Kind.PRODUCT else children.most(inner)
     return float(degrees[nodes.ids].max(initial=0))
-
-
-def loosened(model: Model) -> Model:
-    """The model with room for what x <= 0.1 + M (1 - y) loses of the 0.1 when its constants are added up."""
-    if not model.integer.any():
-        return model
-    is_rounded = ~model.equal & involves(model.rows, model.variables[model.integer])
-    is_rounded &= ~is_whole(model.normal.rows.offset())
-    if not is_rounded.any():
-        return model
-    rows = model.rows - is_rounded * rounding(constant_sizes(model.rows))
-    return replace(model.edited(rows=rows), inherited=None)
 
 
 def with_polynomial_atoms(model: Model) -> tuple[Model, Nodes] | None:

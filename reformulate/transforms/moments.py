@@ -11,9 +11,10 @@ from ..arrays import largest
 from ..certificates.cones import Conic
 from ..certificates.proof import Condition, WithinRange
 from ..errors import NoReformulation
+from ..forms.big_m import loosened
 from ..forms.extremes import Extremes
 from ..forms.model import Model
-from ..forms.polynomials import Scaled, as_polynomials, loosened, with_polynomial_atoms
+from ..forms.polynomials import Scaled, as_polynomials, with_polynomial_atoms
 from ..programs.attempts import iterates
 from ..programs.base import Context, Finding, Routine
 from ..programs.moments import Relaxation, matrix_order, monomials
@@ -35,7 +36,7 @@ def moments(model: Model) -> Step | Refusal:
         return refusal
     if len(model.variables) >= LARGEST_MATRIX or model.memberships:
         return Refusal(f"it takes fewer than {LARGEST_MATRIX} variables, and elementwise constraints")
-    if (lifted := with_polynomial_atoms(loosened(model))) is None:
+    if (lifted := with_polynomial_atoms(loosened(model, least_share=0.0))) is None:
         return Refusal("the problem is not polynomial")
     polynomial, meaning = lifted
     expanded = as_polynomials(model.graph.concatenate([polynomial.objective, polynomial.rows]), polynomial.variables)

@@ -1,0 +1,30 @@
+"""Room for what x <= 0.1 + M (1 - y) loses of the 0.1 when its constants are added up.
+
+The checker knows that M (1 - y) is exact at y = 1. So a bound cannot pass that loss off as the data's rounding.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import EPS
+from .dependence import involves
+from .model import Model
+from .whole import constant_sizes
+
+# A loss below this share of a constant's fractional part is far within the default tolerance.
+NOTICEABLE = 1e-8
+
+
+def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
+    """The model with that room in each inequality on integers, where it is above this share of the fraction."""
+    if not model.integer.any() or not len(model.rows):
+        return model
+    gives = EPS * constant_sizes(model.rows)
+    offsets = model.rows.offset()
+    fractions = np.abs(offsets - np.round(offsets))
+    is_rounded = ~model.equal & (fractions > 0) & (gives > least_share * fractions)
+    if not is_rounded.any():
+        return model
+    is_rounded &= involves(model.rows, model.variables[model.integer])
+    return replace(model, rows=model.rows.updated(is_rounded, (model.rows - gives)[is_rounded]), inherited=None)
