@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import EPS
+from ..certificates.rounding import rounding
 from .dependence import involves
 from .model import Model
 from .whole import constant_sizes
@@ -20,9 +21,12 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
     """The model with that room in each inequality on integers, where it is above this share of the fraction."""
     if not model.integer.any() or not len(model.rows):
         return model
-    gives = EPS * constant_sizes(model.rows)
+    sizes = constant_sizes(model.rows)
     offsets = model.rows.offset()
     fractions = np.abs(offsets - np.round(offsets))
+    # At y = 1, M is in up to four terms of a bound. A rest near their rounding would cancel with them.
+    lasting = 8 * rounding(sizes)
+    gives = np.where(fractions < lasting, lasting, EPS * sizes)
     is_rounded = ~model.equal & (fractions > 0) & (gives > least_share * fractions)
     if not is_rounded.any():
         return model
