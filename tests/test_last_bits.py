@@ -85,3 +85,38 @@ def test_the_digits_that_a_big_m_swallows_are_charged(big, limit):
     x, on = cp.Variable(), cp.Variable(boolean=True)
     result = quietly_solved(cp.Problem(cp.Maximize(x), [x <= limit + big * (1 - on), x <= 1, on == 1]), time_limit=1)
     assert result.bound >= limit * (1 - 1e-12)
+
+
+@pytest.mark.parametrize(("big", "limit"), [(1e12, 1e-4), (1e9, 1e-7), (1e12, 1.0001), (1e16, 1)])
+def test_a_constant_that_a_big_m_swallows_whole_is_charged(big, limit):
+    x, on = cp.Variable(), cp.Variable(2, boolean=True)
+    limits = [x <= limit + big * (2 - on[0] - on[1]), cp.sum(on) >= 2]
+    assert quietly_solved(cp.Problem(cp.Maximize(x), limits), time_limit=1).bound >= limit * (1 - 1e-12)
+
+
+def test_a_bound_does_not_underflow():
+    w, x, z = cp.Variable(120, pos=True), cp.Variable(pos=True), cp.Variable(pos=True)
+    for problem, most in (
+        (cp.Problem(cp.Maximize(cp.prod(w) ** (1 / 120)), [cp.sum(w) <= 0.12]), 1e-3),
+        (cp.Problem(cp.Maximize(cp.log(cp.prod(w))), [cp.sum(w) <= 0.12]), 120 * np.log(1e-3)),
+        (cp.Problem(cp.Maximize(x), [x**30 <= z**30, z <= 1e-12]), 1e-12),
+    ):
+        assert quietly_solved(problem, time_limit=1).bound >= most - 1e-9 * abs(most)
+
+
+def test_a_value_does_not_underflow():
+    w, v = cp.Variable(120, pos=True), cp.Variable(2)
+    for problem, least in (
+        (cp.Problem(cp.Minimize(cp.prod(w) ** (1 / 120)), [w >= 1e-3]), 1e-3),
+        (cp.Problem(cp.Minimize(cp.pnorm(v, 40)), [v >= 1e-9]), 1e-9 * 2 ** (1 / 40)),
+    ):
+        assert quietly_solved(problem, time_limit=1).value >= least * (1 - 1e-9)
+
+
+def test_prices_that_cancel_do_not_round_a_bound_to_zero():
+    periods, discount, interest, wealth = np.arange(400), 0.97, 0.9, 0.1
+    spent, held = cp.Variable(400), cp.Variable(401)
+    budget = [held[0] == wealth, held[1:] == interest * (held[:-1] - spent), held[-1] >= 0]
+    result = quietly_solved(cp.Problem(cp.Maximize(discount**periods @ cp.sqrt(spent)), budget), time_limit=2)
+    by_cauchy_schwarz = np.sqrt(wealth * np.sum((discount**2 * interest) ** periods))
+    assert result.bound >= by_cauchy_schwarz * (1 - 1e-9)

@@ -11,6 +11,8 @@ from .proof import Bound, Proof
 from .rounding import cancelled, charges, is_rounding, least_sum, rounding
 
 CONIC_FORM = "the conic form of the convex atoms"
+# The terms of a bound of zero may be this many times as large as those of a typical cost.
+INFLATION = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class DualPoint(Proof):
     x: Array
     z: Array
     former_size: float = 0.0
+    former_unit: float | None = None  # of the cost
 
     recomputes = "the bound, from the conic dual"
     trusts = (CONIC_FORM,)
@@ -41,10 +44,20 @@ class DualPoint(Proof):
         curvature = conic.P.tocoo()
         terms = np.concatenate([-conic.b * z, -x[curvature.row] * curvature.data * x[curvature.col] / 2, charged])
         own_size = (np.abs(conic.b) @ np.abs(z) + size @ np.abs(x)) / 2
-        value = least_sum(np.append(terms, conic.c), own_size)
-        if value and not least_sum(terms, own_size):  # the constant alone is as exact as a zero
+        value = self._least(np.append(terms, conic.c), own_size)
+        if value and not self._least(terms, own_size):  # the constant alone is as exact as a zero
             value = conic.c
         return Bound(value - EPS / 2 * abs(self.former_size), asymptotic=not conic.cones.is_polyhedral)
+
+    def _least(self, terms: Array, size: float) -> float:
+        """A sum that is only rounding is zero, unless a wild iterate or cancelling prices have made that large."""
+        if least := least_sum(terms, size):
+            return least
+        total = accurate_dot(terms, np.ones(len(terms)))
+        if total >= 0:
+            return 0.0
+        typical_size = len(self.x) * (self.former_unit or self.conic.units.cost)
+        return 0.0 if is_rounding(total, INFLATION * typical_size) else total - EPS * max(size, np.abs(terms).sum())
 
 
 class Potentials(DualPoint):

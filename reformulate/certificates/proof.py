@@ -7,6 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from ..arrays import TINY
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -64,6 +66,9 @@ class Increasing:
             return t
         with np.errstate(all="ignore"):
             value = -self._apply(np.float64(-t)) if self.mirrored else self._apply(np.float64(t))
+        has_underflowed = abs(value) < TINY and self.name in ("exp", "power", "odd power") and 0 < abs(t) < np.inf
+        if has_underflowed and np.signbit(value):
+            return -TINY
         return min(float(value), sys.float_info.max)
 
     def _apply(self, t: np.float64) -> np.float64:

@@ -191,6 +191,8 @@ class Inspection:
                 yield f"constraint {index} is violated"
             elif self._is_emptied(constraint):
                 yield f"constraint {index} holds only because its terms underflow"
+        if self._tree.underflows and any(map(self._tree.magnifies_underflow, self.statement.roots)):
+            yield "a term underflows, and a root or a large factor makes that count"
         for node in self._tree.nodes.copy():
             if node.args and not self._is_defined(node):
                 yield f"an argument of {type(node).__name__} is outside its domain"

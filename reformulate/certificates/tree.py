@@ -13,6 +13,7 @@ from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import TINY, Array, dense, largest
@@ -69,7 +70,8 @@ def apply(node: cp.Expression, args: list[Any]) -> Any:
 
 
 def _numeric(node: cp.Expression, args: list[Any]) -> Any:
-    if not _adds_one_by_one(node, args) or any(map(np.iscomplexobj, args)):
+    has_high_powers = isinstance(node, Pnorm) and abs(node.p) > 2  # which leave a float's range
+    if not (has_high_powers or _adds_one_by_one(node, args)) or any(map(np.iscomplexobj, args)):
         return node.numeric(args)
     return node.numeric([arg.astype(np.longdouble) for arg in args]).astype(float)
 
@@ -160,6 +162,19 @@ class Evaluation:
             else:
                 self._values[id(node)] = self.leaves[node.id]
         return dense(self._values[id(expression)])
+
+    def magnifies_underflow(self, expression: cp.Expression) -> bool:
+        """Whether it matters that some entries underflowed, as it does to a high root of a long product."""
+        raised: dict[int, Any] = {}
+        value = self.value(expression)
+        for node in walk([expression], raised):
+            args = [raised[id(arg)] for arg in node.args]
+            entries = apply(frozen(node, self.leaves), args) if args else self._values[id(node)]
+            if id(node) in self.underflows:
+                entries = np.where(np.abs(entries) < TINY, TINY, entries)
+            raised[id(node)] = entries
+        change = np.abs(dense(raised[id(expression)]) - value)
+        return bool(np.any(change > self.noise(expression) + SMALLEST_UNIT))
 
     def noise(self, expression: cp.Expression) -> Array:
         """The rounding of each entry's own terms, carried through the atoms above them."""

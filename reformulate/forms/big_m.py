@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import EPS
+from ..arrays import EPS, Array
 from ..certificates.rounding import rounding
 from .dependence import involves
+from .graph import ONE, Kind, Nodes
 from .model import Model
 from .whole import constant_sizes
 
@@ -27,8 +28,20 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
     # At y = 1, M is in up to four terms of a bound. A rest near their rounding would cancel with them.
     lasting = 8 * rounding(sizes)
     gives = np.where(fractions < lasting, lasting, EPS * sizes)
-    is_rounded = ~model.equal & (fractions > 0) & (gives > least_share * fractions)
+    at_stake = np.where(fractions > 0, fractions, _typed_fractions(model.rows) + (sizes >= 2**53))
+    is_rounded = ~model.equal & (at_stake > 0) & (gives > least_share * at_stake)
     if not is_rounded.any():
         return model
     is_rounded &= involves(model.rows, model.variables[model.integer])
     return replace(model, rows=model.rows.updated(is_rounded, (model.rows - gives)[is_rounded]), inherited=None)
+
+
+def _typed_fractions(rows: Nodes) -> Array:
+    """The largest fractional part among each row's constants, which their sum may have swallowed whole."""
+    fractions = np.zeros(rows.graph.size)
+    for kind, ids in rows.graph.layers(rows.ids):
+        if kind == Kind.SUM:
+            terms = rows.graph.children(ids)
+            own = np.abs(terms.weight - np.round(terms.weight))
+            fractions[ids] = terms.most(np.where(terms.node == ONE, own, fractions[terms.node]))
+    return fractions[rows.ids]

@@ -6,7 +6,7 @@ from operator import is_
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, starts
+from ..arrays import TINY, Array, starts
 from .dependence import involves
 from .graph import ONE, ZERO, Kind, Memo, Nodes, Terms
 from .normal import factors, is_whole, proportional, simplify
@@ -171,7 +171,7 @@ class Ranges:
             case Kind.MAX:
                 return children.most(low, -np.inf), children.most(high, -np.inf)
             case Kind.EXP:
-                return np.exp(low), np.exp(high)
+                return np.exp(low), np.maximum(np.exp(high), TINY)
             case Kind.LOG:
                 return np.log(np.maximum(low, 0)), np.log(np.maximum(high, 0))
             case Kind.NONZERO:
@@ -204,9 +204,16 @@ def _power(low: Array, high: Array, exponent: Array) -> tuple[Array, Array]:
     low = np.where(is_even, nearest, np.where(is_whole(exponent), low, np.maximum(low, 0)))
     high = np.where(is_even, furthest, np.where(is_whole(exponent), high, np.maximum(high, 0)))
     # Signed zeros put each end of the interval on its own side of a pole.
-    ends = np.where(low == 0, 0.0, low) ** exponent, np.where((high == 0) & (low < 0), -0.0, high) ** exponent
+    bases = np.array([np.where(low == 0, 0.0, low), np.where((high == 0) & (low < 0), -0.0, high)])
+    least, most = _hull(bases**exponent, is_nonzero=(bases != 0) & np.isfinite(bases))
     spans_pole = is_odd & (exponent < 0) & (low < 0) & (high > 0)
-    return np.where(spans_pole, -np.inf, np.minimum(*ends)), np.where(spans_pole, np.inf, np.maximum(*ends))
+    return np.where(spans_pole, -np.inf, least), np.where(spans_pole, np.inf, most)
+
+
+def _hull(ends: Array, is_nonzero: Array) -> tuple[Array, Array]:
+    """The least and the most of each column, rounded outward where an end has underflowed."""
+    raised = np.where(is_nonzero & (np.abs(ends) < TINY), np.copysign(TINY, ends), ends)
+    return np.minimum(ends, raised).min(axis=0), np.maximum(ends, raised).max(axis=0)
 
 
 def _product(children: Terms, low: Array, high: Array) -> tuple[Array, Array]:
@@ -216,8 +223,9 @@ def _product(children: Terms, low: Array, high: Array) -> tuple[Array, Array]:
         counts = np.bincount(row)
         is_second = (np.arange(len(row)) - starts(counts)[row]) % 2 == 1
         second, first = np.flatnonzero(is_second), np.flatnonzero(is_second) - 1
-        corners = np.array([a[first] * b[second] for a in (low, high) for b in (low, high)])
+        pairs = np.array([(a[first], b[second]) for a in (low, high) for b in (low, high)])
+        corners = pairs.prod(axis=1)
         corners[np.isnan(corners)] = 0
-        low[first], high[first] = corners.min(axis=0), corners.max(axis=0)
+        low[first], high[first] = _hull(corners, is_nonzero=(pairs[:, 0] != 0) & (pairs[:, 1] != 0))
         row, low, high = row[~is_second], low[~is_second], high[~is_second]
     return low, high

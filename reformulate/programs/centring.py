@@ -25,8 +25,12 @@ ILL_CONDITIONED = 1e-3
 class Change:
     """x = origin + y + shear @ y. No column is both changed and used by the shear, so its square is zero."""
 
+    before: Conic
     origin: Array
     shear: Sparse
+
+    def outward(self, y: Array, is_point: bool = True) -> Array:
+        return accurate_affine(y, (self.shear, y)) + self.origin * is_point
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,26 +47,36 @@ class Centred:
         return cls(conic, conic)
 
     def former_size(self, y: Array, z: Array) -> float:
-        """The size of the Lagrangian's terms before centring; 0 if there was none.
+        """The size of the Lagrangian's terms before each change, which rounded them; 0 if there was none.
 
         It is the size at the optimum that counts, so each variable may go on until it has made up the duality gap.
         """
         if not self.changes:
             return 0.0
-        conic, given = self.conic, self.given
+        conic = self.conic
         effects = np.abs(conic.q) + np.abs(z) @ abs(conic.A)
         gap = abs(z @ (conic.b - conic.A @ y))
         further = gap / np.where(effects > 0, effects, np.inf)
+        size = 0.0
         for change in reversed(self.changes):
+            before = change.before
+            y = change.outward(y)
             further = further + abs(change.shear) @ further
-        slopes = np.abs(given.q) + np.abs(z) @ abs(given.A)
-        beyond = min(slopes @ further, gap / EPS)  # a column that needs more is all rounding, and no direction
-        return float(abs(given.c) + np.abs(z) @ np.abs(given.b) + slopes @ np.abs(self.outward(y)) + beyond)
+            effects = np.abs(before.q) + np.abs(z) @ abs(before.A)
+            size += abs(before.c) + np.abs(z) @ np.abs(before.b) + effects @ np.abs(y)
+        beyond = min(effects @ further, gap / EPS)  # a column that needs more is all rounding, and no direction
+        return float(size + beyond)
+
+    @property
+    def former_offsets(self) -> Array:
+        """For each row, the sizes that its constant has had."""
+        later = [np.abs(change.before.b) for change in self.changes[1:]]
+        return sum(later, np.abs(self.given.b))
 
     def outward(self, y: Array, is_point: bool = True) -> Array:
         """A point, or a direction, in the variables that the program came in."""
         for change in reversed(self.changes):
-            y = accurate_affine(y, (change.shear, y)) + change.origin * is_point
+            y = change.outward(y, is_point)
         return y
 
     def inward(self, x: Array, since: "Centred | None" = None) -> Array:
@@ -77,7 +91,7 @@ class Centred:
         q = accurate_affine(conic.q, (conic.P, origin))
         b = accurate_affine(conic.b, (conic.A, -origin))
         c = accurate_dot(np.r_[conic.c, conic.q / 2, q / 2], np.r_[1, origin, origin])
-        change = Change(origin, sp.csr_array(conic.P.shape))
+        change = Change(conic, origin, sp.csr_array(conic.P.shape))
         return Centred(self.given, replace(conic, q=q, b=b, c=c), (*self.changes, change))
 
     def sheared(self, x: Array, z: Array, nearness: float) -> "Centred":
@@ -95,7 +109,7 @@ class Centred:
             P = sp.csr_array(basis.T @ conic.P @ basis)
             q = accurate_affine(conic.q, (shear.T.tocsr(), conic.q))
             conic = replace(conic, P=P, q=q, A=accurate_product(conic.A, basis))
-            centred = Centred(self.given, conic, (*centred.changes, Change(np.zeros(len(x)), shear)))
+            centred = Centred(self.given, conic, (*centred.changes, Change(centred.conic, np.zeros(len(x)), shear)))
         return centred
 
 

@@ -149,7 +149,7 @@ class Solution:
             found = Equations(sheared.A.T.tocsr(), np.zeros(len(conic.q)), conic.cones, True).solved(z)
             if found is None:
                 continue
-            proof = Farkas(sheared, found, 2 * np.abs(self.centred.given.b) @ np.abs(found))
+            proof = Farkas(sheared, found, 2 * self.centred.former_offsets @ np.abs(found))
             if proof.bound().value == np.inf:
                 return proof
         return None
@@ -163,7 +163,7 @@ def _corrected_dual(centred: Centred, x: Array, z: Array, columns: Array, holds_
     if found is None:
         return None
     x, z = np.split(found, [len(x)])
-    return DualPoint(conic, x, z, centred.former_size(x, z))
+    return DualPoint(conic, x, z, centred.former_size(x, z), centred.given.units.cost)
 
 
 def _charged_duals(centred: Centred, x: Array, z: Array) -> Iterator[DualPoint]:
