@@ -4,14 +4,14 @@ from .atoms import Function, card, mcp, mismatch, nearest_sq_dist, nonzero, rank
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Condition, Increasing
 from .errors import GapWarning, NoReformulation, SolverFailure
-from .forms.graph import Kind, Nodes
-from .forms.model import Model
-from .forms.normal import Substitution, simplify
+from .graph.model import Model
+from .graph.nodes import Kind, Nodes
+from .graph.normal import Substitution, simplify
 from .reformulation import Reformulation
 from .result import Result
 from .sweeps import sweep
 from .transforms import registry
-from .transforms.base import Refusal, Step
+from .transforms.contract import Refusal, Step
 
 __all__ = [
     "Certificate",

@@ -16,16 +16,16 @@ from cvxpy.reductions.solution import Solution
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement, parameters_of
 from .errors import GapWarning, within_limits
-from .explain import explain_refusals, explain_steps, steps_as_html
-from .forms.powers import PowerReadings
-from .forms.source import Source
-from .planner import Chain, Plan
-from .precedent import Precedent
-from .programs.base import Context
-from .record import Record
+from .planning.explain import explain_refusals, explain_steps, steps_as_html
+from .planning.planner import Chain, Plan
+from .planning.powers import PowerReadings
+from .planning.resolve_cache import ResolveCache
+from .planning.runner import Runner
+from .programs.contract import Context
+from .reading.source import Source
 from .result import Result
 from .transforms import registry
-from .transforms.base import Transform
+from .transforms.contract import Transform
 
 
 def chosen_transforms(names: Iterable[str] | None) -> dict[str, Transform]:
@@ -43,7 +43,7 @@ class Reformulation:
     def __init__(self, problem: cp.Problem, transforms: Mapping[str, Transform]) -> None:
         self.problem, self._transforms, self._parameters = problem, transforms, parameters_of(problem)
         self._planned: tuple[Plan, PowerReadings] | None = None
-        self._precedent: Precedent | None = None
+        self._precedent: ResolveCache | None = None
         self._shown = self._first.records
 
     @contextmanager
@@ -85,7 +85,7 @@ class Reformulation:
             raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
         context = checked_context(tolerance=tolerance)
         with self._working() as (plan, readings):
-            record = Record(plan, context)
+            record = Runner(plan, context)
             record.run([plan.first], lambda program, context: program.recover(context))
             outcome = self._conclude(record, readings)
         return _warned(*outcome)
@@ -111,7 +111,7 @@ class Reformulation:
         with self._working() as (plan, readings):
             may_reuse = context.solver is None and not plan.is_started
             reused = self._precedent.chain(plan.source) if self._precedent and may_reuse else None
-            record, opening = Record(plan, context), reused or self._first
+            record, opening = Runner(plan, context), reused or self._first
             others = (each for each in plan.chains(context) if each is not opening)
             record.run(chain([opening], others), lambda program, context: program.run(context))
             result, gap = self._conclude(record, readings)
@@ -124,9 +124,9 @@ class Reformulation:
             if has_failed:
                 self._precedent.stop_compiling()
         elif not (proved.program.narrows_gap or proved.program.is_last_word):
-            self._precedent = Precedent(proved, plan.source, self._transforms)
+            self._precedent = ResolveCache(proved, plan.source, self._transforms)
 
-    def _conclude(self, record: Record, readings: PowerReadings) -> tuple[Result, str]:
+    def _conclude(self, record: Runner, readings: PowerReadings) -> tuple[Result, str]:
         """The result, written into the problem, and what to say of its gap if it has one."""
         plan, certificate, best = record.plan, record.certificate(), record.best
         readings.require_agreement(certificate)
@@ -166,7 +166,7 @@ def checked_context(
     return Context(solver and solver.upper(), options, tolerance, deadline, verbose)
 
 
-def _gap_message(plan: Plan, record: Record, result: Result) -> str:
+def _gap_message(plan: Plan, record: Runner, result: Result) -> str:
     lines = [f"Not proved optimal: {record.interval()}.", result.certificate.claim.remark, record.failure]
     if record.context.remaining <= 0:
         lines.append("The time limit was reached.")

@@ -18,7 +18,7 @@ from .certificates.statement import nodes_of, parameters_of
 from .errors import GapWarning
 from .reformulation import Reformulation, checked_context, chosen_transforms
 from .result import Result
-from .transforms.base import Transform
+from .transforms.contract import Transform
 
 Setting: TypeAlias = dict[int, Any]  # one value for each swept Parameter, by its id
 

@@ -14,8 +14,8 @@ import reformulate as rf
 from problems import CATALOGUE
 from reformulate.certificates.proof import Proof
 
-from .respelling import respell
-from .units import RESTATEMENTS, assert_feasible_in, beside_a_huge_entry, in_units_of_their_own, quietly_solved
+from .support.respelling import respell
+from .support.units import RESTATEMENTS, assert_feasible_in, beside_a_huge_entry, in_units_of_their_own, quietly_solved
 
 UNITS_SEED = int(os.environ.get("UNITS_SEED", "0"))
 # Some others recognise a problem only in plain variables, and then leave a gap.

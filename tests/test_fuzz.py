@@ -8,8 +8,8 @@ import pytest
 
 import reformulate as rf
 
-from .trees import boxed_problem
-from .units import RESTATEMENTS, quietly_solved
+from .support.trees import boxed_problem
+from .support.units import RESTATEMENTS, quietly_solved
 
 BATCHES = int(os.environ.get("FUZZ_BATCHES", "6"))
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from ..arrays import largest
 from ..atoms.functions import Handle
-from .statement import Inspection
+from .statement import PointCheck
 
 STRETCHES = (10.0, 1e3, 1e6, 1e9)
 LARGE = 0.1  # as a share of the largest entry
 
 
-def is_on_asymptote(point: Inspection) -> bool:
+def is_on_asymptote(point: PointCheck) -> bool:
     """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
     if all(_stretched(point, factor).saving(point) == 0 for factor in (STRETCHES[0], 1 / STRETCHES[-1])):
         return False  # a ratio that ignores scale is as good near the origin
@@ -19,12 +19,12 @@ def is_on_asymptote(point: Inspection) -> bool:
     return _pays_to_stretch(point, 0.0) or (has_small and _pays_to_stretch(point, LARGE))
 
 
-def may_have_run_off(point: Inspection) -> bool:
+def may_have_run_off(point: PointCheck) -> bool:
     """The same for a local method's point, which follows curved asymptotes too, such as that of x y >= 1."""
     return is_on_asymptote(point) or any(_pays_to_stretch(point, LARGE, fading) for fading in (0.5, 1.0, 2.0))
 
 
-def _stretched(point: Inspection, factor: float, share: float = 0.0, fading: float = 0.0) -> Inspection:
+def _stretched(point: PointCheck, factor: float, share: float = 0.0, fading: float = 0.0) -> PointCheck:
     fixed = {leaf.id for leaf in point.statement.variables if isinstance(leaf, Handle)}  # a spline is not a vector
     threshold = share * max(map(largest, point.point.values()), default=0.0)
     return point.statement.at(
@@ -35,7 +35,7 @@ def _stretched(point: Inspection, factor: float, share: float = 0.0, fading: flo
     )
 
 
-def _pays_to_stretch(start: Inspection, share: float, fading: float = 0.0) -> bool:
+def _pays_to_stretch(start: PointCheck, share: float, fading: float = 0.0) -> bool:
     previous = start
     for factor in STRETCHES:
         further = _stretched(start, factor, share, fading)

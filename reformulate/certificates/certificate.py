@@ -9,7 +9,7 @@ from ..display import table
 from .gap import GapRule, Verdict
 from .proof import Bound, Proof, Rewrite
 from .rounding import rounding
-from .statement import Inspection, Point, Statement
+from .statement import Point, PointCheck, Statement
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +97,14 @@ class Certificate:
         measured = () if self.stationarity is None else (f"the stationarity residual is {self.stationarity:.2g}",)
         return Report(tuple(checks), self._trusted, measured)
 
-    def _matches(self, recomputed: float, claimed: float, point: Inspection | None) -> bool:
+    def _matches(self, recomputed: float, claimed: float, point: PointCheck | None) -> bool:
         """Another machine's BLAS may round differently."""
         if recomputed == claimed or not np.isfinite(claimed):
             return recomputed == claimed
         noise = rounding(abs(claimed)) if point is None else point.cost_rounding
         return abs(recomputed - claimed) <= self.rule.tolerated(claimed) + noise
 
-    def _conclusion(self, verdict: Verdict, point: Inspection | None) -> str:
+    def _conclusion(self, verdict: Verdict, point: PointCheck | None) -> str:
         if point is None or verdict.status != "optimal":
             return f"the evidence supports the status {verdict.status}"
         allowed = self.rule.allowance(point, verdict.bound)

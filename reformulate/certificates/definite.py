@@ -35,3 +35,9 @@ def safe_factor(matrix: Array, error: Array) -> Array | None:
     lowered[np.diag_indices(order)] -= unit * (error @ (1 / unit)) + order * accumulated(diagonal, order)
     factor, failure = sla.lapack.dpotrf(lowered.T, overwrite_a=True)
     return None if failure or not np.isfinite(factor.diagonal()).all() else factor
+
+
+def least_tail(Y: Array, rank: int, error: float = 0.0) -> float:
+    """At most the sum of the squared singular values past this rank, of any matrix within `error` of Y (Mirsky)."""
+    tail = np.linalg.norm(sla.svdvals(Y)[rank:])
+    return float(max(tail - error - spectral_error(Y), 0) ** 2)

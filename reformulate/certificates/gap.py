@@ -10,7 +10,7 @@ import numpy as np
 from .asymptotes import is_on_asymptote, may_have_run_off
 from .proof import Bound
 from .rounding import rounding
-from .statement import Inspection
+from .statement import PointCheck
 
 Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained", "infeasible", "unbounded"]
 
@@ -44,35 +44,35 @@ class GapRule:
         """The cost counts with or without its constant, whichever is less, so that a large one hides nothing."""
         return self.tolerance * min(abs(cost), abs(cost - self.offset))
 
-    def allowance(self, point: Inspection, bound: float) -> float:
+    def allowance(self, point: PointCheck, bound: float) -> float:
         """A large gap is not excused by a steep term that is exact, such as 1e6 * |t - now| at t = now."""
         excused = min(point.cost_rounding, self._slight(point, bound))
         if SLIGHT * abs(point.cost) < abs(point.cost - bound) <= excused + self.tolerated(point.cost):
             excused = min(excused, point.evident_rounding)
         return self.tolerated(point.cost) + excused
 
-    def _slight(self, point: Inspection, bound: float) -> float:
+    def _slight(self, point: PointCheck, bound: float) -> float:
         """Far out along a flat direction the terms cancel, and their rounding would hide any gap."""
         at_stake = abs(point.statement.cost_at_origin - bound)
         if bound in (0.0, self.offset) and not at_stake > 0:  # nothing sets a scale, as for x - y under x >= y
             return np.inf
         return float(np.fmax(self.tolerance * abs(point.cost), SLIGHT * at_stake))
 
-    def meets(self, point: Inspection, bound: float) -> bool:
+    def meets(self, point: PointCheck, bound: float) -> bool:
         gap = abs(point.cost - bound)
         return gap <= self.tolerated(point.cost) or gap <= self.allowance(point, bound)
 
-    def refutes(self, point: Inspection, bound: float) -> bool:
+    def refutes(self, point: PointCheck, bound: float) -> bool:
         """Whether this feasible point beats the bound by more than a gap is allowed."""
         return point.cost < bound and not self.meets(point, bound)
 
-    def blurs(self, point: Inspection, bound: float) -> bool:
+    def blurs(self, point: PointCheck, bound: float) -> bool:
         """Whether the point's cost, or the amount by which it beats the bound, is lost in the objective's rounding."""
         size = np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
         is_lost = point.cost != 0 and point.cost_rounding > SLIGHT * size
         return bool(is_lost or (point.cost < bound and bound - point.cost <= point.evident_rounding))
 
-    def approaches(self, path: Sequence[Inspection], infimum: float) -> bool:
+    def approaches(self, path: Sequence[PointCheck], infimum: float) -> bool:
         """Whether these points are feasible, and fall without end or to within the tolerance of the infimum."""
         if len(path) < 2 or any(point.fault for point in path) or not path[-1].cost < path[0].cost:
             return False
@@ -82,7 +82,7 @@ class GapRule:
         allowed = self.tolerated(infimum) or self.tolerance * (path[0].cost - infimum)
         return abs(path[-1].cost - infimum) <= allowed + rounding(abs(infimum))
 
-    def judge(self, point: Inspection | None, bound: Bound) -> Verdict:
+    def judge(self, point: PointCheck | None, bound: Bound) -> Verdict:
         if point is not None and point.fault:
             point = None
         if point is not None and self.refutes(point, bound.value):

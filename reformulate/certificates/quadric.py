@@ -205,3 +205,31 @@ def _form(left: Sparse | Array, weight: Array, right: Sparse | Array) -> Array:
     weighted = dense(left).T * weight if _is_full(left) else sp.csr_array(left.T * weight)
     matrix = _times(weighted, right)
     return (matrix + matrix.T) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """One direction for each `free` variable, which moves that one by 1 and no other free one."""
+
+    free: Array
+    basis: Array
+
+    @classmethod
+    def none(cls, order: int) -> "Directions":
+        return cls(np.zeros(0, int), np.zeros((order, 0)))
+
+    @property
+    def others(self) -> Array:
+        return np.setdiff1d(np.arange(len(self.basis)), self.free)
+
+    def embedded(self, steps: Array) -> Array:
+        """Steps of the other variables, as steps of all."""
+        whole = np.zeros((len(self.basis), len(self.others)))
+        whole[self.others] = steps
+        return whole
+
+    def across(self, function: Quadric, basis: Array | None) -> Expansion:
+        """The function of the other variables, or of a square basis for them."""
+        if basis is not None:
+            return function.expansion(self.embedded(basis))
+        return function.expansion().of(self.others) if len(self.free) else function.expansion()

@@ -16,8 +16,8 @@ from scipy.special import rel_entr
 
 from ..arrays import TINY, Array, dense
 from ..atoms.functions import Handle
+from .evaluation import Evaluation, held_parameters, subtrees, walk
 from .rounding import is_rounding, is_semidefinite
-from .tree import Evaluation, held_parameters, subtrees, walk
 
 # A miss of this share of the right side gets a second look, although it is rounding.
 VISIBLE = 1e-8
@@ -65,8 +65,8 @@ class Statement:
         constraints = tuple(old.copy([copies[id(arg)] for arg in old.args]) for old in self.constraints)
         return replace(self, objective=copies[id(self.objective)], constraints=constraints)
 
-    def at(self, point: Point) -> "Inspection":
-        return Inspection(self, point)
+    def at(self, point: Point) -> "PointCheck":
+        return PointCheck(self, point)
 
     @cached_property
     def cost_at_origin(self) -> float:
@@ -133,7 +133,7 @@ def is_equality(constraint: cp.Constraint) -> bool:
     return isinstance(constraint, Equality | Zero)
 
 
-class Inspection:
+class PointCheck:
     """One point in the user's own problem: its value, and what it violates."""
 
     def __init__(self, statement: Statement, point: Point) -> None:
@@ -154,7 +154,7 @@ class Inspection:
         """The cost's rounding, without what its entries' values show that they cannot have."""
         return float(Evaluation(self._tree.leaves, is_strict=True).noise(self.statement.objective).item())
 
-    def saving(self, other: "Inspection") -> float:
+    def saving(self, other: "PointCheck") -> float:
         """The other's cost less this one, beyond rounding. Taken term by term, so that a constant hides nothing."""
         objective = self.statement.objective
         terms = objective.args if isinstance(objective, AddExpression) else [objective]

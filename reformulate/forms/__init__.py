@@ -1,1 +1,1 @@
-"""Reads CVXPY trees into one graph of scalars, and answers mathematical questions about it."""
+"""What several families ask of an expression: whether it is affine, a ratio, a count, and so on."""

@@ -8,11 +8,11 @@ import scipy.linalg as sla
 from ..arrays import Array, dense
 from ..certificates.quadric import Factors, Quadric
 from ..certificates.rounding import cancelled
+from ..graph.nodes import ONE, ZERO, Kind, Nodes
+from ..graph.normal import simplify
+from ..graph.quadratic import Quadratic
 from ..programs.elimination import Elimination, flat_directions
 from ..programs.pencil import is_clearly_definite
-from .graph import ONE, ZERO, Kind, Nodes
-from .normal import simplify
-from .quadratic import Quadratic
 
 # Along a direction where the squared factors are at least this, at unit diagonal, their matrix keeps ten digits.
 FAINTEST = 1e-6

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import EPS, Array
 from ..certificates.rounding import rounding
-from .dependence import involves
-from .graph import ONE, Kind, Nodes
-from .model import Model
+from ..graph.dependence import involves
+from ..graph.model import Model
+from ..graph.nodes import ONE, Kind, Nodes
 from .whole import constant_sizes
 
 # A loss below this share of a constant's fractional part is far within the default tolerance.

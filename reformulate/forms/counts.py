@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.rounding import is_rounding, rounded_down
-from .graph import ONE, Kind, Nodes, Terms
-from .model import Model
+from ..graph.model import Model
+from ..graph.nodes import ONE, Kind, Nodes, Terms
 from .whole import constant_sizes
 
 

@@ -8,15 +8,15 @@ import scipy.linalg as sla
 from ..arrays import EPS, MOST_ENTRIES, Array
 from ..certificates.definite import spectral_error
 from ..certificates.quadric import Quadric
+from ..graph.dependence import support
+from ..graph.model import Model
+from ..graph.nodes import Nodes
+from ..graph.quadratic import is_quadratic
 from ..programs.elimination import Elimination, flat_directions
 from .affine import as_quadric
-from .dependence import support
-from .graph import Nodes
 from .identities import RESEMBLANCE, SAMPLES, degrees, is_polynomial, match, unseen
 from .matrices import Matrices
-from .model import Model
 from .monotone import without_roots
-from .quadratic import is_quadratic
 
 
 @dataclass(frozen=True, eq=False)

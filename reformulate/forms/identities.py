@@ -14,10 +14,10 @@ from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from ..arrays import EPS, Array, largest
 from ..certificates.quadric import Factors
 from ..certificates.rounding import Size, is_rounding
+from ..graph.model import Model
+from ..graph.nodes import ONE, Graph, Kind, Nodes
+from ..graph.normal import is_whole, simplify
 from ..programs.elimination import balanced_solution, balancing
-from .graph import ONE, Graph, Kind, Nodes
-from .model import Model
-from .normal import is_whole, simplify
 
 # A random sample sees less than a hundredth of its usual share of a linear term about once in a hundred times, so
 # three samples all do about once in a million.

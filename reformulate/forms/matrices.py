@@ -7,10 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.quadric import Quadric
+from ..graph.model import Model
+from ..graph.nodes import Nodes
+from ..graph.quadratic import is_quadratic
 from .affine import as_quadric
-from .graph import Nodes
-from .model import Model
-from .quadratic import is_quadratic
 
 
 @dataclass(frozen=True, eq=False)

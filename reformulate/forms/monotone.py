@@ -6,11 +6,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.proof import Increasing
-from .graph import ONE, Kind, Nodes
+from ..graph.model import Model
+from ..graph.nodes import ONE, Kind, Nodes
+from ..graph.normal import are_equal, factors, is_whole, simplify
+from ..graph.ranges import Ranges
 from .identities import is_polynomial
-from .model import Model
-from .normal import are_equal, factors, is_whole, simplify
-from .ranges import Ranges
 from .ratio import magnitudes
 
 

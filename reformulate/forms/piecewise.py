@@ -9,11 +9,11 @@ import numpy as np
 from ..arrays import Array, starts
 from ..certificates.pieces import Pieces
 from ..certificates.rounding import cancelled, rounding
-from .dependence import support
-from .graph import ONE, ZERO, Kind, Nodes, Terms
-from .model import Model
-from .normal import is_whole
-from .values import Values
+from ..graph.dependence import support
+from ..graph.model import Model
+from ..graph.nodes import ONE, ZERO, Kind, Nodes, Terms
+from ..graph.normal import is_whole
+from ..graph.values import Values
 from .whole import constant_sizes
 
 MOST_WORK = 100_000_000  # pieces times nodes

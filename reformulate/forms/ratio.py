@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arrays import Array, starts
 from ..errors import NoReformulation
-from .graph import ONE, Kind, Nodes, Terms
-from .normal import factors, is_whole, simplify
-from .ranges import Ranges
+from ..graph.nodes import ONE, Kind, Nodes, Terms
+from ..graph.normal import factors, is_whole, simplify
+from ..graph.ranges import Ranges
 
 MOST_FACTORS = 2_000_000
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.rounding import rounded_down
-from .graph import ONE, Kind, Nodes
+from ..graph.nodes import ONE, Kind, Nodes
 
 
 def constant_sizes(nodes: Nodes) -> Array:

@@ -7,10 +7,10 @@ import scipy.linalg as sla
 from ..arrays import Array, largest
 from ..forms.frames import find_frame
 from ..forms.matrices import Matrices
-from ..forms.model import Model
 from ..forms.piecewise import box
-from ..forms.values import Values
-from ..programs.base import Context
+from ..graph.model import Model
+from ..graph.values import Values
+from ..programs.contract import Context
 
 # Dense Newton-type steps are used up to this many variables times nodes and constraints.
 DENSE_WORK = 4e6

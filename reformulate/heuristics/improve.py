@@ -8,10 +8,10 @@ from ..arrays import Array
 from ..atoms.base import NonconvexAtom
 from ..certificates.statement import CHECKED_CONES
 from ..forms.counts import Counts
-from ..forms.graph import Kind
-from ..forms.model import Model
 from ..forms.whole import whole_range
-from ..programs.base import Context
+from ..graph.model import Model
+from ..graph.nodes import Kind
+from ..programs.contract import Context
 from .descent import Descent
 from .repair import tidy
 from .reweighting import Reweighting

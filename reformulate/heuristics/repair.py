@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import EPS, TINY, Array, rescaled
-from ..forms.graph import ONE, Kind, Nodes
-from ..forms.model import Model
-from ..programs.base import Context
+from ..graph.model import Model
+from ..graph.nodes import ONE, Kind, Nodes
+from ..programs.contract import Context
 from ..programs.least_norm import LeastNorm
 
 NEWTON_STEPS = 40

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, largest
-from ..forms.conic import ConicForm
+from ..convexity.conic_form import ConicForm
+from ..convexity.epigraph import is_convex
+from ..convexity.extremes import convex_terms
 from ..forms.counts import zero_sets
-from ..forms.epigraph import is_convex
-from ..forms.extremes import convex_terms
-from ..forms.graph import Kind
-from ..forms.model import Model
-from ..forms.normal import Substitution, simplify
-from ..forms.values import Values
+from ..graph.model import Model
+from ..graph.nodes import Kind
+from ..graph.normal import Substitution, simplify
+from ..graph.values import Values
 from ..programs.attempts import solutions
-from ..programs.base import Context
+from ..programs.contract import Context
 
 ROUNDS = 30
 

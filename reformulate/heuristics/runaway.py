@@ -6,7 +6,7 @@ Far enough along a flat direction, rounding swallows every constant: x - y >= 1 
 import numpy as np
 
 from ..arrays import Array
-from ..forms.model import Model
+from ..graph.model import Model
 
 # A term may be this many times as large as the rest of its expression before it needs another explanation.
 FAR = 1e8

@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array, largest
 from ..forms.counts import zero_sets
-from ..forms.graph import Kind
-from ..forms.model import Model
+from ..graph.model import Model
+from ..graph.nodes import Kind
 
 
 def snapped(model: Model, x: Array) -> Iterator[Array]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..forms.counts import Counts
-from ..forms.model import Model
-from ..programs.base import Context
+from ..graph.model import Model
+from ..programs.contract import Context
 from .descent import Descent
 
 # Each pass tries the weakest few groups against the most promising few.

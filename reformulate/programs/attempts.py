@@ -8,18 +8,18 @@ import numpy as np
 
 from ..arrays import Array, largest, rescaled
 from ..certificates.cones import Conic, Units
-from .base import Context
 from .centring import ILL_CONDITIONED, Centred
+from .contract import Context
 from .least_norm import least_squares
 from .newton import NewtonStep
 from .solution import Iterate, Solution
-from .solvers import Written, attempt
+from .solvers import ConicProblem, attempt
 
 # Past this order of a semidefinite block, SCS's cheap iterations beat Clarabel's few.
 LARGE_BLOCK = 50
 
 
-def solutions(conic: Conic, context: Context, written: Written | None = None) -> Iterator[Solution]:
+def solutions(conic: Conic, context: Context, written: ConicProblem | None = None) -> Iterator[Solution]:
     """One attempt after another, for as long as the caller asks and another could do better.
 
     A named solver's first attempt goes through `written`, where that is given.

@@ -12,13 +12,13 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse, largest
 from ..certificates.cones import Conic
-from ..certificates.conic import DualPoint, Ray
-from ..certificates.limits import AtInfinity, Limit
+from ..certificates.duals import DualPoint, Ray
+from ..certificates.infinity import AtInfinity, Limit
 from .attempts import refinements, solutions
-from .base import Context, Finding, Program
-from .limits import is_extreme, lifted, limit_of
+from .contract import Context, Finding, Program
+from .infinity import is_extreme, lifted, limit_of
 from .solution import Solution, recession
-from .solvers import Written
+from .solvers import ConicProblem
 
 _SOLVED = (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
 # Short ones for a ray in logarithms, and long ones to pass any limit that a rewrite may have lost.
@@ -45,8 +45,8 @@ class ConicProgram(Program):
         """The program over y, where its own points are basis @ y + origin."""
 
     @cached_property
-    def _written(self) -> Written:
-        return Written(self.conic, self.conic.units)
+    def _written(self) -> ConicProblem:
+        return ConicProblem(self.conic, self.conic.units)
 
     def write(self) -> cp.Problem:
         return self._written.problem

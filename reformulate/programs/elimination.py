@@ -8,8 +8,7 @@ import scipy.linalg as sla
 import scipy.sparse as sp
 
 from ..arrays import EPS, Array, Sparse, largest, rescaled, sparse
-from ..certificates.quadratic import Directions
-from ..certificates.quadric import Quadric
+from ..certificates.quadric import Directions, Quadric
 from ..certificates.rounding import cancelled, is_rounding
 from .least_norm import least_squares
 

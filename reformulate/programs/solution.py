@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from ..arrays import Array, largest
 from ..certificates.cones import Conic
-from ..certificates.conic import DualPoint, Farkas, recedes
+from ..certificates.duals import DualPoint, Farkas, recedes
 from ..certificates.rounding import rounding
 from .centring import Centred
 from .correction import Equations

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from ..arrays import Array, rescaled
 from ..certificates.cones import Conic, Units, unfolding
-from .base import Context
+from .contract import Context
 from .solution import Iterate
 
 # The last digits cost half the time and are seldom needed, so the first attempt goes without.
@@ -29,7 +29,7 @@ class Standardised:
         return Iterate(x * self.units.columns, self.rows.T @ z * self.units.cost)
 
 
-class Written:
+class ConicProblem:
     """A conic program as a CVXPY problem. Its objective is in the program's units unless `normalise`."""
 
     def __init__(self, conic: Conic, units: Units, normalise: bool = False) -> None:
@@ -77,7 +77,7 @@ class Written:
 def attempt(conic: Conic, units: Units, solver: str, context: Context, quick: bool = False) -> Iterate:
     if solver == "CLARABEL":
         return _clarabel(conic, units, context, quick)
-    written = Written(conic, units, normalise=True)
+    written = ConicProblem(conic, units, normalise=True)
     context.solve(written.problem, solver)
     return written.iterate(context)
 

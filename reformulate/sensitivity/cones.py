@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Array, largest
 from ..certificates.cones import Cones, Conic
 from ..certificates.rounding import rounding
-from ..forms.graph import Graph, Nodes
-from ..forms.values import Values
+from ..graph.nodes import Graph, Nodes
+from ..graph.values import Values
 from .newton import Smooth, settled
 from .walls import Outline, by_cone
 

@@ -7,7 +7,7 @@ it stands, and each constraint's are right beside its largest. A constraint that
 import numpy as np
 
 from ..arrays import Array, largest
-from ..forms.model import Model
+from ..graph.model import Model
 from .newton import BALANCED, Smooth
 
 # Shares of the largest term of the cost.

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array
-from ..forms.conic import ConicForm
-from ..forms.epigraph import is_convex
-from ..forms.graph import ZERO, Call, Kind, Nodes, Terms
-from ..forms.model import Model
+from ..convexity.conic_form import ConicForm
+from ..convexity.epigraph import is_convex
+from ..graph.model import Model
+from ..graph.nodes import ZERO, Call, Kind, Nodes, Terms
 from .cones import Coned
 
 NO_COST = 1e-6  # a root that adds only this share of the cost is taken to be at zero

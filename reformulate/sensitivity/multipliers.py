@@ -13,15 +13,15 @@ from ..arrays import Array, largest
 from ..atoms import rank
 from ..atoms.base import NonconvexAtom
 from ..certificates.cones import Conic
-from ..certificates.conic import DualPoint
+from ..certificates.duals import DualPoint
 from ..certificates.rounding import rounding
 from ..certificates.statement import CHECKED_CONES
 from ..errors import NoReformulation, within_limits
-from ..forms.graph import Kind
-from ..forms.model import Model
-from ..forms.values import Values
+from ..graph.model import Model
+from ..graph.nodes import Kind
+from ..graph.values import Values
 from ..programs.attempts import LARGE_BLOCK, solutions
-from ..programs.base import Context
+from ..programs.contract import Context
 from ..programs.solution import Solution
 from .cones import Coned, checked_dual
 from .faint import beside_the_largest

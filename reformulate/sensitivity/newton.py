@@ -16,9 +16,9 @@ import scipy.sparse as sp
 from ..arrays import EPS, Array, Sparse, largest
 from ..certificates.rounding import rounding
 from ..errors import TooLarge
-from ..forms.graph import Nodes
-from ..forms.model import Model
-from ..forms.values import Values
+from ..graph.model import Model
+from ..graph.nodes import Nodes
+from ..graph.values import Values
 from .balance import Balance, Linearised, Solved
 
 # The share of an entry's terms that may stay unbalanced. For a small multiplier, steps go on towards the second.

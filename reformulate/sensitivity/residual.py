@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Array, Sparse, largest
 from ..errors import TooLarge, within_limits
 from ..forms.counts import zero_sets
-from ..forms.graph import Kind, Nodes
-from ..forms.model import Model
+from ..graph.model import Model
+from ..graph.nodes import Kind, Nodes
 from .balance import Balance, Linearised
 from .multipliers import is_affordable
 from .newton import Smooth

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..arrays import Array, starts
 from ..certificates.cones import Cones
-from ..forms.graph import Graph, Kind, Nodes
-from ..forms.values import Values
+from ..graph.nodes import Graph, Kind, Nodes
+from ..graph.values import Values
 
 
 def by_cone(cones: Cones, values: Array) -> Array:

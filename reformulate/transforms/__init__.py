@@ -1,45 +1,45 @@
 """One file for each transform: a function from a `Model` to a `Step` or a `Refusal`."""
 
-from .absorb_scale import absorb_scale
-from .base import Transform
-from .bisection import bisection
-from .change_variable import change_variable, reciprocal
-from .charnes_cooper import charnes_cooper
-from .complex_s_lemma import complex_s_lemma
-from .convex import convex, respell
-from .drop_epigraph import drop_epigraph
-from .fantope import fantope
-from .fix_phase import fix_phase
-from .k_means import k_means
-from .line_means import line_means
-from .local_search import drop_counts, drop_integers, local_search
-from .log_change import log_change
-from .low_rank import low_rank
-from .max_cut import max_cut
-from .min_cut import min_cut
-from .mixing import slem_to_norm
-from .moments import moments
-from .network_flow import network_flow
-from .orthonormal import orthonormal
-from .peel import peel
-from .prove_signs import prove_signs
-from .rayleigh import rayleigh
-from .rearrange import rearrange
-from .relax_equality import relax_equality
-from .relax_norm import relax_norm
-from .relax_posynomial import relax_posynomial
-from .risk_parity import risk_parity
-from .s_lemma import s_lemma
-from .search import integer_ratio, search
-from .segmentation import segmentation
-from .separable import separable
-from .sparse_pca import sparse_pca
-from .sparsest import sparsest
-from .spline import spline
-from .substitute import eliminate, substitute
-from .tree_leaves import tree_leaves
-from .univariate import univariate
-from .wide_regression import wide_regression
+from .algebra.absorb_scale import absorb_scale
+from .algebra.change_variable import change_variable, reciprocal
+from .algebra.drop_epigraph import drop_epigraph
+from .algebra.fix_phase import fix_phase
+from .algebra.peel import peel
+from .algebra.prove_signs import prove_signs
+from .algebra.rearrange import rearrange
+from .algebra.slem_to_norm import slem_to_norm
+from .algebra.substitute import eliminate, substitute
+from .contract import Transform
+from .convex.conic import convex, respell
+from .cuts.max_cut import max_cut
+from .cuts.min_cut import min_cut
+from .cuts.network_flow import network_flow
+from .geometric.log_change import log_change
+from .geometric.relax_posynomial import relax_posynomial
+from .integer.search import integer_ratio, search
+from .parity.risk_parity import risk_parity
+from .polynomial.moments import moments
+from .polynomial.univariate import univariate
+from .quadratic.complex_s_lemma import complex_s_lemma
+from .quadratic.rayleigh import rayleigh
+from .quadratic.s_lemma import s_lemma
+from .ratio.bisection import bisection
+from .ratio.charnes_cooper import charnes_cooper
+from .relax.local_search import drop_counts, drop_integers, local_search
+from .relax.relax_equality import relax_equality
+from .relax.relax_norm import relax_norm
+from .segments.k_means import k_means
+from .segments.line_means import line_means
+from .segments.segmentation import segmentation
+from .sparse.separable import separable
+from .sparse.sparsest import sparsest
+from .sparse.wide_regression import wide_regression
+from .spectral.fantope import fantope
+from .spectral.low_rank import low_rank
+from .spectral.orthonormal import orthonormal
+from .spectral.sparse_pca import sparse_pca
+from .splines.spline import spline
+from .trees.tree_leaves import tree_leaves
 
 # The planner tries every chain of the first k transforms before any that needs the next one.
 registry: dict[str, Transform] = {

@@ -1,0 +1,1 @@
+"""The composition rules, signs, and the conic form."""

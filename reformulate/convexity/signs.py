@@ -1,0 +1,62 @@
+"""The sign of an expression over the feasible set: from intervals, or else from a convex solve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..certificates.proof import Bound, Condition, Proof
+from ..graph.model import Model
+from ..graph.nodes import Nodes
+from ..graph.text import show, show_range
+from ..programs.conic import findings
+from ..programs.contract import Context
+from .conic_form import ConicForm
+
+_OTHER_SIGN = {1: "negative", -1: "positive"}
+
+
+@dataclass(frozen=True)
+class Sign:
+    """1 or -1 with the condition that shows it; or 0, and the condition's text gives the range."""
+
+    value: int
+    condition: Condition
+
+
+def sign_of(model: Model, node: Nodes) -> Sign:
+    name = show(node)
+    if known := int(model.ranges.sign(node)[0]):
+        return Sign(known, Condition(f"{name} is never {_OTHER_SIGN[known]}, by the ranges of its terms"))
+    (low,), (high,) = model.ranges.of(node)
+    ends = {1: low, -1: -high}
+    for side in (1, -1):
+        least, proof = _least(model, side * node)
+        ends[side] = max(ends[side], least)
+        if least >= 0:
+            return Sign(side, Condition(f"{name} is never {_OTHER_SIGN[side]}, by a convex solve", proof))
+    return Sign(0, Condition(f"{name} ranges over {show_range(ends[1], -ends[-1])}"))
+
+
+def proof_of_positive(model: Model, node: Nodes) -> Condition | None:
+    """That a convex expression stays away from zero, if a solve shows it."""
+    least, proof = _least(model, node)
+    if not 0 < least < np.inf:
+        return None
+    return Condition(f"{show(node)} is at least {least / 2:.3g}, by a convex solve", proof, least / 2)
+
+
+def _least(model: Model, node: Nodes) -> tuple[float, Proof | None]:
+    """A lower bound over the convex constraints, sharp enough to tell its sign if a solver can; and its proof."""
+    built = ConicForm(model).minimise(node)
+    if isinstance(built, str):
+        return -np.inf, None
+    conic = built[0]
+    best: tuple[float, Proof | None] = -np.inf, None
+    for found in findings(conic, Context()):
+        bound = Bound() if found.proof is None else found.proof.bound()
+        if bound.value > best[0]:
+            best = bound.value, found.proof
+        is_negative = found.point is not None and -np.inf < bound.value and conic.cost(found.point) < bound.value / 2
+        if bound.value >= 0 or bound.unreached or is_negative:
+            break
+    return best

@@ -1,0 +1,1 @@
+"""Choosing chains, running them under one clock, solving again, and explaining."""

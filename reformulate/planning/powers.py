@@ -1,0 +1,62 @@
+"""CVXPY evaluates x**3 as the polynomial, but its solvers take it to imply x >= 0. The two must not be mixed up."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..certificates.certificate import Certificate
+from ..certificates.evaluation import Evaluation
+from ..convexity.signs import sign_of
+from ..errors import NoReformulation
+from ..graph.text import show
+from ..reading.source import Source
+
+MOST_SOLVES = 20
+
+
+class PowerReadings:
+    """The whole powers on which the two readings may differ, in a problem that CVXPY itself accepts."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.powers = source, source.odd_powers
+        if len(self.powers) and source.is_dcp:
+            bases = self.powers.inner()
+            self.powers = self.powers[source.model.ranges.sign(bases) <= 0]
+            if len(self.powers) <= MOST_SOLVES:
+                bases = self.powers.inner()
+                is_open = [sign_of(source.model, bases[[k]]).value <= 0 for k in range(len(bases))]
+                self.powers = self.powers[np.array(is_open, dtype=bool)]
+        else:
+            self.powers = self.powers[:0]
+
+    @contextmanager
+    def explaining_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except NoReformulation:
+            if len(self.powers):
+                raise self._ambiguity() from None
+            raise
+
+    def require_agreement(self, certificate: Certificate) -> None:
+        """The polynomial reading allows more points, so its optimum or its infeasibility settles both."""
+        if not len(self.powers) or certificate.claim.status == "infeasible":
+            return
+        if certificate.claim.status != "optimal" or certificate.point is None:
+            raise self._ambiguity()
+        tree = Evaluation({**certificate.statement.parameters, **certificate.point})
+        if any(np.any(tree.value(base) < -tree.noise(base)) for base in self.source.odd_bases):
+            raise self._ambiguity()
+
+    def _ambiguity(self) -> NoReformulation:
+        children = self.powers[:1].children()
+        base, p = show(self.powers.at(children.node)), int(children.weight[0])
+        power = show(self.powers[:1])
+        return NoReformulation(
+            f"{power} has two readings, and they may give different answers. CVXPY's solvers take it to imply "
+            f"{base} >= 0; as an ordinary polynomial it also allows negative values.\n"
+            f"  - For CVXPY's reading, add the constraint {base} >= 0.\n"
+            f"  - For the polynomial, type it as cp.multiply(b, b**{p - 1}) with b = {base}"
+            + (f", or as cp.abs(b)**{p}." if p % 2 == 0 else ".")
+        )

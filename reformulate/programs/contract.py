@@ -1,0 +1,136 @@
+"""The contract between the planner and a program."""
+
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scs
+
+from ..arrays import Array
+from ..certificates.proof import Proof
+from ..errors import NoReformulation
+
+# The solvers' own tolerances are too loose for a certificate.
+TIGHT: dict[str, dict[str, Any]] = {
+    "CLARABEL": dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas", "tol_infeas_rel"), 1e-12),
+    "SCS": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 20_000},
+    "HIGHS": {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    "OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 100_000},
+}
+TIME_OPTION = {"CLARABEL": "time_limit", "SCS": "time_limit_secs", "HIGHS": "time_limit", "OSQP": "time_limit"}
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """What a program has found so far. None of it is believed until the checker has seen it.
+
+    functions    The packed spline of each `Function` at the point, by its handle's id.
+    starts       Rough points, from which local improvement might find good ones.
+    path         Points that approach an infimum out of reach.
+    """
+
+    point: Array | None = None
+    proof: Proof | None = None
+    path: tuple[Array, ...] = ()
+    starts: tuple[Array, ...] = ()
+    functions: Mapping[int, Array] = field(default_factory=dict)
+
+
+@dataclass
+class Context:
+    """The terms of one solve: the clock, the tolerance and the solver that the user named, if any."""
+
+    solver: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: float = 1e-6
+    deadline: float = np.inf
+    verbose: bool = False
+    incumbent: Array | None = None  # the best point so far, in the variables of the user's own model
+
+    @property
+    def remaining(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def settings(self, solver: str) -> dict[str, Any]:
+        clock = (
+            {TIME_OPTION[solver]: max(self.remaining, 1e-3)} if self.deadline < np.inf and solver in TIME_OPTION else {}
+        )
+        return {**TIGHT.get(solver, {}), **clock, **(self.options if solver == self.solver else {})}
+
+    def solve(self, problem: cp.Problem, solver: str) -> None:
+        """Solve a convex CVXPY problem in place. Raises `cvxpy.SolverError` where the solver gives up."""
+        # The checker will say. The filter covers only this module, and stays: undoing it is not safe among threads.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate", module=r"reformulate\.programs\.contract$")
+        if solver != "SCS":
+            try:
+                problem.solve(solver=solver, warm_start=False, **self.settings(solver))
+            except ValueError as error:
+                if "invalid solution" not in str(error):  # CVXPY's words for a status that it does not know
+                    raise
+                raise cp.SolverError(f"{solver} gave up.") from error
+            return
+        # SCS takes Ctrl-C for itself, and CVXPY would report that as an ordinary failure.
+        data, chain, inverse = problem.get_problem_data(solver, solver_opts=self.settings(solver))
+        found = chain.solve_via_data(problem, data, solver_opts=self.settings(solver))
+        if found["info"]["status_val"] == scs.SIGINT:
+            raise KeyboardInterrupt
+        problem.unpack_results(found, chain, inverse)
+
+
+class Program(ABC):
+    """A problem in a standard form, with two routes to its answer: direct, and through CVXPY."""
+
+    narrows_gap = False  # it is for hard problems: it runs after the heuristics, and only for as long as is allowed
+    is_last_word = False  # nothing that comes after it has a chance of closing its gap
+
+    @cached_property
+    def convex(self) -> cp.Problem:
+        return self.write()
+
+    def write(self) -> cp.Problem:
+        """The program as a convex CVXPY problem."""
+        raise NoReformulation("This plan solves the problem directly; it has no convex CVXPY form.")
+
+    def recover(self, context: Context) -> Iterator[Finding]:
+        """What the solution held by `convex` shows."""
+        return self.direct(context)
+
+    @abstractmethod
+    def direct(self, context: Context) -> Iterator[Finding]:
+        """Better and better findings by the fastest exact route. The caller stops once it has enough."""
+
+    def run(self, context: Context) -> Iterator[Finding]:
+        return self.direct(context) if context.solver is None else self.through(context.solver, context)
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        context.solve(self.convex, solver)
+        yield from self.recover(context)
+
+
+@dataclass(eq=False)
+class Routine(Program):
+    """A program for a hard problem, given as the function that makes its findings, and perhaps a relaxation to show."""
+
+    findings: Callable[[Context], Iterator[Finding]]
+    relaxation: Callable[[], cp.Problem] | None = None
+    narrows_gap: bool = True
+    is_last_word: bool = False
+
+    def write(self) -> cp.Problem:
+        return super().write() if self.relaxation is None else self.relaxation()
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        return self.findings(replace(context, solver=None, options={}) if context.solver else context)
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        """A relaxation's solution is only where the work starts, so the named solver's part is that one solve."""
+        with suppress(cp.SolverError, NoReformulation):
+            context.solve(self.convex, solver)
+        return self.direct(context)

@@ -1,0 +1,1 @@
+"""From CVXPY's trees to the graph."""

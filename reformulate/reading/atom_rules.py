@@ -1,0 +1,274 @@
+"""Each CVXPY atom in the graph's operations. A new atom or spelling is taught here, once."""
+
+import operator
+from functools import reduce
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine import add_expr, binary_operators, concatenate, diag, hstack, index, promote, vstack, wraps
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.trace import Trace
+from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise import logic
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.geo_mean import GeoMean
+from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.prod import Prod
+from cvxpy.atoms.quad_form import QuadForm
+
+from ..arrays import Array, dense, require_room
+from ..atoms import nonzero
+from ..atoms.penalties import FoldedPenalty
+from ..graph.nodes import Kind, Nodes
+from .operands import Complex, Value, conjugate, linear, matmul, modulus, parts, squared, varies
+from .penalties import folded
+from .reader import Reader, Rule
+
+# Past these many scalar terms, a matrix product or a cumulative sum stays one call of CVXPY's atom.
+MOST_PRODUCTS = 300_000
+MOST_COEFFICIENTS = 5_000_000
+LONGEST_CUMSUM = 1000
+
+
+def _rearranged(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    """An atom that only moves entries can move node numbers. Where it pads with 0, that is ZERO."""
+    is_complex = any(len(parts(arg)) == 2 for arg in args)
+    sides = list(zip(*(reader.pair(arg, is_complex) for arg in args)))[: 1 + is_complex]
+    moved = [Nodes(reader.graph, dense(atom.numeric([part.ids for part in side])).astype(int)) for side in sides]
+    return Complex(*moved) if is_complex else moved[0]
+
+
+def _divide(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    top, bottom = args
+    if not varies(bottom):
+        if not dense(bottom).all():
+            raise ValueError("The problem divides by a constant that is zero.")
+        return reader.multiply(top, 1 / dense(bottom))
+    reader.is_plainly_nonconvex = True
+    inverse = reader.multiply(conjugate(bottom), squared(bottom) ** -1) if isinstance(bottom, Complex) else bottom**-1
+    return reader.multiply(top, inverse)
+
+
+def _matrix_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    left, right = (arg.shape for arg in atom.args)
+    if not left or not right:
+        return reader.multiply(*args)
+    is_large = atom.size * left[-1] > (MOST_PRODUCTS if all(map(varies, args)) else MOST_COEFFICIENTS)
+    spelled = min((arg.nnz * max(atom.shape) for arg in args if sp.issparse(arg)), default=np.inf)
+    is_plain = len(left) == len(right) == 2 and min(atom.shape) > 1 and not atom.is_complex()
+    if is_large and is_plain and spelled > MOST_COEFFICIENTS:
+        reader.is_plainly_nonconvex |= all(map(varies, args))
+        value = reader.whole(atom, args)
+    else:
+        value = reader.bilinear(reader.times, *args)
+    if all(type(arg) is Nodes and arg.ids.ndim == 2 for arg in args):
+        reader.graph.matrix_products.append((args[0], args[1], value))
+    return value
+
+
+def _power(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    base, exponent = args[0], float(atom.p.value)
+    if isinstance(base, Complex):
+        return reduce(reader.multiply, [base] * int(exponent)) if exponent >= 1 and exponent % 1 == 0 else None
+    if exponent < 0 or exponent % 1:
+        reader.domains.append(base)
+    elif int(exponent).bit_count() > 1:
+        reader.odd_powers.append((atom.args[0], base**exponent))
+    return base**exponent
+
+
+def _quadratic_form(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    x, P = linear(lambda part: part.reshape(-1), args[0]), args[1]
+    known = reader.is_plainly_nonconvex
+    image = reader.bilinear(reader.times, P if atom.args[1].ndim == 2 else linear(lambda p: p.reshape(1, 1), P), x)
+    form = reduce(operator.add, (matmul(a, b) for a, b in zip(parts(x), parts(image))))
+    diagonal = np.zeros(1) if varies(P) or P.ndim != 2 else P.diagonal().real
+    reader.is_plainly_nonconvex = known or bool(diagonal.min() < 0 < diagonal.max())  # then P is indefinite
+    return form
+
+
+def _geometric_mean(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    flat = args[0].at(args[0].ids.ravel(order="F"))
+    kept = (flat if atom.axis is None else _gather(atom, args[0]))[..., atom._keep]
+    return reader.positive(kept).reduce(Kind.PRODUCT, np.array(atom.w, dtype=float))
+
+
+def _cumulative_sum(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    axis = atom.axis or 0
+    length = atom.shape[axis] if atom.shape else 1
+    if length > LONGEST_CUMSUM and not atom.is_complex():
+        return None
+
+    def along(part: Nodes) -> Nodes:
+        rows = np.moveaxis(part.ids.reshape(atom.shape or (1,)), axis, 0)
+        sums = matmul(np.tri(length), part.at(rows.reshape(length, -1)))
+        return part.at(np.moveaxis(sums.ids.reshape(rows.shape), 0, axis))
+
+    return linear(along, args[0])
+
+
+def _kronecker(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    def spread(value: Value, shape: tuple[int, ...]) -> Value:
+        return linear(lambda part: (part if varies(part) else dense(part)).reshape(*shape), value)
+
+    (m, n), (p, q) = (arg.shape for arg in atom.args)
+    return reader.multiply(spread(args[0], (m, 1, n, 1)), spread(args[1], (1, p, 1, q)))
+
+
+def _convolution(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    def convolved(taps: Array, signal: Nodes) -> Nodes:
+        require_room(len(taps) * len(signal))
+        shape = len(taps) + len(signal) - 1, len(signal)
+        return signal.combined(sp.diags_array(list(taps), offsets=-np.arange(len(taps)), shape=shape))
+
+    return reader.bilinear(convolved, dense(args[0]).ravel(), linear(lambda part: part.reshape(-1), args[1]))
+
+
+def _entrywise(reader: Reader, kind: Kind, args: list[Value], shape: tuple[int, ...]) -> Nodes:
+    first, *others = (reader.nodes(arg) for arg in args)
+    return first.at(np.broadcast_to(first.ids, shape)).apply(kind, *others)
+
+
+def _entropy(reader: Reader, atom: cp.Expression, args: list[Value]) -> Nodes:
+    return _entrywise(reader, Kind.ENTROPY, [reader.positive(arg) if varies(arg) else arg for arg in args], atom.shape)
+
+
+def _sum(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return reader.add(args, [-1.0 if type(arg) is NegExpression else 1.0 for arg in atom.args])
+
+
+def _gather(atom: cp.Expression, nodes: Nodes) -> Nodes:
+    """The entries that an atom reduces over, along the last axis."""
+    if atom.axis is None:
+        return nodes.reshape(-1)
+    axes = np.atleast_1d(atom.axis)
+    return nodes.at(np.moveaxis(nodes.ids, axes, np.arange(-len(axes), 0))).reshape(atom.size, -1)
+
+
+def _pnorm(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    p = float(atom.p)
+    powers = squared(args[0]) if p == 2 else (modulus(args[0]) if p > 1 else reader.positive(args[0])) ** p
+    return _gather(atom, powers).reduce() ** (1 / p)
+
+
+def _quad_over_lin(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    top, bottom = args
+    squares = squared(top) if varies(top) else reader.nodes(np.abs(dense(top)) ** 2)
+    total = _gather(atom, squares).reduce()
+    if varies(bottom):
+        return total / reader.positive(parts(bottom)[0].reshape())
+    return total / np.real(bottom).item() if np.real(bottom) > 0 else None
+
+
+def _log_sum_exp(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return _gather(atom, args[0].apply(Kind.EXP)).reduce().apply(Kind.LOG)
+
+
+def _distance_ratio(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    near, far = (((args[0] - dense(centre)) ** 2).reshape(-1).reduce() for centre in (atom.a, atom.b))
+    reader.positive(far - near)
+    reader.is_plainly_nonconvex = True
+    return near**0.5 / far**0.5
+
+
+def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    def largest_eigenvalue(sign: float) -> Nodes:
+        call, inputs = reader.call(cp.lambda_max(sign * atom.args[0]), [reader.multiply(np.array(sign), args[0])])
+        return reader.graph.call(call, inputs.ids)
+
+    reader.is_plainly_nonconvex = True
+    return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
+
+
+def _geometric_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    exponents = dense(atom.A.value)
+    columns = reader.positive(args[0]).ids.reshape(exponents.shape[-1], -1).T
+    bases, exponents = np.broadcast_arrays(columns, exponents.reshape(-1, 1, exponents.shape[-1]))
+    return args[0].at(bases).reduce(Kind.PRODUCT, exponents.reshape(-1, bases.shape[-1]))
+
+
+def _cumulative_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    axis = atom.axis or 0
+    if atom.is_complex() or not atom.shape or atom.shape[axis] > LONGEST_CUMSUM:
+        return None
+    rows = np.moveaxis(args[0].ids.reshape(atom.shape), axis, -1)
+    prefixes = [args[0].at(rows[..., : k + 1]).reduce(Kind.PRODUCT).ids for k in range(atom.shape[axis])]
+    return args[0].at(np.stack(prefixes, axis=axis))
+
+
+def _sign(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    """CVXPY's sign is -1 at zero, whatever it declares."""
+    return _maximum(reader, atom, [args[0], np.zeros(())]).apply(Kind.NONZERO) * 2.0 - 1.0
+
+
+def _exclusive_or(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return reduce(lambda a, b: (a - b).apply(Kind.ABS), map(reader.nodes, args))
+
+
+def _minimum(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return -_entrywise(reader, Kind.MAX, [-arg for arg in args], atom.shape)
+
+
+def _maximum(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return _entrywise(reader, Kind.MAX, args, atom.shape)
+
+
+_REARRANGING = (
+    *(index.index, index.special_index, cp.reshape, transpose, promote.Promote, cp.broadcast_to, wraps.Wrap),
+    *(hstack.Hstack, vstack.Vstack, concatenate.Concatenate, diag.diag_mat, diag.diag_vec, cp.upper_tri),
+)
+
+RULES: dict[type, Rule] = {
+    **dict.fromkeys(_REARRANGING, _rearranged),
+    add_expr.AddExpression: _sum,
+    NegExpression: lambda reader, atom, args: linear(operator.neg, args[0]),
+    binary_operators.multiply: lambda reader, atom, args: reader.multiply(*args),
+    binary_operators.MulExpression: _matrix_product,
+    binary_operators.DivExpression: _divide,
+    Sum: lambda reader, atom, args: linear(lambda part: _gather(atom, part).reduce(), args[0]),
+    Trace: lambda reader, atom, args: linear(lambda part: part.at(part.ids.diagonal(0, -2, -1)).reduce(), args[0]),
+    cp.cumsum: _cumulative_sum,
+    cp.cumprod: _cumulative_product,
+    cp.kron: _kronecker,
+    cp.conv: _convolution,
+    cp.convolve: _convolution,
+    cp.real: lambda reader, atom, args: parts(args[0])[0],
+    cp.imag: lambda reader, atom, args: args[0].imag if isinstance(args[0], Complex) else args[0] * 0.0,
+    cp.conj: lambda reader, atom, args: conjugate(args[0]),
+    Power: _power,
+    QuadForm: _quadratic_form,
+    cp.quad_over_lin: _quad_over_lin,
+    Pnorm: _pnorm,
+    cp.norm1: lambda reader, atom, args: _gather(atom, modulus(args[0])).reduce(),
+    cp.norm_inf: lambda reader, atom, args: _gather(atom, modulus(args[0])).reduce(Kind.MAX),
+    cp.abs: lambda reader, atom, args: modulus(args[0]),
+    cp.max: lambda reader, atom, args: _gather(atom, args[0]).reduce(Kind.MAX),
+    cp.min: lambda reader, atom, args: -_gather(atom, -args[0]).reduce(Kind.MAX),
+    cp.maximum: _maximum,
+    cp.minimum: _minimum,
+    Prod: lambda reader, atom, args: _gather(atom, args[0]).reduce(Kind.PRODUCT),
+    GeoMean: _geometric_mean,
+    cp.one_minus_pos: lambda reader, atom, args: reader.positive(1 - args[0]),
+    cp.dist_ratio: _distance_ratio,
+    cp.condition_number: _condition_number,
+    cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),
+    cp.gmatmul: _geometric_product,
+    cp.log: lambda reader, atom, args: reader.positive(args[0]).apply(Kind.LOG),
+    cp.log1p: lambda reader, atom, args: reader.positive(1 + args[0]).apply(Kind.LOG),
+    cp.logistic: lambda reader, atom, args: (1 + args[0].apply(Kind.EXP)).apply(Kind.LOG),
+    cp.log_sum_exp: _log_sum_exp,
+    cp.entr: lambda reader, atom, args: -_entropy(reader, atom, [args[0], np.ones(())]),
+    cp.rel_entr: _entropy,
+    cp.kl_div: lambda reader, atom, args: reader.add([_entropy(reader, atom, args), *args], [1.0, -1.0, 1.0]),
+    nonzero: lambda reader, atom, args: (squared(args[0]) if atom.args[0].is_complex() else args[0]).apply(
+        Kind.NONZERO
+    ),
+    FoldedPenalty: lambda reader, atom, args: folded(args[0], atom.checked(dense(args[1])), atom.gamma, atom.knee),
+    cp.sign: _sign,
+    logic.Not: lambda reader, atom, args: 1 - args[0],
+    logic.And: _minimum,
+    logic.Or: _maximum,
+    logic.Xor: _exclusive_or,
+}

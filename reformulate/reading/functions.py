@@ -1,0 +1,57 @@
+"""Turns a problem over functions into one over their values, tied to their penalties by a constraint."""
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..arrays import Array
+from ..atoms.functions import Handle, Penalty, Samples, variation
+from ..certificates.evaluation import walk
+from ..certificates.statement import Statement
+from ..errors import NoReformulation
+
+
+class Spline(cp.Constraint):
+    """Some function has these values at the sorted `inputs`, and this measure of the given `penalty`."""
+
+    def __init__(self, values: cp.Variable, measure: cp.Variable, inputs: Array, penalty: Penalty) -> None:
+        self.inputs, self.penalty = inputs, penalty
+        super().__init__([values, measure])
+
+    def is_dcp(self, dpp: bool = False) -> bool:
+        return False
+
+    is_dgp = is_dcp
+
+    @property
+    def residual(self) -> None:
+        return None
+
+
+def finite_form(statement: Statement) -> Statement:
+    handles = [variable for variable in statement.variables if isinstance(variable, Handle)]
+    if not handles:
+        return statement
+    nodes: dict[int, Any] = {}
+    for node in walk(statement.roots, nodes):
+        nodes[id(node)] = node
+    copies, ties = {}, []
+    for handle in handles:
+        uses = [node for node in nodes.values() if node.args and node.args[0] is handle]
+        samples, penalties = ([use for use in uses if isinstance(use, kind)] for kind in (Samples, Penalty))
+        if len({(type(penalty), penalty.order) for penalty in penalties}) > 1:
+            raise NoReformulation(f"The function {handle.name()} has two different penalties; only one is supported.")
+        inputs = np.unique(np.concatenate([np.ravel(sample.inputs) for sample in samples] or [np.zeros(1)]))
+        penalty = penalties[0] if penalties else variation(handle, 1)
+        values, measure = cp.Variable(len(inputs), name=handle.name()), cp.Variable(name=penalty.name(), nonneg=True)
+        for sample in samples:
+            places = np.searchsorted(inputs, np.ravel(sample.inputs))
+            copies[id(sample)] = cp.reshape(values[places], sample.shape, order="C")
+        copies |= dict.fromkeys(map(id, penalties), measure)
+        ties.append(Spline(values, measure, inputs, penalty))
+    finite = statement.replacing(copies)
+    variables = [variable for variable in statement.variables if not isinstance(variable, Handle)]
+    variables += [variable for tie in ties for variable in tie.args]
+    return replace(finite, constraints=(*finite.constraints, *ties), variables=tuple(variables))

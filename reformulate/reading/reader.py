@@ -1,0 +1,181 @@
+"""Walks CVXPY trees, and turns them into graph nodes by the rules that it is given."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine import add_expr
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.constraints import Inequality
+
+from ..arrays import Array, dense, largest, require_room
+from ..atoms.base import NonconvexAtom
+from ..certificates.evaluation import apply, frozen, walk
+from ..certificates.statement import free_entries, is_mirrored
+from ..graph.nodes import ZERO, Call, Graph, Kind, Nodes
+from .operands import Complex, Value, linear, matmul, parts, varies
+
+SMALLEST_DEFERRED = 100_000
+LARGEST_EXPRESSION = 50_000_000  # entries, each of which costs a few hundred bytes
+
+
+# A rule returns None where the atom is better left whole.
+Rule = Callable[["Reader", Any, list[Value]], Value]
+
+
+class Reader:
+    """Reads expressions into one graph. Each shared subtree is read once."""
+
+    def __init__(
+        self, variables: Iterable[cp.Variable], parameters: Mapping[int, Array], rules: Mapping[type, Rule]
+    ) -> None:
+        self.graph, self.parameters, self._rules = Graph(), parameters, rules
+        self.entries = {variable.id: self._declare(variable) for variable in variables}
+        self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
+        self.domains: list[Nodes] = []  # must be nonnegative
+        self.partial_atoms: list[Nodes] = []  # an output of each call that needs a symmetric or definite matrix
+        self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
+        self.is_plainly_nonconvex = False
+        self.defers = False  # whether `times` may put off spelling a product out
+        self._values: dict[int, Value] = {}
+        self._alive: list[cp.Expression] = []  # so that no `id` among the keys is used again
+
+    def _declare(self, variable: cp.Variable) -> Nodes | Complex:
+        require_room(variable.size, LARGEST_EXPRESSION)
+        free, mirrored = free_entries(variable), is_mirrored(variable)
+        own, is_complex = np.triu(free) if mirrored else free, variable.is_complex()
+
+        def fresh(name: str, mask: Array) -> Nodes:
+            ids = np.full(variable.shape, ZERO)
+            ids[mask] = self.graph.variables(int(mask.sum())).ids
+            self.graph.names.append((name, np.maximum(ids, ids.swapaxes(-1, -2)) if mirrored else ids))
+            return Nodes(self.graph, self.graph.names[-1][1])
+
+        real = fresh(
+            f"real({variable.name()})" if is_complex else variable.name(), own & (not variable.attributes["imag"])
+        )
+        if not is_complex:
+            return real
+        if not mirrored or variable.attributes["symmetric"]:
+            imag = fresh(f"imag({variable.name()})", own)
+            self.graph.complex_parts.append(np.array([real.ids[own], imag.ids[own]]))
+            return Complex(real, imag)
+        imag = fresh(f"imag({variable.name()})", np.triu(free, 1))
+        return Complex(real, imag * np.where(own, 1.0, -1.0))
+
+    def read(self, expression: cp.Expression) -> Value:
+        for node in walk([expression], self._values, _operands):
+            self._alive.append(node)
+            self._values[id(node)] = self._node(node) if node.args else self._leaf(node)
+        return self._values[id(expression)]
+
+    def nodes(self, value: Value) -> Nodes:
+        return value if isinstance(value, Nodes) else self.graph.constants(dense(value))
+
+    def flat(self, value: Value) -> Nodes:
+        return self.graph.concatenate([self.nodes(part) for part in parts(value)])
+
+    def call(self, template: Any, args: list[Value]) -> tuple[Call, Nodes]:
+        children: list[Nodes] = []
+        for arg, value in zip(template.args, args):
+            if varies(value):
+                real, imag = self.pair(value, always=arg.is_complex())
+                children += [real, imag] if arg.is_complex() else [real]
+        data = tuple(None if varies(value) else value for value in args)
+        return Call(template, data), self.graph.concatenate(children)
+
+    def _leaf(self, leaf: cp.Expression) -> Value:
+        if isinstance(leaf, cp.Variable):
+            return self.entries[leaf.id]
+        value = leaf.value if isinstance(leaf, cp.Constant) else self.parameters[leaf.id]
+        if not np.isfinite(value.data if sp.issparse(value) else value).all():
+            what = f"The Parameter {leaf.name()}" if isinstance(leaf, cp.Parameter) else "The problem's data"
+            raise ValueError(f"{what} holds NaN or an infinite number, in an array of shape {leaf.shape}.")
+        return value if sp.issparse(value) else np.array(value, np.result_type(value, float), copy=None)
+
+    def _node(self, atom: cp.Expression) -> Value:
+        args = [self._values[id(arg)] for arg in _operands(atom)]
+        if not any(map(varies, args)) or not atom.size:
+            value = apply(frozen(atom, self.parameters), list(map(self.read, atom.args)))
+            if not np.isfinite(largest(value)):
+                raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
+            return value
+        require_room(atom.size, LARGEST_EXPRESSION)
+        atom = frozen(atom, self.parameters)
+        self.is_plainly_nonconvex |= isinstance(atom, NonconvexAtom)
+        rule = next((self._rules[cls] for cls in type(atom).__mro__ if cls in self._rules), None)
+        value = None if rule is None else rule(self, atom, args)
+        if value is None:
+            is_map = isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes)
+            value = self.graph.map(atom, args[0]) if is_map else self.whole(atom, args)
+            self._record_domain(atom, value)
+        return linear(lambda part: part.reshape(*atom.shape), value)
+
+    def _record_domain(self, atom: cp.Expression, outputs: Nodes) -> None:
+        for constraint in atom._domain():
+            if isinstance(constraint, Inequality):
+                self.positive(self.add(list(map(self.read, constraint.args)), [-1.0, 1.0]))
+            else:
+                self.partial_atoms.append(outputs.reshape(-1)[:1])
+
+    def whole(self, atom: cp.Expression, args: list[Value]) -> Nodes:
+        """The outputs of an atom that stays a call to CVXPY."""
+        call, children = self.call(atom, args)
+        return self.graph.call(call, children.ids)
+
+    def pair(self, value: Value, always: bool) -> tuple[Nodes, Any]:
+        real, *imag = map(self.nodes, parts(value))
+        return real, imag[0] if imag else real.at(np.zeros_like(real.ids)) if always else None
+
+    def add(self, args: list[Value], weights: list[float] | None = None) -> Value:
+        weighted = list(zip(map(parts, args), weights or [1.0] * len(args)))
+        sides = [[(split[k], weight) for split, weight in weighted if k < len(split)] for k in (0, 1)]
+        shape = np.broadcast_shapes(*{(part.ids if varies(part) else part).shape for part, _ in sides[0]})
+        totals = [self._total(side, shape) for side in sides if side]
+        return Complex(*totals) if len(totals) == 2 else totals[0]
+
+    def _total(self, addends: list[tuple[Value, float]], shape: tuple[int, ...]) -> Nodes:
+        columns: list[tuple[Array, Any]] = [(part.ids, weight) for part, weight in addends if varies(part)]
+        constant = sum((weight * dense(part) for part, weight in addends if not varies(part)), np.zeros(()))
+        if constant.any() or not columns:
+            columns.insert(0, (np.ones(shape, int), constant))
+        ids, weights = zip(*columns)
+        return self.graph.tabulate(Kind.SUM, [np.broadcast_to(ids[0], shape), *ids[1:]], weights)
+
+    def bilinear(self, times: Callable[[Value, Value], Value], left: Value, right: Value) -> Value:
+        self.is_plainly_nonconvex |= varies(left) and varies(right)
+        (a, *b), (c, *d) = parts(left), parts(right)
+        if not b and not d:
+            return times(a, c)
+        if not b or not d:
+            return Complex(times(a, c), times(b[0], c) if b else times(a, d[0]))
+        return Complex(times(a, c) - times(b[0], d[0]), times(a, d[0]) + times(b[0], c))
+
+    def times(self, left: Value, right: Value) -> Nodes:
+        """A real matrix product. A large, full matrix times a vector stays one call until the normal form is needed."""
+        matrix, vector = (right.T, left) if varies(left) and not varies(right) else (left, right)
+        is_large = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size >= SMALLEST_DEFERRED
+        if not (self.defers and is_large and varies(vector) and vector.ids.ndim == 1 and matrix[::31].all()):
+            return matmul(left, right)
+        template = cp.Parameter(matrix.shape) @ cp.Variable(len(vector))
+        outputs = self.graph.call(Call(template, (matrix, None)), vector.ids)
+        self.graph.deferred[int(outputs.ids[0]) - 1] = cache(lambda: matmul(matrix, vector))
+        return outputs
+
+    def multiply(self, left: Value, right: Value) -> Value:
+        return self.bilinear(lambda a, b: (a if varies(a) else dense(a)) * (b if varies(b) else dense(b)), left, right)
+
+    def positive(self, value: Nodes) -> Nodes:
+        self.domains.append(value)
+        return value
+
+
+def _operands(atom: cp.Expression) -> list[cp.Expression]:
+    """The arguments. CVXPY spells a - b as a + (-b), and a sum can take that sign as a weight."""
+    if not isinstance(atom, add_expr.AddExpression):
+        return atom.args
+    return [arg.args[0] if type(arg) is NegExpression else arg for arg in atom.args]

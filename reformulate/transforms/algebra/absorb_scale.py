@@ -1,0 +1,121 @@
+"""A size that multiplies rates."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import Array
+from ...certificates.proof import Condition
+from ...convexity.epigraph import is_convex
+from ...graph.dependence import incidence, involves
+from ...graph.expanding import expand
+from ...graph.model import Model
+from ...graph.nodes import Kind, Nodes
+from ...graph.normal import Substitution, simplify
+from ...graph.text import show, show_names
+from ..contract import Refusal, Step, counted, refuse_discrete
+
+
+def absorb_scale(model: Model) -> Step | Refusal:
+    """Where a variable s >= 0 multiplies variables r, the products e = s r take their place.
+
+    A constraint g(r) <= 0 becomes its perspective s g(e / s) <= 0. Exact where r occurs only times s or
+    in constraints of its own, and those keep it bounded; otherwise s = 0 admits more, and it is a relaxation.
+    """
+    if refusal := refuse_discrete(model):
+        return refusal
+    model = model.normal
+    parts = _outermost_products(model.graph.concatenate([model.objective, model.rows])).children()
+    bases = model.rows.at(parts.node)
+    is_size = bases.kind == Kind.VARIABLE
+    is_size[is_size] = model.ranges.sign(bases[is_size]) > 0
+    if not parts.size or not parts.any(is_size).all():
+        return Refusal("not every product has a nonnegative variable as a factor")
+    uses = np.bincount(parts.node)[parts.node]
+    for tie in (-1, 1):  # the most used factor is the size; between equals, try either
+        order = np.lexsort((tie * parts.node, uses, is_size, parts.row))
+        sizes = bases[order[np.cumsum(parts.counts) - 1]]
+        is_rate = parts.node != sizes.ids[parts.row]
+        owner = _owners(model, bases[is_rate], sizes[parts.row[is_rate]])
+        if owner is not None and (step := _absorb(model, owner)) is not None:
+            return step
+    return Refusal(f"the variables that {show(sizes[0])} multiplies also occur without it, or not convexly", near=True)
+
+
+def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
+    """For each variable, the size that it is to be multiplied by, or 0. None if that is ambiguous."""
+    owner, unique = np.zeros(len(model.variables), int), sizes.at(np.unique(sizes.ids))
+    others = sp.diags_array(1.0 * ~np.isin(model.variables.ids, unique.ids))
+    links, leaders = (incidence(rates, model.variables) @ others).tocoo(), sizes.ids
+    # A constraint in which a rate stands without its size is multiplied through, so its other variables are rates too.
+    bare = incidence(Substitution(unique, unique * 0.0)(model.rows), model.variables).tocoo()
+    owner[links.col] = leaders[links.row]
+    for _ in range(4):
+        of_row = np.zeros(len(model.rows), int)
+        np.maximum.at(of_row, bare.row, owner[bare.col])
+        np.maximum.at(owner, bare.col, of_row[bare.row])
+    is_consistent = (
+        owner.any() and np.all(owner[links.col] == leaders[links.row]) and np.all(owner[bare.col] == of_row[bare.row])
+    )
+    return owner if is_consistent and not owner[np.isin(model.variables.ids, unique.ids)].any() else None
+
+
+def _absorb(model: Model, owner: Array) -> Step | None:
+    rates, sizes = model.variables[owner > 0], model.variables.at(owner[owner > 0])
+    unique, products = sizes.at(np.unique(sizes.ids)), model.graph.variables(len(rates))
+    at_zero = Substitution(unique, unique * 0.0)
+    if involves(at_zero(model.objective), rates).any():
+        return None
+    new = model.with_variables(owner == 0, products)
+    bare = incidence(at_zero(new.rows), rates).tocoo()
+    if involves(new.rows[np.unique(bare.row)], unique).any():
+        return None
+    substitution = Substitution(rates, products / sizes)
+    rows = new.rows.updated(bare.row, new.rows[bare.row] * sizes[bare.col])
+    new = new.edited(rows=rows).mapped(lambda nodes: _multiplied_out(substitution(nodes)))
+    new = new.edited(domains=new.domains[~involves(at_zero(model.domains), rates)])
+    if not (new.rows[new.equal].is_affine().all() and is_convex(new.rows[~new.equal], new.ranges).all()):
+        return None
+    low, high = model.ranges.of(rates)
+    evaluate = new.evaluator(substitution(model.variables))
+
+    def point_back(x: Array) -> Array:
+        point = evaluate(x)  # at size 0 any rate will do
+        point[owner > 0] = np.clip(np.nan_to_num(point[owner > 0], posinf=0, neginf=0), low, high)
+        return point
+
+    model.graph.names.append((f"{show(sizes[0])}_times_{show_names(rates[0])}", products.ids))
+    # A perspective holds at s = 0 by continuity, where other transforms take a divisor to be nonzero.
+    powers = new.parts(Kind.PRODUCT).children()
+    may_divide_by_zero = np.isin(unique.ids[model.ranges.of(unique)[0] <= 0], powers.node[powers.weight < 0]).any()
+    is_exact = np.isfinite(high - low).all() or np.all(model.ranges.of(unique)[0] > 0)
+    return Step(
+        new,
+        f"{counted(len(rates), 'product')} of a size and a rate become variables in the rates' place",
+        "equivalence" if is_exact else "relaxation",
+        conditions=(
+            Condition(f"{show(sizes[0])} >= 0"),
+            Condition("each rate occurs only times its size, or in constraints on rates"),
+        ),
+        point_back=point_back,
+        then=("convex",) if may_divide_by_zero else None,
+        changes=(
+            (
+                show(sizes[0] * rates[0]),
+                f"{show(products[0])}, with the constants in the rates' limits times {show(sizes[0])}",
+            ),
+        ),
+    )
+
+
+def _multiplied_out(nodes: Nodes) -> Nodes:
+    """Cancel s (a e / s + b) wherever it stands, inside other atoms too."""
+    products = _outermost_products(nodes)
+    return Substitution(products, expand(products))(simplify(nodes))
+
+
+def _outermost_products(nodes: Nodes) -> Nodes:
+    inner = nodes.at(nodes.graph.below(nodes.ids))
+    products = inner[inner.kind == Kind.PRODUCT]
+    parts = products.children()
+    products = products[(parts.counts > 1) & parts.all(parts.weight > 0)]
+    return products[~np.isin(products.ids, nodes.graph.below(products.children().node))]

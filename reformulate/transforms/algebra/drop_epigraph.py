@@ -1,0 +1,65 @@
+"""A variable that stands for the objective."""
+
+import numpy as np
+
+from ...certificates.proof import Condition
+from ...convexity.signs import proof_of_positive
+from ...graph.dependence import involves
+from ...graph.expanding import expand
+from ...graph.model import Model
+from ...graph.nodes import ONE, Kind, Nodes
+from ...graph.normal import Substitution, factors, simplify
+from ...graph.text import show, show_goal
+from ..contract import Refusal, Step
+
+MOST_SOLVES = 20
+
+
+def drop_epigraph(model: Model) -> Step | Refusal:
+    """Minimising t subject to a(x) t >= b(x), for several a > 0 and b, is minimising the largest b / a.
+
+    Constraints that limit t from the other side stay, on that maximum. Always exact.
+    """
+    original = model.normal
+    goal = (terms := original.objective.terms())[terms.node != ONE]
+    t = original.variables[np.isin(original.variables.ids, goal.node) & ~original.integer]
+    if len(goal.node) != 1 or len(t) != 1 or any(involves(cone.arguments, t).any() for cone in original.memberships):
+        return Refusal("the objective is not a single variable")
+    side, model = np.sign(goal.weight[0]), original.with_variables(original.variables.ids != t.ids[0], t[:0])
+    limiting = np.flatnonzero(involves(model.rows, t))
+    rows = expand(model.rows[limiting], 100_000)
+    if model.equal[limiting].any() or not _is_linear_in(rows, t) or involves(model.domains, t).any():
+        return Refusal(f"{show(t)} does not enter its constraints as an epigraph variable does")
+    rest = Substitution(t, t * 0.0)(model.rows[limiting])
+    slope = simplify(Substitution(t, t.at([ONE]))(model.rows[limiting]) - rest)
+    low, high = original.ranges.of(side * slope)
+    pushes = high < 0
+    proofs: list[Condition] = []
+    for k in np.flatnonzero((low < 0) & ~pushes)[:MOST_SOLVES]:
+        if proof := proof_of_positive(original, -side * slope[[k]]):
+            pushes[k], proofs = True, [*proofs, proof]
+    if not pushes.any() or np.any(~pushes & (low < 0)):
+        return Refusal(f"a coefficient of {show(t)} is not known to stay away from zero")
+    candidates = simplify(-rest[pushes] / slope[pushes] * side)
+    if candidates.is_affine().all():
+        return Refusal(f"{show(t)} bounds only linear expressions")
+    # A constant limit on t, such as t >= 0, matters only if the other candidates can fall below it.
+    floor, ceiling = original.ranges.of(candidates)
+    matters = ~candidates.is_affine() | (ceiling > floor[~candidates.is_affine()].max())
+    substitution = Substitution(t, candidates[matters].reduce(Kind.MAX).reshape(1) * side)
+    new = model.keeping(~np.isin(np.arange(len(model.rows)), limiting[pushes])).mapped(substitution)
+    return Step(
+        new,
+        f"{show(t)} only stands for the objective",
+        conditions=(
+            Condition(f"{show(t)} enters every constraint linearly, with a coefficient of known sign"),
+            *proofs,
+        ),
+        point_back=new.evaluator(substitution(original.variables)),
+        changes=((original.goal(), show_goal(new.objective)),),
+    )
+
+
+def _is_linear_in(rows: Nodes, t: Nodes) -> bool:
+    parts = factors(rows.at(rows.terms().node))
+    return bool(np.all((parts.node == t.ids[0]) & (parts.weight == 1) | ~involves(rows.at(parts.node), t)))

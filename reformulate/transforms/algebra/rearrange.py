@@ -1,0 +1,37 @@
+"""Constraints that only need rearranging."""
+
+import numpy as np
+
+from ...certificates.proof import Condition
+from ...convexity import rearranging
+from ...convexity.epigraph import missing_sign
+from ...forms.ratio import magnitudes
+from ...graph.model import Model
+from ...graph.nodes import Kind
+from ...graph.text import show_row
+from ..contract import Refusal, Step, counted
+
+
+def rearrange(model: Model) -> Step | Refusal:
+    """Clear denominators of known sign, invert monotone functions, split maxima, and take roots of both sides.
+
+    So a / d <= c becomes a <= c d, and x y >= 1 becomes sqrt(x y) >= 1. Exact wherever the constraint is defined.
+    """
+    model = model.normal
+    new = rearranging.rearrange(model.rows, model.equal, model.ranges)
+    changed = np.flatnonzero(new.rows.ids != model.rows.ids[new.source])
+    if not len(changed):
+        terms = new.rows[~new.is_convex][:1].terms()
+        products = model.rows.at(terms.node)[model.rows.at(terms.node).kind == Kind.PRODUCT]
+        if len(products) == 1 and (factor := magnitudes(products, model.ranges).unsigned).any():
+            row = new.source[~new.is_convex][0]
+            return Refusal(f"in {model.name(row)}, {missing_sign(model.rows.at(factor), model.ranges)}", near=True)
+        return Refusal("no constraint gains from rearranging")
+    equal, origin = model.equal[new.source], model.origin[new.source]
+    shown = changed[np.unique(origin[changed], return_index=True)[1][:3]]
+    return Step(
+        model.edited(rows=new.rows, equal=equal, origin=origin),
+        f"{counted(len(np.unique(new.source[changed])), 'constraint')} rearranged",
+        conditions=(Condition("each factor that is divided out or rooted has a known sign"),),
+        changes=tuple((model.typed(new.source[k]), show_row(new.rows[k], equal[k])) for k in shown),
+    )

@@ -1,0 +1,66 @@
+"""The mixing rate of a symmetric Markov chain."""
+
+import cvxpy as cp
+import numpy as np
+
+from ...atoms import slem
+from ...certificates.proof import Condition, Increasing
+from ...forms.identities import vanishes_on_equalities
+from ...graph.dependence import involves
+from ...graph.model import Model
+from ...graph.nodes import Call, Kind, Nodes
+from ...graph.normal import Substitution
+from ...graph.text import show, show_names
+from ..contract import Refusal, Step
+
+_SIGNS = "nonnegative; add W >= 0"
+
+
+def slem_to_norm(model: Model) -> Step | Refusal:
+    """slem(W) becomes the spectral norm ‖W - 11'/n‖, which is convex.
+
+    Exact where W is symmetric and stochastic: its largest eigenvalue is then 1, along the vector of ones.
+    """
+    if not any(isinstance(call.template, slem) for call in model.graph.calls.values()):
+        return Refusal("there is no slem")
+    model, graph, changes = model.normal, model.graph, []
+    back: tuple[Increasing, ...] = ()
+    for node in model.parts(Kind.CALL).ids:
+        template, atom = graph.calls[node].template, model.rows.at([node + 1])
+        if not isinstance(template, slem) or template.args[0].is_complex():
+            continue
+        n = template.args[0].shape[0]
+        W = atom.at(graph.children(np.array([node])).node).reshape(n, n)
+        missing = _missing(W, model)
+        # With negative entries another eigenvalue may pass 1. Then slem >= 1, so only norms below 1 are bounds.
+        if (
+            missing == _SIGNS
+            and np.array_equal(model.objective.terms().node, atom.ids)
+            and not involves(model.rows, atom).any()
+            and model.objective.terms().weight[0] > 0
+        ):
+            missing, back = None, (Increasing("cap", float(model.objective.terms().weight[0])),)
+        if missing:
+            return Refusal(f"the matrix W in {show(atom)} is not known to be {missing}", near=True)
+        norm = graph.call(Call(cp.sigma_max(cp.Variable((n, n))), (None,)), (W - 1 / n).ids.ravel())
+        changes.append((show(atom), f"cp.norm(W - 1 / {n}, 2), where W is that matrix in {show_names(W)}"))
+        model = model.mapped(Substitution(atom, norm.reshape(1)))
+    if not changes:
+        return Refusal("there is no slem of a real matrix")
+    return Step(
+        model,
+        "the second eigenvalue's modulus is a spectral norm",
+        "relaxation" if back else "equivalence",
+        conditions=(Condition(f"the matrix is symmetric{' and nonnegative' * (not back)}, and its rows sum to 1"),),
+        bound_back=back,
+        changes=tuple(changes),
+    )
+
+
+def _missing(W: Nodes, model: Model) -> str | None:
+    if not vanishes_on_equalities(W - W.at(W.ids.T), model):
+        return "symmetric; add W == W.T"
+    if not vanishes_on_equalities(W.reduce() - 1.0, model):
+        return "stochastic; add cp.sum(W, axis=1) == 1"
+    low = model.ranges.of(W)[0]
+    return None if np.all(np.maximum(low, low.T) >= 0) else _SIGNS

@@ -1,0 +1,1 @@
+"""Problems that are convex, as typed or after other steps."""

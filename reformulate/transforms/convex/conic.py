@@ -1,0 +1,58 @@
+"""Convex problems, which end every chain that has no special program of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...certificates.proof import Condition
+from ...convexity.conic_form import ConicForm
+from ...graph.model import Model
+from ...programs.conic import Convex
+from ..contract import Refusal, Step, refuse_discrete
+from .dcp_hints import dcp_spellings
+
+
+def convex(model: Model) -> Step | Refusal:
+    """A problem that follows the DCP rules, or that earlier steps made convex, as a conic program. Always exact.
+
+    CVXPY's word is not enough: it takes a slightly indefinite quadratic form for a convex one.
+    """
+    if model.spelling is not None and model.spelling.is_plainly_nonconvex:
+        return Refusal("it does not follow the DCP rules")
+    is_typed = model.spelling is not None
+    step = _to_conic(
+        model, "the problem is convex, and is solved as it stands" if is_typed else "what remains is convex"
+    )
+    if isinstance(step, Refusal) or model.spelling is None:
+        return step
+    return replace(step, changes=()) if model.spelling.is_dcp else Refusal("it does not follow the DCP rules")
+
+
+def respell(model: Model) -> Step | Refusal:
+    """A problem that is convex but not DCP as typed, as a conic program. Always exact."""
+    if model.spelling is None:
+        return Refusal("it is not the user's own spelling")
+    step = _to_conic(model, "the problem is convex, though CVXPY cannot tell from its spelling")
+    return Refusal("it follows the DCP rules") if isinstance(step, Step) and model.spelling.is_dcp else step
+
+
+def _to_conic(model: Model, summary: str) -> Step | Refusal:
+    if refusal := refuse_discrete(model, memberships=True):
+        return refusal
+    if len(curved := np.flatnonzero(model.equal & ~model.normal.rows.is_affine())) and not model.graph.calls:
+        return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True)
+    form = ConicForm(model)
+    if obstacle := form.obstacle():
+        return Refusal(obstacle, near=True)
+    built = form.minimise(form.model.objective)
+    if isinstance(built, str):
+        return Refusal(f"the objective: {built}", near=True)
+    (conic, layout), size = built, len(model.variables)
+    return Step(
+        Convex(conic, form.multipliers(layout)),
+        summary,
+        conditions=(Condition("the objective and every constraint are convex"),),
+        point_back=lambda x: x[:size],
+        multipliers_back=lambda multipliers: multipliers,
+        changes=dcp_spellings(form),
+    )

@@ -1,0 +1,1 @@
+"""Cuts and flows in networks."""

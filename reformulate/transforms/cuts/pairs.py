@@ -1,0 +1,139 @@
+"""Functions of at most two boolean variables, as truth tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import Array, chunks
+from ...certificates.rounding import charged_sum, rounding
+from ...forms.whole import constant_sizes
+from ...graph.dependence import support
+from ...graph.expanding import expand
+from ...graph.nodes import ONE, ZERO, Graph, Kind, Nodes, Terms
+from ...graph.normal import simplify
+from ...graph.quadratic import Quadratic
+from ...graph.text import show
+from ...graph.values import operate
+
+Operation = Callable[[Graph, Kind, Terms, Array], Array]
+
+# The tables of another variable, the first, the second, both at once, and the constant 1.
+_LEAVES = np.array([[np.nan] * 4, [0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]]).T.copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """values[:, k] is the k-th expression at (first[k], second[k]) = (0, 0), (0, 1), (1, 0) and (1, 1).
+
+    With one variable, the two are the same and the middle values repeat their neighbours'. With
+    none, both are ZERO. With more than two, or an atom that cannot be tabulated, the values are NaN.
+    """
+
+    first: Array
+    second: Array
+    values: Array
+
+    @classmethod
+    def of(cls, nodes: Nodes, weights: Array | float = 1.0, operation: Operation = operate) -> "Tables":
+        graph = nodes.graph
+        first, second = support(nodes)
+        values = np.empty((4, len(nodes)))
+        for chunk in chunks(len(nodes)):
+            values[:, chunk] = _tabulate(graph, nodes.ids[chunk], first[chunk], second[chunk], operation)
+        values *= weights
+        return cls(first, second, values)
+
+    @classmethod
+    def of_limits(cls, nodes: Nodes) -> "Tables":
+        """With zero wherever a value is only the rounding of its own terms, by which a point may miss a limit."""
+        tables = cls.of(nodes)
+        sizes = cls.of(nodes, operation=_operate_on_sizes).values + constant_sizes(nodes)
+        tables.values[np.abs(tables.values) <= rounding(np.nan_to_num(sizes, posinf=0))] = 0
+        return tables
+
+    @classmethod
+    def join(cls, parts: Sequence["Tables"]) -> "Tables":
+        names = ("first", "second", "values")
+        return cls(*(np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names))
+
+    def __getitem__(self, which: Array) -> "Tables":
+        return Tables(self.first[which], self.second[which], self.values[:, which])
+
+    @cached_property
+    def is_known(self) -> Array:
+        return np.asarray(~np.isnan(self.values).any(axis=0))
+
+    def least_total(self, values: Array) -> float:
+        """At most the sum of one value from each table. A constant is a datum, which has no rounding to pay for."""
+        is_constant = self.second == ZERO
+        return float(values[is_constant].sum()) + charged_sum(np.where(is_constant, 0, values))
+
+    @property
+    def floor(self) -> float:
+        """The sum if each expression is least."""
+        return self.least_total(self.values.min(axis=0))
+
+
+def _operate_on_sizes(graph: Graph, kind: Kind, children: Terms, sizes: Array) -> Array:
+    if kind == Kind.SUM:
+        children = children.with_nodes(children.node, np.abs(children.weight))
+    return np.abs(operate(graph, kind, children, sizes))
+
+
+def _tabulate(graph: Graph, ids: Array, first: Array, second: Array, operation: Operation) -> Array:
+    kinds = np.maximum(graph.kind[ids], np.int8(Kind.VARIABLE))  # ONE is a leaf like the variables
+    if len(ids) and (kinds == kinds[0]).all():
+        return _tabulate_kind(graph, Kind(kinds[0]), ids, first, second, operation)
+    values = np.empty((4, len(ids)))
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+        chosen = np.flatnonzero(kinds == kind)
+        values[:, chosen] = _tabulate_kind(graph, Kind(kind), ids[chosen], first[chosen], second[chosen], operation)
+    return values
+
+
+def _tabulate_kind(graph: Graph, kind: Kind, ids: Array, first: Array, second: Array, operation: Operation) -> Array:
+    if kind == Kind.VARIABLE:
+        return _LEAVES.take((ids == first) + 2 * (ids == second) + 4 * (ids == ONE), axis=1)
+    if kind >= Kind.CALL:
+        return np.full((4, len(ids)), np.nan)
+    children = Nodes(graph, ids).terms() if kind == Kind.SUM else graph.children(ids)
+    inner = _tabulate(graph, children.node, children.spread(first), children.spread(second), operation)
+    if (live := children.counts > 0).all():
+        return operation(graph, kind, children, inner)
+    values = np.zeros((4, len(ids)))
+    values[:, live] = operation(graph, kind, children.select(live), inner)
+    return values
+
+
+def _expanded_size(atoms: Nodes, weights: Array) -> float:
+    """The sum of the magnitudes of a polynomial's terms, multiplied out but not yet collected."""
+    graph, atoms = atoms.graph, simplify(atoms)
+    sizes = np.ones(graph.size)
+    sizes[ZERO] = 0
+    for kind, ids in graph.layers(atoms.ids):
+        children = graph.children(ids)
+        sizes[ids] = _operate_on_sizes(graph, kind, children, sizes[children.node])
+    return float(np.abs(weights) @ sizes[atoms.ids])
+
+
+def pairwise(objective: Nodes) -> Tables | str:
+    """The objective's terms as truth tables. Wide quadratics are multiplied out first, and pay for what that rounds."""
+    terms = objective.terms()
+    tables = Tables.of(objective.at(terms.node), terms.weight)
+    if not (known := tables.is_known).all():
+        wide = terms[~known]
+        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, wide))
+        H, _, node = quadratic.gram(np.zeros(1, int))
+        H = sp.triu(H + sp.triu(H, 1), format="coo")
+        values = np.outer([0, 0, 0, 1], H.data)
+        values[2, H.row == H.col] = H.data[H.row == H.col]
+        terms = expand(quadratic.without_curvature()).terms()
+        rest = Tables.of(objective.at(terms.node), terms.weight)
+        if not rest.is_known.all():
+            return f"{show(objective.at(terms.node[~rest.is_known][:1]))} cannot be written with pairs of booleans"
+        charge = Tables.of(objective.graph.constants([-rounding(_expanded_size(objective.at(wide.node), wide.weight))]))
+        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest, charge])
+    return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"

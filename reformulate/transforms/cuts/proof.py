@@ -1,0 +1,100 @@
+"""Witnesses for cuts and flows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg as sla
+
+from ...arrays import Array
+from ...certificates.definite import spectral_error
+from ...certificates.duals import DualPoint
+from ...certificates.proof import Bound, Proof
+from ...certificates.rounding import cancelled, charged_sum
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Minimise, over x in {0, 1}ⁿ with lower <= x <= upper,
+
+        offset + unary'x + idle'(1 - x) + forward'pos(x[head] - x[tail]) + backward'pos(x[tail] - x[head]).
+
+    The capacities `forward` and `backward` are nonnegative; an infinite one is a precedence.
+    A large penalty on x = 0 is `idle`, since as a constant and a slope it would cancel where it is avoided.
+    `floor` is what the terms cost if each is least. Where that is the optimum, it is free of the flow's rounding.
+    """
+
+    offset: float
+    unary: Array
+    lower: Array
+    upper: Array
+    tail: Array
+    head: Array
+    forward: Array
+    backward: Array
+    idle: Array | float = 0.0
+    floor: float = -np.inf
+
+    @property
+    def slopes(self) -> Array:
+        return self.unary - self.idle
+
+    def with_flow(self, flow: Array) -> Array:
+        """The unary costs once each pair's term is replaced by its minorant flow * (x[head] - x[tail])."""
+        n = len(self.unary)
+        costs = self.unary + np.bincount(self.head, flow, n) - np.bincount(self.tail, flow, n)
+        amounts = np.abs(flow)
+        return cancelled(costs, np.bincount(self.head, amounts, n) + np.bincount(self.tail, amounts, n))
+
+
+@dataclass(frozen=True, eq=False)
+class Flow(Proof):
+    """Any flow within the capacities turns the cost into a linear minorant, minimised node by node."""
+
+    network: Network
+    flow: Array
+
+    recomputes = "the bound, from a flow within the capacities"
+
+    def bound(self) -> Bound:
+        network = self.network
+        costs = network.with_flow(np.clip(self.flow, -network.backward, network.forward))
+        is_one = np.where(costs > network.idle, network.lower, network.upper) > 0
+        least = np.where(is_one, costs, network.idle)
+        return Bound(max(network.offset + charged_sum(least), network.floor))
+
+
+@dataclass(frozen=True, eq=False)
+class Contradiction(Proof):
+    """Precedences force each of these nodes up to the next, yet the first is 1 and the last is 0."""
+
+    network: Network
+    nodes: Array
+
+    recomputes = "a chain of precedences from a variable fixed at 1 to one fixed at 0"
+
+    def bound(self) -> Bound:
+        network, nodes, n = self.network, self.nodes, len(self.network.unary)
+        up = (network.tail * n + network.head)[np.isinf(network.backward)]
+        down = (network.head * n + network.tail)[np.isinf(network.forward)]
+        is_forced = np.isin(nodes[:-1] * n + nodes[1:], np.concatenate([up, down])).all()
+        return Bound(np.inf) if is_forced and network.lower[nodes[0]] > network.upper[nodes[-1]] else Bound()
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalShift(Proof):
+    """For signs s, s'Cs = Σ y + s'(C - diag y)s, and the second term is at least n times the least eigenvalue."""
+
+    C: Array
+    y: Array
+
+    recomputes = "the bound, from one eigenvalue of the cost with a shifted diagonal"
+
+    def bound(self) -> Bound:
+        n, shifted = len(self.y), self.C - np.diag(self.y)
+        least = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0]
+        least -= spectral_error(shifted)
+        return Bound(charged_sum(np.append(self.y, n * least)))
+
+
+class Potentials(DualPoint):
+    recomputes = "the bound, from the nodes' potentials"

@@ -1,0 +1,1 @@
+"""Mixed-integer convex forms, and the engines that search them."""

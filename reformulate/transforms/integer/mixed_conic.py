@@ -1,0 +1,249 @@
+"""Mixed-integer conic programs, and how far an engine's word on one can be taken."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import islice
+from math import lcm
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import Array, Sparse, largest
+from ...certificates.cones import Conic
+from ...certificates.rounding import cancelled, is_nearly_whole, is_rounding, rounding
+from ...compensated import accurate_affine, accurate_dot
+from ...errors import NoReformulation
+from ...programs.conic import findings
+from ...programs.contract import Context
+from .presolve import highest_needed, propagated, tightened
+from .proof import EngineBound
+from .scaling import LARGEST, ZERO, Scaled
+
+# Past this many units, a range is so wide that a slope below an engine's tolerance can add up to something.
+WIDE = 1e3
+MOST_WIDE_ENTRIES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """What the best point costs, and the size against which its gap is judged. Without a point, both are infinite."""
+
+    cost: float = np.inf
+    size: float = np.inf
+
+    @property
+    def ceiling(self) -> float:
+        """A little more, so that the points below it have an interior."""
+        return self.cost + 1e-5 * self.size + rounding(abs(self.cost))
+
+    def gap_share(self, constant: float) -> float:
+        """The engines measure their gap without the cost's constant, so only a tiny one is safe where that is large."""
+        if self.cost == np.inf:
+            return float(constant == 0)
+        return min(1.0, self.size / (abs(self.cost - constant) or 1))
+
+
+@dataclass(frozen=True, eq=False)
+class MixedConic:
+    """A conic program with some whole columns, within limits. Its points count from `origin`.
+
+    `row_sizes` are those of the terms that cancelled in each row's limit. A point may miss the row by their rounding.
+    """
+
+    conic: Conic
+    integer: Array
+    low: Array
+    high: Array
+    origin: Array
+    row_sizes: Array
+
+    @classmethod
+    def of(cls, conic: Conic, integer: Array, row_sizes: Array) -> "MixedConic":
+        wide = np.full(len(integer), np.inf)
+        return cls(conic, integer, -wide, wide, np.zeros(len(integer)), row_sizes)
+
+    def sizes_at(self, step: Array) -> Array:
+        """The rows' sizes once the origin has moved. Half of the step's will do, and leaves the rest to the gap."""
+        return self.row_sizes + abs(self.conic.A) @ np.abs(step) / 2
+
+    def moved(self, step: Array, is_fixed: Array) -> "MixedConic":
+        """The program about another origin, where the columns that are fixed at it stand idle."""
+        conic, keep = self.conic, sp.diags_array(1.0 * ~is_fixed)
+        b = cancelled(accurate_affine(conic.b, (conic.A, -step)), abs(conic.A) @ np.abs(step))
+        q = accurate_affine(conic.q, (conic.P, step))
+        c = accurate_dot(np.concatenate([[conic.c], conic.q / 2, q / 2]), np.concatenate([[1], step, step]))
+        conic = Conic(
+            sp.csr_array(keep @ conic.P @ keep), q * ~is_fixed, c, sp.csr_array(conic.A @ keep), b, conic.cones
+        )
+        return MixedConic(
+            conic, self.integer, self.low - step, self.high - step, self.origin + step, self.sizes_at(step)
+        )
+
+    def polished(self, x: Array, context: Context) -> Iterator[Array]:
+        """The continuous part solved again, with the integers at their values in x and what they switch off at zero."""
+        fixed = replace(self, low=np.where(self.integer, x, self.low), high=np.where(self.integer, x, self.high))
+        low, high = propagated(*fixed._implied_rows(), self.integer, fixed.low, fixed.high)
+        is_pinned = high - low <= 1e-13 * np.minimum(np.abs(low), np.abs(high))
+        step = np.where(is_pinned, low / 2 + high / 2, 0)
+        if is_pinned.all():
+            yield step
+            return
+        for found in islice(findings(self.moved(step, is_pinned).conic, context), 2):
+            if found.point is not None:
+                yield np.where(is_pinned, step, np.clip(found.point, low, high))
+
+    def _implied_rows(self) -> tuple[Sparse, Array, Array]:
+        """(A, b, sizes) for A x <= b: the linear rows, and the signs that the cones demand."""
+        conic, cones = self.conic, self.conic.cones
+        x, y, z = cones.triples("exp")
+        is_open = self.low < self.high
+        is_constant = abs(conic.A[y]) @ is_open == 0
+        is_off = is_constant & (conic.A[y] @ np.where(is_open, 0, self.low) == conic.b[y])
+        signed = np.concatenate([cones.heads, cones.heads + 1, y, z, *cones.triples("power")[:2]])
+        above = np.concatenate([cones.rows["zero"], cones.rows["nonneg"], signed])
+        below = np.append(cones.rows["zero"], x[is_off])
+        A = sp.vstack([conic.A[above], -conic.A[below]], format="csr")
+        A.eliminate_zeros()
+        return A, np.append(conic.b[above], -conic.b[below]), self.row_sizes[np.append(above, below)]
+
+    def relaxation(self) -> Conic:
+        """The convex program, with the limits as rows."""
+        conic, each = self.conic, sp.eye_array(len(self.low), format="csr")
+        ends = np.append(-self.low, self.high)
+        rows = sp.vstack([-each, each], format="csr")[np.isfinite(ends)]
+        A, b = _inequalities(conic)
+        return _with_inequalities(conic, sp.vstack([A, rows]), np.append(b, ends[np.isfinite(ends)]))
+
+    def presolved(self, ceiling: float) -> "MixedConic":
+        """With the same optimum, if that is below the ceiling: ranges, smaller big-Ms, and a nearer origin."""
+        conic, cones = self.conic, self.conic.cones
+        A, b, sizes = self._implied_rows()
+        with_cost = sp.vstack([A, sp.csr_array(conic.q[None])], format="csr")
+        limits = np.append(b, ceiling - conic.c)
+        low, high = propagated(with_cost, limits, np.append(sizes, abs(conic.c)), self.integer, self.low, self.high)
+
+        # A variable that gains nothing by going further need only go as far as the rows ask.
+        is_linear = abs(sp.vstack([conic.A[cones.zero + cones.nonneg :], conic.P])).sum(axis=0) == 0
+        high = np.where(is_linear & (conic.q >= 0), self._whole_above(highest_needed(A, b, low, high)), high)
+        low = np.where(is_linear & (conic.q <= 0), -self._whole_above(highest_needed(-A, b, -high, -low)), low)
+
+        step = np.clip(0, low, high)
+        centred = replace(self, low=low, high=high).moved(np.where(np.abs(step) >= high - low, step, 0), low == high)
+        A, b = _inequalities(centred.conic)
+        A, b, can_bind = tightened(A, b, self.integer, centred.low, centred.high)
+        sizes = np.delete(centred.row_sizes, cones.rows["nonneg"][~can_bind])
+        return replace(centred, conic=_with_inequalities(centred.conic, A[can_bind], b[can_bind]), row_sizes=sizes)
+
+    def _whole_above(self, ends: Array) -> Array:
+        return np.where(self.integer, np.ceil(ends), ends)
+
+    def search(self, context: Context, best: Incumbent) -> tuple[Array | None, EngineBound]:
+        """A point, and a bound on those below the incumbent's ceiling."""
+        if len(self.conic.cones.psd):
+            raise NoReformulation("No engine here searches over integers under a semidefinite constraint.")
+        program = self.presolved(best.ceiling)
+        scaled = program.scaled(best.size)
+        is_credible = program._is_credible(scaled, context)
+        y, value = scaled.data.search(context.tolerance / 20 * best.gap_share(program.conic.c), context.remaining)
+        x = self._point(program, scaled, y)
+        return x, EngineBound(scaled.data.engine, program._bound(scaled, value, best) if is_credible else -np.inf)
+
+    def _point(self, presolved: "MixedConic", scaled: Scaled, y: Array | None) -> Array | None:
+        return None if y is None else y[: len(self.origin)] * scaled.columns + (presolved.origin - self.origin)
+
+    def scaled(self, size: float) -> Scaled:
+        return Scaled.of(self.conic, self.integer, self.low, self.high, rounding(self.row_sizes), size)
+
+    def _bound(self, scaled: Scaled, value: float, best: Incumbent) -> float:
+        """The engine's value in the program's own terms, with its tolerances paid for."""
+        conic = self.conic
+        if np.isinf(value):
+            return value
+        # A gap at zero has no size to be judged against, so there the engine's own zero has to do.
+        if best.size == 0 and abs(value * scaled.cost + conic.c - best.cost) < ZERO * scaled.cost:
+            return best.cost + scaled.left_out
+        least = scaled.least(value)
+        if not np.isfinite(least):
+            return least
+        if not conic.P.nnz and not conic.q.any():
+            least = 0.0
+        elif not conic.P.nnz and not conic.q[~self.integer].any() and (step := _common_step(conic.q)):
+            least = max(least, step * np.round(least / step))
+        return float(cancelled(np.array(least + conic.c), np.array(abs(conic.c))))
+
+    def _is_credible(self, scaled: Scaled, context: Context) -> bool:
+        """Over a wide range, what is below an engine's tolerance can decide the answer. Two signs of that are sought:
+
+        wide columns that are nearly dependent, as 1 and a timestamp are, and a relaxation that the engine gets wrong.
+        """
+        is_wide = (self.high - self.low) / scaled.columns > WIDE
+        if not is_wide.any():
+            return True
+        if _is_nearly_dependent(scaled.data.A[:, np.flatnonzero(is_wide)]):
+            return False
+        value = replace(scaled.data, integer=np.zeros_like(scaled.data.integer)).search(0.0, context.remaining / 4)[1]
+        claimed = scaled.least(value) + self.conic.c
+        allowed = context.tolerance * scaled.size
+        for found in islice(findings(self.relaxation(), context), 4):
+            if found.proof is not None and -np.inf < found.proof.bound().value >= claimed - allowed:
+                return True
+        return False
+
+    def search_near(self, x: Array, context: Context) -> Array | None:
+        """A point from narrow ranges around x, in which nothing has to be relaxed. None if they are narrow already.
+
+        Integers that were too large to keep whole become whole, with the others held. Otherwise big-Ms shrink.
+        """
+        whole = self.presolved(np.inf)
+        is_loose = self.integer & (whole.scaled(np.inf).columns > 1)
+        reach = WIDE / 2 * np.where(self.integer, 1, whole.conic.units.columns)
+        if np.all(whole.high - whole.low <= 2 * reach):
+            return None
+        if is_loose.any():
+            reach[self.integer & ~is_loose] = 0
+        program = replace(self, low=x - reach, high=x + reach).presolved(np.inf)
+        scaled = program.scaled(np.inf)
+        return self._point(program, scaled, scaled.data.search(context.tolerance / 20, context.remaining / 2)[0])
+
+
+def _inequalities(conic: Conic) -> tuple[Sparse, Array]:
+    rows = conic.cones.rows["nonneg"]
+    A = conic.A[rows]
+    A.eliminate_zeros()
+    return A, conic.b[rows]
+
+
+def _with_inequalities(conic: Conic, A: Sparse, b: Array) -> Conic:
+    first, last = conic.cones.zero, conic.cones.zero + conic.cones.nonneg
+    return replace(
+        conic,
+        A=sp.vstack([conic.A[:first], A, conic.A[last:]], format="csr"),
+        b=np.concatenate([conic.b[:first], b, conic.b[last:]]),
+        cones=replace(conic.cones, nonneg=len(b)),
+    )
+
+
+def _common_step(values: Array) -> float:
+    """A number of which all the values are whole multiples, to rounding, and not very large ones; or else 0."""
+    values = np.unique(np.abs(values[values != 0]))
+    if not len(values):
+        return 0.0
+    ratios, parts = values / values[0], 1
+    while not (is_whole := is_nearly_whole(ratios * parts, ratios * parts)).all():
+        finer = lcm(parts, Fraction(ratios[~is_whole][0]).limit_denominator(int(LARGEST)).denominator)
+        if not parts < finer <= LARGEST:
+            return 0.0
+        parts = finer
+    return float(values[0] / parts) if ratios[-1] * parts <= LARGEST**2 else 0.0
+
+
+def _is_nearly_dependent(columns: Sparse) -> bool:
+    """Whether some combination of the columns is too small for an engine to see, yet more than rounding."""
+    columns = columns[np.diff(columns.indptr) > 0]
+    if len(np.unique(np.abs(columns.data))) <= 1:  # as in a network, however large
+        return False
+    if np.prod(columns.shape) > MOST_WIDE_ENTRIES:
+        return True
+    values = np.linalg.svd(columns.toarray(), compute_uv=False)
+    return bool(np.any((values < largest(values) / LARGEST) & ~is_rounding(values, float(np.linalg.norm(values)))))

@@ -1,0 +1,171 @@
+"""Brings a mixed-integer program within the numbers that the engines handle, by relaxing whatever stays outside.
+
+HiGHS documents limits and costs above 1e6 as excessive, and both engines take anything below 1e-9 for zero. Their
+tolerances on rows and on integers reach 1e-7, and a number near those is treated as zero in one place but not another.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import Array, Sparse, largest, rescaled
+from ...certificates.cones import Conic
+from ...certificates.rounding import rounding
+from .engines import EngineData
+
+LARGEST = 2.0**20  # of any limit or cost
+SMALLEST = 2.0**-21  # of a coefficient or a limit, where the largest coefficient of its row is about 1
+SMALLEST_COST = 2.0**-20
+ZERO = 1e-9  # the engines' own
+NARROWEST = 4 * ZERO
+COST = 1e3  # what the incumbent's cost is scaled to, since the tolerances are absolute
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """A relaxation in an engine's terms, where a point is in units of `columns` and a value in units of `cost`.
+
+    `left_out` is the least that the costs too small for the engine add up to.
+    """
+
+    data: EngineData
+    columns: Array
+    cost: float
+    left_out: float
+
+    @classmethod
+    @np.errstate(invalid="ignore")
+    def of(cls, conic: Conic, integer: Array, low: Array, high: Array, gives: Array, size: float) -> "Scaled":
+        """Each row may be missed by its entry of `gives`. The cost is expected to have about this size."""
+        columns = _column_units(conic, integer, high - low)
+        integer = integer & (columns <= LARGEST)
+        columns = np.where(integer, 1, columns)
+        low, high = low / columns, high / columns
+
+        cost = _cost_unit(conic, columns, size)
+        q = conic.q * columns / cost
+        is_small = np.abs(q) < SMALLEST_COST
+        left_out = _least(sp.csr_array((q * is_small)[None]), low, high).item()
+        P, tiny = _split(rescaled(conic.P, columns / cost, columns), ZERO)
+        tiny = sp.triu(tiny, 1, format="coo")  # a square that is left out is never negative
+        reach = np.maximum(-low, high)
+        left_out -= np.abs(tiny.data) @ (reach[tiny.row] * reach[tiny.col])
+
+        data = _with_slacks(conic, integer, columns, gives, low, high)
+        width = len(data.low)
+        P.resize(width, width)
+        data = replace(data, P=P, q=_padded(q * ~is_small, width), integer=_padded(integer, width))
+        return cls(_within_range(data), columns, cost, float(left_out * cost))
+
+    @property
+    def size(self) -> float:
+        return COST * self.cost
+
+    def least(self, value: float) -> float:
+        """The engine's value as a bound. It prunes to a tolerance, and places a point only to within ZERO."""
+        tolerance = SMALLEST_COST + ZERO * largest(self.data.q[~self.data.integer])
+        return (value - tolerance) * self.cost + self.left_out
+
+
+def _column_units(conic: Conic, integer: Array, widths: Array) -> Array:
+    """Natural units, raised where an integer moves a row much further: a big-M must show as the small data it hides."""
+    units = np.minimum(conic.units.columns, widths)
+    is_whole = integer & (widths <= LARGEST)
+    entries = abs(conic.A).tocoo()
+    steps = np.zeros(len(conic.b))
+    np.maximum.at(steps, entries.row, entries.data * is_whole[entries.col])
+    moves = np.zeros(len(conic.b))
+    np.maximum.at(moves, entries.row, entries.data * np.where(is_whole, 0, units)[entries.col])
+    factors = np.ones(len(units))
+    np.maximum.at(factors, entries.col, (steps / np.where(moves > 0, moves, np.inf))[entries.row])
+    return _power_of_two(np.minimum(units * np.where(is_whole, 1, factors), widths))
+
+
+def _cost_unit(conic: Conic, columns: Array, size: float) -> float:
+    effects = np.abs(conic.q) * columns + conic.P.diagonal() * columns**2
+    if not effects.any():
+        return 1.0
+    size = size if size < np.inf else float(np.median(effects[effects > 0]))
+    return float(_power_of_two(np.array(max(min(size / COST, effects.max()), 2 * effects.max() / LARGEST))))
+
+
+def _with_slacks(conic: Conic, integer: Array, columns: Array, gives: Array, low: Array, high: Array) -> EngineData:
+    """The constraints in these units, with a new column for each row of a cone."""
+    cones, linear = conic.cones, conic.cones.zero + conic.cones.nonneg
+    A = rescaled(conic.A, 1.0, columns)
+    sizes = np.maximum(_row_peaks(A), 1e-3 * np.abs(conic.b))
+    sizes = np.where(sizes > 0, sizes, 1)
+    to_standard = cones.standardiser(np.append(_power_of_two(sizes[:linear]), cones.balanced(sizes)[linear:]))
+    A, b, gives = sp.csr_array(to_standard @ A), to_standard @ conic.b, abs(to_standard) @ gives
+    # In x <= 3 + M (1 - y), the limit is either M or next to nothing. An engine may take that for nothing at all.
+    peaks = _row_peaks(A)
+    steps = _row_peaks(rescaled(A, 1.0, 1.0 * integer))
+    rests = np.abs(b - steps * np.round(b / np.where(steps > 0, steps, 1)))
+    is_faint = (rests > gives + rounding(np.abs(b))) & (rests < SMALLEST * peaks)
+    gives = gives + SMALLEST * peaks * is_faint
+    floor = b - gives
+    floor[cones.rows["nonneg"]] = -np.inf
+
+    curved = replace(cones, zero=0, nonneg=0)
+    is_constant = ((np.diff(A.indptr) == 0) & (gives == 0))[linear:]
+    slack_low = np.where(is_constant, b[linear:], -np.inf)
+    slack_high = np.where(is_constant, b[linear:], np.inf)
+    signed = np.concatenate([curved.heads, *curved.triples("exp")[1:], *curved.triples("power")[:2]])
+    slack_low[signed] = np.maximum(slack_low[signed], 0)
+    slack_high[signed] = np.maximum(slack_high[signed], 0)
+    A = sp.hstack([A, sp.eye_array(len(b), curved.size, k=-linear)], format="csr")
+    low, high = np.append(low, slack_low), np.append(high, slack_high)
+    return EngineData(
+        P=A[:0], q=b[:0], A=A, floor=floor, ceiling=b + gives, low=low, high=high, integer=b[:0], cones=curved
+    )
+
+
+def _within_range(data: EngineData) -> EngineData:
+    """Small coefficients widen their rows by all that they could add, and extreme limits move outwards."""
+    ends = np.nan_to_num(np.abs([data.floor, data.ceiling]), posinf=0).max(axis=0, initial=0)
+    units = _power_of_two(np.maximum(_row_peaks(data.A), 2 * ends / LARGEST))
+    A, small = _split(rescaled(data.A, 1 / units, np.ones(len(data.q))), SMALLEST)
+    floor = data.floor / units + _least(-small, data.low, data.high)
+    ceiling = data.ceiling / units - _least(small, data.low, data.high)
+    # HiGHS's presolve goes wrong on a row that is narrower than its tolerance, yet no equality.
+    give = np.where((floor < ceiling) & (ceiling - floor < NARROWEST), NARROWEST / 2, 0)
+    floor = floor - give
+    ceiling = ceiling + give
+    return replace(
+        data, A=A, floor=-_raised(-floor), ceiling=_raised(ceiling), low=-_raised(-data.low), high=_raised(data.high)
+    )
+
+
+def _raised(limits: Array) -> Array:
+    """Upper limits that are not too large, and that do not shut out zero by too little for an engine to tell."""
+    limits = np.where(limits > LARGEST, np.inf, np.maximum(limits, -LARGEST))
+    return np.where((limits < 0) & (limits > -SMALLEST), 0, limits)
+
+
+def _split(matrix: Sparse, smallest: float) -> tuple[Sparse, Sparse]:
+    kept = matrix.copy()
+    kept.data[np.abs(kept.data) < smallest] = 0
+    kept.eliminate_zeros()
+    return kept, matrix - kept
+
+
+def _least(rows: Sparse, low: Array, high: Array) -> Array:
+    entries = rows.tocoo()
+    ends = np.where(entries.data > 0, low[entries.col], high[entries.col])
+    return np.bincount(entries.row, entries.data * ends, rows.shape[0])
+
+
+def _row_peaks(matrix: Sparse) -> Array:
+    peaks = np.zeros(matrix.shape[0])
+    np.maximum.at(peaks, matrix.tocoo().row, np.abs(matrix.data))
+    return peaks
+
+
+def _power_of_two(sizes: Array) -> Array:
+    """The largest one within each size, so that scaling rounds nothing; 1 for a size of 0."""
+    return np.where(sizes > 0, np.ldexp(0.5, np.frexp(sizes)[1]), 1.0)
+
+
+def _padded(values: Array, length: int) -> Array:
+    return np.pad(values, (0, length - len(values)))

@@ -1,0 +1,86 @@
+"""A model made ready for an engine, and the way back for the engine's points."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Array
+from ...convexity.extremes import Extremes
+from ...errors import NoReformulation
+from ...forms.whole import constant_sizes
+from ...graph.model import Model
+from ...graph.nodes import Nodes
+from ...graph.normal import Substitution, simplify
+from ...programs.contract import Context
+from .mixed_conic import Incumbent
+from .mixed_form import MixedForm
+from .proof import EngineBound
+
+MOST_SOLVED = 50  # variables whose ranges are solved for although no big-M of the form's own needs them
+
+
+class SearchForm:
+    """The mixed-integer form for the points below a ceiling.
+
+    It counts from an origin near those points, since multiplying out (m - 1e9) (n - 1e9) would leave only rounding.
+    The ranges of free variables are solved for; if `is_thorough`, those of the others too, which shrinks typed big-Ms.
+    """
+
+    def __init__(self, model: Model, context: Context, ceiling: float, is_thorough: bool = False) -> None:
+        self.sizes = np.maximum(constant_sizes(model.rows) - np.abs(model.rows.offset()), 0)
+        model = model.normal
+        x = model.variables
+        extremes = Extremes(model, context, ceiling)
+        low, high = extremes.model.ranges.of(x)
+        is_solved = (high - low > model.integer) if is_thorough else np.isinf(low) & np.isinf(high)
+        if is_solved.sum() <= MOST_SOLVED:
+            low[is_solved], high[is_solved] = extremes.of(x[is_solved], is_thorough)
+        nearest = np.clip(0, low, high)
+        nearest = np.where(model.integer, np.round(nearest), nearest)
+        self.origin = np.where(np.abs(nearest) > np.maximum(high - low, model.integer), nearest, 0.0)
+        self.shift = Substitution(x, x + self.origin) if self.origin.any() else simplify
+        lower = np.where(is_solved, np.maximum(low, model.lower), model.lower) - self.origin
+        upper = np.where(is_solved, np.minimum(high, model.upper), model.upper) - self.origin
+        self.model = replace(model.mapped(self.shift).edited(lower=lower, upper=upper), inherited=None)
+        self.extremes = Extremes(self.model, context, ceiling)
+        self.extremes.conditions = extremes.conditions
+        self.supporting = self.extremes.supporting
+
+    def search(self, objective: Nodes, context: Context, best: Incumbent) -> tuple[Array | None, EngineBound]:
+        program = MixedForm(self.model, self.extremes.of).program(self.shift(objective), self.sizes)
+        if isinstance(program, str):
+            raise NoReformulation(f"An exact search needs finite ranges: {program}")
+        origin = np.pad(self.origin, (0, len(program.origin) - len(self.origin)))
+        self.program = replace(program, row_sizes=program.sizes_at(origin))
+        is_conclusive = program.conic.cones.is_polyhedral or self._has_finite_curves()
+        x, bound = self.program.search(context, best)
+        return x, bound if is_conclusive else replace(bound, value=-np.inf)
+
+    def _has_finite_curves(self) -> bool:
+        """Along a curve with no end, an engine stops where the slope gets small."""
+        model = self.model
+        atoms = model.rows.at(model.expressions.terms().node)
+        below = model.graph.below(
+            np.concatenate([atoms[~atoms.is_affine()].ids, *(cone.arguments.ids for cone in model.memberships)])
+        )
+        return bool(np.isfinite(self.extremes.of(model.variables[np.isin(model.variables.ids, below)])).all())
+
+    def points(self, x: Array | None, context: Context) -> Iterator[Array]:
+        """The engine's point, and then one near it in case the engine had only a relaxation."""
+        if x is not None:
+            x = self._rounded(x)
+            yield from self._versions(x, context)
+            if context.remaining > 0 and (near := self.program.search_near(x, context)) is not None:
+                yield from self._versions(self._rounded(near), context)
+
+    def _rounded(self, x: Array) -> Array:
+        return np.where(self.program.integer, np.round(x), x)
+
+    def _versions(self, x: Array, context: Context) -> Iterator[Array]:
+        """An engine's point is good to its own tolerance, so the continuous part is solved again, even if late."""
+        size = len(self.origin)
+        yield self.origin + x[:size]
+        if not self.model.integer.all():
+            for point in self.program.polished(x, replace(context, deadline=context.deadline + 1)):
+                yield self.origin + point[:size]

@@ -1,0 +1,1 @@
+"""Polynomials: exactly in one variable, and by moment relaxations in several."""

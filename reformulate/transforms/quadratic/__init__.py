@@ -1,0 +1,1 @@
+"""One quadratic under limits on another, and ratios of quadratics."""

@@ -1,0 +1,121 @@
+"""One quadratic under another, and the multiplier that bounds it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg as sla
+
+from ...arrays import Array
+from ...certificates.definite import safe_factor
+from ...certificates.proof import Bound, Proof
+from ...certificates.quadric import Directions, Expansion, Quadric
+from ...certificates.rounding import is_rounding, least_sum
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticPair:
+    """Minimise `cost` subject to low <= `limited` <= high."""
+
+    cost: Quadric
+    limited: Quadric
+    low: float
+    high: float
+
+    def limit(self, multiplier: float) -> float:
+        """The limit that a multiplier of this sign presses on."""
+        return 0.0 if multiplier == 0 else self.high if multiplier > 0 else self.low
+
+    def about(self, origin: Array) -> "QuadraticPair":
+        return QuadraticPair(self.cost.about(origin), self.limited.about(origin), self.low, self.high)
+
+    def without_cost(self) -> "QuadraticPair":
+        return QuadraticPair(self.cost.scaled(0.0), self.limited, self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Multiplier(Proof):
+    """The least value of the Lagrangian, cost + multiplier * (limited - limit): its value at x, less a descent.
+
+    It must be constant in the `flat` directions, so their free variables can stay at x. In the others it must be
+    definite, in spite of every error. A `basis` for those, if one is given, is then invertible too.
+    """
+
+    pair: QuadraticPair
+    multiplier: float
+    x: Array
+    flat: Directions
+    basis: Array | None = None
+
+    recomputes = "the bound, as the minimum of the Lagrangian, which is a convex quadratic"
+
+    def bound(self) -> Bound:
+        v = self.multiplier
+        limit = self.pair.limit(v)
+        if not (np.isfinite(limit) and np.isfinite(v) and np.isfinite(self.x).all() and self._is_flat()):
+            return Bound()
+        cost = self.pair.cost.about(self.x)
+        limited = self.pair.limited.about(self.x)
+        lagrangian = self.flat.across(cost, self.basis).plus(v, self.flat.across(limited, self.basis))
+        # Doubled, so that far from the minimiser it cannot cancel the value and leave what looks like rounding.
+        descent = 2 * _descent(lagrangian)
+        costs = cost.terms(0 * self.x)
+        if v == 0:
+            return Bound(least_sum(np.append(costs, -descent)))
+        # The constraint is summed apart, or under a huge multiplier its rounding would swallow the cost.
+        excess = least_sum(np.append(np.sign(v) * np.append(limited.terms(0 * self.x), -limit), -descent / abs(v)))
+        return Bound(least_sum(np.append(costs, abs(v) * excess)))
+
+    def _is_flat(self) -> bool:
+        free, directions = self.flat.free, self.flat.basis
+        if not np.array_equal(directions[free], np.eye(directions.shape[1])):
+            return False
+        return not len(free) or self.pair.cost.plus(self.multiplier, self.pair.limited).is_flat_along(directions)
+
+
+def _descent(function: Expansion) -> float:
+    """How far below zero the function can fall: at most b' A⁻¹ b, or without end unless A is definite."""
+    if not len(function.b):
+        return 0.0
+    if (factor := safe_factor(function.A, function.A_error)) is None:
+        return np.inf
+    inverse = sla.lapack.dtrtri(factor)[0]
+    return float(np.sum((np.abs(function.b @ inverse) + function.b_error @ np.abs(inverse)) ** 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Escape(Proof):
+    """From x, the cost falls without end in a direction that never meets a finite limit."""
+
+    pair: QuadraticPair
+    x: Array
+    direction: Array
+
+    recomputes = "a ray along which the cost falls without end"
+
+    def bound(self) -> Bound:
+        trend = self._trend(self.pair.limited)
+        is_free = trend == 0 or np.isinf(self.pair.limit(trend))
+        return Bound(unreached=bool(is_free and self._trend(self.pair.cost) < 0))
+
+    def _trend(self, function: Quadric) -> float:
+        """The sign of the function's change far along the ray."""
+        left_rate, right_rate = (side.rates(self.direction[:, None])[:, 0] for side in (function.left, function.right))
+        curvature = function.weight * left_rate * right_rate
+        slope = function.weight * np.array([left_rate * function.right(self.x), right_rate * function.left(self.x)])
+        for terms in (curvature, slope):
+            if not is_rounding(terms.sum(), np.abs(terms).sum()):
+                return float(np.sign(terms.sum()))
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfRange(Proof):
+    """Even where there is no cost at all, the multiplier's bound is positive: so there is no feasible point."""
+
+    witness: Multiplier
+
+    recomputes = "that the quadratic's extreme value misses its limit"
+
+    def bound(self) -> Bound:
+        is_costless = not self.witness.pair.cost.weight.any()
+        return Bound(np.inf) if is_costless and self.witness.bound().value > 0 else Bound()

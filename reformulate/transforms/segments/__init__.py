@@ -1,0 +1,1 @@
+"""Segmentation along a line, and clustering."""

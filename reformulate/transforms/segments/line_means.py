@@ -1,0 +1,35 @@
+"""k-means in one dimension."""
+
+import numpy as np
+
+from ...certificates.proof import Condition, Increasing
+from ...graph.model import Model
+from ..contract import Refusal, Step, counted, refuse_discrete
+from .clusters import Clusters
+from .proof import Series
+from .segmentation_program import Segmentation
+
+
+def line_means(model: Model) -> Step | Refusal:
+    """Place k centres on a line, so as to minimise the weighted squared distances to the nearest.
+
+    Each cluster is an interval of the sorted points, so this is a segmentation with k - 1 jumps. Exact
+    without constraints; any are dropped.
+    """
+    if refuse_discrete(model) or (clusters := Clusters.of(model)) is None or clusters.places.shape[1] > 1:
+        return Refusal("the objective is not a sum of nearest_sq_dist in one dimension")
+    y, which = np.unique(clusters.points, return_inverse=True)
+    k, weights = len(clusters.places), np.bincount(which.ravel(), clusters.weights)
+
+    def point_back(levels: np.ndarray) -> np.ndarray:
+        centres = np.unique(levels)
+        return clusters.point(np.pad(centres, (0, k - len(centres)), "edge")[:, None])
+
+    return Step(
+        Segmentation(Series(y, weights, np.zeros(len(y)), min(k, len(y)) - 1), is_sorted=True),
+        f"on a line, {counted(k, 'cluster')} are intervals of the sorted points, which dynamic programming finds",
+        "relaxation" if len(model.rows) or len(model.limits) else "equivalence",
+        conditions=(Condition("the points have one coordinate, and their weights are positive"),),
+        point_back=point_back,
+        bound_back=(Increasing("shift", clusters.offset),),
+    )

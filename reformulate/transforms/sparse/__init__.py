@@ -1,0 +1,1 @@
+"""Problems that count nonzeros, or penalise them."""

@@ -1,0 +1,1 @@
+"""Projections, orthonormal columns and low rank, which eigenvalues settle."""

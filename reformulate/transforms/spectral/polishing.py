@@ -1,0 +1,27 @@
+"""Makes orthonormal matrices and projections exact to the rounding of each entry, where LAPACK's are so in norm."""
+
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.rounding import cancelled
+
+STEPS = 3
+
+
+def orthonormalised(V: Array) -> Array:
+    """Newton's iteration for the nearest matrix with orthonormal columns."""
+    for _ in range(STEPS):
+        V = cancelled(V - V @ (V.T @ V - np.eye(V.shape[1])) / 2, np.abs(V))
+    return V
+
+
+def projection_onto(V: Array) -> Array:
+    """V V'. Entries that are small only because their terms cancel are refined by McWeeny's iteration."""
+    Z = V @ V.T
+    lengths = np.sqrt(Z.diagonal())
+    if np.any((Z != 0) & (np.abs(Z) < 1e-9 * np.outer(lengths, lengths))) or lengths.max() > 0.7:
+        for _ in range(STEPS):
+            miss = Z @ Z - Z
+            step = miss - 2 * Z @ miss
+            Z = cancelled(Z + (step + step.T) / 2, np.abs(Z))
+    return Z

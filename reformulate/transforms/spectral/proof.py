@@ -1,0 +1,166 @@
+"""Witnesses from eigenvalues and singular values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg as sla
+
+from ...arrays import EPS, Array
+from ...certificates.definite import accumulated, least_tail, safe_factor, spectral_error
+from ...certificates.proof import Bound, Proof
+from ...certificates.rounding import is_rounding, is_semidefinite, rounding
+
+
+@dataclass(frozen=True, eq=False)
+class TraceProblem:
+    """Minimise offset + trace(C Z) over the orthogonal projections Z of rank `fewest` to `most`.
+
+    error       How far each entry of C may be off.
+    blur        What else the cost may hold: neither that nor its slope is larger than this.
+    distortion  How far Z's eigenvalues of 1 may be from 1.
+    """
+
+    C: Array
+    offset: float
+    fewest: int
+    most: int
+    error: Array | float = 0.0
+    blur: float = 0.0
+    distortion: float = 0.0
+
+    def least_multiple(self, level: float) -> float:
+        """Of level * rank."""
+        return min(level * self.fewest, level * self.most)
+
+
+@dataclass(frozen=True, eq=False)
+class Threshold(Proof):
+    """If C - level * I + WW' is semidefinite, then trace(C Z) >= level * trace(Z) - trace(WW')."""
+
+    problem: TraceProblem
+    level: float
+    W: Array
+
+    recomputes = "the bound, from an eigenvalue threshold that one Cholesky factorisation confirms"
+
+    def bound(self) -> Bound:
+        problem, W = self.problem, self.W
+        diagonal = np.diag_indices(len(W))
+        shifted = problem.C + W @ W.T
+        shifted[diagonal] -= self.level
+        size = np.abs(problem.C) + np.abs(W) @ np.abs(W.T)
+        size[diagonal] += abs(self.level)
+        if safe_factor(shifted, problem.error + accumulated(size, W.shape[1] + 2)) is None:
+            return Bound()
+        depth = float(np.sum(W**2))
+        reach = abs(self.level) * problem.most + depth
+        charge = problem.blur + problem.distortion * reach + accumulated(reach, len(W)) + EPS * abs(problem.offset)
+        return Bound(problem.offset + problem.least_multiple(self.level) - depth - charge)
+
+
+@dataclass(frozen=True, eq=False)
+class Semidefinite(Proof):
+    """Where C is semidefinite to the rounding of its entries, as a Laplacian is, trace(C Z) is at least zero."""
+
+    problem: TraceProblem
+
+    recomputes = "that the matrix is semidefinite, so that the trace is at least zero"
+
+    def bound(self) -> Bound:
+        problem, size = self.problem, np.abs(self.problem.C)
+        holds = is_rounding(problem.error, size).all() and is_semidefinite(problem.C, rounding(size))
+        return Bound(problem.offset - problem.blur) if holds else Bound()
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor(Proof):
+    """No projection costs much less than P = VV', which costs `cost`, where `level` parts C's eigenvalues in two.
+
+    Let (C - level I)(I - 2P) have a symmetric part above g I, and a skew part of size t. Then Z costs at least
+    cost + g ‖Z - P‖² - t ‖Z - P‖. So errors count only by their squares, and a fit that is nearly exact is proved.
+    """
+
+    problem: TraceProblem
+    level: float
+    V: Array
+    cost: float
+
+    recomputes = "the bound, from the cost at the point and the gap between the eigenvalues"
+    trusts = ("the objective's value at that projection",)
+
+    def bound(self) -> Bound:
+        problem, V = self.problem, self.V
+        shifted = problem.C - self.level * np.eye(len(V))
+        turned = shifted - 2 * (shifted @ V) @ V.T
+        slant = np.linalg.norm(V.T @ V - np.eye(V.shape[1])) + problem.distortion
+        error = 4 * slant * np.linalg.norm(shifted) + spectral_error(shifted)
+        error += np.linalg.norm(np.broadcast_to(problem.error, shifted.shape))
+        gap = sla.eigvalsh(turned + turned.T, subset_by_index=[0, 0])[0] / 2 - error
+        if not gap > 0:
+            return Bound()
+        tilt = np.linalg.norm(turned - turned.T) / 2 + error + problem.blur
+        other_ranks = problem.least_multiple(self.level) - self.level * V.shape[1]
+        return Bound(float(self.cost + other_ranks - tilt**2 / (4 * gap)))
+
+
+@dataclass(frozen=True, eq=False)
+class SingularTail(Proof):
+    """No matrix of this rank is nearer to Y, in squares, than the sum of its remaining squared singular values."""
+
+    Y: Array
+    rank: int
+
+    recomputes = "the bound, from the singular values"
+
+    def bound(self) -> Bound:
+        return Bound(least_tail(self.Y, self.rank))
+
+
+@dataclass(frozen=True, eq=False)
+class GradedTail(Proof):
+    """The same for columns in very different units, where each singular value needs an error of its own.
+
+    If Y V is U diag(lengths), then Y's singular values are at least those lengths times σ_min(U) / ‖V‖.
+    """
+
+    Y: Array
+    rank: int
+    V: Array
+
+    recomputes = "the bound, from the lengths of the data's images of nearly singular vectors"
+
+    def bound(self) -> Bound:
+        images = self.Y @ self.V
+        lengths = np.linalg.norm(images, axis=0)
+        errors = accumulated(np.linalg.norm(np.abs(self.Y) @ np.abs(self.V), axis=0), len(self.V))
+        kept = errors < 1e-7 * lengths  # any choice of columns gives a bound
+        if not self.rank < kept.sum() <= len(images):
+            return Bound(0.0)
+        U = images[:, kept] / lengths[kept]
+        least = sla.svdvals(U)[-1] - spectral_error(U) - np.linalg.norm(errors[kept] / lengths[kept])
+        shrinkage = max(least, 0) / (sla.svdvals(self.V)[0] + spectral_error(self.V))
+        return Bound(float(np.sum((shrinkage * np.sort(lengths[kept])[::-1][self.rank :]) ** 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class EntrywiseShift(Proof):
+    """A unit vector with k nonzeros has ‖v v'‖₁ <= k, so v'Cv >= the least eigenvalue of C + U, less k max |U|.
+
+    `error` says how far C may be off, in norm; `distortion`, how far the squared length may be from 1.
+    """
+
+    C: Array
+    k: int
+    U: Array
+    is_ball: bool
+    error: float
+    distortion: float
+
+    recomputes = "the bound, from one eigenvalue of the matrix with a small entrywise shift"
+
+    def bound(self) -> Bound:
+        shifted = self.C + (self.U + self.U.T) / 2
+        least = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0] - self.k * np.abs(self.U).max()
+        least -= abs(self.error) + spectral_error(np.abs(self.C) + self.k * np.abs(self.U))
+        least -= abs(self.distortion * least)
+        return Bound(float(min(least, 0) if self.is_ball else least))

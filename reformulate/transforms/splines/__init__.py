@@ -1,0 +1,1 @@
+"""Problems over functions, whose solutions are splines."""

@@ -1,0 +1,120 @@
+"""Splines as states: a function's value and derivatives at each input, carried on by Taylor's formula."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import factorial
+
+from ...arrays import Array, largest
+from ...certificates.duals import DualPoint
+from ...certificates.proof import Bound, Proof
+from ...certificates.rounding import charges, is_rounding, least_sum
+
+
+def taylor(gaps: Array, size: int) -> Array:
+    """For each gap, the matrix that carries a polynomial's derivatives across it."""
+    lag = np.arange(size) - np.arange(size)[:, None]
+    return (np.vander(gaps, size, increasing=True) / factorial(np.arange(size)))[:, np.maximum(lag, 0)] * (lag >= 0)
+
+
+def reach(gaps: Array, size: int) -> Array:
+    """For each gap, Q such that the least roughness that changes the state by e is e'Q⁻¹e."""
+    left = np.arange(size)[::-1]
+    power = left + left[:, None] + 1
+    return np.vander(gaps, 2 * size, increasing=True)[:, power] / (power * np.outer(factorial(left), factorial(left)))
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """Minimise offset + Σ weights (f - y)² + price * the roughness of this order, at inputs these gaps apart."""
+
+    gaps: Array
+    y: Array
+    weights: Array
+    price: float
+    order: int
+    offset: float
+
+    def slopes(self, costates: Array) -> tuple[Array, Array]:
+        """Half the slope that the multipliers give each state, and the size of its terms."""
+        carry = taylor(self.gaps, self.order)
+        slope, size = np.zeros((2, len(self.y), self.order))
+        slope[1:] = costates
+        slope[:-1] -= np.einsum("ikj,ik->ij", carry, costates)
+        size[1:] = np.abs(costates)
+        size[:-1] += np.einsum("ikj,ik->ij", carry, np.abs(costates))
+        return self.price * slope, self.price * size
+
+
+@dataclass(frozen=True, eq=False)
+class Costates(Proof):
+    """The least value of the Lagrangian with these multipliers on the states' changes."""
+
+    problem: Smoothing
+    states: Array
+    costates: Array
+
+    recomputes = "the bound over all functions, from the multipliers of the spline's states"
+
+    def bound(self) -> Bound:
+        problem, costates = self.problem, self.costates
+        slope, size = problem.slopes(costates)
+        # Where the loss is curved, it takes up the slope. Any other slope should be zero.
+        is_curved = np.zeros(slope.shape, bool)
+        is_curved[:, 0] = problem.weights > 0
+        pull = slope[is_curved]
+        centre = np.average(problem.y, weights=problem.weights)  # the slopes in the values add up to zero
+        y = (problem.y - centre)[problem.weights > 0]
+        states = self.states - centre * (np.arange(problem.order) == 0)
+        charged = 2 * charges(slope, size, states)[~is_curved]
+        spent = problem.price * np.einsum("ij,ijk,ik->i", costates, reach(problem.gaps, problem.order), costates)
+        terms = np.concatenate([2 * pull * y, -(pull**2) / problem.weights[problem.weights > 0], -spent, charged])
+        return Bound(problem.offset + max(least_sum(terms), 0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class KnotPrices:
+    """Where a conic dual says what a jump of the top derivative would gain, anywhere, and what it costs."""
+
+    gaps: Array
+    state_rows: Array
+    price_row: int
+
+    def peaks(self, z: Array) -> tuple[Array, Array, Array]:
+        """(gap, distance before its end, gain) at every local extreme of the gain."""
+        from scipy.interpolate import PPoly  # slow to import
+
+        size, ends = self.state_rows.shape[1], np.append(0, np.cumsum(self.gaps))
+        gain = PPoly((z[self.state_rows] / factorial(np.arange(size)[::-1])).T, ends)
+        roots = gain.derivative().roots(discontinuity=False, extrapolate=False) if size > 2 else np.zeros(0)
+        roots = roots[np.isfinite(roots)]
+        inner = np.clip(np.searchsorted(ends, roots, "right") - 1, 0, len(self.gaps) - 1)
+        gap = np.concatenate([inner, *[np.arange(len(self.gaps))] * 2])
+        distance = np.concatenate([roots - ends[inner], 0 * self.gaps, self.gaps])
+        return gap, distance, np.abs(np.polyval(gain.c[:, gap], distance))
+
+
+@dataclass(frozen=True, eq=False)
+class AllKnots(Proof):
+    """A dual point for some knots. Any other gains at most its excess over the price, on each unit of variation."""
+
+    inner: DualPoint
+    knots: tuple[KnotPrices, ...]
+    floor: float  # of the objective
+    ceiling: float
+    variations: Array  # the most that each function has, at any point that costs no more than the ceiling
+
+    recomputes = "the bound over all knots, from a conic dual and its largest gain between the inputs"
+    trusts = (*DualPoint.trusts, "ranges from interval arithmetic")
+
+    def bound(self) -> Bound:
+        value = self.inner.bound().value
+        if not np.isfinite(value):
+            return Bound(self.floor)
+        z = self.inner.conic.cones.member(self.inner.z, dual=True)
+        for knots, variation in zip(self.knots, self.variations):
+            price = z[knots.price_row]
+            gain = largest(knots.peaks(z)[2])
+            if gain > price and not is_rounding(gain - price, gain + price):
+                value -= (gain - price) * variation
+        return Bound(float(max(min(value, self.ceiling), self.floor)))

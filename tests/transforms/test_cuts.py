@@ -1,0 +1,94 @@
+"""Maximum flow against enumeration, in exact arithmetic."""
+
+from fractions import Fraction
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import reformulate as rf
+from problems.cuts import Segmentation
+from problems.family import corners
+from reformulate.programs.contract import Context
+from reformulate.transforms.cuts.min_cut_program import Cut
+from reformulate.transforms.cuts.proof import Network
+
+
+def amounts(rng: np.random.Generator, size: int, decades: int) -> np.ndarray:
+    """Some are zero. With no spread they are small integers, which tie."""
+    return 10 ** rng.uniform(-decades, decades, size) * rng.integers(0, 4, size)
+
+
+def cost(network: Network, x: np.ndarray) -> Fraction | float:
+    rise = x[network.head] - x[network.tail]
+    paid = np.concatenate([network.unary[x == 1], network.forward[rise > 0], network.backward[rise < 0]])
+    is_allowed = np.isfinite(paid).all() and np.all((network.lower <= x) & (x <= network.upper))
+    return sum(map(Fraction, paid)) if is_allowed else np.inf
+
+
+@pytest.mark.parametrize("decades", [0, 1, 9, 100])
+def test_small_networks_with_fixed_nodes_and_precedences(decades):
+    rng, infeasible = np.random.default_rng(decades), 0
+    for _ in range(150):
+        n, m = rng.integers(1, 8), rng.integers(0, 16)
+        forward, backward = (np.where(rng.random(m) < 0.15, np.inf, amounts(rng, m, decades)) for _ in range(2))
+        unary = amounts(rng, n, decades) * rng.choice([-1, 1], n)
+        lower, upper = 1.0 * (rng.random(n) < 0.15), 1.0 * (rng.random(n) > 0.15)
+        network = Network(0.0, unary, lower, upper, *rng.integers(0, n, (2, m)), forward, backward)
+        optimum = min(cost(network, x) for x in corners(n))
+        (finding,) = Cut(network).direct(Context())
+        bound = finding.proof.bound()
+        if optimum == np.inf:
+            infeasible += 1
+            assert bound.value == np.inf
+        else:
+            rounding = 1e-14 * (abs(optimum) + np.abs(np.minimum(unary, 0)).sum())
+            assert cost(network, finding.point) - optimum <= rounding
+            assert abs(bound.value - optimum) <= rounding
+    assert 10 < infeasible < 100
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_tiny_cut_among_huge_capacities_is_certified(seed):
+    rng, n = np.random.default_rng(seed), 9
+    tail, head = np.nonzero((rng.random((n, n)) < 0.5) & ~np.eye(n, dtype=bool) | np.eye(n, k=1, dtype=bool))
+    planted = np.r_[0, rng.integers(0, 2, n - 2), 1]
+    is_tiny = (planted[head] > planted[tail]) | (rng.random(len(tail)) < 0.3)
+    capacity = np.where(is_tiny, 1e-9, 1e9) * rng.uniform(1, 2, len(tail))
+    optimum = min(capacity @ (x[head] > x[tail]) for x in corners(n) if x[0] < x[-1])
+    x = cp.Variable(n, boolean=True)
+    result = rf.reformulate(
+        cp.Problem(cp.Minimize(capacity @ cp.pos(x[head] - x[tail])), [x[0] == 0, x[-1] == 1])
+    ).solve()
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(optimum, rel=1e-12, abs=0)
+    assert result.certificate.verify()
+
+
+@pytest.mark.parametrize("decades", [0, 1, 9])
+def test_the_flow_meets_the_cut_in_networks_too_large_to_enumerate(decades, monkeypatch):
+    monkeypatch.setattr("reformulate.transforms.cuts.max_flow.ROUND", 7)
+    rng, n, m = np.random.default_rng(decades), 3000, 9000
+    for terminals in (0.01, 1):  # few terminals make deep forests
+        unary = 30 * amounts(rng, n, decades) * rng.choice([-1, 1], n) * (rng.random(n) < terminals)
+        tail = rng.integers(0, n, m)
+        head, capacities = (tail + rng.integers(1, 30, m)) % n, (amounts(rng, m, decades) for _ in range(2))
+        network = Network(0.0, unary, np.zeros(n), np.ones(n), tail, head, *capacities)
+        (finding,) = Cut(network).direct(Context())
+        assert finding.proof.bound().value == pytest.approx(float(cost(network, finding.point)), rel=1e-12)
+
+
+def test_a_flow_cut_short_by_the_clock_still_bounds(monkeypatch):
+    monkeypatch.setattr("reformulate.transforms.cuts.max_flow.ROUND", 1)
+    rng, n = np.random.default_rng(0), 200
+    ends, capacities = rng.integers(0, n, (2, 3 * n)), rng.random((2, 3 * n))
+    cut = Cut(Network(0.0, rng.normal(size=n), np.zeros(n), np.ones(n), *ends, *capacities))
+    early, final = (next(cut.direct(Context(deadline=deadline))).proof.bound().value for deadline in (0, np.inf))
+    assert -np.inf < early < final
+
+
+@pytest.mark.parametrize("chunk", [7, 2**15])
+def test_an_image_gets_the_value_of_its_linear_program(chunk, monkeypatch):
+    monkeypatch.setattr("reformulate.arrays.CHUNK", chunk)
+    plan = rf.reformulate(Segmentation(np.random.default_rng(0), 24).typed_with_abs())
+    assert plan.solve().value == pytest.approx(plan.solve(solver="HIGHS").value, rel=1e-9)
