@@ -40,7 +40,7 @@ class MaximumUtility(Family):
 class EatingEverything(Family):
     """The last savings sit on the edge of the square root's domain, and the last capital is worth nothing."""
 
-    transform = "relax_equality"
+    transform = "substitute"
 
     def __init__(self, rng: np.random.Generator, n: int = 5) -> None:
         self.n, self.kept = n, rng.uniform(0.7, 0.9)

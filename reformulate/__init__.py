@@ -15,8 +15,10 @@ def reformulate(problem: cp.Problem, transforms: Iterable[str] | None = None) ->
     """Plan how to solve a problem to global optimality. Nothing in `problem` changes.
 
     `transforms` limits the plan to those names in `registry`. Raises `NoReformulation` where no plan exists.
+    Planning that takes more than a moment is left to `solve`, which may then raise that instead.
     """
-    from .reformulation import Reformulation, chosen_transforms
+    from .reformulation import Reformulation
+    from .transforms.registry import chosen_transforms
 
     if not isinstance(problem, cp.Problem):
         raise TypeError(f"reformulate needs a cvxpy.Problem, not {type(problem).__name__}.")

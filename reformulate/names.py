@@ -2,20 +2,26 @@
 
 from .atoms import Function, card, mcp, mismatch, nearest_sq_dist, nonzero, rank, roughness, scad, slem, variation
 from .certificates.certificate import Certificate, Report
-from .certificates.proof import Condition, Increasing
+from .certificates.proof import Bound, Condition, Increasing, Proof
 from .errors import GapWarning, NoReformulation, SolverFailure
 from .graph.model import Model
 from .graph.nodes import Kind, Nodes
 from .graph.normal import Substitution, simplify
+from .programs.contract import Context, Finding, Program
 from .reformulation import Reformulation
 from .result import Result
 from .sweeps import sweep
-from .transforms import registry
-from .transforms.contract import Refusal, Step
+from .transforms import needs
+from .transforms.contract import Cost, Refusal, Step, transform
+from .transforms.registry import registry
 
 __all__ = [
+    "Bound",
     "Certificate",
     "Condition",
+    "Context",
+    "Cost",
+    "Finding",
     "Function",
     "GapWarning",
     "Increasing",
@@ -23,6 +29,8 @@ __all__ = [
     "Model",
     "NoReformulation",
     "Nodes",
+    "Program",
+    "Proof",
     "Reformulation",
     "Refusal",
     "Report",
@@ -34,6 +42,7 @@ __all__ = [
     "mcp",
     "mismatch",
     "nearest_sq_dist",
+    "needs",
     "nonzero",
     "rank",
     "registry",
@@ -42,5 +51,6 @@ __all__ = [
     "simplify",
     "slem",
     "sweep",
+    "transform",
     "variation",
 ]

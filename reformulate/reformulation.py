@@ -2,9 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from numbers import Real
 from typing import Any
 
@@ -15,36 +14,37 @@ from cvxpy.reductions.solution import Solution
 
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement, parameters_of
+from .clock import OutOfTime, planning_until
 from .errors import GapWarning, within_limits
-from .planning.explain import explain_refusals, explain_steps, steps_as_html
-from .planning.planner import Chain, Plan
+from .planning.chain import Chain
+from .planning.explain import explain_steps, steps_as_html
+from .planning.gaps import empty_handed, gap_message
+from .planning.planner import Plan
 from .planning.powers import PowerReadings
+from .planning.progress import progress
 from .planning.resolve_cache import ResolveCache
 from .planning.runner import Runner
 from .programs.contract import Context
 from .reading.source import Source
 from .result import Result
-from .transforms import registry
 from .transforms.contract import Transform
 
-
-def chosen_transforms(names: Iterable[str] | None) -> dict[str, Transform]:
-    if names is None:
-        return dict(registry)
-    names = [names] if isinstance(names, str) else list(names)
-    if unknown := [name for name in names if name not in registry]:
-        raise ValueError(f"There is no transform {unknown[0]!r}. The transforms are: {', '.join(registry)}.")
-    return {name: registry[name] for name in [*(name for name in registry if name in names), "convex"]}
+# `reformulate` plans for this many seconds. Whatever is left to plan then falls under a solve's time limit.
+OPENING = 0.6
 
 
 class Reformulation:
     """A plan for one problem. It follows the problem's Parameters, and plans again only where it has to."""
 
     def __init__(self, problem: cp.Problem, transforms: Mapping[str, Transform]) -> None:
-        self.problem, self._transforms, self._parameters = problem, transforms, parameters_of(problem)
+        self.problem = problem
+        self._transforms = transforms
+        self._parameters = parameters_of(problem)
         self._planned: tuple[Plan, PowerReadings] | None = None
-        self._precedent: ResolveCache | None = None
-        self._shown = self._first.records
+        self._cache: ResolveCache | None = None
+        self._shown: tuple[Rewrite, ...] = ()
+        with suppress(OutOfTime), planning_until(time.monotonic() + OPENING):
+            self._shown = self.steps
 
     @contextmanager
     def _working(self) -> Iterator[tuple[Plan, PowerReadings]]:
@@ -54,14 +54,18 @@ class Reformulation:
                 if self._planned is None or not self._planned[0].source.statement.is_current(self._parameters):
                     source = Source(Statement.of(self.problem, self._parameters))
                     self._planned = Plan(source, self._transforms), PowerReadings(source)
-                yield self._planned
+                with self._planned[1].explaining_refusal():
+                    yield self._planned
+        except OutOfTime:
+            raise
         except BaseException:
-            self._planned = self._precedent = None
+            self._planned = None
+            self._cache = None
             raise
 
     @property
     def _first(self) -> Chain:
-        with self._working() as (plan, readings), readings.explaining_refusal():
+        with self._working() as (plan, _):
             self._shown = plan.first.records
             return plan.first
 
@@ -85,9 +89,9 @@ class Reformulation:
             raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
         context = checked_context(tolerance=tolerance)
         with self._working() as (plan, readings):
-            record = Runner(plan, context)
-            record.run([plan.first], lambda program, context: program.recover(context))
-            outcome = self._conclude(record, readings)
+            runner = Runner(plan, context)
+            runner.recover()
+            outcome = self._conclude(runner, readings)
         return _warned(*outcome)
 
     def solve(
@@ -103,43 +107,58 @@ class Reformulation:
         solver          A CVXPY solver for the convex problem. Without one, the fastest exact route is taken.
         tolerance       The relative gap at which a point counts as optimal.
         time_limit      In seconds. Without one, work that only narrows a gap stops after 30 s.
+        verbose         Print the interval at each stage. Otherwise a long solve shows the latest on a terminal.
         solver_options  Passed to the named solver.
         """
-        return _warned(*self._solve(checked_context(solver, tolerance, time_limit, verbose, **solver_options)))
+        context = checked_context(solver, tolerance, time_limit, **solver_options)
+        with progress(verbose) as report:
+            outcome = self._solve(context, report)
+        return _warned(*outcome)
 
-    def _solve(self, context: Context) -> tuple[Result, str]:
+    def _solve(self, context: Context, report: Callable[[str], None] | None) -> tuple[Result, str]:
         with self._working() as (plan, readings):
-            may_reuse = context.solver is None and not plan.is_started
-            reused = self._precedent.chain(plan.source) if self._precedent and may_reuse else None
-            record, opening = Runner(plan, context), reused or self._first
-            others = (each for each in plan.chains(context) if each is not opening)
-            record.run(chain([opening], others), lambda program, context: program.run(context))
-            result, gap = self._conclude(record, readings)
-            if result.status == "optimal" and record.chain is not None and record.chain is not reused:
-                self._remember(record.chain, plan, has_failed=reused is not None)
+            reused = self._reused(plan, context)
+            runner = Runner(plan, context, report)
+            runner.solve(reused)
+            result, gap = self._conclude(runner, readings)
+            self._shown = runner.tried[0].records
+            if result.status == "optimal" and runner.chain is not reused:
+                self._remember(runner.chain, plan, has_failed=reused is not None)
             return result, gap
 
-    def _remember(self, proved: Chain, plan: Plan, has_failed: bool) -> None:
-        if self._precedent and self._precedent.names == proved.names:
-            if has_failed:
-                self._precedent.stop_compiling()
-        elif not (proved.program.narrows_gap or proved.program.is_last_word):
-            self._precedent = ResolveCache(proved, plan.source, self._transforms)
+    def _reused(self, plan: Plan, context: Context) -> Chain | None:
+        """The chain that worked at other values of the Parameters, if it still applies."""
+        if self._cache is None or context.solver is not None or plan.is_started:
+            return None
+        with suppress(OutOfTime), planning_until(context.deadline):
+            return self._cache.chain(plan)
+        return None
 
-    def _conclude(self, record: Runner, readings: PowerReadings) -> tuple[Result, str]:
+    def _remember(self, proved: Chain, plan: Plan, has_failed: bool) -> None:
+        if self._cache and self._cache.names == proved.names:
+            if has_failed:
+                self._cache.stop_compiling()
+        elif not (proved.program.narrows_gap or proved.program.is_last_word):
+            self._cache = ResolveCache(proved, plan)
+
+    def _conclude(self, runner: Runner, readings: PowerReadings) -> tuple[Result, str]:
         """The result, written into the problem, and what to say of its gap if it has one."""
-        plan, certificate, best = record.plan, record.certificate(), record.best
+        best = runner.best
+        if best.verdict.status == "bound_only" and best.verdict.bound == -np.inf:
+            raise empty_handed(runner)
+        certificate = best.certificate()
         readings.require_agreement(certificate)
-        result = Result(certificate, (record.chain or (best.chain if best else plan.first)).records)
-        multipliers = record.multipliers() if result.status == "optimal" else None
-        _write_back(self.problem, result, {} if multipliers is None else plan.source.duals(multipliers))
-        return result, "" if certificate.claim.is_final else _gap_message(plan, record, result)
+        result = Result(certificate, runner.chain.records)
+        multipliers = best.multipliers() if result.status == "optimal" else None
+        duals = {} if multipliers is None else runner.plan.source.duals(multipliers)
+        _write_back(self.problem, result, duals)
+        return result, "" if certificate.claim.is_final else gap_message(runner)
 
     def _repr_html_(self) -> str:
-        return steps_as_html(self._shown)
+        return steps_as_html(self._shown) or repr(self)
 
     def __repr__(self) -> str:
-        return f"Reformulation({' → '.join(step.name for step in self._shown)})"
+        return f"Reformulation({' → '.join(step.name for step in self._shown) or 'not yet planned'})"
 
 
 def _warned(result: Result, gap: str) -> Result:
@@ -148,53 +167,37 @@ def _warned(result: Result, gap: str) -> Result:
     return result
 
 
-def checked_context(
-    solver: Any = None, tolerance: Any = 1e-6, time_limit: Any = None, verbose: bool = False, **options: Any
-) -> Context:
-    for name, value in (("tolerance", tolerance), ("time_limit", 1 if time_limit is None else time_limit)):
+def checked_context(solver: Any = None, tolerance: Any = 1e-6, time_limit: Any = None, **options: Any) -> Context:
+    if time_limit is None:
+        time_limit = np.inf
+    for name, value in (("tolerance", tolerance), ("time_limit", time_limit)):
         if not isinstance(value, Real):
             raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
-        if not float(value) > 0 or (name == "tolerance" and float(value) >= 1):
-            raise ValueError(f"{name} must be positive{' and below 1' * (name == 'tolerance')}, not {value}.")
+    if not 0 < tolerance < 1:
+        raise ValueError(f"tolerance must be positive and below 1, not {tolerance}.")
+    if not time_limit > 0:
+        raise ValueError(f"time_limit must be positive, not {time_limit}.")
     if solver is None and options:
         raise TypeError(f"The option {next(iter(options))!r} is for a solver, so name the solver too.")
     if solver is not None and not isinstance(solver, str):
         raise TypeError(f"solver must be the name of a CVXPY solver, not {type(solver).__name__}.")
     if solver is not None and solver.upper() not in cp.installed_solvers():
         raise ValueError(f"The solver {solver!r} is not installed. Installed are: {', '.join(cp.installed_solvers())}.")
-    deadline = time.monotonic() + (np.inf if time_limit is None else time_limit)
-    return Context(solver and solver.upper(), options, tolerance, deadline, verbose)
-
-
-def _gap_message(plan: Plan, record: Runner, result: Result) -> str:
-    lines = [f"Not proved optimal: {record.interval()}.", result.certificate.claim.remark, record.failure]
-    if record.context.remaining <= 0:
-        lines.append("The time limit was reached.")
-    relaxations = [step.name for step in result.steps if step.relation == "relaxation"]
-    if relaxations == ["local_search"]:
-        lines.append("Only a local search was possible, as no exact rewrite applies:")
-    elif relaxations:
-        lines.append(
-            f"No point was found that meets the bound from {' and '.join(relaxations)}, and no exact rewrite applies:"
-        )
-    if relaxations or plan.first.program.narrows_gap:
-        lines.append(explain_refusals(plan.refusals))
-    if not any(lines[1:]):
-        lines.append(f"The solver was not accurate enough to close the gap after {result.steps[0].name}.")
-    return "\n".join(filter(None, lines))
+    return Context(solver and solver.upper(), options, tolerance, time.monotonic() + time_limit)
 
 
 def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[Any]]) -> None:
     """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
     for variable in problem.variables():
         value = result[variable]
-        variable.save_value(
-            sp.diags_array(value.diagonal()) if value is not None and variable.attributes["diag"] else value
-        )
+        if value is not None and variable.attributes["diag"]:
+            value = sp.diags_array(value.diagonal())
+        variable.save_value(value)
     for index, constraint in enumerate(problem.constraints):
         for dual, value in zip(constraint.dual_variables, duals.get(index) or [None] * len(constraint.dual_variables)):
             dual.save_value(value)
     status = cp.USER_LIMIT if result.status == "feasible" else result.status
     primal = {variable.id: result[variable] for variable in problem.variables() if result[variable] is not None}
-    problem._status, problem._value = status, result.value
+    problem._status = status
+    problem._value = result.value
     problem._solution = Solution(status, result.value, primal, {}, {})

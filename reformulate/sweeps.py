@@ -16,9 +16,10 @@ from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from .certificates.statement import nodes_of, parameters_of
 from .errors import GapWarning
-from .reformulation import Reformulation, checked_context, chosen_transforms
+from .reformulation import Reformulation, checked_context
 from .result import Result
 from .transforms.contract import Transform
+from .transforms.registry import chosen_transforms
 
 Setting: TypeAlias = dict[int, Any]  # one value for each swept Parameter, by its id
 
@@ -50,9 +51,10 @@ def sweep(
     if executor is not None and not isinstance(executor, Executor):
         hint = " For Dask, pass client.get_executor()." * hasattr(executor, "get_executor")
         raise TypeError(f"executor must be an instance of concurrent.futures.Executor, not {executor!r}.{hint}")
+    verbose = solve_options.pop("verbose", False)
     checked_context(**solve_options)
     settings = _settings(problem, values)
-    job = _Job(_pickled(problem), _unused_id(problem), chosen_transforms(transforms), solve_options)
+    job = _Job(_pickled(problem), _unused_id(problem), chosen_transforms(transforms), solve_options, verbose)
 
     found: dict[int, Result | Exception] = {}
     with tqdm(total=len(settings), desc="sweep", unit="solve", disable=None) as bar:
@@ -76,6 +78,7 @@ class _Job:
     unused_id: int
     transforms: Mapping[str, Transform]
     options: Mapping[str, Any]
+    verbose: bool
     key: UUID = field(default_factory=uuid4)
 
     def solve(self, setting: Setting) -> Result:
@@ -88,7 +91,7 @@ class _Job:
             if parameter.id in setting:
                 parameter.save_value(setting[parameter.id])
         _worker.reformulation, _worker.key = reformulation or Reformulation(problem, self.transforms), self.key
-        result, _ = _worker.reformulation._solve(checked_context(**self.options))
+        result, _ = _worker.reformulation._solve(checked_context(**self.options), print if self.verbose else None)
         return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
 
 

@@ -19,7 +19,16 @@ from .support.units import RESTATEMENTS, assert_feasible_in, beside_a_huge_entry
 
 UNITS_SEED = int(os.environ.get("UNITS_SEED", "0"))
 # Some others recognise a problem only in plain variables, and then leave a gap.
-SOLVED_IN_ANY_UNITS = {"convex", "respell", "charnes_cooper", "log_change", "relax_equality", "s_lemma", "search"}
+SOLVED_IN_ANY_UNITS = {
+    "convex",
+    "respell",
+    "charnes_cooper",
+    "log_change",
+    "relax_equality",
+    "s_lemma",
+    "search",
+    "substitute",
+}
 
 
 def cases(prefix):

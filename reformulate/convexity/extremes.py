@@ -21,18 +21,12 @@ MOST_SOLVES = 600
 
 
 class Extremes:
-    """Ranges over the feasible points that cost at most a ceiling: by default, a little more than the best one known.
+    """Ranges over the feasible points that cost at most a ceiling. Any is sound: no bound is claimed above it."""
 
-    Any ceiling is sound, since no bound is claimed above it.
-    """
-
-    def __init__(self, model: Model, context: Context, ceiling: float | None = None) -> None:
-        if ceiling is None and context.incumbent is not None:
-            cost = model.at(model.objective, context.incumbent).value.item()
-            ceiling = cost + 1e-6 * abs(cost) + 1e-12
+    def __init__(self, model: Model, context: Context, ceiling: float = np.inf) -> None:
         self.model = model.normal
         self.context = context
-        self.ceiling = np.inf if ceiling is None else ceiling
+        self.ceiling = ceiling
         self.conditions: list[Condition] = []
         self._solved: dict[tuple[int, int], float] = {}
         if self.ceiling < np.inf:
@@ -55,7 +49,7 @@ class Extremes:
         return ends[0], -ends[1]
 
     def _least(self, conic: Conic) -> float:
-        for found in islice(findings(conic, replace(self.context, solver=None, options={})), 4):
+        for found in islice(findings(conic, self.context.without_solver()), 4):
             if found.proof is not None and np.isfinite(least := found.proof.bound().value):
                 least -= 1e-8 * abs(least)  # outwards, so that it still holds where another machine recomputes it
                 self.conditions.append(Condition("a range", found.proof, least))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..certificates.proof import Bound, Condition, Proof
+from ..clock import check_clock
 from ..graph.model import Model
 from ..graph.nodes import Nodes
 from ..graph.text import show, show_range
@@ -52,11 +53,12 @@ def _least(model: Model, node: Nodes) -> tuple[float, Proof | None]:
         return -np.inf, None
     conic = built[0]
     best: tuple[float, Proof | None] = -np.inf, None
-    for found in findings(conic, Context()):
+    for found in findings(conic, Context.for_planning()):
         bound = Bound() if found.proof is None else found.proof.bound()
         if bound.value > best[0]:
             best = bound.value, found.proof
         is_negative = found.point is not None and -np.inf < bound.value and conic.cost(found.point) < bound.value / 2
         if bound.value >= 0 or bound.unreached or is_negative:
-            break
+            return best
+    check_clock()
     return best

@@ -1,6 +1,7 @@
 """Chooses a local method by the problem's form, and runs it from given or seeded starts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .reweighting import Reweighting
 from .supports import SupportSearch
 
 MOST_NODES = 2_000_000
+COSTLY_STARTS = 4  # for a method that solves many problems from each
 
 
 def obstacle(model: Model) -> str | None:
@@ -45,29 +47,46 @@ def random_starts(model: Model, batch: int) -> Iterator[Array]:
 
 
 class Improver:
-    def __init__(self, model: Model, context: Context) -> None:
-        self.model, self.context = (model := model.normal), context
-        self.method: Callable[[Array, Array], Array]
-        counts, kinds = Counts.of(model), model.graph.kind[model.graph.below(model.objective.ids)]
-        self.descent = self.method = Descent(model, context, None if counts is None else counts.rows)
-        is_kinked = np.isin(kinds, (Kind.ABS, Kind.MAX, Kind.NONZERO)).any() or model.memberships
-        self.starts = None
-        if counts is not None and len(counts.limits) and (supports := SupportSearch(model, counts, context)).is_usable:
-            self.method, self.starts = supports, 4
-        elif is_kinked and not model.integer.any() and (reweighting := Reweighting(model, context)).is_usable:
-            self.method, self.starts = reweighting, 4
+    """The local method that suits a model."""
 
-    def __call__(self, starts: Iterable[Array], is_fresh: bool = False) -> Iterator[Array]:
-        """Local solutions. Fresh starts are a batch of seeded ones, which costlier methods cut short."""
-        model, starts = self.model, list(starts)[: self.starts]
+    def __init__(self, model: Model, context: Context) -> None:
+        self.model = model = model.normal
+        self.context = context = context.without_solver()  # a copy, whose deadline each round sets
+        counts = Counts.of(model)
+        self.descent = Descent(model, context, None if counts is None else counts.rows)
+        self.method = self._best_method(counts)
+
+    def _best_method(self, counts: Counts | None) -> Descent | SupportSearch | Reweighting:
+        model = self.model
+        if counts is not None and len(counts.limits):
+            supports = SupportSearch(model, counts, self.context)
+            if supports.is_usable:
+                return supports
+        kinds = model.graph.kind[model.graph.below(model.objective.ids)]
+        is_kinked = np.isin(kinds, (Kind.ABS, Kind.MAX, Kind.NONZERO)).any() or model.memberships
+        if is_kinked and not model.integer.any():
+            reweighting = Reweighting(model, self.context)
+            if reweighting.is_usable:
+                return reweighting
+        return self.descent
+
+    def solutions(self, starts: Iterable[Array], deadline: float, is_fresh: bool = False) -> Iterator[Array]:
+        """Local solutions. Fresh starts are seeded ones, of which some methods have better."""
+        self.context.deadline = deadline
+        is_free = ~self.model.integer
+        starts = list(starts if self.method is self.descent else islice(starts, COSTLY_STARTS))
         if is_fresh and isinstance(self.method, SupportSearch):  # the dense solution's large entries are a good guess
-            starts[:2] = (self.descent(start, ~model.integer) for start in starts[:2])
+            starts[:2] = (self.descent(start, is_free) for start in starts[:2])
         elif is_fresh and isinstance(self.method, Reweighting):  # from zero, the first round is the lasso
             starts[0] = np.clip(0, self.descent.low, self.descent.high)
         for start in starts:
-            if self.context.remaining > 0 and np.isfinite(start).all():
-                x = self._neighbours(tidy(model, start)) if model.integer.any() else start
-                yield self.method(x, ~model.integer)
+            if self.context.remaining <= 0 or not np.isfinite(start).all():
+                continue
+            if self.model.integer.any():
+                start = self._neighbours(tidy(self.model, start))
+            x = self.method(start, is_free)
+            if np.isfinite(x).all():
+                yield x
 
     def _neighbours(self, x: Array) -> Array:
         """Move one integer at a time, while that lowers the violation, or else the cost."""

@@ -32,7 +32,7 @@ def explain_steps(steps: Sequence[Rewrite]) -> str:
 def explain_refusals(refusals: Sequence[tuple[tuple[str, ...], Refusal]]) -> str:
     """What stands in the way. Each refusal comes with its chain of names, which ends in its own transform."""
     reasons: dict[str, str] = {}
-    plain = [(names, refusal) for names, refusal in refusals if names == ("convex",)]
+    plain = refusals[:1]  # of the cheapest transform, on the problem as typed
     near = [(names, refusal) for names, refusal in refusals if refusal.near]
     for names, refusal in sorted(near or plain or refusals, key=lambda entry: len(entry[0])):
         reasons.setdefault(refusal.reason, ", then ".join(names))

@@ -1,146 +1,161 @@
-"""Finds chains of transforms."""
+"""Finds chains of transforms, the cheapest first."""
 
+import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from heapq import heappop, heappush
-from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..certificates.proof import Rewrite
-from ..errors import NoReformulation, TooLarge, within_limits
+from ..clock import OutOfTime, check_clock, planning_until
+from ..errors import NoReformulation
 from ..forms.big_m import loosened
-from ..graph.model import Model
-from ..programs.contract import Context, Program
+from ..programs.contract import Context
 from ..reading.source import Source
-from ..transforms.contract import Refusal, Step, Transform
+from ..transforms.contract import Cost, Refusal, Transform, traits_of
+from .chain import Chain
 from .explain import explain_refusals
 
 LONGEST_CHAIN = 6
 # Rewrites that each help a little combine in many ways. Past this many models, only short chains are followed.
 MOST_MODELS = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Chain:
-    """Steps that lead from the user's model to a program."""
-
-    names: tuple[str, ...]
-    steps: tuple[Step, ...]
-    last_model: Model  # which the last step turned into the program
-
-    @classmethod
-    def following(cls, transforms: Mapping[str, Transform], model: Model) -> "Chain | None":
-        """These transforms in turn, if each applies and only the last gives a program."""
-        steps: list[Step] = []
-        for name, transform in transforms.items():
-            if (steps and not steps[-1].allows(name)) or isinstance(step := _outcome(name, transform, model), Refusal):
-                break
-            steps.append(step)
-            if not isinstance(step.target, Model):
-                return cls(tuple(transforms), tuple(steps), model) if len(steps) == len(transforms) else None
-            model = step.target
-        return None
-
-    @property
-    def program(self) -> Program:
-        return self.steps[-1].program
-
-    @cached_property
-    def records(self) -> tuple[Rewrite, ...]:
-        return tuple(step.record(name) for name, step in zip(self.names, self.steps))
-
-    def point_back(self, point: Array) -> Array:
-        for step in reversed(self.steps):
-            point = step.point_back(point)
-        return point
-
-    def multipliers_back(self, multipliers: Array | None) -> Array | None:
-        for step in reversed(self.steps):
-            if multipliers is None or step.multipliers_back is None:
-                return None
-            multipliers = step.multipliers_back(multipliers)
-        return multipliers
-
-
-def _outcome(name: str, transform: Transform, model: Model) -> Step | Refusal:
-    try:
-        with np.errstate(all="ignore"), within_limits():
-            outcome = transform(model)
-    except NoReformulation as obstacle:
-        return Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
-    if not isinstance(outcome, Step | Refusal):
-        raise TypeError(f"The transform {name!r} must return a Step or a Refusal.")
-    return outcome
-
-
-class Attempt(NamedTuple):
-    """The last of `names`, to be tried on the model that the others led to."""
-
-    priority: tuple[int, ...]
-    model: Model
-    names: tuple[str, ...]
-    steps: tuple[Step, ...]
+SHORT_CHAIN = 2
 
 
 class Plan:
-    """The chains for one problem at one set of Parameter values, found as they are needed."""
+    """What the transforms make of one problem, at one set of Parameter values. Each is asked when needed, and once."""
 
     def __init__(self, source: Source, transforms: Mapping[str, Transform]) -> None:
-        self.source, self.transforms = source, transforms
-        self.refusals: list[tuple[tuple[str, ...], Refusal]] = []
-        self._chains: list[Chain] = []
-        self._pending: list[Attempt] = []
-        self._seen: set[tuple[object, ...]] = set()
+        self.source = source
+        self.transforms = transforms
+        self._outcomes: dict[tuple[str, ...], Chain | Refusal] = {}
+
+    @cached_property
+    def root(self) -> Chain:
+        """The chain of no steps."""
+        return Chain(loosened(self.source.checked_model))
 
     @property
     def is_started(self) -> bool:
-        return bool(self._seen)
-
-    def _extend(self, model: Model, names: tuple[str, ...], steps: tuple[Step, ...]) -> None:
-        """Queue each unused transform on a model, unless the same steps in another order already gave it."""
-        key = frozenset(names), model.objective.ids.tobytes(), np.sort(model.normal.rows.ids if names else []).tobytes()
-        if len(names) >= (LONGEST_CHAIN if len(self._seen) < MOST_MODELS else 2) or key in self._seen:
-            return
-        rank = {name: place for place, name in enumerate(self.transforms)}
-        for name in (name for name in rank if name not in names and (not steps or steps[-1].allows(name))):
-            places = [rank[each] for each in (*names, name)]
-            heappush(self._pending, Attempt((max(places), len(places), *places), model, (*names, name), steps))
-        self._seen.add(key)
-
-    def _advance(self) -> None:
-        _, model, names, steps = heappop(self._pending)
-        outcome = _outcome(names[-1], self.transforms[names[-1]], model)
-        if isinstance(outcome, Refusal):
-            self.refusals.append((names, outcome))
-        elif isinstance(outcome.target, Model):
-            self._extend(outcome.target, names, (*steps, outcome))
-        else:
-            self._chains.append(Chain(names, (*steps, outcome), model))
-
-    def close(self, chain: Chain) -> None:
-        """Drop the other ways to solve the relaxation that this chain has solved."""
-        relaxed = [k for k, step in enumerate(chain.steps[:-1], 1) if step.relation == "relaxation"]
-        if relaxed and chain.steps[-1].relation == "equivalence":
-            self._pending = sorted(
-                each for each in self._pending if each.steps[: relaxed[-1]] != chain.steps[: relaxed[-1]]
-            )
-
-    def chains(self, context: Context | None = None) -> Iterator[Chain]:
-        self._extend(loosened(self.source.checked_model), (), ())
-        for index in count():
-            while index == len(self._chains) and self._pending and (context is None or context.remaining > 0):
-                self._advance()
-            if index == len(self._chains):
-                return
-            yield self._chains[index]
+        return bool(self._outcomes)
 
     @property
+    def refusals(self) -> list[tuple[tuple[str, ...], Refusal]]:
+        return [(names, outcome) for names, outcome in self._outcomes.items() if isinstance(outcome, Refusal)]
+
+    @cached_property
     def first(self) -> Chain:
-        chain = next(self.chains(), None)
-        if chain is None:
-            raise NoReformulation(f"No convex reformulation was found.\n{explain_refusals(self.refusals)}")
-        return chain
+        for chain in Agenda(self).chains():
+            return chain
+        raise self.refusal()
+
+    def refusal(self) -> NoReformulation:
+        return NoReformulation(f"No convex reformulation was found.\n{explain_refusals(self.refusals)}")
+
+    def outcome(self, chain: Chain, name: str) -> Chain | Refusal:
+        names = (*chain.names, name)
+        if names not in self._outcomes:
+            check_clock()
+            self._outcomes[names] = chain.extended(name, self.transforms[name])
+        return self._outcomes[names]
+
+
+@dataclass(frozen=True, order=True)
+class Attempt:
+    """One transform, to be tried at the end of a chain. Attempts sort by the fields in this order.
+
+    So every chain of the first k transforms comes before any that needs the next, and a short one before a long one.
+    """
+
+    is_put_off: bool
+    latest_place: int
+    length: int
+    places: tuple[int, ...]
+    chain: Chain = field(compare=False)
+    name: str = field(compare=False)
+
+
+class Agenda:
+    """The attempts that one solve has yet to make."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._places = {name: place for place, name in enumerate(plan.transforms)}
+        self._pending: list[Attempt] = []
+        self._models_seen: set[tuple[object, ...]] = set()
+        self._spent: set[str] = set()
+
+    def chains(self) -> Iterator[Chain]:
+        for attempt in self._attempts():
+            if chain := self._make(attempt):
+                yield chain
+
+    def chains_in_time(self, context: Context) -> Iterator[Chain]:
+        """Rewrites get half of the time. Those that are left then wait until the methods for hard problems have run."""
+        halfway = time.monotonic() + context.remaining / 2
+        for attempt in self._attempts():
+            may_wait = not attempt.is_put_off and not self._is_hard(attempt)
+            try:
+                with planning_until(min(halfway, context.deadline) if may_wait else context.deadline):
+                    chain = self._make(attempt)
+            except OutOfTime:
+                if not may_wait:
+                    return
+                heappush(self._pending, replace(attempt, is_put_off=True))
+                continue
+            if chain:
+                yield chain
+
+    def note_finished(self, chain: Chain) -> None:
+        """A method for hard problems that has run to its end would only repeat itself on a rewritten model."""
+        if self._cost(chain.names[-1]) >= Cost.SEARCH:
+            self._spent.add(chain.names[-1])
+
+    def note_bound(self, chain: Chain) -> None:
+        """If the chain has solved a relaxation exactly, drop the other ways to solve that."""
+        relaxed = [count for count, step in enumerate(chain.steps, 1) if step.relation == "relaxation"]
+        if relaxed and relaxed[-1] < len(chain.steps):
+            relaxation = chain.names[: relaxed[-1]]
+            self._pending = sorted(each for each in self._pending if each.chain.names[: len(relaxation)] != relaxation)
+
+    def _attempts(self) -> Iterator[Attempt]:
+        self._queue_after(self._plan.root)
+        while self._pending:
+            attempt = heappop(self._pending)
+            if attempt.name not in self._spent:
+                yield attempt
+
+    def _make(self, attempt: Attempt) -> Chain | None:
+        """The chain, if the attempt completes one."""
+        outcome = self._plan.outcome(attempt.chain, attempt.name)
+        if isinstance(outcome, Refusal):
+            return None
+        if outcome.is_complete:
+            return outcome
+        self._queue_after(outcome)
+        return None
+
+    def _queue_after(self, chain: Chain) -> None:
+        longest = LONGEST_CHAIN if len(self._models_seen) < MOST_MODELS else SHORT_CHAIN
+        fingerprint = _fingerprint(chain)
+        if len(chain.steps) >= longest or fingerprint in self._models_seen:
+            return
+        self._models_seen.add(fingerprint)
+        for name in filter(chain.allows, self._places):
+            places = tuple(self._places[each] for each in (*chain.names, name))
+            heappush(self._pending, Attempt(False, max(places), len(places), places, chain, name))
+
+    def _cost(self, name: str) -> Cost:
+        return traits_of(self._plan.transforms[name]).cost
+
+    def _is_hard(self, attempt: Attempt) -> bool:
+        return any(self._cost(name) >= Cost.SEARCH for name in (*attempt.chain.names, attempt.name))
+
+
+def _fingerprint(chain: Chain) -> tuple[object, ...]:
+    """The same where the same steps, in another order, have given the same model."""
+    if not chain.steps:
+        return ()
+    model = chain.last_model
+    return frozenset(chain.names), model.objective.ids.tobytes(), np.sort(model.normal.rows.ids).tobytes()

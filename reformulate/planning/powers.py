@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 
 from ..certificates.certificate import Certificate
 from ..certificates.evaluation import Evaluation
 from ..convexity.signs import sign_of
-from ..errors import NoReformulation
+from ..errors import NoReformulation, SolverFailure
+from ..graph.nodes import Nodes
 from ..graph.text import show
 from ..reading.source import Source
 
@@ -19,21 +21,28 @@ class PowerReadings:
     """The whole powers on which the two readings may differ, in a problem that CVXPY itself accepts."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.powers = source, source.odd_powers
-        if len(self.powers) and source.is_dcp:
-            bases = self.powers.inner()
-            self.powers = self.powers[source.model.ranges.sign(bases) <= 0]
-            if len(self.powers) <= MOST_SOLVES:
-                bases = self.powers.inner()
-                is_open = [sign_of(source.model, bases[[k]]).value <= 0 for k in range(len(bases))]
-                self.powers = self.powers[np.array(is_open, dtype=bool)]
-        else:
-            self.powers = self.powers[:0]
+        self.source = source
+
+    @cached_property
+    def powers(self) -> Nodes:
+        """Those whose bases are not shown to be nonnegative."""
+        powers = self.source.odd_powers
+        model = self.source.model
+        if not len(powers) or not self.source.is_dcp:
+            return powers[:0]
+        powers = powers[model.ranges.sign(powers.inner()) <= 0]
+        if len(powers) > MOST_SOLVES:
+            return powers
+        bases = powers.inner()
+        is_open = [sign_of(model, bases[[k]]).value <= 0 for k in range(len(bases))]
+        return powers[np.array(is_open, dtype=bool)]
 
     @contextmanager
     def explaining_refusal(self) -> Iterator[None]:
         try:
             yield
+        except SolverFailure:
+            raise
         except NoReformulation:
             if len(self.powers):
                 raise self._ambiguity() from None

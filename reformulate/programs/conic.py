@@ -16,7 +16,7 @@ from ..certificates.duals import DualPoint, Ray
 from ..certificates.infinity import AtInfinity, Limit
 from .attempts import refinements, solutions
 from .contract import Context, Finding, Program
-from .infinity import is_extreme, lifted, limit_of
+from .infinity import SMALL, is_extreme, lifted, limit_of
 from .solution import Solution, recession
 from .solvers import ConicProblem
 
@@ -90,12 +90,18 @@ class Convex(ConicProgram):
 
 
 def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:
-    """What an iterate shows, once it is clear that it is not just far along an asymptote."""
-    limit = (
-        limit_of(conic, context) if solution.hint == "solved" and is_extreme(conic, solution.x, solution.z) else None
-    )
-    if limit is None:
+    """What an iterate shows. It may be just far along an asymptote, and then the limit says more.
+
+    Looking for the limit takes a linear program. Unless that is small, it waits until the iterate has been checked.
+    """
+    is_large = conic.cones.size >= SMALL
+    if is_large:
         yield from evidence(conic, solution, context)
+    may_be_far = solution.hint == "solved" and is_extreme(conic, solution.x, solution.z)
+    limit = limit_of(conic, context) if may_be_far else None
+    if limit is None:
+        if not is_large:
+            yield from evidence(conic, solution, context)
         return
     for inner in solutions(limit.program, context):
         for found in conclusions(limit.program, inner, context):

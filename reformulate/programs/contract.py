@@ -15,6 +15,7 @@ import scs
 
 from ..arrays import Array
 from ..certificates.proof import Proof
+from ..clock import planning_deadline
 from ..errors import NoReformulation
 
 # The solvers' own tolerances are too loose for a certificate.
@@ -34,6 +35,7 @@ class Finding:
     functions    The packed spline of each `Function` at the point, by its handle's id.
     starts       Rough points, from which local improvement might find good ones.
     path         Points that approach an infimum out of reach.
+    is_local     The point is a local solution already, so no time goes to improving it.
     """
 
     point: Array | None = None
@@ -41,6 +43,7 @@ class Finding:
     path: tuple[Array, ...] = ()
     starts: tuple[Array, ...] = ()
     functions: Mapping[int, Array] = field(default_factory=dict)
+    is_local: bool = False
 
 
 @dataclass
@@ -51,18 +54,29 @@ class Context:
     options: Mapping[str, Any] = field(default_factory=dict)
     tolerance: float = 1e-6
     deadline: float = np.inf
-    verbose: bool = False
-    incumbent: Array | None = None  # the best point so far, in the variables of the user's own model
+    # The best point so far, in the variables of the model that the program was made from.
+    incumbent: Callable[[], Array | None] = field(default=lambda: None)
+
+    @classmethod
+    def for_planning(cls) -> "Context":
+        """For a solve that a transform needs. Call `check_clock` before refusing on the strength of it."""
+        return cls(deadline=planning_deadline())
+
+    def without_solver(self) -> "Context":
+        """For the solves on the side, which the user's choice of solver was not meant for."""
+        return replace(self, solver=None, options={})
 
     @property
     def remaining(self) -> float:
         return self.deadline - time.monotonic()
 
     def settings(self, solver: str) -> dict[str, Any]:
-        clock = (
-            {TIME_OPTION[solver]: max(self.remaining, 1e-3)} if self.deadline < np.inf and solver in TIME_OPTION else {}
-        )
-        return {**TIGHT.get(solver, {}), **clock, **(self.options if solver == self.solver else {})}
+        settings = dict(TIGHT.get(solver, {}))
+        if self.deadline < np.inf and solver in TIME_OPTION:
+            settings[TIME_OPTION[solver]] = max(self.remaining, 1e-3)
+        if solver == self.solver:
+            settings.update(self.options)
+        return settings
 
     def solve(self, problem: cp.Problem, solver: str) -> None:
         """Solve a convex CVXPY problem in place. Raises `cvxpy.SolverError` where the solver gives up."""
@@ -87,7 +101,8 @@ class Context:
 class Program(ABC):
     """A problem in a standard form, with two routes to its answer: direct, and through CVXPY."""
 
-    narrows_gap = False  # it is for hard problems: it runs after the heuristics, and only for as long as is allowed
+    narrows_gap = False  # it is for hard problems, so it runs only for as long as is allowed
+    needs_incumbent = True  # if it narrows a gap, local improvement is to find it a good point first
     is_last_word = False  # nothing that comes after it has a chance of closing its gap
 
     @cached_property
@@ -134,3 +149,13 @@ class Routine(Program):
         with suppress(cp.SolverError, NoReformulation):
             context.solve(self.convex, solver)
         return self.direct(context)
+
+
+class SelfSolving(Program):
+    """A program with a method of its own, which no named solver can stand in for. It may have a relaxation to show."""
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        """A relaxation's solution is only where the work starts, so the named solver's part is that one solve."""
+        with suppress(cp.SolverError, NoReformulation):
+            context.solve(self.convex, solver)
+        return self.direct(context.without_solver())

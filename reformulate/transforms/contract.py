@@ -1,7 +1,9 @@
 """The contract that every transform keeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import wraps
 from typing import Literal, TypeAlias
 
 from ..arrays import Array
@@ -31,6 +33,9 @@ class Step:
     multipliers_back  Maps the target's multipliers to the model's, where that is possible.
     changes           Expressions before and after, for the explanation.
     then              The only transforms that may follow, where others would misread the target.
+    point_forward     Maps a point of the model to one of the target. Only a target with new variables needs it.
+    keeps_domains     The target is a conic program that has each convex domain as a constraint.
+    log_columns       The target is a conic program whose first columns are the logarithms of the variables.
     """
 
     target: Model | Program
@@ -42,12 +47,9 @@ class Step:
     multipliers_back: Callable[[Array], Array] | None = None
     changes: tuple[tuple[str, str], ...] = ()
     then: tuple[str, ...] | None = None
-
-    @property
-    def program(self) -> Program:
-        """The target of a chain's last step."""
-        assert isinstance(self.target, Program)
-        return self.target
+    point_forward: Callable[[Array], Array] | None = None
+    keeps_domains: bool = False
+    log_columns: bool = False
 
     def allows(self, name: str) -> bool:
         return self.then is None or name in self.then
@@ -57,21 +59,59 @@ class Step:
 
 
 Transform: TypeAlias = Callable[[Model], Step | Refusal]
+Need: TypeAlias = Callable[[Model], Refusal | None]
+
+
+class Cost(IntEnum):
+    """The planner's decision list. It tries every chain of cheaper transforms before any that needs a dearer one."""
+
+    # Exact, and the fastest: the problem has an algorithm of its own, or is convex as typed.
+    DIRECT = 1
+    # Exact, and one pass over the graph tells whether it applies.
+    REWRITE = 2
+    # Exact, but it takes a factorisation, solves or many trials to tell, or to get the answer.
+    TRIALS = 3
+    # One convex solve, which is wasted if the relaxation turns out loose.
+    RELAXATION = 4
+    # It may take all of the time. From here on, a program runs on just one model: the first on which it works.
+    SEARCH = 5
+    # A bound that is seldom met, or a point without one.
+    BOUND = 6
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the planner knows of a transform. The defaults are safe for a bare function.
+
+    is_pointwise  It stays valid when some of the variables that it keeps are fixed afterwards, as Parameters are.
+    """
+
+    cost: Cost = Cost.REWRITE
+    is_pointwise: bool = False
+
+
+def transform(
+    cost: Cost = Cost.REWRITE, needs: Sequence[Need] = (), is_pointwise: bool = False
+) -> Callable[[Transform], Transform]:
+    """Declares a transform's traits. Its own code runs only on a model that passes the quick tests in `needs`."""
+
+    def declare(function: Transform) -> Transform:
+        @wraps(function)
+        def declared(model: Model) -> Step | Refusal:
+            for need in needs:
+                if refusal := need(model):
+                    return refusal
+            return function(model)
+
+        declared.traits = Traits(cost, is_pointwise)  # type: ignore[attr-defined]
+        return declared
+
+    return declare
+
+
+def traits_of(function: Transform) -> Traits:
+    return getattr(function, "traits", Traits())
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def refuse_rewritten(model: Model) -> Refusal | None:
-    """The refusal of a transform that uses the best point so far, which only the user's own model shares."""
-    return Refusal("it takes only the problem as typed") if model.spelling is None else None
-
-
-def refuse_discrete(model: Model, memberships: bool = False) -> Refusal | None:
-    """The refusal of a transform for continuous variables and, unless it takes `memberships`, plain constraints."""
-    if model.integer.any():
-        return Refusal(f"{model.name_variable(model.integer)} is an integer")
-    if model.memberships and not memberships:
-        return Refusal(f"it cannot take a {model.memberships[0].name} constraint")
-    return None

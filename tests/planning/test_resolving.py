@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import reformulate as rf
-from reformulate.planning.planner import Chain, Plan
+from reformulate.planning.chain import Chain
+from reformulate.planning.planner import Plan
 
 from ..support.trees import tree
 
@@ -77,10 +78,10 @@ def test_later_solves_agree_with_a_grid(model):
 )
 def test_later_solves_do_not_plan_and_seldom_compile(model, compilations, monkeypatch):
     problem, p = stated(model)
-    reformulation, calls, steps = rf.reformulate(problem), [], Chain.following
+    reformulation, calls, steps = rf.reformulate(problem), [], Chain.completed
     names = [step.name for step in reformulation.solve().steps]
-    monkeypatch.setattr(Plan, "_advance", lambda plan: pytest.fail("it planned again"))
-    monkeypatch.setattr(Chain, "following", lambda *args: calls.append(args) or steps(*args))
+    monkeypatch.setattr(Plan, "outcome", lambda *args: pytest.fail("it planned again"))
+    monkeypatch.setattr(Chain, "completed", lambda *args: calls.append(args) or steps(*args))
     for p.value in VALUES[1:]:
         assert [step.name for step in reformulation.solve().steps] == names
     assert len(calls) == compilations

@@ -12,17 +12,17 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...graph.text import show, show_names
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous, elementwise
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def absorb_scale(model: Model) -> Step | Refusal:
     """Where a variable s >= 0 multiplies variables r, the products e = s r take their place.
 
     A constraint g(r) <= 0 becomes its perspective s g(e / s) <= 0. Exact where r occurs only times s or
     in constraints of its own, and those keep it bounded; otherwise s = 0 admits more, and it is a relaxation.
     """
-    if refusal := refuse_discrete(model):
-        return refusal
     model = model.normal
     parts = _outermost_products(model.graph.concatenate([model.objective, model.rows])).children()
     bases = model.rows.at(parts.node)

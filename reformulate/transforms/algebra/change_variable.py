@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
+from ...clock import check_clock
 from ...convexity.epigraph import is_convex
 from ...convexity.rearranging import rearrange
 from ...forms.ratio import as_ratio
@@ -15,7 +16,8 @@ from ...graph.dependence import incidence, support
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.text import show, show_goal, show_names
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise
 
 MOST_TRIES = 8
 MOST_NODES = 200_000
@@ -36,6 +38,7 @@ class Change:
 Proposal = tuple[Array, Callable[[Array], Change | None]]
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def reciprocal(model: Model) -> Step | Refusal:
     """A variable s > 0 becomes 1 / t, where that makes the problem convex. Always exact.
 
@@ -51,6 +54,7 @@ def reciprocal(model: Model) -> Step | Refusal:
     return _first_convex(model, proposals)
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def change_variable(model: Model) -> Step | Refusal:
     """A power xᵖ, an exponential exp(a x + b) or log x takes the place of x, where that makes the problem convex.
 
@@ -118,8 +122,6 @@ def _logarithm(model: Model, chosen: Array) -> Change:
 
 def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]) -> Step | Refusal:
     """Try each proposal on each of the user's arrays, and on all of them at once."""
-    if refusal := refuse_discrete(model):
-        return refusal
     if len(model.parts()) > MOST_NODES:
         return Refusal(f"it takes at most {MOST_NODES:,} operations")
     model = model.normal
@@ -132,6 +134,7 @@ def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]
         groups = [group for group in arrays if np.all(faults @ group)][:MOST_TRIES] if eligible.any() else []
         is_new = np.all(faults @ eligible) and not any(np.array_equal(eligible, group) for group in groups)
         for group in groups + [eligible] * bool(is_new):
+            check_clock()
             if (change := change_of(group)) and (step := _step(model, change)):
                 return step
     return Refusal("no such change of variable makes the problem convex")

@@ -10,11 +10,12 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import Substitution, factors, simplify
 from ...graph.text import show, show_goal
-from ..contract import Refusal, Step
+from ..contract import Cost, Refusal, Step, transform
 
 MOST_SOLVES = 20
 
 
+@transform(Cost.TRIALS, is_pointwise=True)
 def drop_epigraph(model: Model) -> Step | Refusal:
     """Minimising t subject to a(x) t >= b(x), for several a > 0 and b, is minimising the largest b / a.
 

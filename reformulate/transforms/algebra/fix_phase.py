@@ -16,9 +16,11 @@ from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...graph.normal import Substitution, factors, simplify
 from ...graph.quadratic import Quadratic
 from ...graph.text import show, show_names
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import complex_variables, continuous, elementwise
 
 
+@transform(Cost.TRIALS, needs=[complex_variables, continuous, elementwise])
 def fix_phase(model: Model) -> Step | Refusal:
     """Where |h'w| must be large, as in a signal-to-interference ratio, h'w is taken to be real and nonnegative.
 
@@ -27,7 +29,7 @@ def fix_phase(model: Model) -> Step | Refusal:
     """
     pairs = np.hstack(model.graph.complex_parts)
     pairs = pairs[:, np.isin(pairs, model.variables.ids).all(axis=0)]
-    if not pairs.size or refuse_discrete(model):
+    if not pairs.size:
         return Refusal("it needs complex variables, and elementwise constraints")
     model, real, imag = model.normal, *np.searchsorted(model.variables.ids, pairs)
     signals = _signals(model)

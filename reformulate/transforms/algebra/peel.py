@@ -4,9 +4,10 @@ from ...certificates.proof import Condition, Increasing
 from ...forms.monotone import peel_objective
 from ...graph.model import Model
 from ...graph.text import show_goal
-from ..contract import Refusal, Step
+from ..contract import Cost, Refusal, Step, transform
 
 
+@transform(Cost.REWRITE, is_pointwise=True)
 def peel(model: Model) -> Step | Refusal:
     """Minimising f(g(x)) is minimising g(x), where f is increasing: exp, log or a power. Always exact.
 

@@ -7,11 +7,12 @@ from ...convexity.signs import sign_of
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ...graph.quadratic import Quadratic
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
 
 MOST_SOLVES = 40
 
 
+@transform(Cost.TRIALS, is_pointwise=True)
 def prove_signs(model: Model) -> Step | Refusal:
     """Add b >= 0 or b <= 0 for each factor b whose sign the convex constraints imply. Always exact.
 

@@ -9,9 +9,10 @@ from ...forms.ratio import magnitudes
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ...graph.text import show_row
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
 
 
+@transform(Cost.REWRITE, is_pointwise=True)
 def rearrange(model: Model) -> Step | Refusal:
     """Clear denominators of known sign, invert monotone functions, split maxima, and take roots of both sides.
 

@@ -11,18 +11,18 @@ from ...graph.model import Model
 from ...graph.nodes import Call, Kind, Nodes
 from ...graph.normal import Substitution
 from ...graph.text import show, show_names
-from ..contract import Refusal, Step
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import atom
 
 _SIGNS = "nonnegative; add W >= 0"
 
 
+@transform(Cost.REWRITE, needs=[atom(slem)])
 def slem_to_norm(model: Model) -> Step | Refusal:
     """slem(W) becomes the spectral norm ‖W - 11'/n‖, which is convex.
 
     Exact where W is symmetric and stochastic: its largest eigenvalue is then 1, along the vector of ones.
     """
-    if not any(isinstance(call.template, slem) for call in model.graph.calls.values()):
-        return Refusal("there is no slem")
     model, graph, changes = model.normal, model.graph, []
     back: tuple[Increasing, ...] = ()
     for node in model.parts(Kind.CALL).ids:

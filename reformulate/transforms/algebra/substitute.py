@@ -9,16 +9,19 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...graph.text import show
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import equality, nonlinear_equality
 
 DEEPEST = 30  # definitions in terms of definitions
 
 
+@transform(Cost.TRIALS, needs=[nonlinear_equality], is_pointwise=True)
 def substitute(model: Model) -> Step | Refusal:
     """A variable v with a nonlinear equality v == g(x) is replaced by g(x) everywhere. Always exact."""
     return _substitute(model.normal, linear=False)
 
 
+@transform(Cost.TRIALS, needs=[equality])
 def eliminate(model: Model) -> Step | Refusal:
     """A variable v inside a nonlinear term, with a linear equality v == a'x + b, is replaced by that. Always exact."""
     return _substitute(model.normal, linear=True)

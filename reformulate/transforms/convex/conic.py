@@ -8,10 +8,12 @@ from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
 from ...graph.model import Model
 from ...programs.conic import Convex
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
 from .dcp_hints import dcp_spellings
 
 
+@transform(Cost.DIRECT, needs=[continuous], is_pointwise=True)
 def convex(model: Model) -> Step | Refusal:
     """A problem that follows the DCP rules, or that earlier steps made convex, as a conic program. Always exact.
 
@@ -28,6 +30,7 @@ def convex(model: Model) -> Step | Refusal:
     return replace(step, changes=()) if model.spelling.is_dcp else Refusal("it does not follow the DCP rules")
 
 
+@transform(Cost.REWRITE, needs=[continuous], is_pointwise=True)
 def respell(model: Model) -> Step | Refusal:
     """A problem that is convex but not DCP as typed, as a conic program. Always exact."""
     if model.spelling is None:
@@ -37,8 +40,6 @@ def respell(model: Model) -> Step | Refusal:
 
 
 def _to_conic(model: Model, summary: str) -> Step | Refusal:
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     if len(curved := np.flatnonzero(model.equal & ~model.normal.rows.is_affine())) and not model.graph.calls:
         return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True)
     form = ConicForm(model)
@@ -55,4 +56,5 @@ def _to_conic(model: Model, summary: str) -> Step | Refusal:
         point_back=lambda x: x[:size],
         multipliers_back=lambda multipliers: multipliers,
         changes=dcp_spellings(form),
+        keeps_domains=True,
     )

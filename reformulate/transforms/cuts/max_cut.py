@@ -18,13 +18,14 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, ZERO, Nodes
 from ...graph.normal import Substitution
 from ...programs.contract import Context, Finding, Routine
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
 from .pairs import pairwise
 from .proof import DiagonalShift
 
 MOST_VARIABLES = 5000  # the eigenvalue comes from a dense matrix
 
 
+@transform(Cost.SEARCH)
 def max_cut(model: Model) -> Step | Refusal:
     """Minimise a sum of terms in at most two variables, each boolean or held to two values, as by x**2 == 1.
 

@@ -10,21 +10,21 @@ from ...graph.model import Model
 from ...graph.nodes import ZERO, Nodes
 from ...graph.normal import Substitution
 from ...graph.text import show
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import elementwise, integers
 from .indicators import indicators
 from .min_cut_program import Cut
 from .pairs import Tables, pairwise
 from .proof import Network
 
 
+@transform(Cost.DIRECT, needs=[integers, elementwise])
 def min_cut(model: Model) -> Step | Refusal:
     """Minimise a sum of functions of at most two booleans, under precedences and fixed values.
 
     Where each pair has E(0,0) + E(1,1) <= E(0,1) + E(1,0), the sum is a cut function. Its linear
     program is exact: that cost is the average of the cuts at all the levels of a fractional point.
     """
-    if not model.integer.any() or model.memberships:
-        return Refusal("it needs boolean variables, and elementwise constraints")
     if np.any(model.integer & ((model.lower < 0) | (model.upper > 1))):
         low, high = whole_range(*model.ranges.of(model.variables))
         model = model.edited(

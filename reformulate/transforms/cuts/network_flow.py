@@ -11,18 +11,18 @@ from ...certificates.rounding import is_nearly_whole, is_rounding
 from ...forms.whole import constant_sizes
 from ...graph.model import Model
 from ...graph.normal import proportional
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import elementwise, integers
 from .network_flow_program import WholeVertices
 
 
+@transform(Cost.DIRECT, needs=[integers, elementwise])
 def network_flow(model: Model) -> Step | Refusal:
     """Minimise a linear cost over integers, where the constraints' matrix is a network's, or its transpose.
 
     With some rows negated, each column then has at most one 1 and one -1. Such a matrix is totally
     unimodular, so with whole limits every vertex of the linear program is whole. Always exact.
     """
-    if not model.integer.any() or model.memberships:
-        return Refusal("it needs integer variables, and elementwise constraints")
     typed, model = model, model.normal
     if not (model.objective.is_affine().all() and model.rows.is_affine().all()):
         return Refusal("the problem is not linear")

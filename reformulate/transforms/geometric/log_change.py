@@ -7,18 +7,18 @@ from ...forms.monotone import split_constant
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...programs.conic import Convex
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise
 from .posynomial import NONNEGATIVE, POSITIVE, Logarithms, NotGeometric, Positivity
 
 
+@transform(Cost.REWRITE, needs=[continuous, elementwise], is_pointwise=True)
 def log_change(model: Model) -> Step | Refusal:
     """Minimise a posynomial, or maximise a monomial, under posynomial <= monomial and monomial == monomial.
 
     In u = log x a monomial is affine and a posynomial's logarithm is convex; so are those of maxima,
     products and positive powers of posynomials. Exact where every variable is strictly positive.
     """
-    if refusal := refuse_discrete(model):
-        return refusal
     if not len(model.variables):
         return Refusal("there are no variables")
     model = model.normal
@@ -57,6 +57,7 @@ def log_change(model: Model) -> Step | Refusal:
             Condition("each constraint is posynomial <= monomial, or equates monomials"),
         ),
         changes=((model.goal(), "its logarithm, with x = exp(u): each term c * prod(x**a) is exp(log(c) + a @ u)"),),
+        log_columns=True,
         point_back=lambda u: np.exp(u[:size]),
         bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
     )

@@ -6,10 +6,12 @@ import numpy as np
 
 from ...graph.model import Model
 from ...graph.text import show_row
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous, elementwise, equality
 from .log_change import log_change
 
 
+@transform(Cost.RELAXATION, needs=[continuous, elementwise, equality], is_pointwise=True)
 def relax_posynomial(model: Model) -> Step | Refusal:
     """posynomial == monomial becomes posynomial <= monomial, and the geometric program is solved in logarithms.
 

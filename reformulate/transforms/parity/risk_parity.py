@@ -17,7 +17,8 @@ from ...graph.normal import simplify
 from ...graph.quadratic import Quadratic, is_quadratic
 from ...graph.text import show_names
 from ...programs.pencil import is_clearly_definite
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise
 from .program import RiskBudgets
 from .proof import RiskModel
 
@@ -27,14 +28,13 @@ MOST_ENTRIES = 30_000_000
 FIRST_ORDER = 0.01
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def risk_parity(model: Model) -> Step | Refusal:
     """Find w >= 0 whose risk contributions w[i] (S w)[i] are in given proportions b, under one linear budget.
 
     For definite S there is exactly one: the minimiser of y'Sy / 2 - b' log y, rescaled. So any objective
     is settled; and one that adds up the squared misses of those proportions has the optimum zero there.
     """
-    if refusal := refuse_discrete(model):
-        return refusal
     model = model.normal
     (objective, back), w = split_constant(model.objective), model.variables
     balances, budget = (

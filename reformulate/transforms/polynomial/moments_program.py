@@ -1,146 +1,111 @@
-"""The moment relaxation of a polynomial problem. Its first order is Shor's, with products of the linear constraints."""
+"""Moment relaxations of rising order, each over the ranges that the best point so far allows."""
 
-from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
-from math import comb
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 
+import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
-from ...arrays import Array, spans, starts
-from ...certificates.cones import Cones, Conic
-from ...certificates.proof import Proof
-from ...programs.correction import Equations
-from ...programs.solution import Solution, without_noise
-from .proof import NegativeSquares, SumOfSquares
+from ...arrays import Array, largest
+from ...certificates.cones import Conic
+from ...convexity.extremes import Extremes
+from ...errors import NoReformulation
+from ...graph.model import Model
+from ...graph.nodes import Nodes
+from ...programs.attempts import iterates
+from ...programs.contract import Context, Finding, SelfSolving
+from ...programs.solution import Solution
+from ...programs.solvers import ConicProblem
+from .polynomials import Scaled
+from .relaxation import Relaxation, matrix_order, monomials
 
-MOST_PRODUCT_TERMS = 400_000
-# The squares get this share of their diagonal to spare, with which they absorb the coefficients' rounding.
-INWARD = 1e-11
-
-
-def keys_of(count: int) -> Array:
-    """A monomial is known by the sum of its variables' random keys, so that multiplying is adding."""
-    return np.random.default_rng(0).integers(1, 2**63, count, dtype=np.uint64)
-
-
-def monomials(count: int, degree: int, among: Array | None = None) -> Array:
-    """The keys of all monomials up to a degree, 1 first and then the variables, or just those `among`."""
-    keys = np.append(np.uint64(0), keys_of(count) if among is None else keys_of(count)[among])
-    chosen = np.array(list(combinations_with_replacement(range(len(keys)), degree)), dtype=int)
-    return keys[chosen].sum(axis=1, dtype=np.uint64)
+# The order of a moment matrix past which a relaxation is not built, and past which only the first is.
+LARGEST_MATRIX = 250
+LARGEST_RAISED = 130
+MOST_RAISES = 6
+MOST_ATTEMPTS = 3  # at each order
+# Products of the linear constraints are added in up to so many variables.
+MOST_FOR_PRODUCTS = 70
 
 
-@dataclass(frozen=True, eq=False)
-class Polynomials:
-    """Each term has the `row` of its polynomial, which never falls. `degrees` has one entry for each polynomial."""
-
-    row: Array
-    key: Array
-    coefficient: Array
-    degrees: Array
-
-    @property
-    def counts(self) -> Array:
-        return np.bincount(self.row, minlength=len(self.degrees))
-
-    def normalised(self) -> "Polynomials":
-        """Each with a largest coefficient of 1. One without a variable is left as 0."""
-        size = np.zeros(len(self.degrees))
-        np.maximum.at(size, self.row, np.abs(self.coefficient))
-        return Polynomials(
-            self.row, self.key, self.coefficient / size[self.row] * (self.degrees > 0)[self.row], self.degrees
-        )
-
-    def shifted(self, which: Array, keys: Array, scales: Array | float = 1.0) -> "Polynomials":
-        """Polynomial which[k] times the monomial keys[k] and scales[k]."""
-        counts = self.counts[which]
-        index, row = spans(starts(self.counts)[which], counts), np.arange(len(which)).repeat(counts)
-        scale = np.broadcast_to(scales, len(which))[row]
-        return Polynomials(row, self.key[index] + keys[row], self.coefficient[index] * scale, self.degrees[which])
-
-    def products(self, degree: int) -> "Polynomials":
-        """Products of two, up to a degree: as many as are affordable, the sparsest first."""
-        usable = np.flatnonzero((self.degrees > 0) & (self.degrees < degree))[:1500]
-        i, j = (usable[index] for index in np.triu_indices(len(usable), 1))
-        i, j = (side[self.degrees[i] + self.degrees[j] <= degree] for side in (i, j))
-        work = self.counts[i] * self.counts[j]
-        kept = np.argsort(work, kind="stable")[np.cumsum(np.sort(work)) <= MOST_PRODUCT_TERMS]
-        left = self.shifted(i[kept], np.zeros(len(kept), np.uint64))
-        spread = self.shifted(j[kept][left.row], left.key, left.coefficient)
-        return Polynomials(left.row[spread.row], spread.key, spread.coefficient, np.full(len(kept), degree))
+def fits(n: int, order: int) -> bool:
+    return matrix_order(n, order) <= (LARGEST_MATRIX if order == 1 else LARGEST_RAISED)
 
 
-def matrix_order(count: int, order: int) -> int:
-    return comb(count + order, order)
+@dataclass(eq=False)
+class Moments(SelfSolving):
+    """`polynomial` is the model in more variables, each of which stands for its entry of `meaning`."""
+
+    model: Model
+    polynomial: Model
+    meaning: Nodes
+    lowest_order: int
+
+    narrows_gap = True
+
+    def write(self) -> cp.Problem:
+        problem, _ = self._scaled(Context())
+        conic = _relaxed(problem, self.lowest_order).conic
+        return ConicProblem(conic, conic.units).problem
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        for raises in range(MOST_RAISES + 1):
+            order = self.lowest_order + raises
+            problem, extremes = self._scaled(context)
+            n = problem.basis.shape[1]
+            if not fits(n, order) or (raises and _seconds(n, order) > context.remaining):
+                return
+            yield from self._at_order(problem, extremes, order, context)
+
+    def _at_order(self, problem: Scaled, extremes: Extremes, order: int, context: Context) -> Iterator[Finding]:
+        relaxation = _relaxed(problem, order)
+        boxed = monomials(problem.basis.shape[1], 2 * order, problem.is_boxed)
+        is_boxed = np.isin(relaxation.keys[1:], boxed)
+        for solution in islice(iterates(relaxation.conic, context), MOST_ATTEMPTS):
+            if solution.hint == "unbounded":
+                return
+            proof = extremes.supporting(relaxation.proof(solution, is_boxed))
+            if solution.hint == "infeasible":
+                yield Finding(proof=proof)
+                return
+            samples = relaxation.samples(np.nan_to_num(solution.x), 4)
+            points = problem.origin + samples @ problem.basis.T
+            yield Finding(proof=proof, starts=tuple(points[:, : len(self.model.variables)]))
+            if self._is_loose(relaxation.conic, solution, context.incumbent()):
+                return
+
+    def _scaled(self, context: Context) -> tuple[Scaled, Extremes]:
+        best = self._lifted(context.incumbent())
+        ceiling = np.inf
+        if best is not None:
+            cost = self.polynomial.at(self.polynomial.objective, best).value.item()
+            ceiling = cost + 1e-6 * abs(cost) + 1e-12  # a little more, so that the points below it have an interior
+        extremes = Extremes(self.polynomial, context, ceiling)
+        problem = Scaled.of(self.polynomial, extremes, best)
+        if problem is None:
+            raise NoReformulation("The polynomials have too many terms.")
+        return problem, extremes
+
+    def _lifted(self, x: Array | None) -> Array | None:
+        if x is None:
+            return None
+        lifted = self.model.at(self.meaning, x).value
+        return lifted if np.isfinite(lifted).all() else None
+
+    def _is_loose(self, conic: Conic, solution: Solution, best: Array | None) -> bool:
+        """Whether the relaxation is so far below the best point that more accuracy would not close the gap."""
+        if best is None:
+            return True
+        cost = self.model.at(self.model.objective, best).value.item()
+        return conic.cost(solution.x) < cost - 1e-4 * abs(cost) - 1e-6 * largest(conic.q)
 
 
-@dataclass(frozen=True, eq=False)
-class Relaxation:
-    conic: Conic
-    keys: Array
-    count: int
-
-    @classmethod
-    def of(
-        cls, cost: Polynomials, limits: Polynomials, equalities: Polynomials, count: int, order: int, products: bool
-    ) -> "Relaxation":
-        one = Polynomials(np.zeros(1, int), np.zeros(1, np.uint64), np.ones(1), np.zeros(1, int))
-        zeros = []
-        for degree in np.unique(equalities.degrees[equalities.degrees > 0]):
-            which, keys = np.flatnonzero(equalities.degrees == degree), monomials(count, 2 * order - degree)
-            zeros.append(equalities.shifted(which.repeat(len(keys)), np.tile(keys, len(which))))
-        rooms = order - (limits.degrees + 1) // 2
-        flat = np.flatnonzero((rooms == 0) & (limits.degrees > 0))
-        signs = [
-            limits.shifted(flat, np.zeros(len(flat), np.uint64)),
-            *([limits.products(2 * order)] if products else []),
-        ]
-        blocks, orders = [], []
-        for source, k, room in [
-            (one, 0, order),
-            *((limits, k, rooms[k]) for k in np.flatnonzero((rooms > 0) & (limits.degrees > 0))),
-        ]:
-            basis = monomials(count, room)
-            i, j = np.tril_indices(len(basis))
-            blocks.append(source.shifted(np.full(len(i), k), basis[i] + basis[j], np.where(i == j, 1, np.sqrt(2))))
-            orders.append(len(basis))
-        keys = np.unique(monomials(count, 2 * order))
-
-        def matrix(rows: Polynomials) -> sp.csr_array:
-            return sp.csr_array(
-                (rows.coefficient, (rows.row, np.searchsorted(keys, rows.key))), (len(rows.degrees), len(keys))
-            )
-
-        rows, q = sp.vstack(list(map(matrix, [*zeros, *signs, *blocks])), format="csr"), matrix(cost).toarray()[0]
-        cones = Cones(
-            sum(len(part.degrees) for part in zeros), sum(len(part.degrees) for part in signs), psd=np.array(orders)
-        )
-        return cls(Conic.linear(q[1:], float(q[0]), -rows[:, 1:], rows[:, [0]].toarray().ravel(), cones), keys, count)
-
-    def proof(self, solution: Solution, is_boxed: Array) -> Proof:
-        """A moment in [-1, 1] pays for its residual. Any other can grow without end, so its residual has to go."""
-        if solution.hint == "solved":
-            return _corrected(self.conic, solution.z, is_boxed)
-        costless = replace(self.conic, q=np.zeros(len(is_boxed)), c=0.0)
-        return NegativeSquares(_corrected(costless, solution.z, is_boxed))
-
-    def samples(self, x: Array, count: int) -> Array:
-        """The mean of the measure that the moments describe, the ends of its main axis, and draws from its Gaussian."""
-        basis = monomials(self.count, 1)
-        moments = np.append(1, x)[np.searchsorted(self.keys, basis[:, None] + basis)]
-        mean = moments[0, 1:]
-        values, vectors = np.linalg.eigh(moments[1:, 1:] - np.outer(mean, mean))
-        spread = vectors * np.sqrt(np.maximum(values, 0))
-        draws = np.random.default_rng(0).normal(size=(count, self.count)) @ spread.T
-        return mean + np.vstack([0 * mean, spread[:, -1], -spread[:, -1], draws])[: 1 if values[-1] < 1e-9 else None]
+def _relaxed(problem: Scaled, order: int) -> Relaxation:
+    n = problem.basis.shape[1]
+    return Relaxation.of(problem.cost, problem.limits, problem.equalities, n, order, products=n <= MOST_FOR_PRODUCTS)
 
 
-def _corrected(conic: Conic, z: Array, is_boxed: Array) -> SumOfSquares:
-    is_open = ~is_boxed
-    equations = Equations(conic.A.T.tocsr()[is_open], conic.q[is_open], conic.cones, dual=True)
-    for start in without_noise(conic, z) if is_open.any() else ():
-        found = equations.solved(start * (1 + INWARD * conic.cones.inward))
-        if found is not None and (proof := SumOfSquares(conic, found, is_boxed)).bound().value > -np.inf:
-            return proof
-    return SumOfSquares(conic, z, is_boxed)
+def _seconds(n: int, order: int) -> float:
+    """Roughly what an interior-point solver needs for a moment matrix."""
+    return 2 * (matrix_order(n, order) / 66) ** 5

@@ -15,7 +15,7 @@ from ...graph.expanding import expand
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, factors, is_whole, simplify
-from .moments_program import Polynomials, keys_of
+from .relaxation import Polynomials, keys_of
 
 MOST_TERMS = 300_000
 MOST_LIFTS = 30

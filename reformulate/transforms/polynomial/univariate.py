@@ -15,22 +15,25 @@ from ...errors import NoReformulation
 from ...graph.model import Model
 from ...graph.nodes import ONE, ZERO, Kind, Nodes
 from ...programs.contract import Context, Finding, Routine
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise
 from .isolation import Polynomial, derivative, real_roots
 from .moments import moments
+from .moments_program import Moments
 from .proof import CriticalPoints, as_float
 
 MOST_DEGREE = 60
 MOST_NODES = 50_000
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def univariate(model: Model) -> Step | Refusal:
     """Minimise a polynomial in one variable, under polynomial constraints: compare the roots. Always exact.
 
     The least value lies at a root of the derivative or of a constraint. Products are multiplied out in rational
     arithmetic, so terms that cancel far from the origin lose nothing.
     """
-    if len(model.variables) != 1 or refuse_discrete(model):
+    if len(model.variables) != 1:
         return Refusal("it needs one continuous variable")
     model = model.normal
     limits = model.graph.concatenate([model.facts, -model.domains])
@@ -50,9 +53,9 @@ def univariate(model: Model) -> Step | Refusal:
 
     def write() -> cp.Problem:
         step = moments(model)
-        if isinstance(step, Refusal):
+        if isinstance(step, Refusal) or not isinstance(step.target, Moments):
             raise NoReformulation("This plan solves the problem directly; it has no convex CVXPY form.")
-        return step.program.convex
+        return step.target.convex
 
     return Step(
         Routine(run, write, narrows_gap=False),

@@ -12,12 +12,14 @@ from ...forms.monotone import peel_until, without_roots
 from ...graph.model import Model
 from ...graph.normal import proportional
 from ...graph.quadratic import is_quadratic
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import complex_variables, continuous, elementwise
 from .lifting import Lifted
 
 MOST_VARIABLES = 100
 
 
+@transform(Cost.TRIALS, needs=[complex_variables, continuous, elementwise])
 def complex_s_lemma(model: Model) -> Step | Refusal:
     """Minimise z*Az + 2 Re b*z over complex z, under two constraints of that shape; three if none has a linear term.
 
@@ -25,7 +27,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     point: a solution of rank r >= 2 leaves r² - 3 >= 1 Hermitian directions in which to lower its rank.
     """
     pairs = np.hstack(model.graph.complex_parts)
-    if refuse_discrete(model) or not pairs.size or not np.array_equal(np.sort(pairs, axis=None), model.variables.ids):
+    if not pairs.size or not np.array_equal(np.sort(pairs, axis=None), model.variables.ids):
         return Refusal("every variable must be complex, and every constraint elementwise")
     if pairs.shape[1] > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES} complex variables")

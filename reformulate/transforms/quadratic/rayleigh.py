@@ -18,12 +18,14 @@ from ...graph.normal import simplify
 from ...graph.quadratic import is_quadratic
 from ...graph.text import show
 from ...programs.elimination import flat_directions
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise
 from .program import TwoQuadratics
 from .proof import QuadraticPair
 from .s_lemma import MOST_VARIABLES
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def rayleigh(model: Model) -> Step | Refusal:
     """Minimise n(x) / d(x), or its square root, for quadratics n and d >= 0, under linear equalities.
 
@@ -31,8 +33,6 @@ def rayleigh(model: Model) -> Step | Refusal:
     D may be singular. Exact where v's last entry is not zero. If the ratio ignores scale, one or two
     more constraints are dropped, and the point is scaled to meet them.
     """
-    if refusal := refuse_discrete(model):
-        return refusal
     if len(model.variables) > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
     model = model.normal

@@ -13,13 +13,15 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import factors, proportional, simplify, unit_multiples
 from ...graph.quadratic import as_squares, is_quadratic
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous, elementwise
 from .program import TwoQuadratics
 from .proof import QuadraticPair
 
 MOST_VARIABLES = 6000  # the matrices are dense
 
 
+@transform(Cost.TRIALS, needs=[continuous, elementwise])
 def s_lemma(model: Model) -> Step | Refusal:
     """Minimise a quadratic subject to low <= q(x) <= high and linear equalities; neither quadratic need be convex.
 
@@ -27,8 +29,6 @@ def s_lemma(model: Model) -> Step | Refusal:
     program. It is exact where some point lies strictly between the limits, or for an equality
     where q takes values on both sides of it.
     """
-    if refusal := refuse_discrete(model):
-        return refusal
     if len(model.variables) > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
     model = model.normal

@@ -17,17 +17,17 @@ from ...graph.nodes import Kind, Nodes
 from ...graph.text import show_row
 from ...programs.conic import feasible_point, findings
 from ...programs.contract import Context, Finding
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
 from .bisection_program import Bisection
 
 
+@transform(Cost.TRIALS, needs=[continuous])
 def bisection(model: Model) -> Step | Refusal:
     """Minimise f where each set {f <= t} rearranges into convex constraints, as for the largest of several ratios.
 
     Each level t is then one convex problem: either a point reaches it, or its dual shows that none does.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     model = model.normal
     if not model.rows[model.equal].is_affine().all() and not model.graph.calls:
         return Refusal("an equality is not affine")

@@ -9,11 +9,13 @@ from ...graph.model import Model
 from ...graph.nodes import ONE
 from ...graph.normal import simplify
 from ...graph.text import show, show_goal
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
 from .charnes_cooper_program import Fractional
 from .proof import Ratio
 
 
+@transform(Cost.REWRITE, needs=[continuous], is_pointwise=True)
 def charnes_cooper(model: Model) -> Step | Refusal:
     """Minimise n(x) / d(x) over a convex set, with n convex and d > 0.
 
@@ -21,8 +23,6 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     That is convex, and exact, where d is affine; where d is concave and n >= 0; and where d is convex
     and some point has n <= 0. The last covers maximising a concave function over a convex one.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     objective, back = split_constant(model.normal.objective)
     numerator, denominator = as_ratio(over_one_denominator(objective, model.ranges))
     if denominator.ids[0] == ONE:
@@ -55,6 +55,7 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         conditions=(sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")),
         point_back=lambda x: x[:size],
         bound_back=back,
+        keeps_domains=True,
         changes=(
             (
                 model.goal(),

@@ -6,9 +6,11 @@ from ...certificates.proof import Condition
 from ...convexity.rearranging import rearrange
 from ...graph.model import Model
 from ...graph.text import show_row
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous, nonlinear_equality
 
 
+@transform(Cost.RELAXATION, needs=[continuous, nonlinear_equality], is_pointwise=True)
 def relax_equality(model: Model) -> Step | Refusal:
     """g(x) == 0 becomes g(x) <= 0 where g is convex, and -g(x) <= 0 where it is concave. That may take
     some rearranging: x² + y² == u v loosens to a rotated cone.
@@ -16,8 +18,6 @@ def relax_equality(model: Model) -> Step | Refusal:
     The optimum is always a bound. It is exact when the relaxed point, or a repair of it that costs
     nothing, meets the equalities; only the checker can say whether that happened.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     model = model.normal
     curved = np.flatnonzero(model.equal & ~model.rows.is_affine())
     if not len(curved):

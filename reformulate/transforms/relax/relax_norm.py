@@ -10,16 +10,16 @@ from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...graph.quadratic import Quadratic
 from ...graph.text import show, show_row
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous
 
 
+@transform(Cost.RELAXATION, needs=[continuous], is_pointwise=True)
 def relax_norm(model: Model) -> Step | Refusal:
     """Where ‖u‖ >= c, a new variable g >= ‖u‖ replaces that norm everywhere; so for any convex atom.
 
     The optimum is always a bound. It is exact when g == ‖u‖ there, as in minimum-fuel landing.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     model = model.normal
     failing = np.flatnonzero(~model.equal)
     failing = failing[~is_convex(model.rows[failing], model.ranges)]

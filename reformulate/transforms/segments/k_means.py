@@ -6,11 +6,13 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, largest
+from ...atoms import nearest_sq_dist
 from ...certificates.proof import Condition, Increasing
 from ...errors import NoReformulation
 from ...graph.model import Model
 from ...programs.contract import Context, Finding, Routine
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import atom, continuous, elementwise
 from .clusters import Clusters
 from .lloyd import lloyd
 from .proof import ClusterDual, Scatter, halved_distances
@@ -20,13 +22,14 @@ MOST_DISTANCES, LARGEST_SDP = 2000, 120  # points
 FAR = 16
 
 
+@transform(Cost.SEARCH, needs=[continuous, elementwise, atom(nearest_sq_dist)])
 def k_means(model: Model) -> Step | Refusal:
     """Place k centres to minimise the weighted squared distances to the nearest. Lloyd's iteration finds a point.
 
     A clustering is a projection Z >= 0 of rank k that keeps the vector of ones. Without Z >= 0 that gives
     the spectral bound, and with it Peng and Wei's semidefinite one. Constraints on the centres are dropped.
     """
-    if refuse_discrete(model) or (clusters := Clusters.of(model)) is None:
+    if (clusters := Clusters.of(model)) is None:
         return Refusal("the objective is not a sum of nearest_sq_dist")
     return Step(
         Routine(

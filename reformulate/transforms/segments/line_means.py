@@ -2,21 +2,24 @@
 
 import numpy as np
 
+from ...atoms import nearest_sq_dist
 from ...certificates.proof import Condition, Increasing
 from ...graph.model import Model
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import atom, continuous, elementwise
 from .clusters import Clusters
 from .proof import Series
 from .segmentation_program import Segmentation
 
 
+@transform(Cost.DIRECT, needs=[continuous, elementwise, atom(nearest_sq_dist)])
 def line_means(model: Model) -> Step | Refusal:
     """Place k centres on a line, so as to minimise the weighted squared distances to the nearest.
 
     Each cluster is an interval of the sorted points, so this is a segmentation with k - 1 jumps. Exact
     without constraints; any are dropped.
     """
-    if refuse_discrete(model) or (clusters := Clusters.of(model)) is None or clusters.places.shape[1] > 1:
+    if (clusters := Clusters.of(model)) is None or clusters.places.shape[1] > 1:
         return Refusal("the objective is not a sum of nearest_sq_dist in one dimension")
     y, which = np.unique(clusters.points, return_inverse=True)
     k, weights = len(clusters.places), np.bincount(which.ravel(), clusters.weights)

@@ -11,21 +11,21 @@ from ...forms.monotone import without_outer_root
 from ...forms.piecewise import as_pieces, box, entry_costs
 from ...graph.model import Model
 from ...graph.nodes import Kind
-from ..contract import Refusal, Step, counted
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import term
 from .proof import Levels, Series
 from .segmentation_program import LevelChoice, Segmentation
 
 MOST_ENTRIES = 400_000_000  # of a table
 
 
+@transform(Cost.DIRECT, needs=[term(Kind.NONZERO)])
 def segmentation(model: Model) -> Step | Refusal:
     """Minimise a separable loss along a line, with a price for each jump x[i] != x[i + 1], or a limit on them.
 
     The best fit of a prefix extends the best fit of a shorter one by one segment, so dynamic programming is
     exact: for a weighted squared loss over all levels, and for any separable loss over a `FiniteSet` of them.
     """
-    if not model.graph.has(Kind.NONZERO):
-        return Refusal("no jumps are counted")
     model, back = without_outer_root(model)
     (lower, upper, is_limit), counts = box(model), Counts.of(model)
     if counts is None or not np.all(is_limit | counts.rows) or len(counts.limits) > 1:

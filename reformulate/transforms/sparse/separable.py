@@ -8,21 +8,19 @@ from ...forms.monotone import without_outer_root
 from ...forms.piecewise import as_pieces, box, entry_costs, with_plain_limits
 from ...graph.model import Model
 from ...graph.nodes import Kind
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous, elementwise, term
 from .proof import Selection
 from .separable_program import Thresholding
 
 
+@transform(Cost.DIRECT, needs=[continuous, elementwise, term(Kind.NONZERO, Kind.ABS, Kind.MAX)])
 def separable(model: Model) -> Step | Refusal:
     """Minimise Σ f(x[i]) for piecewise quadratic f, with a price for, or a limit on, the groups that are not zero.
 
     Each entry's f is minimised piece by piece. A group is then let go where that saves more than its
     price, and under a limit the largest savings win. Exact where the groups do not overlap.
     """
-    if refusal := refuse_discrete(model):
-        return refusal
-    if not model.graph.has(Kind.NONZERO, Kind.ABS, Kind.MAX):
-        return Refusal("nothing is counted, and nothing has a kink")
     model, back = without_outer_root(model)
     model = with_plain_limits(model)
     (lower, upper, is_limit), counts = box(model), Counts.of(model)

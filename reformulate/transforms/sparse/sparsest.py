@@ -13,20 +13,23 @@ from ...certificates.rounding import is_rounding
 from ...forms.counts import Counts
 from ...forms.whole import constant_sizes
 from ...graph.model import Model
+from ...graph.nodes import Kind
 from ...programs.contract import Context, Finding, Routine
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise, equality, term
 from .proof import Equations, NoSmallSupport, Spark
 
 MOST_WORK = 3e8  # in trying supports
 
 
+@transform(Cost.SEARCH, needs=[continuous, elementwise, term(Kind.NONZERO), equality])
 def sparsest(model: Model) -> Step | Refusal:
     """Minimise card(x) subject to A @ x == y. Basis pursuit and reweighting find a point.
 
     A solution with s nonzeros is sparsest if 2 s <= spark(A), or if no s - 1 columns span y. An ℓ1
     dual proves nothing about it. Other constraints are dropped, but limits on x guide the search.
     """
-    counts = None if refuse_discrete(model) else Counts.of(model)
+    counts = Counts.of(model)
     is_linear = model.equal & model.rows.is_affine()
     if counts is None or len(counts.loss.node) or len(counts.limits) or not is_linear.any() or not len(counts.prices):
         return Refusal("the objective is not a count under linear equalities")

@@ -16,24 +16,23 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Terms
 from ...graph.normal import factors, simplify
 from ...programs.contract import Context, Finding, Routine
-from ..contract import Refusal, Step, refuse_discrete, refuse_rewritten
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise, term
 
 # Below this, the general methods are quick and may find a better point.
 FEWEST_COEFFICIENTS = 100
 MOST_ENTRIES = 10**8
 
 
+@transform(Cost.DIRECT, needs=[continuous, elementwise, term(Kind.NONZERO, Kind.MAX)])
 def wide_regression(model: Model) -> Step | Refusal:
     """Minimise ‖y - Xβ‖² with a limit on the nonzeros, or with bounded piecewise quadratic penalties and prices.
 
     With X wide, the loss is flat in some directions and no relaxation has a chance. The point is a local
     solution, and the bound is the penalties' least value.
     """
-    if refusal := refuse_rewritten(model) or refuse_discrete(model):
-        return refusal
-    is_penalised = model.graph.has(Kind.NONZERO, Kind.MAX)
     n, unlike = len(model.variables), Refusal("it is not a large, wide, sparse regression")
-    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits) or not is_penalised:
+    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits):
         return unlike
     model, back = without_outer_root(model)
     if (counts := Counts.of(model)) is None:

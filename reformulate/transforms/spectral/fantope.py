@@ -24,20 +24,20 @@ from ...forms.identities import (
 from ...forms.monotone import peel_until
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
 from .polishing import projection_onto
 from .projection_program import Projection
 from .proof import TraceProblem
 
 
+@transform(Cost.DIRECT, needs=[continuous])
 def fantope(model: Model) -> Step | Refusal:
     """Minimise f(Z) over symmetric Z with Z @ Z == Z and a limited rank, where f is linear on such Z.
 
     Their convex hull is the Fantope {0 ⪯ Z ⪯ I, trace Z = k}, on which a linear function has the same
     minimum. So f is first made linear, with Z² = Z. Exact without other constraints; those are dropped.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     ids = next(
         (ids for _, ids in model.graph.names if np.array_equal(model.graph.distinct(ids.ravel()), model.variables.ids)),
         None,

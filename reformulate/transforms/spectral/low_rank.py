@@ -19,7 +19,8 @@ from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import simplify
 from ...programs.elimination import CLEAR, Elimination, balanced_solution
 from ...programs.pencil import is_clearly_definite
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
 from .distances import Distance
 from .low_rank_program import LowRank
 
@@ -58,14 +59,13 @@ class _Candidate:
     limit: Array  # the row that limits the rank, if there is one
 
 
+@transform(Cost.DIRECT, needs=[continuous])
 def low_rank(model: Model) -> Step | Refusal:
     """Minimise ‖Y - G‖² where rank(G) <= k, or G is a product U @ V.T or Z @ Z.T with k columns.
 
     The best G projects Y onto its top singular vectors; a semidefinite G first drops Y's negative
     eigenvalues. Exact without weights, masks or other constraints; such constraints are dropped.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     if (candidate := _limited_by_rank(model) or _limited_by_factors(model)) is None:
         return Refusal("no matrix has a limited rank")
     if len(candidate.limit) and candidate.rank >= min(candidate.G.ids.shape) and not model.equal[candidate.limit].any():

@@ -21,20 +21,20 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
 from ...graph.normal import factors, simplify
 from ...graph.quadratic import is_quadratic
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
 from .polishing import orthonormalised
 from .projection_program import Projection
 from .proof import TraceProblem
 
 
+@transform(Cost.DIRECT, needs=[continuous])
 def orthonormal(model: Model) -> Step | Refusal:
     """Minimise trace(V'AV) or trace(B'V) under V'WV == I, or trace(U'CV) under one such constraint on each.
 
     After whitening by W, the first is linear in the projection V V'. The other two are sums of singular
     values, and so of eigenvalues of [0, C; C', 0]. The Fantope is then exact; other constraints are dropped.
     """
-    if refusal := refuse_discrete(model, memberships=True):
-        return refusal
     matrices = Matrices.of(model)
     if (
         matrices is None

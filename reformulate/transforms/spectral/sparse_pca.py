@@ -12,20 +12,23 @@ from ...forms.counts import Counts
 from ...forms.frames import find_frame
 from ...forms.matrices import Matrices
 from ...graph.model import Model
+from ...graph.nodes import Kind
 from ...graph.quadratic import Quadratic
 from ...programs.contract import Context, Finding, Routine
-from ..contract import Refusal, Step, refuse_discrete
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous, elementwise, term
 from .proof import EntrywiseShift
 
 MOST_VARIABLES = 100
 
 
+@transform(Cost.BOUND, needs=[continuous, elementwise, term(Kind.NONZERO)])
 def sparse_pca(model: Model) -> Step | Refusal:
     """Minimise v'Cv over unit vectors, or the unit ball, with at most k nonzeros.
 
     Z = v v' lies in the Fantope and has entries that add up to at most k in size. That is a relaxation.
     """
-    if refuse_discrete(model) or len(model.variables) > MOST_VARIABLES:
+    if len(model.variables) > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES} continuous variables")
     counts, matrices, n = Counts.of(model), Matrices.of(model), len(model.variables)
     if (

@@ -15,11 +15,14 @@ from ...graph.model import Membership, Model
 from ...graph.nodes import ONE, Nodes
 from ...graph.normal import Substitution
 from ...programs.conic import Convex
-from ..contract import Refusal, Step, refuse_discrete
+from ...reading.functions import Spline
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import atom, continuous
 from .program import Knots, SmoothingSpline, Splines, Stage, adaptive_spline, natural_spline
 from .proof import KnotPrices, Smoothing, reach, taylor
 
 
+@transform(Cost.DIRECT, needs=[continuous, atom(Spline)])
 def spline(model: Model) -> Step | Refusal:
     """Minimise a convex function of f's values at some inputs, with a price or a limit on its roughness or variation.
 
@@ -27,8 +30,6 @@ def spline(model: Model) -> Step | Refusal:
     least variation is a spline too; from order 2 its knots lie between the inputs, and the dual finds them.
     """
     ties = [cone for cone in model.memberships if cone.name == "Spline"]
-    if not ties or refuse_discrete(model, memberships=True):
-        return Refusal("it needs a Function, and continuous variables")
     plain = model.edited(memberships=tuple(cone for cone in model.memberships if cone.name != "Spline"))
     knots = {_key(tie): _first_knots(tie) for tie in ties if not isinstance(tie.call.template.penalty, roughness)}
     general = Splines(

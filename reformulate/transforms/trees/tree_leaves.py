@@ -12,11 +12,13 @@ from ...forms.piecewise import as_pieces, box
 from ...forms.whole import constant_sizes
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind
-from ..contract import Refusal, Step, counted, refuse_discrete
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import atom, continuous, elementwise
 from .program import NearestLeaf
 from .proof import TreeSearch
 
 
+@transform(Cost.DIRECT, needs=[continuous, elementwise, atom(Mismatch)])
 def tree_leaves(model: Model) -> Step | Refusal:
     """Minimise a separable loss, or its root, with mismatch(tree, z, label) at a price or required to be zero.
 
@@ -27,7 +29,7 @@ def tree_leaves(model: Model) -> Step | Refusal:
     calls = [node for node, call in graph.calls.items() if isinstance(call.template, Mismatch)]
     goal, terms = model.objective.terms(), model.rows.terms()
     calls = [node for node in calls if node + 1 in goal.node or node + 1 in terms.node]
-    if refuse_discrete(model) or len(calls) != 1:
+    if len(calls) != 1:
         return Refusal("it needs continuous variables and one mismatch")
     atom, features = model.rows.at([calls[0] + 1]), model.rows.at(graph.children(np.array(calls)).node)
     lower, upper, is_limit = box(model)

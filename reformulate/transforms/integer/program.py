@@ -1,0 +1,106 @@
+"""The searches that an engine is asked for: one after another, each about the best point of the last."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.rounding import cancelled, least_sum
+from ...graph.model import Model
+from ...graph.nodes import ONE, Nodes
+from ...programs.contract import Context, Finding, SelfSolving
+from .mixed_conic import Incumbent
+from .search_form import SearchForm
+
+MOST_SEARCHES = 3
+MOST_LEVELS = 50
+
+
+@dataclass(eq=False)
+class Search(SelfSolving):
+    """A better point narrows the ranges and sharpens the tolerances, so the search is repeated if it finds one."""
+
+    model: Model
+    needs_incumbent: bool
+
+    narrows_gap = True
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        model = self.model.normal
+        best = _incumbent(model, context.incumbent())
+        for count in range(MOST_SEARCHES):
+            is_repeat = count > 0
+            form = SearchForm(self.model, context, best.ceiling, is_thorough=is_repeat)
+            x, bound = form.search(model.objective, context, best)
+            if bound.value <= best.ceiling:  # otherwise the engine has lost the point that is known
+                yield Finding(proof=form.supporting(bound))
+            earlier = best
+            for point in form.points(x, context):
+                yield Finding(point)
+                found = _incumbent(model, point)
+                if found.cost < best.cost and _seems_feasible(model, point):
+                    best = found
+            has_improved = best.ceiling < earlier.cost
+            if context.remaining <= 0 or (is_repeat and not has_improved):
+                return
+
+
+@dataclass(eq=False)
+class Dinkelbach(SelfSolving):
+    """Minimise offset + numerator / denominator, where the model keeps the denominator at or above `floor` > 0."""
+
+    model: Model
+    offset: float
+    numerator: Nodes
+    denominator: Nodes
+    floor: float
+
+    narrows_gap = True
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        form = SearchForm(self.model, context, np.inf)
+        start = context.incumbent()
+        level = 0.0 if start is None else self._ratio_at(start)
+        for count in range(MOST_LEVELS):
+            is_reached = count > 0 or start is not None  # then some point costs zero
+            best = Incumbent(0.0, 1e-2 * abs(level) * self.floor) if is_reached else Incumbent()
+            excess = self.numerator - level * self.denominator
+            x, bound = form.search(excess, replace(context, tolerance=1e-9), best)
+            points = list(form.points(x, context))
+            yield from map(Finding, points)
+            if bound.value < np.inf:
+                least = least_sum(np.array([self.offset, level, min(bound.value, 0) / self.floor]))
+                yield Finding(proof=form.supporting(replace(bound, value=least)))
+            elif not is_reached:
+                yield Finding(proof=form.supporting(bound))
+            ratios = [self._ratio_at(point) for point in points if _seems_feasible(self.model.normal, point)]
+            ratio = min(ratios, default=np.nan)
+            was_too_low = count == 0 and ratio > level
+            if context.remaining <= 0 or not (ratio < level or was_too_low):
+                return
+            level = ratio
+
+    def _ratio_at(self, x: Array) -> float:
+        return self.model.at(self.numerator / self.denominator, x).value.item()
+
+
+def _incumbent(model: Model, x: Array | None) -> Incumbent:
+    """The gap is judged against the cost with or without its constant, whichever is less."""
+    if x is None:
+        return Incumbent()
+    terms = model.objective.terms()
+    values = terms.weight * model.at(model.rows.at(terms.node), x).value
+    if not np.isfinite(values).all():
+        return Incumbent()
+    varying = values[terms.node != ONE]
+    part = float(cancelled(varying.sum(), np.abs(varying).sum()))
+    cost = float(cancelled(part + values[terms.node == ONE].sum(), np.abs(values).sum()))
+    return Incumbent(cost, min(abs(cost), abs(part)))
+
+
+def _seems_feasible(model: Model, x: Array) -> bool:
+    """It only chooses the next ceiling, which needs no proof."""
+    values = model.at(model.rows, x)
+    misses = np.where(model.equal, np.abs(values.value), values.value)
+    return bool(np.all(misses <= 1e-9 * (abs(values.jacobian) @ np.abs(x))))

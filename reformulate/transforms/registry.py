@@ -1,0 +1,78 @@
+"""The transforms by name, and the order in which the planner tries them."""
+
+from collections.abc import Iterable
+from pkgutil import resolve_name
+
+from .contract import Transform, traits_of
+
+# The planner goes by the `Cost` that each transform declares. This list settles the order within one cost.
+_TRANSFORMS = (
+    # A problem that is DCP as typed needs no rewriting.
+    "convex.conic:convex",
+    # Direct routes. Each takes a shape of its own, so the narrower comes first.
+    "splines.spline:spline",
+    "cuts.min_cut:min_cut",
+    "segments.segmentation:segmentation",
+    "sparse.separable:separable",
+    "sparse.wide_regression:wide_regression",
+    "segments.line_means:line_means",
+    "trees.tree_leaves:tree_leaves",
+    "cuts.network_flow:network_flow",
+    "spectral.low_rank:low_rank",
+    "spectral.fantope:fantope",
+    "spectral.orthonormal:orthonormal",
+    # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
+    "convex.conic:respell",
+    "ratio.charnes_cooper:charnes_cooper",
+    "algebra.slem_to_norm:slem_to_norm",
+    "algebra.rearrange:rearrange",
+    "algebra.peel:peel",
+    "geometric.log_change:log_change",
+    # Direct routes too, but it takes a factorisation to tell whether they apply.
+    "quadratic.s_lemma:s_lemma",
+    "quadratic.rayleigh:rayleigh",
+    "parity.risk_parity:risk_parity",
+    # Rewrites that remove variables, then those that change them, then those that take solves or trials.
+    "algebra.fix_phase:fix_phase",
+    "quadratic.complex_s_lemma:complex_s_lemma",
+    "algebra.substitute:substitute",
+    "algebra.drop_epigraph:drop_epigraph",
+    "algebra.absorb_scale:absorb_scale",
+    "algebra.change_variable:reciprocal",
+    "ratio.bisection:bisection",
+    "polynomial.univariate:univariate",
+    "algebra.prove_signs:prove_signs",
+    "algebra.substitute:eliminate",
+    "algebra.change_variable:change_variable",
+    # Relaxations that are often tight.
+    "relax.relax_equality:relax_equality",
+    "geometric.relax_posynomial:relax_posynomial",
+    "relax.relax_norm:relax_norm",
+    # Hard problems. A method for one kind comes before the general search.
+    "cuts.max_cut:max_cut",
+    "sparse.sparsest:sparsest",
+    "segments.k_means:k_means",
+    "integer.search:integer_ratio",
+    "integer.search:search",
+    # Bounds alone, the stronger first.
+    "spectral.sparse_pca:sparse_pca",
+    "relax.local_search:drop_counts",
+    "polynomial.moments:moments",
+    "relax.local_search:drop_integers",
+    "relax.local_search:local_search",
+)
+
+registry: dict[str, Transform] = {path.partition(":")[2]: resolve_name(f"{__package__}.{path}") for path in _TRANSFORMS}
+
+
+def chosen_transforms(names: Iterable[str] | None) -> dict[str, Transform]:
+    """These transforms, or all, in the planner's order. A chain may always end in `convex`."""
+    if names is None:
+        names = registry
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in registry:
+            raise ValueError(f"There is no transform {name!r}. The transforms are: {', '.join(registry)}.")
+    by_cost = sorted(registry, key=lambda name: traits_of(registry[name]).cost)
+    chosen = {name: registry[name] for name in by_cost if name in names}
+    return chosen | {"convex": registry["convex"]}
