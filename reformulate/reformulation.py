@@ -30,7 +30,7 @@ from .result import Result
 from .transforms.contract import Transform
 
 # `reformulate` plans for this many seconds. Whatever is left to plan then falls under a solve's time limit.
-OPENING = 0.6
+OPENING = 0.5
 
 
 class Reformulation:

@@ -1,26 +1,20 @@
 """Polynomials in one variable."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from fractions import Fraction
 from itertools import zip_longest
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
 from ...certificates.rounding import rounding
-from ...errors import NoReformulation
 from ...graph.model import Model
 from ...graph.nodes import ONE, ZERO, Kind, Nodes
-from ...programs.contract import Context, Finding, Routine
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
-from .isolation import Polynomial, derivative, real_roots
-from .moments import moments
-from .moments_program import Moments
-from .proof import CriticalPoints, as_float
+from .isolation import Polynomial
+from .proof import CriticalPoints
+from .univariate_program import CompareRoots
 
 MOST_DEGREE = 60
 MOST_NODES = 50_000
@@ -41,59 +35,19 @@ def univariate(model: Model) -> Step | Refusal:
     if polynomials is None:
         return Refusal(f"the problem is not polynomial, or has a degree above {MOST_DEGREE}")
     exact = CriticalPoints(polynomials[0], tuple(polynomials[1:]))
-
-    def run(context: Context) -> Iterator[Finding]:
-        if exact.escape():
-            yield Finding(proof=exact, path=_outward(exact))
-            return
-        proof = replace(exact, admitted=_feasible_to_rounding(exact, model, limits))
-        yield Finding(proof=proof)
-        for _, root in proof.candidates[:4]:
-            yield Finding(np.array([as_float(root)]))
-
-    def write() -> cp.Problem:
-        step = moments(model)
-        if isinstance(step, Refusal) or not isinstance(step.target, Moments):
-            raise NoReformulation("This plan solves the problem directly; it has no convex CVXPY form.")
-        return step.target.convex
-
     return Step(
-        Routine(run, write, narrows_gap=False),
+        CompareRoots(model, limits, exact),
         "a polynomial in one variable is least at a root of its derivative or of a constraint",
         conditions=(Condition("the objective and the constraints are polynomials"),),
     )
-
-
-def _outward(proof: CriticalPoints) -> tuple[Array, ...]:
-    """Points ever further beyond the last root. With a high degree they stay near, where nothing overflows."""
-    side = proof.escape()
-    edge = max(side * as_float(root.low) for root in proof.roots())
-    stride = 2.0 ** (1 + 20 // len(proof.cost))
-    return tuple(np.array([side * (1 + edge) * stride**k]) for k in (1, 2, 3))
-
-
-def _feasible_to_rounding(proof: CriticalPoints, model: Model, limits: Nodes) -> tuple[float, ...]:
-    """Where constraints only touch, as x >= 0.1 + 0.2 and x <= 0.3 do, exact arithmetic may find no point."""
-    turns = [root for limit in proof.limits for root in real_roots(derivative(limit))]
-    values = model.at(limits, np.zeros(1))
-
-    def is_feasible(x: float) -> bool:
-        there = values.moved(np.array([x]))
-        return bool(np.isfinite(there.value_sizes).all() and np.all(there.value <= rounding(there.value_sizes)))
-
-    exactly_feasible = {place for _, place in proof.candidates}
-    others = {as_float(root.low) for root in [*proof.roots(), *turns] if root.low not in exactly_feasible}
-    return tuple(filter(is_feasible, sorted(others)))
 
 
 def _multiplied_out(nodes: Nodes, variable: Nodes) -> list[Polynomial] | None:
     """None unless they are sums of products of whole powers, of a moderate degree."""
     graph = nodes.graph
     layers = graph.layers(nodes.ids)
-    if (
-        any(kind not in (Kind.SUM, Kind.PRODUCT) for kind, _ in layers)
-        or sum(len(ids) for _, ids in layers) > MOST_NODES
-    ):
+    is_arithmetic = all(kind in (Kind.SUM, Kind.PRODUCT) for kind, _ in layers)
+    if not is_arithmetic or sum(len(ids) for _, ids in layers) > MOST_NODES:
         return None
     known: dict[int, Polynomial] = {ZERO: (), ONE: (Fraction(1),), int(variable.ids[0]): (Fraction(0), Fraction(1))}
     for kind, ids in layers:
