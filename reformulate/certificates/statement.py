@@ -22,8 +22,8 @@ from .rounding import is_rounding, is_semidefinite
 # A miss of this share of the right side gets a second look, although it is rounding.
 VISIBLE = 1e-8
 
-# By name, because CVXPY 1.9 has no RSOC.
-CHECKED_CONES = ("PSD", "SOC", "RSOC", "ExpCone", "PowCone3D", "PowConeND")
+# CVXPY 1.9 has no RSOC.
+CHECKED_CONES = (cp.PSD, cp.SOC, getattr(cp, "RSOC", cp.SOC), cp.ExpCone, cp.PowCone3D, cp.PowConeND)
 
 Point: TypeAlias = Mapping[int, Array]  # by the variables' ids
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
 from ..certificates.cones import Conic, unfolding
-from ..certificates.statement import CHECKED_CONES
 from ..graph.model import Membership, Model
 from ..graph.nodes import ONE, ZERO, Kind, Nodes
 from ..graph.normal import Substitution, simplify, unit_multiples
@@ -38,14 +38,14 @@ class ConicForm(Epigraph):
     def member(self, cone: Membership, arguments: Nodes) -> bool:
         """Require a membership, if it is convex."""
         shape = cone.call.template.args[0].shape
-        if cone.name == "PSD" and len(shape) == 2 and len(arguments) == shape[0] ** 2:
+        if cone.is_a(cp.PSD) and len(shape) == 2 and len(arguments) == shape[0] ** 2:
             self._duals.append(self.add("psd", arguments.combined(unfolding(shape[0]).T), shape[:1]))
-        elif cone.name in CHECKED_CONES:
+        elif cone.is_checked_cone:
             # The multipliers of these equalities are the cone's dual values, whatever CVXPY makes of it.
             standins = self.graph.variables(len(arguments))
             self._duals.append(self.add("zero", arguments - standins))
             self.call(cone.call, standins, standins[:0], 0)
-        return cone.name in CHECKED_CONES
+        return cone.is_checked_cone
 
     def _name_affine_calls(self, model: Model) -> Model:
         """Give a variable to each output of an affine atom that was too large to spell out."""
@@ -58,7 +58,8 @@ class ConicForm(Epigraph):
             ):
                 outputs = self.graph.variables(call.template.size)
                 self.call(call, inputs, outputs, 0)
-                model = model.mapped(Substitution(inputs.at(node + 1 + np.arange(len(outputs))), outputs))
+                naming = Substitution(inputs.at(node + 1 + np.arange(len(outputs))), outputs)
+                model = model.mapped(naming).with_ranges_of(model)
         return model
 
     @property

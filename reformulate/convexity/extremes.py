@@ -31,7 +31,7 @@ class Extremes:
         self._solved: dict[tuple[int, int], float] = {}
         if self.ceiling < np.inf:
             sublevel = self.model.objective - self.ceiling
-            self.model = self.model.restricted(
+            self.model = self.model.adding(
                 model.graph.concatenate([sublevel, _convex_below(sublevel, self.model)])
             ).normal
 

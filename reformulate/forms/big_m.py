@@ -33,7 +33,8 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
     if not is_rounded.any():
         return model
     is_rounded &= involves(model.rows, model.variables[model.integer])
-    return replace(model, rows=model.rows.updated(is_rounded, (model.rows - gives)[is_rounded]), inherited=None)
+    rows = model.rows.updated(is_rounded, (model.rows - gives)[is_rounded])
+    return replace(model.edited(rows=rows), spelling=model.spelling)
 
 
 def _typed_fractions(rows: Nodes) -> Array:

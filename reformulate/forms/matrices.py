@@ -24,7 +24,7 @@ class Matrices:
     def of(cls, model: Model) -> "Matrices | None":
         """A vector counts as one column. None unless the user's own arrays make up the variables."""
         first, count = model.variables.ids[0] if len(model.variables) else 0, len(model.variables)
-        arrays = [ids - first for _, ids in model.graph.names if ids.ndim in (1, 2) and ids.min(initial=0) >= 0]
+        arrays = [array.ids - first for array in model.arrays if array.ids.ndim in (1, 2)]
         arrays = [ids.reshape(len(ids), -1) for ids in arrays if 0 <= ids.min() <= ids.max() < count]
         is_whole = sum(np.ptp(ids) + 1 for ids in arrays) == count > 0 and model.variables.ids[-1] == first + count - 1
         return cls(model, arrays) if is_whole else None

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.statement import Statement
+from ..certificates.statement import CHECKED_CONES, Statement
 from .nodes import Call, Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges
@@ -17,6 +17,8 @@ from .typed import as_typed, constraint_as_typed
 from .values import Values
 
 IMPLIED = -1  # the origin of a constraint that the user did not type
+
+_SOURCES_OF_RANGES = {"variables", "lower", "upper", "rows", "equal", "domains"}
 
 
 class Spelling(Protocol):
@@ -38,7 +40,16 @@ class Membership:
 
     @property
     def name(self) -> str:
+        """For messages."""
         return type(self.call.template).__name__
+
+    def is_a(self, kind: type) -> bool:
+        return isinstance(self.call.template, kind)
+
+    @property
+    def is_checked_cone(self) -> bool:
+        """Whether it is a convex cone that the checker knows. A subclass may only approximate one."""
+        return type(self.call.template) in CHECKED_CONES
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +58,17 @@ class Model:
 
     A point is a vector with one number for each of the `variables`, which are sorted.
 
+    arrays             The variables in the shapes that they were declared in. An array stays while any entry does.
     declared_positive  The variables declared with `pos=True`, which is strict only in a geometric program.
     origin             For each row, the position of the user's constraint that it stems from.
     domains            Expressions that the atoms need to be nonnegative.
     partial_atoms      Atoms whose domain is a set of matrices. It binds even where simplifying has removed them.
-    inherited          The ranges of an earlier model in the same variables. They hold at every point that matters.
     spelling           None once the problem has been rewritten.
+    ranges_from        The model whose ranges this one uses, if not its own. See `with_ranges_of`.
     """
 
     variables: Nodes
+    arrays: tuple[Nodes, ...]
     lower: Array
     upper: Array
     integer: Array
@@ -69,62 +82,89 @@ class Model:
     partial_atoms: Nodes
     statement: Statement
     spelling: Spelling | None = None
-    inherited: Ranges | None = None
+    ranges_from: "Model | None" = None
 
     @property
     def graph(self) -> Graph:
         return self.variables.graph
 
+    # New models.
+
     def edited(self, **changes: Any) -> "Model":
-        known = None if "variables" in changes else self.__dict__.get("ranges", self.inherited)
-        return replace(self, spelling=None, inherited=known, **changes)
+        """The model with other values in some fields. Its ranges are worked out afresh if they could differ."""
+        has_same_ranges = _SOURCES_OF_RANGES.isdisjoint(changes)
+        return replace(self, spelling=None, ranges_from=self if has_same_ranges else None, **changes)
 
-    def mapped(self, function: Callable[[Nodes], Nodes]) -> "Model":
-        """The model with a function applied to every expression."""
-        memberships = tuple(replace(cone, arguments=function(cone.arguments)) for cone in self.memberships)
-        changed = {name: function(getattr(self, name)) for name in ("objective", "rows", "domains", "partial_atoms")}
-        return self.edited(memberships=memberships, **changed)
+    def with_ranges_of(self, other: "Model") -> "Model":
+        """This model with the ranges of another, as when it is a relaxation or a rearrangement of that.
 
-    def with_variables(self, kept: Array, added: Nodes) -> "Model":
-        """The model over some of its variables and some new, free ones. The limits of the others become rows."""
-        extra = len(added)
-        return self.adding(self.limits_of(~kept)).edited(
-            variables=self.graph.concatenate([self.variables[kept], added]),
-            lower=np.append(self.lower[kept], np.full(extra, -np.inf)),
-            upper=np.append(self.upper[kept], np.full(extra, np.inf)),
-            integer=np.append(self.integer[kept], np.zeros(extra, bool)),
-            declared_positive=np.append(self.declared_positive[kept], np.zeros(extra, bool)),
-        )
+        It is the one way for a model to know more than its own constraints say. It is sound where each variable
+        means the same in both, and every point that a bound must cover is feasible for the other. A rule that uses a
+        range keeps an expression's value at those points, so none of them is lost.
 
-    def substituted(self, old: Nodes, new: Nodes, added: Nodes) -> "tuple[Model, Callable[[Array], Array]]":
-        """The model with expressions for some variables, and the way back for a point. `added` are new variables."""
-        substitution = Substitution(old, new)
-        model = self.with_variables(~np.isin(self.variables.ids, old.ids), added).mapped(substitution)
-        return model, model.evaluator(substitution(self.variables))
-
-    def evaluator(self, nodes: Nodes) -> Callable[[Array], Array]:
-        return lambda point: self.at(nodes, point).value
-
-    def restricted(self, rows: Nodes, equal: Array | bool = False) -> "Model":
-        """The model with more constraints, from which its ranges learn."""
-        return replace(self.adding(rows, equal), inherited=None)
+        A rule could let in more points, if it simplified a row by a range that came from that very row. So such rules
+        ask `Ranges.without` the atoms that they rewrite.
+        """
+        return replace(self, ranges_from=other)
 
     def keeping(self, rows: Array) -> "Model":
         return self.edited(rows=self.rows[rows], equal=self.equal[rows], origin=self.origin[rows])
 
     def adding(self, rows: Nodes, equal: Array | bool = False, origin: Array | int = IMPLIED) -> "Model":
+        """The model with more constraints, from which its ranges learn."""
         return self.edited(
             rows=self.graph.concatenate([self.rows, rows]),
             equal=np.append(self.equal, np.broadcast_to(equal, len(rows))),
             origin=np.append(self.origin, np.broadcast_to(origin, len(rows))),
         )
 
+    def mapped(self, function: Callable[[Nodes], Nodes]) -> "Model":
+        """The model with a function applied to every expression."""
+        return self.edited(
+            memberships=tuple(replace(cone, arguments=function(cone.arguments)) for cone in self.memberships),
+            objective=function(self.objective),
+            rows=function(self.rows),
+            domains=function(self.domains),
+            partial_atoms=function(self.partial_atoms),
+        )
+
+    def with_variables(self, kept: Array, added: Nodes) -> "Model":
+        """The model over some of its variables and an array of new, free ones. The limits of the others become rows."""
+        count = len(added)
+        variables = self.graph.concatenate([self.variables[kept], added])
+        is_variable = np.zeros(self.graph.size, bool)
+        is_variable[variables.ids] = True
+        return self.adding(self.limits_of(~kept)).edited(
+            variables=variables,
+            arrays=tuple(array for array in (*self.arrays, added) if is_variable[array.ids].any()),
+            lower=np.append(self.lower[kept], np.full(count, -np.inf)),
+            upper=np.append(self.upper[kept], np.full(count, np.inf)),
+            integer=np.append(self.integer[kept], np.zeros(count, bool)),
+            declared_positive=np.append(self.declared_positive[kept], np.zeros(count, bool)),
+        )
+
+    def substituted(self, old: Nodes, new: Nodes, added: Nodes) -> "tuple[Model, Callable[[Array], Array]]":
+        """The model with expressions for some variables, and the way back for a point. `added` are new variables."""
+        substitution = Substitution(old, new)
+        is_kept = ~np.isin(self.variables.ids, old.ids)
+        model = self.with_variables(is_kept, added).mapped(substitution)
+        return model, model.evaluator(substitution(self.variables))
+
     @cached_property
     def normal(self) -> "Model":
         """The same model in normal form. That costs a few passes over the data, so the largest problems avoid it."""
-        normal = replace(self.mapped(simplify), spelling=self.spelling)
-        normal.__dict__["normal"] = normal
-        return normal
+        normal = self.mapped(simplify)
+        if np.array_equal(normal._every_expression.ids, self._every_expression.ids):
+            return self
+        return replace(normal, spelling=self.spelling).with_ranges_of(self)
+
+    # What the constraints say.
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        if self.ranges_from is not None:
+            return self.ranges_from.ranges
+        return Ranges(self.facts, self.domains)
 
     @cached_property
     def limits(self) -> Nodes:
@@ -132,59 +172,75 @@ class Model:
         return simplify(self.limits_of(True))
 
     def limits_of(self, chosen: Array | bool) -> Nodes:
-        low, high = chosen & np.isfinite(self.lower), chosen & np.isfinite(self.upper)
-        return self.graph.concatenate([self.lower[low] - self.variables[low], self.variables[high] - self.upper[high]])
-
-    @cached_property
-    def ranges(self) -> Ranges:
-        if self.inherited is not None or self.normal is not self:
-            return self.inherited or self.normal.ranges
-        return Ranges(self.facts, self.domains)
+        has_lower = chosen & np.isfinite(self.lower)
+        has_upper = chosen & np.isfinite(self.upper)
+        below_lower = self.lower[has_lower] - self.variables[has_lower]
+        above_upper = self.variables[has_upper] - self.upper[has_upper]
+        return self.graph.concatenate([below_lower, above_upper])
 
     @property
     def constraints(self) -> tuple[Nodes, Array]:
         """The rows and then the limits; and which of them are equalities."""
-        return self.graph.concatenate([self.rows, self.limits]), np.append(self.equal, np.zeros(len(self.limits), bool))
+        equal = np.append(self.equal, np.zeros(len(self.limits), bool))
+        return self.graph.concatenate([self.rows, self.limits]), equal
 
     @property
     def facts(self) -> Nodes:
-        """The rows and the limits, as expressions that must not be positive."""
-        return self.graph.concatenate([self.rows, -self.rows[self.equal], self.limits])
+        """The simplified rows and the limits, as expressions that must not be positive."""
+        rows = simplify(self.rows)
+        return self.graph.concatenate([rows, -rows[self.equal], self.limits])
+
+    @cached_property
+    def open_domains(self) -> Nodes:
+        """The domains that the constraints are not seen to imply."""
+        domains = self.normal.domains
+        if not len(domains):
+            return domains
+        by_constraints_alone = Ranges(self.normal.facts, domains[:0])
+        return domains[by_constraints_alone.sign(domains) <= 0]
+
+    # Its expressions, and their values.
 
     @property
     def expressions(self) -> Nodes:
         """The objective, the rows and the memberships' arguments."""
         return self.graph.concatenate([self.objective, self.rows, *(cone.arguments for cone in self.memberships)])
 
-    @cached_property
-    def open_domains(self) -> Nodes:
-        """The domains that the constraints are not seen to imply."""
-        domains = self.normal.domains
-        return domains[Ranges(self.normal.facts, domains[:0]).sign(domains) <= 0] if len(domains) else domains
+    @property
+    def _every_expression(self) -> Nodes:
+        return self.graph.concatenate([self.expressions, self.domains, self.partial_atoms])
 
     @cached_property
     def partial_calls(self) -> Nodes:
         atoms = self.normal.partial_atoms
-        return atoms.at(np.unique(atoms[atoms.kind == Kind.OUTPUT].children().node))
+        outputs = atoms[atoms.kind == Kind.OUTPUT]
+        return atoms.at(np.unique(outputs.children().node))
 
     def parts(self, kind: Kind | None = None) -> Nodes:
         """The subexpressions of the objective and the rows, or those of one kind."""
-        nodes = self.rows.at(self.graph.below(np.append(self.objective.ids, self.rows.ids)))
+        roots = np.append(self.objective.ids, self.rows.ids)
+        nodes = Nodes(self.graph, self.graph.below(roots))
         return nodes if kind is None else nodes[nodes.kind == kind]
 
     def at(self, nodes: Nodes, point: Array) -> Values:
         return Values(nodes, self.variables, point)
 
+    def evaluator(self, nodes: Nodes) -> Callable[[Array], Array]:
+        return lambda point: self.at(nodes, point).value
+
+    # Words for messages.
+
     def name(self, row: int) -> str:
         """How a message refers to a row."""
         if self.origin[row] == IMPLIED:
-            return f"the implied limit {show_row(self.rows[row], bool(self.equal[row]))}"
+            return f"the implied limit {self.typed(row)}"
         return f"constraint {self.origin[row]} ({self.typed(row)})"
 
     def typed(self, row: int | None = None) -> str:
         """The constraint that a row stems from, or the objective, as the user typed it."""
         if row is None:
-            return f"{'minimise' if self.statement.sign == 1 else 'maximise'} {as_typed(self.statement.objective)}"
+            sense = "minimise" if self.statement.sign == 1 else "maximise"
+            return f"{sense} {as_typed(self.statement.objective)}"
         if self.origin[row] == IMPLIED:
             return show_row(self.rows[row], bool(self.equal[row]))
         return constraint_as_typed(self.statement.constraints[self.origin[row]])

@@ -9,13 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, Sparse, chunks, product, require_room, spans, starts
 from .terms import Terms as Terms
+
+if TYPE_CHECKING:
+    from .quadratic import Squares
 
 ZERO, ONE = 0, 1  # the numbers of the two constant nodes
 
@@ -63,6 +66,17 @@ class Call:
         return found
 
 
+@dataclass(frozen=True, eq=False)
+class Penalties:
+    """Nodes that are the MCP or the SCAD penalty of each x. Their other spelling is in reading/penalties.py."""
+
+    nodes: "Nodes"
+    x: "Nodes"
+    lam: Array
+    gamma: float
+    knee: int
+
+
 class Graph:
     """Only ever grows, so every model in a chain shares one and a node's number never changes."""
 
@@ -73,12 +87,14 @@ class Graph:
         self.calls: dict[int, Call] = {}
         self.deferred: dict[int, Callable[[], Nodes]] = {}  # calls that the normal form spells out after all
         self.functions: list[Any] = []  # elementwise atoms, each applied to a scalar variable
-        self.names: list[tuple[str, Array]] = []  # of arrays of variables
+        self._function_places: dict[tuple[Any, ...], int] = {}  # by the atom's type and data
+        self.names: list[tuple[str, Array]] = []  # of arrays of variables; only ever printed
+        self.penalties: list[Penalties] = []
         self.matrix_products: list[tuple[Nodes, Nodes, Nodes]] = []  # left, right and product, where both vary
         self.complex_parts = [np.zeros((2, 0), int)]  # the real and the imaginary parts of complex variables
         self.normal = Memo()  # see normal.py
         self.interned: dict[int, int] = {}
-        self.cache: dict[Any, Any] = {}  # for forms that are costly and depend on no constraint
+        self.squares: dict[tuple[bytes, bool], Squares] = {}  # what `as_squares` has found
         self._layered: deque[tuple[Array, list[tuple[Kind, Array]]]] = deque(maxlen=4)
         self._grow(Kind.SUM, Terms.table(np.array([[ONE]]), 0.0))
         self._grow(Kind.ONE, Terms.table(np.zeros((1, 0), int)))
@@ -123,8 +139,21 @@ class Graph:
         counts = np.full(children.size // len(columns), len(columns))
         return Nodes(self, self._grow(kind, Terms.counted(counts, children.ravel(), table.ravel())).reshape(shape))
 
-    def variables(self, count: int) -> "Nodes":
-        return Nodes(self, self._grow(Kind.VARIABLE, Terms.table(np.zeros((count, 0), int))))
+    def variables(self, count: int, name: str | None = None) -> "Nodes":
+        """New variables. Messages show them under the name, with an index if there are several."""
+        ids = self._grow(Kind.VARIABLE, Terms.table(np.zeros((count, 0), int)))
+        if name is not None:
+            self.names.append((name, ids.squeeze()))
+        return Nodes(self, ids)
+
+    def variable_array(self, name: str, is_free: Array, is_mirrored: bool) -> "Nodes":
+        """A new variable in each free entry, and zero elsewhere. A mirrored matrix repeats its upper triangle."""
+        ids = np.full(np.shape(is_free), ZERO)
+        ids[is_free] = self.variables(int(is_free.sum())).ids
+        if is_mirrored:
+            ids = np.maximum(ids, ids.swapaxes(-1, -2))
+        self.names.append((name, ids))
+        return Nodes(self, ids)
 
     def constants(self, values: Any) -> "Nodes":
         return self.tabulate(Kind.SUM, [ONE], [values])
@@ -137,10 +166,11 @@ class Graph:
     def map(self, atom: Any, argument: "Nodes") -> "Nodes":
         """An elementwise atom of one argument, applied to other nodes."""
         data = (np.ravel(getattr(item, "value", item)).tolist() for item in atom.get_data() or ())
-        if (key := (type(atom), *map(tuple, data))) not in self.cache:
-            self.cache[key] = len(self.functions)
+        key = (type(atom), *map(tuple, data))
+        if key not in self._function_places:
+            self._function_places[key] = len(self.functions)
             self.functions.append(atom.copy([cp.Variable()]))
-        return self.tabulate(Kind.MAP, [argument.ids], [self.cache[key]])
+        return self.tabulate(Kind.MAP, [argument.ids], [self._function_places[key]])
 
     def has(self, *kinds: Kind) -> bool:
         """Whether any node at all is of these kinds, which is quick to tell."""

@@ -94,9 +94,11 @@ class Squares:
 def as_squares(nodes: Nodes, whole: bool = False) -> Squares:
     """Write the convex quadratic part of each expression as squares; with `whole`, all of it, leaving no rest."""
     nodes = simplify(nodes)
-    if (key := (as_squares, nodes.ids.tobytes(), whole)) not in nodes.graph.cache:
-        nodes.graph.cache[key] = _as_squares(nodes, whole)
-    return nodes.graph.cache[key]
+    known = nodes.graph.squares
+    key = (nodes.ids.tobytes(), whole)
+    if key not in known:
+        known[key] = _as_squares(nodes, whole)
+    return known[key]
 
 
 def _as_squares(nodes: Nodes, whole: bool) -> Squares:

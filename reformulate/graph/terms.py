@@ -14,15 +14,18 @@ from ..certificates.rounding import cancelled
 class Terms:
     """`size` lists of weighted nodes, flattened. The arrays may be views of the graph's, so nothing writes to them."""
 
-    def __init__(self, size: int, row: Array, node: Array, weight: Array) -> None:
-        self.size, self.row, self.node, self.weight = size, row, node, weight
+    def __init__(self, size: int, row: Array | None, node: Array, weight: Array, counts: Array | None = None) -> None:
+        """Either `row` or `counts` says where the lists end. The other is worked out if it is asked for."""
+        self.size = size
+        self.node = node
+        self.weight = weight
+        self._row = row
+        self._counts = counts
 
     @classmethod
     def counted(cls, counts: Array, node: Array, weight: Array) -> "Terms":
-        """Lists of these lengths. Most uses never need `row`, so it waits to be asked for."""
-        terms = cls.__new__(cls)
-        terms.size, terms.counts, terms.node, terms.weight = len(counts), counts, node, weight
-        return terms
+        """Lists of these lengths."""
+        return cls(len(counts), None, node, weight, counts)
 
     @classmethod
     def table(cls, nodes: Array, weights: Any = 1.0) -> "Terms":
@@ -47,9 +50,7 @@ class Terms:
         return Terms(self.size, self.row[which], self.node[which], self.weight[which])
 
     def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
-        terms = Terms.__new__(Terms)
-        vars(terms).update(vars(self), node=node, weight=self.weight if weight is None else weight)
-        return terms
+        return Terms(self.size, self._row, node, self.weight if weight is None else weight, self._counts)
 
     def select(self, rows: Array) -> "Terms":
         """The lists with these numbers, or under this mask."""
@@ -59,14 +60,22 @@ class Terms:
         index = spans(starts(counts)[rows], counts[rows])
         return Terms.counted(counts[rows], self.node[index], self.weight[index])
 
-    @cached_property
+    @property
     def row(self) -> Array:
         """Which list each term is in. It never falls."""
-        return self.spread(np.arange(self.size))
+        if self._row is None:
+            self._row = self.spread(np.arange(self.size))
+        return self._row
 
-    @cached_property
+    @property
     def counts(self) -> Array:
-        if len(self.row) > 8 * self.size:
+        """The length of each list."""
+        if self._counts is None:
+            self._counts = self._count_rows()
+        return self._counts
+
+    def _count_rows(self) -> Array:
+        if len(self.row) > 8 * self.size:  # long lists are quicker to search than to count
             return np.diff(np.searchsorted(self.row, np.arange(self.size + 1)))
         return np.bincount(self.row, minlength=self.size)
 

@@ -14,6 +14,8 @@ from ..arrays import Array, Sparse, dense, largest, product, require_room, spans
 from ..certificates.evaluation import apply
 from .nodes import ONE, Call, Graph, Kind, Nodes, Terms
 
+Layer = tuple[Kind, Array, Terms]
+
 MOST_DIFFERENCES = 400
 MOST_BENDS = 5_000_000  # entries of a Hessian
 
@@ -45,13 +47,23 @@ def _power(base: Array, exponent: Array) -> Array:
     return base ** float(exponent[0]) if np.all(exponent == exponent[0]) else base**exponent  # x**2 is far faster
 
 
+def layers_with_children(nodes: Nodes) -> list[Layer]:
+    """For those who walk the same expressions many times."""
+    return [(kind, ids, nodes.graph.children(ids)) for kind, ids in nodes.graph.layers(nodes.ids)]
+
+
 class Values:
     """Some expressions evaluated at one point."""
 
-    def __init__(self, roots: Nodes, variables: Nodes, point: Array) -> None:
-        self.roots, self.variables, self.graph = roots, variables, roots.graph
-        self.all = np.zeros(self.graph.size)
-        self._layers = [(kind, ids, self.graph.children(ids)) for kind, ids in self.graph.layers(roots.ids)]
+    def __init__(self, roots: Nodes, variables: Nodes, point: Array, like: "Values | None" = None) -> None:
+        """`like` holds the same expressions at another point, and lends its layers."""
+        self.roots = roots
+        self.variables = variables
+        self.graph = roots.graph
+        self.all: Array = np.zeros(len(like.all) if like else self.graph.size)
+        self._layers: list[Layer] = like._layers if like else layers_with_children(roots)
+        self._known_slopes: dict[int, Array] = {}  # by each layer's first node
+        self._known_jacobians: dict[int, Sparse] = {}
         self._evaluate(point)
 
     @property
@@ -59,16 +71,9 @@ class Values:
         return sum(len(children.node) for _, _, children in self._layers)
 
     def moved(self, point: Array) -> "Values":
-        other = Values.__new__(Values)
-        other.roots, other.variables, other.graph = self.roots, self.variables, self.graph
-        other.all = np.zeros(len(self.all))
-        other._layers = self._layers
-        other._evaluate(point)
-        return other
+        return Values(self.roots, self.variables, point, like=self)
 
     def _evaluate(self, point: Array) -> None:
-        self._known_slopes: dict[int, Array] = {}  # by each layer's first node
-        self._known_jacobians: dict[int, Sparse] = {}
         self.all[ONE], self.all[self.variables.ids] = 1.0, point
         for kind, ids, children in self._layers:
             if kind == Kind.CALL:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..arrays import Array
 from ..atoms.base import NonconvexAtom
-from ..certificates.statement import CHECKED_CONES
 from ..forms.counts import Counts
 from ..forms.whole import whole_range
 from ..graph.model import Model
@@ -29,7 +28,7 @@ def obstacle(model: Model) -> str | None:
     atoms = [model.graph.calls[node].template for node in model.parts(Kind.CALL).ids]
     if names := [type(atom).__name__ for atom in atoms if isinstance(atom, NonconvexAtom)]:
         return f"{names[0]} has no slope to follow"
-    names = [cone.name for cone in model.memberships if cone.name not in CHECKED_CONES]
+    names = [cone.name for cone in model.memberships if not cone.is_checked_cone]
     return f"local methods cannot keep a {names[0]} constraint" if names else None
 
 

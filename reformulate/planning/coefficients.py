@@ -13,7 +13,6 @@ from ..convexity.epigraph import is_convex
 from ..graph.model import Model
 from ..graph.nodes import Kind, Nodes
 from ..graph.normal import Substitution, simplify
-from ..graph.ranges import Ranges
 from ..graph.text import show_names
 from ..graph.typed import as_operand
 from ..reading.source import Source
@@ -99,8 +98,8 @@ class OpenModel:
             if not len(whole):
                 break
             is_new = g.kind != Kind.VARIABLE
-            u, t = graph.variables(int(is_new.sum())), graph.variables(len(g))
-            graph.names.append((f"{show_names(c)}_times_{show_names(g)}", t.ids))
+            u = graph.variables(int(is_new.sum()))
+            t = graph.variables(len(g), f"{show_names(c)}_times_{show_names(g)}")
             signs, substitution = _signs(t, *model.ranges.of(c * g)), Substitution(whole, t * (whole / (c * g)))
             model = model.with_variables(np.ones(len(model.variables), bool), graph.concatenate([u, t]))
             model = model.mapped(substitution).adding((g[is_new] - u) * np.sign(side[is_new] + 0.5), side[is_new] == 0)
@@ -122,7 +121,7 @@ def _signs(variables: Nodes, low: Array, high: Array) -> Nodes:
 def _knowing(model: Model, facts: Nodes) -> Model:
     """Facts are kept out of the constraints, where they would take a share of the multipliers."""
     model = model.normal
-    return replace(model, inherited=Ranges(model.graph.concatenate([model.facts, facts]), model.domains)).normal
+    return model.with_ranges_of(model.adding(facts))
 
 
 def _scaled_terms(model: Model, coefficients: Nodes) -> tuple[Nodes, Nodes, Nodes, Array]:

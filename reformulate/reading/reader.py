@@ -16,7 +16,7 @@ from ..arrays import Array, dense, largest, require_room
 from ..atoms.base import NonconvexAtom
 from ..certificates.evaluation import apply, frozen, walk
 from ..certificates.statement import free_entries, is_mirrored
-from ..graph.nodes import ZERO, Call, Graph, Kind, Nodes
+from ..graph.nodes import Call, Graph, Kind, Nodes
 from .operands import Complex, Value, linear, matmul, parts, varies
 
 SMALLEST_DEFERRED = 100_000
@@ -34,6 +34,7 @@ class Reader:
         self, variables: Iterable[cp.Variable], parameters: Mapping[int, Array], rules: Mapping[type, Rule]
     ) -> None:
         self.graph, self.parameters, self._rules = Graph(), parameters, rules
+        self.arrays: list[Nodes] = []  # of variables; a complex one has two
         self.entries = {variable.id: self._declare(variable) for variable in variables}
         self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
         self.domains: list[Nodes] = []  # must be nonnegative
@@ -50,10 +51,8 @@ class Reader:
         own, is_complex = np.triu(free) if mirrored else free, variable.is_complex()
 
         def fresh(name: str, mask: Array) -> Nodes:
-            ids = np.full(variable.shape, ZERO)
-            ids[mask] = self.graph.variables(int(mask.sum())).ids
-            self.graph.names.append((name, np.maximum(ids, ids.swapaxes(-1, -2)) if mirrored else ids))
-            return Nodes(self.graph, self.graph.names[-1][1])
+            self.arrays.append(self.graph.variable_array(name, mask, mirrored))
+            return self.arrays[-1]
 
         real = fresh(
             f"real({variable.name()})" if is_complex else variable.name(), own & (not variable.attributes["imag"])

@@ -49,6 +49,7 @@ class Source:
         self._counts = counts = np.array(list(map(len, rows)), dtype=int)
         self.model = Model(
             reader.variables,
+            tuple(reader.arrays),
             *self._attributes(),
             objective=objective if statement.sign == 1 else -objective,
             rows=reader.graph.concatenate(rows),

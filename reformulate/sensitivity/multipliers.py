@@ -15,7 +15,6 @@ from ..atoms.base import NonconvexAtom
 from ..certificates.cones import Conic
 from ..certificates.duals import DualPoint
 from ..certificates.rounding import rounding
-from ..certificates.statement import CHECKED_CONES
 from ..errors import NoReformulation, within_limits
 from ..graph.model import Model
 from ..graph.nodes import Kind
@@ -85,7 +84,7 @@ def _has_multipliers(model: Model) -> bool:
     # A rank has slope zero on every side, so a balance without it is a true one.
     atoms = [call.template for call in graph.calls.values() if not isinstance(call.template, rank)]
     has_jumps |= any(isinstance(atom, NonconvexAtom | cp.length) for atom in atoms)
-    has_sets = any(cone.name not in CHECKED_CONES for cone in model.memberships)
+    has_sets = not all(cone.is_checked_cone for cone in model.memberships)
     return bool(len(model.variables)) and not (model.integer.any() or has_counts or has_jumps or has_sets)
 
 

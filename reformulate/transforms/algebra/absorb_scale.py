@@ -61,7 +61,8 @@ def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
 
 def _absorb(model: Model, owner: Array) -> Step | None:
     rates, sizes = model.variables[owner > 0], model.variables.at(owner[owner > 0])
-    unique, products = sizes.at(np.unique(sizes.ids)), model.graph.variables(len(rates))
+    unique = sizes.at(np.unique(sizes.ids))
+    products = model.graph.variables(len(rates), f"{show(sizes[0])}_times_{show_names(rates[0])}")
     at_zero = Substitution(unique, unique * 0.0)
     if involves(at_zero(model.objective), rates).any():
         return None
@@ -83,7 +84,6 @@ def _absorb(model: Model, owner: Array) -> Step | None:
         point[owner > 0] = np.clip(np.nan_to_num(point[owner > 0], posinf=0, neginf=0), low, high)
         return point
 
-    model.graph.names.append((f"{show(sizes[0])}_times_{show_names(rates[0])}", products.ids))
     # A perspective holds at s = 0 by continuity, where other transforms take a divisor to be nonzero.
     powers = new.parts(Kind.PRODUCT).children()
     may_divide_by_zero = np.isin(unique.ids[model.ranges.of(unique)[0] <= 0], powers.node[powers.weight < 0]).any()

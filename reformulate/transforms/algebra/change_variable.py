@@ -86,9 +86,16 @@ def _is_positive(model: Model) -> Array:
     return (low > 0) | (low == 0) & np.isin(ids, excluded)
 
 
+def _variables_for(meaning: Nodes) -> Nodes:
+    name = f"({show(meaning[0])})" if len(meaning) == 1 else f"new_{show_names(meaning)}"
+    return meaning.graph.variables(len(meaning), name)
+
+
 def _power(model: Model, exponents: Array, chosen: Array) -> Change:
-    x, t = model.variables[chosen], model.graph.variables(int(chosen.sum()))
-    return Change(x, t ** (1 / exponents[chosen]), t, t, x ** exponents[chosen])
+    x = model.variables[chosen]
+    meaning = x ** exponents[chosen]
+    t = _variables_for(meaning)
+    return Change(x, t ** (1 / exponents[chosen]), t, t, meaning)
 
 
 def _per_scale(model: Model, chosen: Array) -> Change | None:
@@ -98,8 +105,8 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
     others = model.variables[np.isin(model.variables.ids, model.graph.below(divided.ids)) & ~chosen]
     if len(scale) > 1 or not len(others):
         return None
-    t, u = model.graph.variables(1), model.graph.variables(len(others))
-    model.graph.names.append((f"({show_names(others)} / {show(scale)})", u.ids))
+    t = _variables_for(1.0 / scale)
+    u = model.graph.variables(len(others), f"({show_names(others)} / {show(scale)})")
     old, new, added = (model.graph.concatenate(pair) for pair in ((scale, others), (1.0 / t, u / t), (t, u)))
     return Change(old, new, added, t, 1.0 / scale)
 
@@ -108,16 +115,20 @@ def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen:
     """Each variable's first exponential becomes t to the power `side`, and its others multiples of powers of t."""
     atoms, x = atoms[chosen[owners]], model.variables[chosen]
     _, first, which = np.unique(owners[chosen[owners]], return_index=True, return_inverse=True)
-    (A, b), t = atoms.inner().affine(model.variables), model.graph.variables(len(x))
+    A, b = atoms.inner().affine(model.variables)
+    meaning = atoms[first] ** side
+    t = _variables_for(meaning)
     slope, shift = side * A.data[first], side * b[first]
     powers = A.data / slope[which]
     new = (t.apply(Kind.LOG) - shift) / slope, t[which] ** powers * np.exp(b - powers * shift[which])
-    return Change(model.graph.concatenate([x, atoms]), model.graph.concatenate(new), t, t, atoms[first] ** side)
+    return Change(model.graph.concatenate([x, atoms]), model.graph.concatenate(new), t, t, meaning)
 
 
 def _logarithm(model: Model, chosen: Array) -> Change:
-    x, t = model.variables[chosen], model.graph.variables(int(chosen.sum()))
-    return Change(x, t.apply(Kind.EXP), t, t[:0], x.apply(Kind.LOG))
+    x = model.variables[chosen]
+    meaning = x.apply(Kind.LOG)
+    t = _variables_for(meaning)
+    return Change(x, t.apply(Kind.EXP), t, t[:0], meaning)
 
 
 def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]) -> Step | Refusal:
@@ -130,7 +141,7 @@ def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]
         return Refusal("the problem is convex as it stands")
     faults = incidence(model.expressions[is_faulty], model.variables)
     for eligible, change_of in proposals(model):
-        arrays = (np.isin(model.variables.ids, own) & eligible for _, own in list(model.graph.names))
+        arrays = (np.isin(model.variables.ids, array.ids) & eligible for array in model.arrays)
         groups = [group for group in arrays if np.all(faults @ group)][:MOST_TRIES] if eligible.any() else []
         is_new = np.all(faults @ eligible) and not any(np.array_equal(eligible, group) for group in groups)
         for group in groups + [eligible] * bool(is_new):
@@ -142,17 +153,15 @@ def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]
 
 def _step(model: Model, change: Change) -> Step | None:
     new, point_back = model.substituted(change.old, change.new, change.added)
-    new = new.restricted(-change.nonnegative)
+    new = new.adding(-change.nonnegative)
     equalities = new.rows[new.equal][:8]  # the quickest to rule out
     if not rearrange(equalities, np.ones(len(equalities), bool), new.ranges).is_convex.all():
         return None
     if not _is_convex_or_ratio(new) or not (rows := rearrange(new.rows, new.equal, new.ranges)).is_convex.all():
         return None
-    meaning, count = show(change.meaning[0]), len(change.meaning)
-    name = f"({meaning})" if count == 1 else f"new_{show_names(change.meaning)}"
-    model.graph.names.append((name, change.added.ids[:count].reshape(() if count == 1 else -1)))
+    meaning = show(change.meaning[0])
     return Step(
-        new.edited(rows=rows.rows, equal=new.equal[rows.source], origin=new.origin[rows.source]),
+        new.edited(rows=rows.rows, equal=new.equal[rows.source], origin=new.origin[rows.source]).with_ranges_of(new),
         f"{meaning}{' and its like' * (len(change.added) > 1)} can serve as the variable, which removes the obstacle",
         conditions=(Condition(f"{meaning} is monotone over the feasible set"),),
         point_back=point_back,

@@ -49,7 +49,7 @@ def fix_phase(model: Model) -> Step | Refusal:
     kept, dropped = bases[::2], bases[1::2]
     new = model.mapped(Substitution(model.rows.at(signals.node[1::2]), dropped * 0.0))
     return Step(
-        new.restricted(dropped, equal=True).restricted(-kept),
+        new.adding(dropped, equal=True).adding(-kept),
         f"no phase matters, so {counted(signals.size, 'signal')} can be taken real and nonnegative",
         conditions=(Condition("every term of the problem keeps its value when each signal's variables are turned"),),
         changes=((f"abs(h @ {show_names(bases[:2])})", f"its real part, {show(kept[0])}, with its imaginary part 0"),),

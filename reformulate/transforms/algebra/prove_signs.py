@@ -34,7 +34,7 @@ def prove_signs(model: Model) -> Step | Refusal:
     if not found.any():
         return Refusal("the constraints imply no further sign")
     return Step(
-        model.restricted(bases[found != 0] * -found[found != 0]),
+        model.adding(bases[found != 0] * -found[found != 0]),
         f"the constraints imply the sign of {counted(int(np.abs(found).sum()), 'factor')}",
         conditions=tuple(sign.condition for sign in signs if sign.value),
     )

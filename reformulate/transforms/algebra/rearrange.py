@@ -31,7 +31,7 @@ def rearrange(model: Model) -> Step | Refusal:
     equal, origin = model.equal[new.source], model.origin[new.source]
     shown = changed[np.unique(origin[changed], return_index=True)[1][:3]]
     return Step(
-        model.edited(rows=new.rows, equal=equal, origin=origin),
+        model.edited(rows=new.rows, equal=equal, origin=origin).with_ranges_of(model),
         f"{counted(len(np.unique(new.source[changed])), 'constraint')} rearranged",
         conditions=(Condition("each factor that is divided out or rooted has a known sign"),),
         changes=tuple((model.typed(new.source[k]), show_row(new.rows[k], equal[k])) for k in shown),

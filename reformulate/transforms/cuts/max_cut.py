@@ -69,7 +69,7 @@ def _two_values(model: Model) -> tuple[Array, Array] | None:
     low[~(model.integer & np.isin(high - low, (0, 1)))] = np.nan
     for cone in model.memberships:
         if (
-            cone.name != "FiniteSet"
+            not cone.is_a(cp.FiniteSet)
             or np.size(cone.call.data[1]) != 2
             or not np.isin(cone.arguments.ids, model.variables.ids).all()
         ):

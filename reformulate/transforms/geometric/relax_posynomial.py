@@ -24,7 +24,8 @@ def relax_posynomial(model: Model) -> Step | Refusal:
     if not len(loose):
         return Refusal("no posynomial is set equal to a monomial")
     rows = model.rows.updated(loose, model.rows[loose] * np.where(below[loose] == 1, 1.0, -1.0))
-    step = log_change(model.edited(rows=rows, equal=model.equal & ~np.isin(np.arange(len(rows)), loose)))
+    relaxed = model.edited(rows=rows, equal=model.equal & ~np.isin(np.arange(len(rows)), loose))
+    step = log_change(relaxed.with_ranges_of(model))
     if isinstance(step, Refusal):
         return replace(step, near=False)
     return replace(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
@@ -63,7 +64,7 @@ class MixedForm(ConicForm):
         return rows.updated(is_curved, zeros)
 
     def member(self, cone: Membership, arguments: Nodes) -> bool:
-        if cone.name != "FiniteSet" or cone.call.data[1] is None:
+        if not cone.is_a(cp.FiniteSet) or cone.call.data[1] is None:
             return super().member(cone, arguments)
         values = np.ravel(cone.call.data[1])
         picks = self._binaries(len(arguments) * len(values)).reshape(len(arguments), -1)

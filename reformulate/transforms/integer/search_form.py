@@ -42,7 +42,7 @@ class SearchForm:
         self.shift = Substitution(x, x + self.origin) if self.origin.any() else simplify
         lower = np.where(is_solved, np.maximum(low, model.lower), model.lower) - self.origin
         upper = np.where(is_solved, np.minimum(high, model.upper), model.upper) - self.origin
-        self.model = replace(model.mapped(self.shift).edited(lower=lower, upper=upper), inherited=None)
+        self.model = model.mapped(self.shift).edited(lower=lower, upper=upper)
         self.extremes = Extremes(self.model, context, ceiling)
         self.extremes.conditions = extremes.conditions
         self.supporting = self.extremes.supporting

@@ -18,7 +18,8 @@ def drop_counts(model: Model) -> Step | Refusal:
     counts = involves(model.rows, model.parts(Kind.NONZERO))
     if not counts.any():
         return Refusal("no constraint counts nonzeros")
-    return Step(model.keeping(~counts), f"{counted(int(counts.sum()), 'limit')} on nonzeros left out", "relaxation")
+    relaxed = model.keeping(~counts).with_ranges_of(model)
+    return Step(relaxed, f"{counted(int(counts.sum()), 'limit')} on nonzeros left out", "relaxation")
 
 
 @transform(Cost.BOUND, needs=[integers])

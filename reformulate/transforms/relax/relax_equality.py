@@ -36,7 +36,7 @@ def relax_equality(model: Model) -> Step | Refusal:
     first = np.flatnonzero(loosened.origin == model.origin[curved[0]])
     first = first[first >= len(model.rows) - len(curved)][0]
     return Step(
-        loosened,
+        loosened.with_ranges_of(model),
         f"{counted(len(curved), 'equality', 'equalities')} loosened to convex <= concave",
         "relaxation",
         conditions=(Condition("one side is convex and the other concave"),),

@@ -30,8 +30,7 @@ def relax_norm(model: Model) -> Step | Refusal:
     atoms = atoms[is_convex(atoms, model.ranges)]
     if not len(atoms):
         return Refusal("no convex term is bounded from below")
-    slack = model.graph.variables(len(atoms))
-    model.graph.names.append(("slack", slack.ids))
+    slack = model.graph.variables(len(atoms), "slack")
     new = model.edited(rows=rows).with_variables(np.ones(len(model.variables), bool), slack)
     new = new.mapped(Substitution(atoms, slack))
     # The norm's square may stand elsewhere as loose squares. Solving for the first of them gathers them again.
@@ -45,7 +44,7 @@ def relax_norm(model: Model) -> Step | Refusal:
         new = attempt
     size = len(model.variables)
     return Step(
-        new.restricted(atoms - slack),
+        new.adding(atoms - slack),
         f"{counted(len(atoms), 'convex term')} bounded from below, each replaced by a slack variable above it",
         "relaxation",
         conditions=(Condition("each such term is convex"),),

@@ -1,5 +1,6 @@
 """Piecewise constant signals."""
 
+import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, depth_first_order
@@ -93,7 +94,7 @@ def _line(model: Model, counts: Counts) -> tuple[Array, Array] | str:
 
 def _choices(model: Model, counts: Counts) -> tuple[Array, Array] | None:
     """The levels, and each entry's loss at each: infinite where it may not take that one."""
-    variables, sets = model.variables, [cone for cone in model.memberships if cone.name == "FiniteSet"]
+    variables, sets = model.variables, [cone for cone in model.memberships if cone.is_a(cp.FiniteSet)]
     members = [cone.arguments.terms() for cone in sets]
     is_plain = all(
         np.all((terms.counts == 1) & (terms.weight[: terms.size] == 1)) and np.isin(terms.node, variables.ids).all()

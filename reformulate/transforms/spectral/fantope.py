@@ -39,7 +39,7 @@ def fantope(model: Model) -> Step | Refusal:
     minimum. So f is first made linear, with Z² = Z. Exact without other constraints; those are dropped.
     """
     ids = next(
-        (ids for _, ids in model.graph.names if np.array_equal(model.graph.distinct(ids.ravel()), model.variables.ids)),
+        (own.ids for own in model.arrays if np.array_equal(model.graph.distinct(own.ids.ravel()), model.variables.ids)),
         None,
     )
     if ids is None or ids.ndim != 2 or len(ids) != ids.shape[1]:

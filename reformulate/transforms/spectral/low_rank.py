@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
@@ -148,7 +149,7 @@ def _limited_by_rank(model: Model) -> _Candidate | None:
         is_semidefinite = is_symmetric and any(
             np.array_equal(simplify(cone.arguments).ids, G.ids.ravel())
             for cone in model.memberships
-            if cone.name == "PSD"
+            if cone.is_a(cp.PSD)
         )
 
         def point(left: Array, right: Array, G: Nodes = G) -> Array:

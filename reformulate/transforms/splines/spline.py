@@ -29,8 +29,8 @@ def spline(model: Model) -> Step | Refusal:
     The least rough function through given values is a natural spline with knots at the inputs. The one of
     least variation is a spline too; from order 2 its knots lie between the inputs, and the dual finds them.
     """
-    ties = [cone for cone in model.memberships if cone.name == "Spline"]
-    plain = model.edited(memberships=tuple(cone for cone in model.memberships if cone.name != "Spline"))
+    ties = [cone for cone in model.memberships if cone.is_a(Spline)]
+    plain = model.edited(memberships=tuple(cone for cone in model.memberships if not cone.is_a(Spline)))
     knots = {_key(tie): _first_knots(tie) for tie in ties if not isinstance(tie.call.template.penalty, roughness)}
     general = Splines(
         lambda knots: _stage(plain, ties, knots), knots, lambda: _floor(plain), partial(_most_variation, plain, ties)
@@ -62,7 +62,7 @@ def _floor(model: Model) -> float:
 
 
 def _most_variation(model: Model, ties: list[Membership], ceiling: float) -> dict[int, float]:
-    ranges = model.restricted(model.objective - ceiling).ranges
+    ranges = model.adding(model.objective - ceiling).ranges
     return {_key(tie): float(ranges.of(tie.arguments[-1:])[1][0]) for tie in ties}
 
 
