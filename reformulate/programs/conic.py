@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +15,7 @@ from ..arrays import Array, Sparse, largest
 from ..certificates.cones import Conic
 from ..certificates.duals import DualPoint, Ray
 from ..certificates.infinity import AtInfinity, Limit
-from .attempts import refinements, solutions
+from .attempts import iterates, refinements, solutions
 from .contract import Context, Finding, Program
 from .infinity import SMALL, is_extreme, lifted, limit_of
 from .solution import Solution, recession
@@ -160,11 +161,23 @@ def findings(conic: Conic, context: Context) -> Iterator[Finding]:
         yield from evidence(conic, solution, context)
 
 
+def _distance_from(near: Array | float, conic: Conic) -> Conic:
+    """The program whose cost is the squared distance from a point, in typical units."""
+    units = conic.units.columns
+    return replace(conic, P=sp.diags_array(units**-2.0).tocsr(), q=-near / units, c=0.0)
+
+
+def rough_nearest(conic: Conic, context: Context, near: Array) -> Array | None:
+    """A solver's first answer to `feasible_point`, which is feasible only to its tolerance, if that."""
+    with suppress(cp.SolverError):
+        for solution in islice(iterates(_distance_from(near, conic), context), 1):
+            return solution.x if solution.hint == "solved" else None
+    return None
+
+
 def feasible_point(conic: Conic, context: Context, near: Array | float = 0.0) -> Finding:
     """The feasible point nearest to a given one in typical units, or the proof that there is none."""
-    units = conic.units.columns
-    nearest = replace(conic, P=sp.diags_array(units**-2.0).tocsr(), q=-near / units, c=0.0)
-    for solution in solutions(nearest, context):
+    for solution in solutions(_distance_from(near, conic), context):
         if solution.hint == "solved" and solution.point is not None:
             return Finding(solution.point)
         if solution.hint == "infeasible" and (proof := solution.farkas()):
