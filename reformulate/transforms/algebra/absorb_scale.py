@@ -26,8 +26,8 @@ def absorb_scale(model: Model) -> Step | Refusal:
     model = model.normal
     parts = _outermost_products(model.graph.concatenate([model.objective, model.rows])).children()
     bases = model.rows.at(parts.node)
-    is_size = bases.kind == Kind.VARIABLE
-    is_size[is_size] = model.ranges.sign(bases[is_size]) > 0
+    variables = bases[bases.kind == Kind.VARIABLE]
+    is_size = np.isin(bases.ids, variables.ids[model.ranges.sign(variables) > 0])
     if not parts.size or not parts.any(is_size).all():
         return Refusal("not every product has a nonnegative variable as a factor")
     uses = np.bincount(parts.node)[parts.node]
@@ -43,24 +43,24 @@ def absorb_scale(model: Model) -> Step | Refusal:
 
 def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
     """For each variable, the size that it is to be multiplied by, or 0. None if that is ambiguous."""
-    owner, unique = np.zeros(len(model.variables), int), sizes.at(np.unique(sizes.ids))
-    others = sp.diags_array(1.0 * ~np.isin(model.variables.ids, unique.ids))
-    links, leaders = (incidence(rates, model.variables) @ others).tocoo(), sizes.ids
+    unique = sizes.at(np.unique(sizes.ids))
+    is_size = np.isin(model.variables.ids, unique.ids)
+    links = (incidence(rates, model.variables) @ sp.diags_array(1.0 * ~is_size)).tocoo()
+    owner = np.zeros(len(model.variables), int)
+    owner[links.col] = sizes.ids[links.row]
     # A constraint in which a rate stands without its size is multiplied through, so its other variables are rates too.
     bare = incidence(Substitution(unique, unique * 0.0)(model.rows), model.variables).tocoo()
-    owner[links.col] = leaders[links.row]
     for _ in range(4):
         of_row = np.zeros(len(model.rows), int)
         np.maximum.at(of_row, bare.row, owner[bare.col])
         np.maximum.at(owner, bare.col, of_row[bare.row])
-    is_consistent = (
-        owner.any() and np.all(owner[links.col] == leaders[links.row]) and np.all(owner[bare.col] == of_row[bare.row])
-    )
-    return owner if is_consistent and not owner[np.isin(model.variables.ids, unique.ids)].any() else None
+    is_consistent = np.all(owner[links.col] == sizes.ids[links.row]) and np.all(owner[bare.col] == of_row[bare.row])
+    return owner if is_consistent and owner.any() and not owner[is_size].any() else None
 
 
 def _absorb(model: Model, owner: Array) -> Step | None:
-    rates, sizes = model.variables[owner > 0], model.variables.at(owner[owner > 0])
+    rates = model.variables[owner > 0]
+    sizes = model.variables.at(owner[owner > 0])
     unique = sizes.at(np.unique(sizes.ids))
     products = model.graph.variables(len(rates), f"{show(sizes[0])}_times_{show_names(rates[0])}")
     at_zero = Substitution(unique, unique * 0.0)
@@ -86,8 +86,9 @@ def _absorb(model: Model, owner: Array) -> Step | None:
 
     # A perspective holds at s = 0 by continuity, where other transforms take a divisor to be nonzero.
     powers = new.parts(Kind.PRODUCT).children()
-    may_divide_by_zero = np.isin(unique.ids[model.ranges.of(unique)[0] <= 0], powers.node[powers.weight < 0]).any()
-    is_exact = np.isfinite(high - low).all() or np.all(model.ranges.of(unique)[0] > 0)
+    may_vanish = model.ranges.of(unique)[0] <= 0
+    may_divide_by_zero = np.isin(unique.ids[may_vanish], powers.node[powers.weight < 0]).any()
+    is_exact = np.isfinite(high - low).all() or not may_vanish.any()
     return Step(
         new,
         f"{counted(len(rates), 'product')} of a size and a rate become variables in the rates' place",

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, Sparse
 from ...certificates.proof import Condition
 from ...clock import check_clock
 from ...convexity.epigraph import is_convex
@@ -19,7 +20,8 @@ from ...graph.text import show, show_goal, show_names
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
 
-MOST_TRIES = 8
+MOST_TRIES = 8  # arrays, for each proposal
+FIRST_EQUALITIES = 8  # that are tested before the rest, as they are the quickest to rule a change out
 MOST_NODES = 200_000
 
 
@@ -34,8 +36,11 @@ class Change:
     meaning: Nodes
 
 
-# Which variables could take a kind of change, and that change for a mask of them.
-Proposal = tuple[Array, Callable[[Array], Change | None]]
+class Proposal(NamedTuple):
+    """Which variables could take a kind of change, and that change for a mask of them."""
+
+    is_eligible: Array
+    change_of: Callable[[Array], Change | None]
 
 
 @transform(Cost.TRIALS, needs=[continuous, elementwise])
@@ -45,13 +50,7 @@ def reciprocal(model: Model) -> Step | Refusal:
     So f(s x) / s, as in the entropic value at risk, becomes the perspective t f(x / t). Where s divides
     other variables m, as a standard deviation does a mean, m / s may become a variable too.
     """
-
-    def proposals(model: Model) -> Iterator[Proposal]:
-        is_base = np.isin(model.variables.ids, model.parts(Kind.PRODUCT).children().node) & _is_positive(model)
-        yield is_base, partial(_power, model, np.full(len(is_base), -1.0))
-        yield is_base, partial(_per_scale, model)
-
-    return _first_convex(model, proposals)
+    return _first_convex(model, _reciprocal_proposals)
 
 
 @transform(Cost.TRIALS, needs=[continuous, elementwise])
@@ -60,30 +59,54 @@ def change_variable(model: Model) -> Step | Refusal:
 
     So demand replaces price, and the square of a speed the speed. Always exact, since each is monotone in x.
     """
+    return _first_convex(model, _monotone_proposals)
 
-    def proposals(model: Model) -> Iterator[Proposal]:
-        ids, parts = model.variables.ids, model.parts(Kind.PRODUCT).children()
-        own = parts[np.isin(parts.node, ids) & (np.abs(parts.weight) != 1)]
-        is_signed = model.ranges.sign(model.variables) > 0
-        for pick, initial in ((np.fmin, np.inf), (np.fmax, -np.inf)):
-            pick.at(exponents := np.full(len(ids), initial), np.searchsorted(ids, own.node), own.weight)
-            if pick is np.fmin or np.any(exponents[np.searchsorted(ids, own.node)] != own.weight):
-                yield is_signed & np.isfinite(exponents), partial(_power, model, exponents)
-        atoms = model.parts(Kind.EXP)
-        first, last = support(inner := atoms.inner())
-        atoms, owners = atoms[fits := (first == last) & inner.is_affine()], last[fits]
-        for side in (1.0, -1.0):  # exp(-x) may be typed as 1 / exp(x)
-            yield np.isin(ids, owners), partial(_exponential, model, atoms, np.searchsorted(ids, owners), side)
-        yield _is_positive(model), partial(_logarithm, model)
 
-    return _first_convex(model, proposals)
+def _reciprocal_proposals(model: Model) -> Iterator[Proposal]:
+    is_base = np.isin(model.variables.ids, model.parts(Kind.PRODUCT).children().node)
+    is_eligible = is_base & _is_positive(model)
+    yield Proposal(is_eligible, partial(_power, model, np.full(len(is_base), -1.0)))
+    yield Proposal(is_eligible, partial(_per_scale, model))
+
+
+def _monotone_proposals(model: Model) -> Iterator[Proposal]:
+    yield from _power_proposals(model)
+    yield from _exponential_proposals(model)
+    yield Proposal(_is_positive(model), partial(_logarithm, model))
+
+
+def _power_proposals(model: Model) -> Iterator[Proposal]:
+    """Each variable's least exponent other than ±1, and then its largest."""
+    ids = model.variables.ids
+    parts = model.parts(Kind.PRODUCT).children()
+    powers = parts[np.isin(parts.node, ids) & (np.abs(parts.weight) != 1)]
+    columns = np.searchsorted(ids, powers.node)
+    least = np.full(len(ids), np.inf)
+    np.minimum.at(least, columns, powers.weight)
+    largest = np.full(len(ids), -np.inf)
+    np.maximum.at(largest, columns, powers.weight)
+    is_eligible = (model.ranges.sign(model.variables) > 0) & np.isfinite(least)
+    yield Proposal(is_eligible, partial(_power, model, least))
+    if np.any(least < largest):
+        yield Proposal(is_eligible, partial(_power, model, largest))
+
+
+def _exponential_proposals(model: Model) -> Iterator[Proposal]:
+    atoms = model.parts(Kind.EXP)
+    first, last = support(atoms.inner())
+    has_one_variable = (first == last) & atoms.inner().is_affine()
+    owners = np.searchsorted(model.variables.ids, last[has_one_variable])
+    is_eligible = np.isin(model.variables.ids, last[has_one_variable])
+    for side in (1.0, -1.0):  # exp(-x) may be typed as 1 / exp(x)
+        yield Proposal(is_eligible, partial(_exponential, model, atoms[has_one_variable], owners, side))
 
 
 def _is_positive(model: Model) -> Array:
     """Which variables are above zero by their limits, or nonnegative and divided by, or under a logarithm."""
-    parts, ids, low = model.parts(Kind.PRODUCT).children(), model.variables.ids, model.ranges.of(model.variables)[0]
-    excluded = np.append(parts.node[parts.weight < 0], model.parts(Kind.LOG).children().node)
-    return (low > 0) | (low == 0) & np.isin(ids, excluded)
+    parts = model.parts(Kind.PRODUCT).children()
+    never_zero = np.append(parts.node[parts.weight < 0], model.parts(Kind.LOG).children().node)
+    low, _ = model.ranges.of(model.variables)
+    return (low > 0) | (low == 0) & np.isin(model.variables.ids, never_zero)
 
 
 def _variables_for(meaning: Nodes) -> Nodes:
@@ -99,7 +122,9 @@ def _power(model: Model, exponents: Array, chosen: Array) -> Change:
 
 
 def _per_scale(model: Model, chosen: Array) -> Change | None:
-    scale, products = model.variables[chosen], model.parts(Kind.PRODUCT)
+    """A scale s becomes 1 / t, and each variable that it divides u / t."""
+    scale = model.variables[chosen]
+    products = model.parts(Kind.PRODUCT)
     parts = products.children()
     divided = products[parts.any((parts.node == scale.ids[0]) & (parts.weight < 0))]
     others = model.variables[np.isin(model.variables.ids, model.graph.below(divided.ids)) & ~chosen]
@@ -107,21 +132,24 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
         return None
     t = _variables_for(1.0 / scale)
     u = model.graph.variables(len(others), f"({show_names(others)} / {show(scale)})")
-    old, new, added = (model.graph.concatenate(pair) for pair in ((scale, others), (1.0 / t, u / t), (t, u)))
-    return Change(old, new, added, t, 1.0 / scale)
+    join = model.graph.concatenate
+    return Change(join([scale, others]), join([1.0 / t, u / t]), join([t, u]), t, 1.0 / scale)
 
 
 def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen: Array) -> Change:
     """Each variable's first exponential becomes t to the power `side`, and its others multiples of powers of t."""
-    atoms, x = atoms[chosen[owners]], model.variables[chosen]
+    atoms = atoms[chosen[owners]]
     _, first, which = np.unique(owners[chosen[owners]], return_index=True, return_inverse=True)
     A, b = atoms.inner().affine(model.variables)
     meaning = atoms[first] ** side
     t = _variables_for(meaning)
-    slope, shift = side * A.data[first], side * b[first]
+    slope = side * A.data[first]
+    shift = side * b[first]
     powers = A.data / slope[which]
-    new = (t.apply(Kind.LOG) - shift) / slope, t[which] ** powers * np.exp(b - powers * shift[which])
-    return Change(model.graph.concatenate([x, atoms]), model.graph.concatenate(new), t, t, meaning)
+    new_variables = (t.apply(Kind.LOG) - shift) / slope
+    new_atoms = t[which] ** powers * np.exp(b - powers * shift[which])
+    join = model.graph.concatenate
+    return Change(join([model.variables[chosen], atoms]), join([new_variables, new_atoms]), t, t, meaning)
 
 
 def _logarithm(model: Model, chosen: Array) -> Change:
@@ -132,37 +160,53 @@ def _logarithm(model: Model, chosen: Array) -> Change:
 
 
 def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]) -> Step | Refusal:
-    """Try each proposal on each of the user's arrays, and on all of them at once."""
+    """Try each proposal on the groups of variables that it could cure the model with."""
     if len(model.parts()) > MOST_NODES:
         return Refusal(f"it takes at most {MOST_NODES:,} operations")
     model = model.normal
-    is_faulty = ~is_convex(model.expressions, model.ranges) | np.append(False, model.equal & ~model.rows.is_affine())
+    is_curved_equality = np.append(False, model.equal & ~model.rows.is_affine())
+    is_faulty = is_curved_equality | ~is_convex(model.expressions, model.ranges)
     if not is_faulty.any():
         return Refusal("the problem is convex as it stands")
     faults = incidence(model.expressions[is_faulty], model.variables)
-    for eligible, change_of in proposals(model):
-        arrays = (np.isin(model.variables.ids, array.ids) & eligible for array in model.arrays)
-        groups = [group for group in arrays if np.all(faults @ group)][:MOST_TRIES] if eligible.any() else []
-        is_new = np.all(faults @ eligible) and not any(np.array_equal(eligible, group) for group in groups)
-        for group in groups + [eligible] * bool(is_new):
+    for is_eligible, change_of in proposals(model):
+        for group in _groups(model, is_eligible, faults):
             check_clock()
-            if (change := change_of(group)) and (step := _step(model, change)):
+            change = change_of(group)
+            if change and (step := _step(model, change)):
                 return step
     return Refusal("no such change of variable makes the problem convex")
 
 
+def _groups(model: Model, is_eligible: Array, faults: Sparse) -> list[Array]:
+    """The eligible entries of each array, and then of all at once. A group must have a part in every fault."""
+    if not np.all(faults @ is_eligible):
+        return []
+    arrays = (is_eligible & np.isin(model.variables.ids, array.ids) for array in model.arrays)
+    groups = [group for group in arrays if np.all(faults @ group)][:MOST_TRIES]
+    if not any(np.array_equal(group, is_eligible) for group in groups):
+        groups.append(is_eligible)
+    return groups
+
+
 def _step(model: Model, change: Change) -> Step | None:
+    """The step, if the change leaves convex constraints, and an objective that is convex or one ratio."""
     new, point_back = model.substituted(change.old, change.new, change.added)
     new = new.adding(-change.nonnegative)
-    equalities = new.rows[new.equal][:8]  # the quickest to rule out
+    equalities = new.rows[new.equal][:FIRST_EQUALITIES]
     if not rearrange(equalities, np.ones(len(equalities), bool), new.ranges).is_convex.all():
         return None
-    if not _is_convex_or_ratio(new) or not (rows := rearrange(new.rows, new.equal, new.ranges)).is_convex.all():
+    if not _is_convex_or_ratio(new):
         return None
+    arranged = rearrange(new.rows, new.equal, new.ranges)
+    if not arranged.is_convex.all():
+        return None
+    target = new.edited(rows=arranged.rows, equal=new.equal[arranged.source], origin=new.origin[arranged.source])
     meaning = show(change.meaning[0])
+    subject = meaning if len(change.added) == 1 else f"{meaning} and its like"
     return Step(
-        new.edited(rows=rows.rows, equal=new.equal[rows.source], origin=new.origin[rows.source]).with_ranges_of(new),
-        f"{meaning}{' and its like' * (len(change.added) > 1)} can serve as the variable, which removes the obstacle",
+        target.with_ranges_of(new),
+        f"{subject} can serve as the variable, which removes the obstacle",
         conditions=(Condition(f"{meaning} is monotone over the feasible set"),),
         point_back=point_back,
         changes=((model.goal(), show_goal(new.objective)),),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...arrays import Array
 from ...certificates.proof import Condition
 from ...convexity.signs import proof_of_positive
 from ...graph.dependence import involves
@@ -22,25 +23,24 @@ def drop_epigraph(model: Model) -> Step | Refusal:
     Constraints that limit t from the other side stay, on that maximum. Always exact.
     """
     original = model.normal
-    goal = (terms := original.objective.terms())[terms.node != ONE]
-    t = original.variables[np.isin(original.variables.ids, goal.node) & ~original.integer]
+    terms = original.objective.terms()
+    goal = terms[terms.node != ONE]
+    is_goal = np.isin(original.variables.ids, goal.node) & ~original.integer
+    t = original.variables[is_goal]
     if len(goal.node) != 1 or len(t) != 1 or any(involves(cone.arguments, t).any() for cone in original.memberships):
         return Refusal("the objective is not a single variable")
-    side, model = np.sign(goal.weight[0]), original.with_variables(original.variables.ids != t.ids[0], t[:0])
+    side = np.sign(goal.weight[0])
+    model = original.with_variables(~is_goal, added=t[:0])
     limiting = np.flatnonzero(involves(model.rows, t))
     rows = expand(model.rows[limiting], 100_000)
     if model.equal[limiting].any() or not _is_linear_in(rows, t) or involves(model.domains, t).any():
         return Refusal(f"{show(t)} does not enter its constraints as an epigraph variable does")
     rest = Substitution(t, t * 0.0)(model.rows[limiting])
     slope = simplify(Substitution(t, t.at([ONE]))(model.rows[limiting]) - rest)
-    low, high = original.ranges.of(side * slope)
-    pushes = high < 0
-    proofs: list[Condition] = []
-    for k in np.flatnonzero((low < 0) & ~pushes)[:MOST_SOLVES]:
-        if proof := proof_of_positive(original, -side * slope[[k]]):
-            pushes[k], proofs = True, [*proofs, proof]
-    if not pushes.any() or np.any(~pushes & (low < 0)):
+    pushing = _pushing_rows(original, side * slope)
+    if pushing is None:
         return Refusal(f"a coefficient of {show(t)} is not known to stay away from zero")
+    pushes, proofs = pushing
     candidates = simplify(-rest[pushes] / slope[pushes] * side)
     if candidates.is_affine().all():
         return Refusal(f"{show(t)} bounds only linear expressions")
@@ -59,6 +59,19 @@ def drop_epigraph(model: Model) -> Step | Refusal:
         point_back=new.evaluator(substitution(original.variables)),
         changes=((original.goal(), show_goal(new.objective)),),
     )
+
+
+def _pushing_rows(model: Model, slopes: Nodes) -> tuple[Array, list[Condition]] | None:
+    """Which slopes stay below zero, and the solves that show it. None unless some do, and the rest are nonnegative."""
+    low, high = model.ranges.of(slopes)
+    pushes = high < 0
+    proofs = []
+    for k in np.flatnonzero((low < 0) & ~pushes)[:MOST_SOLVES]:
+        if proof := proof_of_positive(model, -slopes[[k]]):
+            pushes[k] = True
+            proofs.append(proof)
+    is_settled = pushes | (low >= 0)
+    return (pushes, proofs) if pushes.any() and is_settled.all() else None
 
 
 def _is_linear_in(rows: Nodes, t: Nodes) -> bool:

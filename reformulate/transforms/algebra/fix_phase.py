@@ -30,8 +30,9 @@ def fix_phase(model: Model) -> Step | Refusal:
     pairs = np.hstack(model.graph.complex_parts)
     pairs = pairs[:, np.isin(pairs, model.variables.ids).all(axis=0)]
     if not pairs.size:
-        return Refusal("it needs complex variables, and elementwise constraints")
-    model, real, imag = model.normal, *np.searchsorted(model.variables.ids, pairs)
+        return Refusal("no complex variable is left")
+    model = model.normal
+    real, imag = np.searchsorted(model.variables.ids, pairs)
     signals = _signals(model)
     if not signals.size:
         return Refusal("no complex modulus is bounded from below")
@@ -46,7 +47,8 @@ def fix_phase(model: Model) -> Step | Refusal:
     turning = sp.csr_array((speeds, (imag, real)), shape=(len(group) + 1,) * 2)
     if not _is_invariant(_quadratic_parts(model, model.graph.add(Kind.SUM, signals)), model, turning - turning.T):
         return Refusal(f"turning the phase of {show_names(bases)} changes the problem", near=True)
-    kept, dropped = bases[::2], bases[1::2]
+    kept = bases[::2]
+    dropped = bases[1::2]
     new = model.mapped(Substitution(model.rows.at(signals.node[1::2]), dropped * 0.0))
     return Step(
         new.adding(dropped, equal=True).adding(-kept),
@@ -75,7 +77,8 @@ def _signals(model: Model) -> Terms:
 def _groups(model: Model, real: Array, imag: Array) -> Array:
     """A label for each variable. Those that meet in a linear expression must turn together."""
     inner = model.parts()
-    links, n = incidence(inner[inner.is_affine()], model.variables), len(model.variables)
+    links = incidence(inner[inner.is_affine()], model.variables)
+    n = len(model.variables)
     twins = sp.csr_array((np.ones(len(real)), (real, imag)), shape=(n, n))
     return connected_components(links.T @ links + twins, directed=False)[1]
 
@@ -94,7 +97,8 @@ def _quadratic_parts(model: Model, signals: Nodes) -> Nodes:
 
 def _is_invariant(parts: Nodes, model: Model, velocity: Sparse) -> bool:
     """Whether each part stays put as (x, 1) moves at velocity @ (x, 1): every coefficient of its rate must cancel."""
-    quadratic, graph = Quadratic.of(parts), model.graph
+    graph = model.graph
+    quadratic = Quadratic.of(parts)
     if not quadratic.is_complete().all():
         return False
     owner = np.append(quadratic.products.row, np.arange(len(parts)))
@@ -106,7 +110,8 @@ def _is_invariant(parts: Nodes, model: Model, velocity: Sparse) -> bool:
     # The rate of Σ weight * left * right is the same kind of sum, with one factor moved at a time.
     moved = sp.vstack([left @ velocity, right @ velocity]).tocoo()
     still = sp.vstack([right, left]).tocoo()
-    owner, weight = np.tile(owner, 2), np.tile(weight, 2)
+    owner = np.tile(owner, 2)
+    weight = np.tile(weight, 2)
     keys = [owner[side.row] * left.shape[1] + side.col for side in (moved, still)]
     distinct = np.unique(np.concatenate(keys))
     shape = len(owner), len(distinct)

@@ -22,13 +22,9 @@ def rearrange(model: Model) -> Step | Refusal:
     new = rearranging.rearrange(model.rows, model.equal, model.ranges)
     changed = np.flatnonzero(new.rows.ids != model.rows.ids[new.source])
     if not len(changed):
-        terms = new.rows[~new.is_convex][:1].terms()
-        products = model.rows.at(terms.node)[model.rows.at(terms.node).kind == Kind.PRODUCT]
-        if len(products) == 1 and (factor := magnitudes(products, model.ranges).unsigned).any():
-            row = new.source[~new.is_convex][0]
-            return Refusal(f"in {model.name(row)}, {missing_sign(model.rows.at(factor), model.ranges)}", near=True)
-        return Refusal("no constraint gains from rearranging")
-    equal, origin = model.equal[new.source], model.origin[new.source]
+        return _obstacle(model, new)
+    equal = model.equal[new.source]
+    origin = model.origin[new.source]
     shown = changed[np.unique(origin[changed], return_index=True)[1][:3]]
     return Step(
         model.edited(rows=new.rows, equal=equal, origin=origin).with_ranges_of(model),
@@ -36,3 +32,15 @@ def rearrange(model: Model) -> Step | Refusal:
         conditions=(Condition("each factor that is divided out or rooted has a known sign"),),
         changes=tuple((model.typed(new.source[k]), show_row(new.rows[k], equal[k])) for k in shown),
     )
+
+
+def _obstacle(model: Model, new: rearranging.Rearranged) -> Refusal:
+    """If the first row that is not convex has one product, the sign that it lacks."""
+    atoms = model.rows.at(new.rows[~new.is_convex][:1].terms().node)
+    products = atoms[atoms.kind == Kind.PRODUCT]
+    if len(products) == 1:
+        factor = magnitudes(products, model.ranges).unsigned
+        if factor.any():
+            row = new.source[~new.is_convex][0]
+            return Refusal(f"in {model.name(row)}, {missing_sign(model.rows.at(factor), model.ranges)}", near=True)
+    return Refusal("no constraint gains from rearranging")

@@ -23,23 +23,22 @@ def slem_to_norm(model: Model) -> Step | Refusal:
 
     Exact where W is symmetric and stochastic: its largest eigenvalue is then 1, along the vector of ones.
     """
-    model, graph, changes = model.normal, model.graph, []
+    model = model.normal
+    graph = model.graph
+    changes = []
     back: tuple[Increasing, ...] = ()
     for node in model.parts(Kind.CALL).ids:
-        template, atom = graph.calls[node].template, model.rows.at([node + 1])
+        template = graph.calls[node].template
+        atom = model.rows.at([node + 1])
         if not isinstance(template, slem) or template.args[0].is_complex():
             continue
         n = template.args[0].shape[0]
         W = atom.at(graph.children(np.array([node])).node).reshape(n, n)
         missing = _missing(W, model)
         # With negative entries another eigenvalue may pass 1. Then slem >= 1, so only norms below 1 are bounds.
-        if (
-            missing == _SIGNS
-            and np.array_equal(model.objective.terms().node, atom.ids)
-            and not involves(model.rows, atom).any()
-            and model.objective.terms().weight[0] > 0
-        ):
-            missing, back = None, (Increasing("cap", float(model.objective.terms().weight[0])),)
+        if missing == _SIGNS and _is_whole_objective(atom, model):
+            missing = None
+            back = (Increasing("cap", float(model.objective.terms().weight[0])),)
         if missing:
             return Refusal(f"the matrix W in {show(atom)} is not known to be {missing}", near=True)
         norm = graph.call(Call(cp.sigma_max(cp.Variable((n, n))), (None,)), (W - 1 / n).ids.ravel())
@@ -47,14 +46,21 @@ def slem_to_norm(model: Model) -> Step | Refusal:
         model = model.mapped(Substitution(atom, norm.reshape(1)))
     if not changes:
         return Refusal("there is no slem of a real matrix")
+    properties = "symmetric" if back else "symmetric and nonnegative"
     return Step(
         model,
         "the second eigenvalue's modulus is a spectral norm",
         "relaxation" if back else "equivalence",
-        conditions=(Condition(f"the matrix is symmetric{' and nonnegative' * (not back)}, and its rows sum to 1"),),
+        conditions=(Condition(f"the matrix is {properties}, and its rows sum to 1"),),
         bound_back=back,
         changes=tuple(changes),
     )
+
+
+def _is_whole_objective(atom: Nodes, model: Model) -> bool:
+    """Whether a positive multiple of the atom is minimised, and the atom occurs nowhere else."""
+    goal = model.objective.terms()
+    return np.array_equal(goal.node, atom.ids) and goal.weight[0] > 0 and not involves(model.rows, atom).any()
 
 
 def _missing(W: Nodes, model: Model) -> str | None:

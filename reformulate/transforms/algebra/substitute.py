@@ -4,9 +4,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
+from ...clock import check_clock
 from ...graph.dependence import incidence, involves
 from ...graph.model import Model
-from ...graph.nodes import ONE, Kind, Nodes
+from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...graph.normal import Substitution, simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, counted, transform
@@ -28,13 +29,17 @@ def eliminate(model: Model) -> Step | Refusal:
 
 
 def _substitute(original: Model, linear: bool) -> Step | Refusal:
-    model, meaning, changes = original, original.variables, []
-    for _ in range(DEEPEST):
+    model = original
+    meaning = original.variables
+    changes: list[tuple[str, str]] = []
+    while len(changes) < DEEPEST:
+        check_clock()
         rows, old, new = _definitions(model, linear)
         if not len(rows):
             break
         changes.append((model.typed(rows[0]), f"{show(new[0])} in place of {show(old[0])}"))
-        model = model.keeping(~np.isin(np.arange(len(model.rows)), rows)).substituted(old, new, old[:0])[0]
+        is_kept = ~np.isin(np.arange(len(model.rows)), rows)
+        model, _ = model.keeping(is_kept).substituted(old, new, added=old[:0])
         meaning = Substitution(old, new)(meaning)
     if not changes:
         return Refusal("no variable is defined by an equality")
@@ -49,29 +54,50 @@ def _substitute(original: Model, linear: bool) -> Step | Refusal:
 
 def _definitions(model: Model, linear: bool) -> tuple[Array, Nodes, Nodes]:
     """Rows that define variables, none in terms of another; those variables; their definitions."""
-    chosen = np.flatnonzero(model.equal & (model.rows.is_affine() == linear))
-    rows, variables = model.rows[chosen], model.variables
+    equalities = np.flatnonzero(model.equal & (model.rows.is_affine() == linear))
+    rows = model.rows[equalities]
+    defining = _defining_terms(model, rows, linear)
+    old = rows.at(defining.node)
+    if not len(old):
+        return equalities[:0], old, old
+    new = simplify(old - rows[defining.row] / defining.weight)
+    is_ready = ~involves(new, old)
+    if not is_ready.any():  # in a cycle, one at a time
+        is_ready[0] = True
+    return equalities[defining.row[is_ready]], old[is_ready], new[is_ready]
+
+
+def _defining_terms(model: Model, rows: Nodes, linear: bool) -> Terms:
+    """For some of the rows, the term of the variable that the row is to define. No variable comes twice."""
+    variables = model.variables
     terms = rows.terms()
-    own = terms[rows.at(terms.node).kind == Kind.VARIABLE]
-    column = np.searchsorted(variables.ids, own.node)
+    kinds = rows.at(terms.node).kind
+    plain = terms[kinds == Kind.VARIABLE]
+    column = np.searchsorted(variables.ids, plain.node)
     if not len(column):
-        return chosen[:0], variables[:0], variables[:0]
-    inside = incidence(model.graph.add(Kind.SUM, terms[rows.at(terms.node).kind > Kind.VARIABLE]), variables)
-    fits = ~model.integer[column] & (inside[own.row, column] == 0)
-    above, below = (terms.total((side * terms.weight > 0) & (terms.node != ONE))[own.row] for side in (1, -1))
-    is_alone = np.where(own.weight > 0, above, below) == 1
+        return plain
+    within_atoms = incidence(model.graph.add(Kind.SUM, terms[kinds > Kind.VARIABLE]), variables)
+    fits = ~model.integer[column] & (within_atoms[plain.row, column] == 0)
+    positive_terms = terms.total((terms.weight > 0) & (terms.node != ONE))
+    negative_terms = terms.total((terms.weight < 0) & (terms.node != ONE))
+    is_alone = np.where(plain.weight > 0, positive_terms[plain.row], negative_terms[plain.row]) == 1
     uses = np.bincount(column, minlength=len(variables))[column]
     if linear:
-        everything = model.graph.concatenate([model.objective, model.rows]).terms().node
-        is_curved = np.isin(own.node, model.graph.below(everything[model.graph.kind[everything] > Kind.VARIABLE]))
-        fits &= (is_curved | model.integer.any()) & (is_alone | (uses == 1))
+        is_worthwhile = _is_within_an_atom(model, plain.node) | model.integer.any()
+        fits &= is_worthwhile & (is_alone | (uses == 1))
     # Prefer the variable that fewest equalities share, then one that stands alone on its side, then the latest.
-    order = np.lexsort((-column, ~is_alone, uses, own.row))
+    order = np.lexsort((-column, ~is_alone, uses, plain.row))
     order = order[fits[order]]
-    order = order[np.unique(own.row[order], return_index=True)[1]]
-    order = order[np.sort(np.unique(column[order], return_index=True)[1])]
-    old = rows.at(own.node[order])
-    new = simplify(old - rows[own.row[order]] / own.weight[order])
-    is_ready = ~involves(new, old)
-    is_ready[:1] |= ~is_ready.any()  # in a cycle, one at a time
-    return chosen[own.row[order][is_ready]], old[is_ready], new[is_ready]
+    order = order[_first_of_each(plain.row[order])]
+    order = order[_first_of_each(column[order])]
+    return plain[np.isin(np.arange(len(column)), order)]
+
+
+def _is_within_an_atom(model: Model, variables: Array) -> Array:
+    terms = model.graph.concatenate([model.objective, model.rows]).terms().node
+    atoms = terms[model.graph.kind[terms] > Kind.VARIABLE]
+    return np.isin(variables, model.graph.below(atoms))
+
+
+def _first_of_each(labels: Array) -> Array:
+    return np.sort(np.unique(labels, return_index=True)[1])

@@ -1,1 +1,6 @@
-"""Polynomials: exactly in one variable, and by moment relaxations in several."""
+"""Polynomials: exactly in one variable, and by moment relaxations in several.
+
+univariate, moments  The transforms, each with its program beside it.
+polynomials          A model as lists of monomials, from which `relaxation` builds the semidefinite program.
+isolation            Real roots in rational arithmetic.
+"""
