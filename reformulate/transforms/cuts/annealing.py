@@ -1,50 +1,44 @@
-"""Quadratics over signs: a low-rank solution of the semidefinite relaxation, and annealing from its roundings."""
+"""Simulated annealing of a quadratic over signs."""
 
 import time
 
 import numpy as np
-import scipy
 
-from ...arrays import Array, Sparse, largest
+from ...arrays import Array, Sparse
 from ...kernels import kernel
 
+FROZEN = 1e-300  # the temperature at which only gains pass
+FROZEN_SWEEPS = 10
+HOPELESS = 20  # a rise of so many temperatures is not worth a random number
 
-def unit_rows(C: Sparse, rng: np.random.Generator, deadline: float) -> Array:
-    """V with unit rows that minimises trace(V'CV). Past a rank of sqrt(2n), local minima are generically global."""
-    n, scaled = C.shape[0], C / (largest(C) or 1)
-    shape = n, min(n, int(np.sqrt(2 * n)) + 2)
 
-    def cost(flat: Array) -> tuple[float, Array]:
-        lengths = np.linalg.norm(flat.reshape(shape), axis=1, keepdims=True)
-        V = flat.reshape(shape) / lengths
-        pull = scaled @ V
-        own = np.sum(pull * V, axis=1, keepdims=True)
-        return own.sum(), (2 * (pull - own * V) / lengths).ravel()
-
-    def watch(_: Array) -> None:
+def annealed(C: Sparse, signs: Array, temperatures: Array, seed: int, deadline: float) -> Array:
+    """Signs s with a low s'Cs, for a symmetric C with no diagonal. Past the deadline, they are frozen as they are."""
+    matrix = C.indptr.astype(np.int64), C.indices.astype(np.int64), C.data
+    signs = signs.copy()
+    field = C @ signs
+    _seed(seed)
+    for temperature in temperatures:
         if time.monotonic() > deadline:
-            raise StopIteration
-
-    options = {"maxiter": min(2000, 10**8 // (n * shape[1]) // 4), "ftol": 1e-15, "gtol": 1e-10, "maxcor": 5}
-    V = scipy.optimize.minimize(
-        cost, rng.normal(size=shape).ravel(), jac=True, method="L-BFGS-B", callback=watch, options=options
-    ).x.reshape(shape)
-    return V / np.linalg.norm(V, axis=1, keepdims=True)
+            break
+        _sweep(*matrix, signs, field, temperature)
+    for _ in range(FROZEN_SWEEPS):
+        _sweep(*matrix, signs, field, FROZEN)
+    return signs
 
 
 @kernel
-def anneal(indptr: Array, indices: Array, data: Array, signs: Array, temperatures: Array, seed: int) -> Array:
-    """Flip one sign at a time, for a symmetric matrix with no diagonal. A flip that costs t passes with chance 1/e."""
+def _seed(seed: int) -> None:
+    """Compiled code has a generator of its own, which only compiled code can seed."""
     np.random.seed(seed)
-    s, field = signs.copy(), np.zeros(len(signs))
-    for i in range(len(s)):
-        for k in range(indptr[i], indptr[i + 1]):
-            field[i] += data[k] * s[indices[k]]
-    for temperature in temperatures:
-        for i in range(len(s)):
-            rise = -4 * s[i] * field[i]
-            if rise < 0 or (rise < 20 * temperature and np.random.random() < np.exp(-rise / temperature)):
-                s[i] = -s[i]
-                for k in range(indptr[i], indptr[i + 1]):
-                    field[indices[k]] += 2 * data[k] * s[i]
-    return s
+
+
+@kernel
+def _sweep(indptr: Array, indices: Array, data: Array, signs: Array, field: Array, temperature: float) -> None:
+    """Offer each sign a flip, and keep `field` at C @ signs. A flip that costs one temperature has a chance of 1/e."""
+    for i in range(len(signs)):
+        rise = -4 * signs[i] * field[i]
+        if rise < 0 or (rise < HOPELESS * temperature and np.random.random() < np.exp(-rise / temperature)):
+            signs[i] = -signs[i]
+            for k in range(indptr[i], indptr[i + 1]):
+                field[indices[k]] += 2 * data[k] * signs[i]

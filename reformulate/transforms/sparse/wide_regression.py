@@ -1,11 +1,10 @@
 """Sparse least squares with more coefficients than observations."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.proof import Condition, WithinRange
+from ...certificates.pieces import Pieces
+from ...certificates.proof import Condition
 from ...certificates.rounding import least_sum
 from ...forms.affine import dense_map
 from ...forms.counts import Counts
@@ -15,13 +14,15 @@ from ...graph.dependence import support
 from ...graph.model import Model
 from ...graph.nodes import Kind, Terms
 from ...graph.normal import factors, simplify
-from ...programs.contract import Context, Finding, Routine
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise, term
+from .wide_regression_program import LimitedRegression, PenalisedRegression, WideRegression
 
 # Below this, the general methods are quick and may find a better point.
 FEWEST_COEFFICIENTS = 100
 MOST_ENTRIES = 10**8
+
+_UNLIKE = Refusal("it is not a large, wide, sparse regression")
 
 
 @transform(Cost.DIRECT, needs=[continuous, elementwise, term(Kind.NONZERO, Kind.MAX)])
@@ -31,44 +32,17 @@ def wide_regression(model: Model) -> Step | Refusal:
     With X wide, the loss is flat in some directions and no relaxation has a chance. The point is a local
     solution, and the bound is the penalties' least value.
     """
-    n, unlike = len(model.variables), Refusal("it is not a large, wide, sparse regression")
-    if n < FEWEST_COEFFICIENTS or len(model.rows) > 1 or len(model.limits):
-        return unlike
+    if len(model.variables) < FEWEST_COEFFICIENTS or len(model.rows) > 1 or model.equal.any() or len(model.limits):
+        return _UNLIKE
     model, back = without_outer_root(model)
-    if (counts := Counts.of(model)) is None:
-        return unlike
-    first, last = support(model.rows.at(counts.loss.node))
-    is_own = first == last
-    if not counts.rows.all() or model.equal.any() or not 0 < np.sum(~is_own) < min(n, MOST_ENTRIES / n):
-        return unlike
-    loss = _least_squares(counts.loss[~is_own], model)
-    penalties = as_pieces(counts.loss[is_own], model.variables)
-    counted = counts.entries(model.variables)
-    if penalties is None or counted is None or loss is None:
-        return unlike
-    prices, limited = np.bincount(counted, counts.prices, n), counted[counts.budgets >= 0]
-    if len(counts.limits):
-        fits = not is_own.any() and not prices.any() and np.array_equal(np.sort(limited), np.arange(n))
-        fits = fits and counts.limits[0] >= 1
-    else:  # bounded penalties that are not constant cannot be convex
-        far = penalties(np.full(n, np.inf)) + penalties(np.full(n, -np.inf))
-        fits = bool(np.isfinite(far).all() and np.any((far > 2 * penalties.minimum()[1]) | (prices > 0)))
-    if not fits:
-        return unlike
-
-    def run(context: Context) -> Iterator[Finding]:
-        from .regression import best_swaps, coordinate_descent
-
-        X, y = loss
-        yield Finding(
-            best_swaps(X, y, int(counts.limits[0]), context)
-            if len(counts.limits)
-            else coordinate_descent(X, y, penalties, prices, context),
-            WithinRange(least_sum(np.append(penalties.minimum()[1], counts.offset))),
-        )
-
+    counts = Counts.of(model)
+    if counts is None or not counts.rows.all():
+        return _UNLIKE
+    program = _regression(model, counts)
+    if program is None:
+        return _UNLIKE
     return Step(
-        Routine(run, narrows_gap=False, is_last_word=True),
+        program,
         "it is a sparse regression too wide for any bound to close the gap, so a local method looks for a good point",
         "relaxation",
         conditions=(Condition("the loss is a sum of squares, which is never negative"),),
@@ -76,11 +50,59 @@ def wide_regression(model: Model) -> Step | Refusal:
     )
 
 
+def _regression(model: Model, counts: Counts) -> WideRegression | None:
+    n = len(model.variables)
+    first, last = support(model.rows.at(counts.loss.node))
+    is_penalty = first == last
+    observations = np.sum(~is_penalty)
+    if not 0 < observations < min(n, MOST_ENTRIES / n):
+        return None
+    penalties = as_pieces(counts.loss[is_penalty], model.variables)
+    counted = counts.entries(model.variables)
+    if penalties is None or counted is None:
+        return None
+    prices = np.bincount(counted, counts.prices, n)
+    if len(counts.limits):
+        limits_each = np.array_equal(np.sort(counted[counts.budgets >= 0]), np.arange(n))
+        fits = limits_each and counts.limits[0] >= 1 and not is_penalty.any() and not prices.any()
+    else:
+        fits = _are_bounded_and_varying(penalties, prices)
+    data = _least_squares(counts.loss[~is_penalty], model) if fits else None
+    if data is None:
+        return None
+    X, y = data
+    floor = least_sum(np.append(penalties.minimum()[1], counts.offset))
+    if len(counts.limits):
+        return LimitedRegression(X, y, floor, int(counts.limits[0]))
+    return PenalisedRegression(X, y, floor, penalties, prices)
+
+
+def _are_bounded_and_varying(penalties: Pieces, prices: Array) -> bool:
+    """Such penalties cannot be convex."""
+    far = np.full(len(prices), np.inf)
+    at_both_ends = penalties(far) + penalties(-far)
+    _, least = penalties.minimum()
+    varies = (at_both_ends > 2 * least) | (prices > 0)
+    return bool(np.isfinite(at_both_ends).all() and varies.any())
+
+
 def _least_squares(terms: Terms, model: Model) -> tuple[Array, Array] | None:
     """(X, y) if the terms add up to ‖y - X @ variables‖². The normal form is costly, so it is the second try."""
-    for spelling in (lambda: terms, lambda: simplify(model.graph.add(Kind.SUM, terms)).terms()):
-        parts = factors(model.rows.at((squares := spelling()).node))
-        if np.all(parts.counts == 1) and np.all(parts.weight == 2) and np.all(squares.weight > 0):
-            found = dense_map(model.rows.at(parts.node) * np.sqrt(squares.weight), model.variables)
-            return found and (found[0], -found[1])
-    return None
+    bases = _bases_of_squares(terms, model)
+    if bases is None:
+        terms = simplify(model.graph.add(Kind.SUM, terms)).terms()
+        bases = _bases_of_squares(terms, model)
+    if bases is None:
+        return None
+    residuals = dense_map(model.rows.at(bases) * np.sqrt(terms.weight), model.variables)
+    if residuals is None:
+        return None
+    X, offset = residuals
+    return X, -offset
+
+
+def _bases_of_squares(terms: Terms, model: Model) -> Array | None:
+    """What each term squares, if all are squares of positive weight."""
+    parts = factors(model.rows.at(terms.node))
+    are_squares = np.all(parts.counts == 1) and np.all(parts.weight == 2) and np.all(terms.weight > 0)
+    return parts.node if are_squares else None

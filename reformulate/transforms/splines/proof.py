@@ -13,15 +13,17 @@ from ...certificates.rounding import charges, is_rounding, least_sum
 
 def taylor(gaps: Array, size: int) -> Array:
     """For each gap, the matrix that carries a polynomial's derivatives across it."""
+    terms = np.vander(gaps, size, increasing=True) / factorial(np.arange(size))
     lag = np.arange(size) - np.arange(size)[:, None]
-    return (np.vander(gaps, size, increasing=True) / factorial(np.arange(size)))[:, np.maximum(lag, 0)] * (lag >= 0)
+    return terms[:, np.maximum(lag, 0)] * (lag >= 0)
 
 
 def reach(gaps: Array, size: int) -> Array:
     """For each gap, Q such that the least roughness that changes the state by e is e'Q⁻¹e."""
-    left = np.arange(size)[::-1]
-    power = left + left[:, None] + 1
-    return np.vander(gaps, 2 * size, increasing=True)[:, power] / (power * np.outer(factorial(left), factorial(left)))
+    below_top = np.arange(size)[::-1]
+    power = below_top + below_top[:, None] + 1
+    divisors = power * np.outer(factorial(below_top), factorial(below_top))
+    return np.vander(gaps, 2 * size, increasing=True)[:, power] / divisors
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +40,10 @@ class Smoothing:
     def slopes(self, costates: Array) -> tuple[Array, Array]:
         """Half the slope that the multipliers give each state, and the size of its terms."""
         carry = taylor(self.gaps, self.order)
-        slope, size = np.zeros((2, len(self.y), self.order))
+        slope = np.zeros((len(self.y), self.order))
         slope[1:] = costates
         slope[:-1] -= np.einsum("ikj,ik->ij", carry, costates)
+        size = np.zeros_like(slope)
         size[1:] = np.abs(costates)
         size[:-1] += np.einsum("ikj,ik->ij", carry, np.abs(costates))
         return self.price * slope, self.price * size
@@ -57,19 +60,39 @@ class Costates(Proof):
     recomputes = "the bound over all functions, from the multipliers of the spline's states"
 
     def bound(self) -> Bound:
-        problem, costates = self.problem, self.costates
+        problem = self.problem
+        costates = self.costates
         slope, size = problem.slopes(costates)
+        # The slopes in the values add up to zero, so the values can be centred.
+        centre = np.average(problem.y, weights=problem.weights)
+        is_observed = problem.weights > 0
+        y = (problem.y - centre)[is_observed]
+        states = self.states - centre * (np.arange(problem.order) == 0)
         # Where the loss is curved, it takes up the slope. Any other slope should be zero.
         is_curved = np.zeros(slope.shape, bool)
-        is_curved[:, 0] = problem.weights > 0
+        is_curved[:, 0] = is_observed
         pull = slope[is_curved]
-        centre = np.average(problem.y, weights=problem.weights)  # the slopes in the values add up to zero
-        y = (problem.y - centre)[problem.weights > 0]
-        states = self.states - centre * (np.arange(problem.order) == 0)
         charged = 2 * charges(slope, size, states)[~is_curved]
         spent = problem.price * np.einsum("ij,ijk,ik->i", costates, reach(problem.gaps, problem.order), costates)
-        terms = np.concatenate([2 * pull * y, -(pull**2) / problem.weights[problem.weights > 0], -spent, charged])
+        terms = np.concatenate([2 * pull * y, -(pull**2) / problem.weights[is_observed], -spent, charged])
         return Bound(problem.offset + max(least_sum(terms), 0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """Places where the top derivative may jump: each in a gap between two inputs, some distance before its end."""
+
+    gap: Array
+    distance: Array
+
+    def __len__(self) -> int:
+        return len(self.gap)
+
+    def __getitem__(self, which: Array) -> "Knots":
+        return Knots(self.gap[which], self.distance[which])
+
+    def joined(self, others: "Knots") -> "Knots":
+        return Knots(np.append(self.gap, others.gap), np.append(self.distance, others.distance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +103,21 @@ class KnotPrices:
     state_rows: Array
     price_row: int
 
-    def peaks(self, z: Array) -> tuple[Array, Array, Array]:
-        """(gap, distance before its end, gain) at every local extreme of the gain."""
+    def peaks(self, z: Array) -> tuple[Knots, Array]:
+        """Every local extreme of the gain, which is a polynomial on each gap; and the gain there."""
         from scipy.interpolate import PPoly  # slow to import
 
-        size, ends = self.state_rows.shape[1], np.append(0, np.cumsum(self.gaps))
+        size = self.state_rows.shape[1]
+        ends = np.append(0, np.cumsum(self.gaps))
         gain = PPoly((z[self.state_rows] / factorial(np.arange(size)[::-1])).T, ends)
         roots = gain.derivative().roots(discontinuity=False, extrapolate=False) if size > 2 else np.zeros(0)
         roots = roots[np.isfinite(roots)]
-        inner = np.clip(np.searchsorted(ends, roots, "right") - 1, 0, len(self.gaps) - 1)
-        gap = np.concatenate([inner, *[np.arange(len(self.gaps))] * 2])
-        distance = np.concatenate([roots - ends[inner], 0 * self.gaps, self.gaps])
-        return gap, distance, np.abs(np.polyval(gain.c[:, gap], distance))
+        gap = np.clip(np.searchsorted(ends, roots, "right") - 1, 0, len(self.gaps) - 1)
+        turning_points = Knots(gap, roots - ends[gap])
+        every_gap = np.arange(len(self.gaps))
+        both_ends = Knots(np.tile(every_gap, 2), np.append(np.zeros(len(self.gaps)), self.gaps))
+        peaks = turning_points.joined(both_ends)
+        return peaks, np.abs(np.polyval(gain.c[:, peaks.gap], peaks.distance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +125,7 @@ class AllKnots(Proof):
     """A dual point for some knots. Any other gains at most its excess over the price, on each unit of variation."""
 
     inner: DualPoint
-    knots: tuple[KnotPrices, ...]
+    prices: tuple[KnotPrices, ...]
     floor: float  # of the objective
     ceiling: float
     variations: Array  # the most that each function has, at any point that costs no more than the ceiling
@@ -112,9 +138,10 @@ class AllKnots(Proof):
         if not np.isfinite(value):
             return Bound(self.floor)
         z = self.inner.conic.cones.member(self.inner.z, dual=True)
-        for knots, variation in zip(self.knots, self.variations):
-            price = z[knots.price_row]
-            gain = largest(knots.peaks(z)[2])
+        for prices, variation in zip(self.prices, self.variations):
+            price = z[prices.price_row]
+            _, gains = prices.peaks(z)
+            gain = largest(gains)
             if gain > price and not is_rounding(gain - price, gain + price):
                 value -= (gain - price) * variation
         return Bound(float(max(min(value, self.ceiling), self.floor)))
