@@ -3,6 +3,7 @@
 from .atoms import Function, card, mcp, mismatch, nearest_sq_dist, nonzero, rank, roughness, scad, slem, variation
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Bound, Condition, Increasing, Proof
+from .clock import check_clock
 from .errors import GapWarning, NoReformulation, SolverFailure
 from .graph.model import Model
 from .graph.nodes import Kind, Nodes
@@ -39,6 +40,7 @@ __all__ = [
     "Step",
     "Substitution",
     "card",
+    "check_clock",
     "mcp",
     "mismatch",
     "nearest_sq_dist",
