@@ -13,7 +13,8 @@ import scipy.sparse as sp
 from cvxpy.reductions.solution import Solution
 
 from .certificates.proof import Rewrite
-from .certificates.statement import Statement, parameters_of
+from .certificates.statement import Statement
+from .certificates.walking import parameters_of
 from .clock import OutOfTime, planning_until
 from .errors import GapWarning, within_limits
 from .planning.chain import Chain

@@ -14,7 +14,7 @@ from uuid import UUID, uuid4
 import cvxpy as cp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
-from .certificates.statement import nodes_of, parameters_of
+from .certificates.walking import nodes_of, parameters_of
 from .errors import GapWarning
 from .reformulation import Reformulation, checked_context
 from .result import Result

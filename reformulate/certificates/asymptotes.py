@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arrays import largest
 from ..atoms.functions import Handle
-from .statement import PointCheck
+from .point_check import PointCheck
 
 STRETCHES = (10.0, 1e3, 1e6, 1e9)
 LARGE = 0.1  # as a share of the largest entry
@@ -27,11 +27,12 @@ def may_have_run_off(point: PointCheck) -> bool:
 def _stretched(point: PointCheck, factor: float, share: float = 0.0, fading: float = 0.0) -> PointCheck:
     fixed = {leaf.id for leaf in point.statement.variables if isinstance(leaf, Handle)}  # a spline is not a vector
     threshold = share * max(map(largest, point.point.values()), default=0.0)
-    return point.statement.at(
+    return PointCheck(
+        point.statement,
         {
             key: x if key in fixed else np.where(np.abs(x) >= threshold, factor * x, x / factor**fading)
             for key, x in point.point.items()
-        }
+        },
     )
 
 

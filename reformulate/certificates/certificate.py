@@ -7,9 +7,10 @@ import numpy as np
 
 from ..display import table
 from .gap import GapRule, Verdict
+from .point_check import PointCheck
 from .proof import Bound, Proof, Rewrite
 from .rounding import rounding
-from .statement import Point, PointCheck, Statement
+from .statement import Point, Statement
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Argument:
             bound = step.carry(bound)
         if len(self.steps) > 1:  # a change of variable can bring infinity within the program's reach
             bound = replace(bound, asymptotic=True)
-        if bound.unreached and not rule.approaches([statement.at(point) for point in self.path], bound.value):
+        if bound.unreached and not rule.approaches([PointCheck(statement, point) for point in self.path], bound.value):
             return Bound(bound.value, strict=True)
         return bound
 
@@ -78,7 +79,7 @@ class Certificate:
     def verify(self) -> Report:
         """Recheck the claim from the data, without a solver and without any variable's live value."""
         statement, sign, argument = self.statement, self.statement.sign, self.argument
-        point = None if self.point is None else statement.at(self.point)
+        point = None if self.point is None else PointCheck(statement, self.point)
         bound = Bound() if argument is None else argument.bound(statement, self.rule)
         verdict = self.rule.judge(point, bound)
         checks = []

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import EPS, Array
 from ..compensated import accurate_affine, accurate_dot
-from .cones import Conic
+from .conic import Conic
 from .proof import Bound, Proof
 from .rounding import charges, is_rounding, least_sum, rounding
 

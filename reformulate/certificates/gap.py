@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from .asymptotes import is_on_asymptote, may_have_run_off
+from .point_check import PointCheck
 from .proof import Bound
 from .rounding import rounding
-from .statement import PointCheck
 
 Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained", "infeasible", "unbounded"]
 

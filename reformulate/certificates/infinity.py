@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
 from ..compensated import accurate_affine
-from .cones import Cones, Conic
+from .cones import Cones
+from .conic import Conic
 from .duals import DualPoint
 from .proof import Bound, Proof
 from .rounding import is_rounding

@@ -19,8 +19,12 @@ class Pieces:
     slope: Array
     curvature: Array
 
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.low, self.high, self.anchor, self.value, self.slope, self.curvature
+
     def __getitem__(self, which: Array) -> "Pieces":
-        return Pieces(*(array[:, which] for array in vars(self).values()))
+        return Pieces(*(array[:, which] for array in self.arrays))
 
     @np.errstate(all="ignore")
     def _on_each_piece(self, t: Array) -> Array:

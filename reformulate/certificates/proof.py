@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -26,11 +26,25 @@ class Bound:
 
 
 class Proof(ABC):
-    """A program's arrays and a witness: plain data from which a bound is recomputed without a solver."""
+    """A program's arrays and a witness: plain data from which a bound is recomputed without a solver.
 
-    recomputes: ClassVar[str]
-    trusts: ClassVar[tuple[str, ...]] = ()
-    is_checked: ClassVar[bool] = True  # False where the bound is only a search engine's word
+    A subclass may give any of the properties as a plain class attribute.
+    """
+
+    @property
+    @abstractmethod
+    def recomputes(self) -> str:
+        """What `bound` recomputes, in the words of the report."""
+
+    @property
+    def trusts(self) -> tuple[str, ...]:
+        """What it takes on trust, likewise."""
+        return ()
+
+    @property
+    def is_checked(self) -> bool:
+        """False where the bound is only a search engine's word."""
+        return True
 
     @abstractmethod
     def bound(self) -> Bound:
@@ -99,6 +113,35 @@ class Condition:
 
     def holds(self) -> bool:
         return self.proof is None or self.proof.bound().value >= self.at_least
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRanges(Proof):
+    """A proof that uses ranges which hold at every point cheaper than `ceiling`."""
+
+    inner: Proof
+    ranges: tuple[Condition, ...]
+    ceiling: float
+
+    @property
+    def recomputes(self) -> str:
+        if not self.ranges:
+            return self.inner.recomputes
+        return f"{self.inner.recomputes}, given {len(self.ranges)} ranges with duals of their own"
+
+    @property
+    def trusts(self) -> tuple[str, ...]:
+        return (*self.inner.trusts, "ranges from interval arithmetic")
+
+    @property
+    def is_checked(self) -> bool:
+        return self.inner.is_checked
+
+    def bound(self) -> Bound:
+        if not all(condition.holds() for condition in self.ranges):
+            return Bound()
+        bound = self.inner.bound()
+        return replace(bound, value=min(bound.value, self.ceiling))
 
 
 @dataclass(frozen=True, eq=False)

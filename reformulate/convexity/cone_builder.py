@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 
 from ..arrays import Array, Sparse, spans, starts
-from ..certificates.cones import Cones, Conic, triangle
-from ..certificates.evaluation import is_perspective
+from ..certificates.cones import Cones, triangle
+from ..certificates.conic import Conic
+from ..certificates.walking import is_perspective
 from ..graph.nodes import ONE, Call, Graph, Kind, Nodes, Terms
 from ..graph.normal import are_equal
 

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
-from ..certificates.cones import Conic, unfolding
+from ..certificates.cones import unfolding
+from ..certificates.conic import Conic
 from ..graph.model import Membership, Model
 from ..graph.nodes import ONE, ZERO, Kind, Nodes
 from ..graph.normal import Substitution, simplify, unit_multiples

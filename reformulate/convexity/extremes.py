@@ -6,9 +6,8 @@ from itertools import islice
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.cones import Conic
-from ..certificates.proof import Condition, Proof
-from ..certificates.within_ranges import WithinRanges
+from ..certificates.conic import Conic
+from ..certificates.proof import Condition, GivenRanges, Proof
 from ..graph.model import Model
 from ..graph.nodes import Nodes
 from ..graph.quadratic import Quadratic, as_squares
@@ -57,7 +56,7 @@ class Extremes:
         return -np.inf
 
     def supporting(self, proof: Proof) -> Proof:
-        return WithinRanges(proof, tuple(self.conditions), self.ceiling)
+        return GivenRanges(proof, tuple(self.conditions), self.ceiling)
 
 
 def convex_terms(node: Nodes, model: Model) -> tuple[Nodes, Nodes]:

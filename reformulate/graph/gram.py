@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from ..arrays import Array, Sparse, product, rescaled, starts
-from ..certificates.cones import Cones, Conic
+from ..certificates.cones import Cones
+from ..certificates.conic import Conic
 from ..certificates.rounding import rounding
 from ..programs.centring import ILL_CONDITIONED, Centred
 from ..programs.least_norm import least_squares

@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.statement import CHECKED_CONES, Statement
+from ..certificates.constraints import CHECKED_CONES
+from ..certificates.statement import Statement
 from .nodes import Call, Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges

@@ -8,7 +8,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 
-from ..certificates.statement import is_equality, sides
+from ..certificates.constraints import is_equality, sides
 
 DEEPEST = 8
 MOST_ARGUMENTS = 4

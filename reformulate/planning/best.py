@@ -9,9 +9,10 @@ from ..arrays import Array
 from ..certificates.certificate import Argument, Certificate
 from ..certificates.duals import DualPoint
 from ..certificates.gap import GapRule, Verdict
+from ..certificates.point_check import PointCheck
 from ..certificates.proof import Bound
 from ..certificates.rounding import ULPS
-from ..certificates.statement import Point, PointCheck
+from ..certificates.statement import Point
 from ..convexity.epigraph import is_convex
 from ..graph.model import Model
 from ..heuristics.improve import obstacle
@@ -109,7 +110,7 @@ class BestSoFar:
 
     def candidate(self, x: Array, chain: Chain, functions: Mapping[int, Array]) -> Candidate:
         x = tidy(self.source.model, x)
-        point = self.source.statement.at({**self.source.point(x), **functions})
+        point = PointCheck(self.source.statement, {**self.source.point(x), **functions})
         return Candidate(x, functions, point, chain)
 
     def could_close_gap(self, candidate: Candidate) -> bool:
@@ -201,7 +202,7 @@ class BestSoFar:
         previous = np.inf
         for x in path:
             point = self.source.point(tidy(self.source.model, x))
-            cost = self.source.statement.at(point).cost
+            cost = PointCheck(self.source.statement, point).cost
             is_extreme = np.any(np.abs(np.log(np.abs(x[x != 0]))) > LARGEST_LOGARITHM)
             if is_extreme or np.isinf(cost) or cost >= previous:
                 return

@@ -7,8 +7,10 @@ import numpy as np
 from cvxpy.atoms.affine import add_expr, binary_operators, hstack, vstack
 
 from ..arrays import Array
-from ..certificates.evaluation import Evaluation, held_parameters, walk
-from ..certificates.statement import Statement, sides
+from ..certificates.constraints import sides
+from ..certificates.evaluation import Evaluation
+from ..certificates.statement import Statement
+from ..certificates.walking import held_parameters, walk
 from ..convexity.epigraph import is_convex
 from ..graph.model import Model
 from ..graph.nodes import Kind, Nodes

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..certificates.certificate import Certificate
 from ..certificates.evaluation import Evaluation
+from ..certificates.noise import Noise
 from ..convexity.signs import sign_of
 from ..errors import NoReformulation, SolverFailure
 from ..graph.nodes import Nodes
@@ -55,7 +56,8 @@ class PowerReadings:
         if certificate.claim.status != "optimal" or certificate.point is None:
             raise self._ambiguity()
         tree = Evaluation({**certificate.statement.parameters, **certificate.point})
-        if any(np.any(tree.value(base) < -tree.noise(base)) for base in self.source.odd_bases):
+        noise = Noise(tree)
+        if any(np.any(tree.value(base) < -noise.of(base)) for base in self.source.odd_bases):
             raise self._ambiguity()
 
     def _ambiguity(self) -> NoReformulation:

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
 from ..certificates.proof import Condition
+from ..certificates.units import UnitFit
 from ..errors import NoReformulation, within_limits
 from ..graph.model import Model
 from ..graph.values import Values
@@ -82,7 +83,7 @@ class Template:
     coefficients: Array  # their columns
     products: Array
     bases: Array  # for each product, the column that its factor multiplies
-    anchor: ConicProgram | None = None  # the last one whose units were computed
+    fit: UnitFit | None = None  # whose units the last program had
 
     @classmethod
     def of(cls, chain: Chain, opened: OpenModel, own: Model) -> "Template | None":
@@ -102,9 +103,8 @@ class Template:
         basis, origin = self._substitution(values, last.log_columns)
         if not (np.isfinite(basis.data).all() and np.isfinite(origin).all()):
             return None
-        program = self.program.substituted(basis, origin)
-        if self.anchor is None or not program.conic.borrow_units(self.anchor.conic):
-            self.anchor = program
+        program = self.program.substituted(basis, origin, self.fit)
+        self.fit = program.conic.fit
         step = replace(last, target=program, point_back=lambda y: last.point_back(basis @ y + origin))
         return replace(self.chain, steps=(*self.chain.steps[:-1], step))
 

@@ -7,7 +7,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, largest, rescaled
-from ..certificates.cones import Conic, Units
+from ..certificates.conic import Conic
+from ..certificates.units import Units
 from .centring import ILL_CONDITIONED, Centred
 from .contract import Context
 from .least_norm import least_squares

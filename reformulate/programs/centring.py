@@ -11,7 +11,7 @@ import scipy.linalg as sla
 import scipy.sparse as sp
 
 from ..arrays import EPS, Array, Sparse, dense, product, rescaled
-from ..certificates.cones import Conic
+from ..certificates.conic import Conic
 from ..certificates.rounding import is_rounding
 from ..compensated import accurate_affine, accurate_dot, accurate_product
 

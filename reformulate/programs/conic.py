@@ -12,9 +12,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse, largest
-from ..certificates.cones import Conic
+from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint, Ray
 from ..certificates.infinity import AtInfinity, Limit
+from ..certificates.units import UnitFit
 from .attempts import iterates, refinements, solutions
 from .contract import Context, Finding, Program
 from .infinity import SMALL, is_extreme, lifted, limit_of
@@ -42,7 +43,7 @@ class ConicProgram(Program):
         """The length of its points."""
 
     @abstractmethod
-    def substituted(self, basis: Sparse, origin: Array) -> "ConicProgram":
+    def substituted(self, basis: Sparse, origin: Array, earlier_fit: UnitFit | None) -> "ConicProgram":
         """The program over y, where its own points are basis @ y + origin."""
 
     @cached_property
@@ -83,8 +84,8 @@ class Convex(ConicProgram):
     def width(self) -> int:
         return len(self.arrays.q)
 
-    def substituted(self, basis: Sparse, origin: Array) -> "Convex":
-        return replace(self, arrays=self.arrays.substituted(basis, origin))
+    def substituted(self, basis: Sparse, origin: Array, earlier_fit: UnitFit | None) -> "Convex":
+        return replace(self, arrays=self.arrays.substituted(basis, origin, earlier_fit))
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
         return conclusions(self.conic, solution, context)

@@ -5,7 +5,8 @@ import scipy
 import scipy.sparse as sp
 
 from ..arrays import Array, largest, rescaled, sparse
-from ..certificates.cones import Cones, Conic
+from ..certificates.cones import Cones
+from ..certificates.conic import Conic
 from ..certificates.infinity import Limit
 from .contract import Context
 from .correction import Equations

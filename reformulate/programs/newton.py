@@ -7,7 +7,8 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from ..arrays import EPS, TINY, Array, Sparse, largest, rescaled
-from ..certificates.cones import Conic, Units
+from ..certificates.conic import Conic
+from ..certificates.units import Units
 from ..compensated import accurate_affine
 from . import contact
 from .least_norm import least_squares

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, largest
-from ..certificates.cones import Conic
+from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint, Farkas, recedes
 from ..certificates.rounding import rounding
 from .centring import Centred

@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, rescaled
-from ..certificates.cones import Conic, Units, unfolding
+from ..certificates.cones import unfolding
+from ..certificates.conic import Conic
+from ..certificates.units import Units
 from .contract import Context
 from .solution import Iterate
 

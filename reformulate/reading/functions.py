@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..atoms.functions import Handle, Penalty, Samples, variation
-from ..certificates.evaluation import walk
 from ..certificates.statement import Statement
+from ..certificates.walking import walk
 from ..errors import NoReformulation
 
 

@@ -14,8 +14,9 @@ from cvxpy.constraints import Inequality
 
 from ..arrays import Array, dense, largest, require_room
 from ..atoms.base import NonconvexAtom
-from ..certificates.evaluation import apply, frozen, walk
-from ..certificates.statement import free_entries, is_mirrored
+from ..certificates.attributes import free_entries, is_mirrored
+from ..certificates.evaluation import apply, frozen
+from ..certificates.walking import walk
 from ..graph.nodes import Call, Graph, Kind, Nodes
 from .operands import Complex, Value, linear, matmul, parts, varies
 

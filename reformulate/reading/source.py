@@ -8,9 +8,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..atoms import rank
+from ..certificates.attributes import entries, limits
+from ..certificates.constraints import is_equality, sides
 from ..certificates.evaluation import Evaluation
+from ..certificates.noise import Noise
 from ..certificates.rounding import rounding
-from ..certificates.statement import Point, Statement, entries, is_equality, sides
+from ..certificates.statement import Point, Statement
 from ..errors import NoReformulation
 from ..graph.model import IMPLIED, Membership, Model
 from ..graph.nodes import ZERO
@@ -78,7 +81,8 @@ class Source:
         size = self._reader.variables.ids.max(initial=ZERO) + 1
         lower, upper, integer, positive = np.full(size, -np.inf), np.full(size, np.inf), *np.zeros((2, size), bool)
         for variable in self._finite.variables:
-            ids, (low, high) = parts(self._reader.entries[variable.id])[0].ids, self.statement.limits(variable)
+            ids = parts(self._reader.entries[variable.id])[0].ids
+            low, high = limits(variable, self.statement.parameters)
             if np.isnan(low).any() or np.isnan(high).any():
                 raise ValueError(f"The bounds of {variable.name()} hold NaN.")
             np.maximum.at(lower, ids.ravel(), low.ravel())
@@ -93,6 +97,7 @@ class Source:
         model, statement = self.model, self._finite
         x = np.random.default_rng(0).uniform(0.5, 1.5, len(model.variables))
         tree = Evaluation({**statement.parameters, **self.point(x)})
+        noise = Noise(tree)
         pairs = [(statement.objective, cp.Constant(0.0)), *map(sides, statement.constraints)]
         is_read = np.array([pair is not None and not _is_verbatim(pair) for pair in pairs])
         rows = model.at(model.rows[is_read[1:].repeat(self._counts)], x).value
@@ -107,7 +112,7 @@ class Source:
                         miss += np.abs(ours[len(theirs) :] - theirs.imag)
                     size = np.ravel(np.abs(left) + np.abs(right))
                     miss = np.where(np.isfinite(miss), miss, 0) - MISREAD * rounding(size)
-                if np.any(miss > 0) and np.any(miss > MISREAD * np.ravel(sum(map(tree.noise, pair)))):
+                if np.any(miss > 0) and np.any(miss > MISREAD * np.ravel(sum(map(noise.of, pair)))):
                     where = f"constraint {index - 1}" if index else "the objective"
                     raise NoReformulation(f"The reading of {where} disagrees with CVXPY's own value of it.")
 

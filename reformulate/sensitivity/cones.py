@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, largest
-from ..certificates.cones import Cones, Conic
+from ..certificates.cones import Cones
+from ..certificates.conic import Conic
 from ..certificates.rounding import rounding
 from ..graph.nodes import Graph, Nodes
 from ..graph.values import Values

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from ..arrays import Array, largest
 from ..atoms import rank
 from ..atoms.base import NonconvexAtom
-from ..certificates.cones import Conic
+from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint
 from ..certificates.rounding import rounding
 from ..errors import NoReformulation, within_limits

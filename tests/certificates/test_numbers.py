@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 import reformulate as rf
 from problems.family import by_hand
+from reformulate.certificates.point_check import PointCheck
 from reformulate.certificates.proof import Bound
 from reformulate.certificates.statement import Statement
 
@@ -160,7 +161,7 @@ def test_an_entry_is_not_excused_by_a_huge_neighbour():
 
 def inspected(constraint, variable, value):
     problem = cp.Problem(cp.Minimize(0), [constraint])
-    return Statement.of(problem, []).at({variable.id: np.array(value, dtype=float)})
+    return PointCheck(Statement.of(problem, []), {variable.id: np.array(value, dtype=float)})
 
 
 def test_the_checker_judges_each_entry_by_its_own_terms():
@@ -180,7 +181,7 @@ def test_a_long_sum_is_met_although_it_is_added_one_by_one():
 def test_a_point_that_beats_a_bound_refutes_it():
     x = cp.Variable()
     certificate = rf.reformulate(cp.Problem(cp.Minimize(x), [x >= 1])).solve().certificate
-    point = certificate.statement.at(certificate.point)
+    point = PointCheck(certificate.statement, certificate.point)
     assert certificate.rule.judge(point, Bound(1 + 1e-7)).status == "optimal"
     for bound in (Bound(1.001), Bound(np.inf), Bound(2.0, unreached=True)):
         verdict = certificate.rule.judge(point, bound)

@@ -5,7 +5,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from ...arrays import Sparse
-from ...certificates.cones import Cones, Conic
+from ...certificates.cones import Cones
+from ...certificates.conic import Conic
 from ...certificates.proof import Condition
 from ...certificates.rounding import is_nearly_whole, is_rounding
 from ...forms.whole import constant_sizes

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ...arrays import Array
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...convexity.cone_builder import ConeBuilder
 from ...graph.expanding import expand
 from ...graph.model import Model

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...arrays import Array, Sparse, largest
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...certificates.rounding import cancelled, is_nearly_whole, is_rounding, rounding
 from ...compensated import accurate_affine, accurate_dot
 from ...errors import NoReformulation

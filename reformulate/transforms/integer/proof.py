@@ -15,11 +15,11 @@ class EngineBound(Proof):
     is_checked = False
 
     @property
-    def recomputes(self) -> str:  # type: ignore[override]
+    def recomputes(self) -> str:
         return f"nothing about the bound, which is {self.engine}'s own"
 
     @property
-    def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
+    def trusts(self) -> tuple[str, ...]:
         return (f"the bound of {self.engine}'s search",)
 
     def bound(self) -> Bound:

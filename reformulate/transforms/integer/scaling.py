@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...arrays import Array, Sparse, largest, rescaled
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...certificates.rounding import rounding
 from .engines import EngineData
 

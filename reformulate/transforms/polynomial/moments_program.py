@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, largest
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...convexity.extremes import Extremes
 from ...errors import NoReformulation
 from ...graph.model import Model

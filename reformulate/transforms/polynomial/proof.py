@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.cones import Conic, at_unit_diagonal, unfolding
+from ...certificates.cones import at_unit_diagonal, unfolding
+from ...certificates.conic import Conic
 from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import is_rounding, is_semidefinite, rounding
 from ...compensated import accurate_affine, accurate_dot

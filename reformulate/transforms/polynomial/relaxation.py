@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...arrays import Array, spans, starts
-from ...certificates.cones import Cones, Conic
+from ...certificates.cones import Cones
+from ...certificates.conic import Conic
 from ...certificates.proof import Proof
 from ...programs.correction import Equations
 from ...programs.solution import Solution, without_noise

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import is_convex

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...certificates.proof import WithinRange
 from ...programs.attempts import solutions
 from ...programs.contract import Context, Finding, Program

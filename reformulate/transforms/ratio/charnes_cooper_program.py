@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...arrays import Array, Sparse, largest, product
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...certificates.duals import DualPoint
 from ...certificates.rounding import is_rounding
+from ...certificates.units import UnitFit
 from ...programs.attempts import solutions
 from ...programs.centring import Centred
 from ...programs.conic import ConicProgram, evidence, feasible_point, findings, outward
@@ -30,6 +31,7 @@ class Fractional(ConicProgram):
     """
 
     ratio: Ratio
+    earlier_fit: UnitFit | None = None
 
     @cached_property
     def conic(self) -> Conic:
@@ -38,14 +40,14 @@ class Fractional(ConicProgram):
         nonnegative = np.append(np.zeros(len(feasible.q)), -1.0)
         A = sp.vstack([rows[:zero], ratio.denominator[None], nonnegative[None], rows[zero:]])
         cones = replace(feasible.cones, zero=zero + 1, nonneg=feasible.cones.nonneg + 1)
-        return Conic.linear(ratio.numerator, 0.0, A, 1.0 * (np.arange(A.shape[0]) == zero), cones)
+        return Conic.linear(ratio.numerator, 0.0, A, 1.0 * (np.arange(A.shape[0]) == zero), cones, self.earlier_fit)
 
     @property
     def width(self) -> int:
         return len(self.ratio.feasible.q)
 
-    def substituted(self, basis: Sparse, origin: Array) -> "Fractional":
-        return Fractional(self.ratio.substituted(basis, origin))
+    def substituted(self, basis: Sparse, origin: Array, earlier_fit: UnitFit | None) -> "Fractional":
+        return Fractional(self.ratio.substituted(basis, origin), earlier_fit)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         if (solution := self._as_quadratic_program(context)) is not None:

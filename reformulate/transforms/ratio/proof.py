@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array, Sparse
-from ...certificates.cones import Conic
+from ...certificates.conic import Conic
 from ...certificates.duals import CONIC_FORM, DualPoint, recedes
 from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import cancelled, least_sum, rounding

@@ -63,12 +63,12 @@ class SegmentTable(Proof):
         return min(len(self.series.y), max(1, MOST_SEGMENTS // self.table.size))
 
     @property
-    def recomputes(self) -> str:  # type: ignore[override]
+    def recomputes(self) -> str:
         extent = f"only the segments of length up to {self._longest:,}" if self.trusts else "every segment"
         return f"the bound, from a dynamic program's table, checked against {extent}"
 
     @property
-    def trusts(self) -> tuple[str, ...]:  # type: ignore[override]
+    def trusts(self) -> tuple[str, ...]:
         is_complete = self._longest == len(self.series.y)
         return () if is_complete else ("the dynamic program's pruning, for longer segments",)
 

@@ -1,0 +1,126 @@
+"""The check of one point against the user's own problem."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.elementwise.power import Power
+
+from ..arrays import TINY, Array
+from ..atoms.functions import Handle
+from .attributes import fits_exactly
+from .constraints import holds, is_semidefinite_at, sides, violation
+from .noise import Noise
+from .rounding import is_rounding
+from .statement import Point, Statement
+from .walking import subtrees
+
+# A miss of this share of the right side gets a second look, although it is rounding.
+VISIBLE = 1e-8
+
+
+class PointCheck:
+    """One point in the user's own problem: its value, and what it violates."""
+
+    def __init__(self, statement: Statement, point: Point) -> None:
+        self.statement = statement
+        self.point = point
+        self._tree = statement.evaluation(point)
+        self._noise = Noise(self._tree)
+
+    @cached_property
+    def cost(self) -> float:
+        """The objective, signed so that less is better."""
+        return self.statement.cost(self._tree)
+
+    @cached_property
+    def cost_rounding(self) -> float:
+        return float(self._noise.of(self.statement.objective).item())
+
+    @cached_property
+    def evident_rounding(self) -> float:
+        """The cost's rounding, without what its entries' values show that they cannot have."""
+        strict = Noise(self._tree, is_strict=True)
+        return float(strict.of(self.statement.objective).item())
+
+    def saving(self, other: "PointCheck") -> float:
+        """The other's cost less this one, beyond rounding. Taken term by term, so that a constant hides nothing."""
+        ours = self._objective_terms()
+        theirs = other._objective_terms()
+        with np.errstate(all="ignore"):
+            change = np.sum(theirs - ours)
+            size = np.abs(theirs[ours != theirs]).sum()
+            if is_rounding(change, size) and size < np.inf:
+                return 0.0
+        return self.statement.sign * float(change)
+
+    def _objective_terms(self) -> Array:
+        objective = self.statement.objective
+        terms = objective.args if isinstance(objective, AddExpression) else [objective]
+        return np.array([self._tree.value(term).real.item() for term in terms])
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether some constraint is visibly missed, as it can be where its terms are huge."""
+        for constraint in self.statement.constraints:
+            if pair := sides(constraint):
+                left, right = map(self._tree.value, pair)
+                if np.any(violation(constraint, left, right) > VISIBLE * np.abs(right)):
+                    return True
+        return False
+
+    @cached_property
+    def fault(self) -> str | None:
+        """The first reason why the point is not feasible, if there is one."""
+        with np.errstate(all="ignore"):
+            return next(self._faults(), None)
+
+    def _faults(self) -> Iterator[str]:
+        statement = self.statement
+        for variable in statement.variables:
+            if not self._respects_attributes(variable):
+                yield f"{variable.name()} breaks its attributes"
+        if not np.isfinite(self.cost):
+            yield "the objective is undefined"
+        for index, constraint in enumerate(statement.constraints):
+            if not holds(constraint, self._noise):
+                yield f"constraint {index} is violated"
+            elif self._is_emptied(constraint):
+                yield f"constraint {index} holds only because its terms underflow"
+        if self._tree.underflows and any(map(self._noise.magnifies_underflow, statement.roots)):
+            yield "a term underflows, and a root or a large factor makes that count"
+        for atom in statement.nonlinear_atoms:
+            if not self._is_defined(atom):
+                yield f"an argument of {type(atom).__name__} is outside its domain"
+
+    def _respects_attributes(self, variable: cp.Variable) -> bool:
+        value = self.point.get(variable.id)
+        if value is None or not np.isfinite(value).all():
+            return False
+        if isinstance(variable, Handle):  # a spline has no attributes
+            return True
+        if not fits_exactly(variable, value, self.statement.parameters):
+            return False
+        if variable.attributes["PSD"] and not is_semidefinite_at(variable, self._noise):
+            return False
+        return not variable.attributes["NSD"] or is_semidefinite_at(-variable, self._noise)
+
+    def _is_emptied(self, constraint: cp.Constraint) -> bool:
+        """Whether underflow leaves nothing of some entry, as of y exp(-x) >= 0 at x = 1000."""
+        underflows = self._tree.underflows
+        if not underflows:
+            return False
+        pair = sides(constraint)
+        if pair is None or underflows.isdisjoint(map(id, subtrees(pair))):
+            return False
+        left, right = map(self._noise.of, pair)
+        return bool(np.any(left + right < TINY))
+
+    def _is_defined(self, atom: cp.Expression) -> bool:
+        if not np.isfinite(self._tree.value(atom)).all():
+            return False
+        if isinstance(atom, Power):  # a positive whole power is the ordinary polynomial
+            return bool(self._tree.value(atom.p) >= 0 or np.all(self._tree.value(atom.args[0]) > 0))
+        return all(holds(constraint, self._noise) for constraint in atom._domain())

@@ -1,0 +1,65 @@
+"""Walks over CVXPY's trees. CVXPY's own visit a shared subtree once for each path to it, and they recurse."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any
+
+import cvxpy as cp
+
+
+def walk(
+    roots: Iterable[cp.Expression],
+    known: Mapping[int, Any],
+    args: Callable[[cp.Expression], list[cp.Expression]] = attrgetter("args"),
+) -> Iterator[cp.Expression]:
+    """Each node not yet in `known`, arguments first. The caller records it there, under its `id`."""
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if id(node) in known:
+            stack.pop()
+        elif waiting := [arg for arg in args(node) if id(arg) not in known]:
+            stack.extend(waiting[::-1])
+        else:
+            yield stack.pop()
+
+
+def subtrees(roots: Iterable[cp.Expression]) -> list[cp.Expression]:
+    """Each node once, arguments first."""
+    seen: dict[int, cp.Expression] = {}
+    for node in walk(roots, seen):
+        seen[id(node)] = node
+    return list(seen.values())
+
+
+def nodes_of(problem: cp.Problem) -> list[cp.Expression]:
+    constrained = [arg for constraint in problem.constraints for arg in constraint.args]
+    return subtrees([problem.objective.expr, *constrained])
+
+
+def parameters_of(problem: cp.Problem) -> list[cp.Parameter]:
+    """All of them. `problem.parameters()` misses those inside a perspective."""
+    by_id = {}
+    for node in (*nodes_of(problem), *problem.constraints):
+        for parameter in held_parameters(node):
+            by_id[parameter.id] = parameter
+    return list(by_id.values())
+
+
+def held_parameters(node: cp.Expression | cp.Constraint) -> list[cp.Parameter]:
+    """The Parameters that a node is, or keeps outside its arguments: as an exponent, a bound, a perspective's."""
+    if not node.args:
+        return node.parameters()
+    expressions = [item for item in held_data(node) if isinstance(item, cp.Expression)]
+    return [parameter for expression in expressions for parameter in expression.parameters()]
+
+
+def held_data(node: cp.Expression | cp.Constraint) -> list[Any]:
+    """What a node keeps outside its arguments."""
+    if is_perspective(node):
+        return [node.f, node.f_recession]
+    return node.get_data() or []
+
+
+def is_perspective(node: cp.Expression) -> bool:
+    return type(node).__name__ in ("perspective", "PerspectiveAtom")  # in CVXPY 1.9 and 1.10
