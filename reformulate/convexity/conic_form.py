@@ -14,7 +14,7 @@ from ..graph.nodes import ONE, ZERO, Kind, Nodes
 from ..graph.normal import Substitution, simplify, unit_multiples
 from ..graph.quadratic import Quadratic, as_squares
 from .cone_builder import Layout
-from .epigraph import Epigraph, is_convex
+from .epigraph import Epigraph, Shape, is_convex
 
 
 class ConicForm(Epigraph):
@@ -125,7 +125,7 @@ class ConicForm(Epigraph):
             H, rest = sp.diags_array(quadratic.products.weight), quadratic.rest
             named = self._named(quadratic.left, quadratic.left.kind != Kind.VARIABLE)
         elif as_squares(objective).holds.all():
-            self.notes.append(("_squares", objective))
+            self.shapes.append((Shape.SQUARES, objective))
             gram = quadratic.centred(np.zeros(1, int))
             is_centred = np.any(gram.bases.kind == Kind.SUM)  # then the old variables must not show in the cost
             gram = replace(gram, bases=self._named(gram.bases, is_centred & (gram.bases.ids != ONE)))

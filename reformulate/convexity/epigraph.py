@@ -6,6 +6,7 @@ constraints. Where no rule applies the bound is a free variable, marked with the
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import cvxpy as cp
 import numpy as np
@@ -22,6 +23,18 @@ from .perspective import Perspectives
 from .respelling import Respelling
 
 _SHAPE = {1: "convex", -1: "concave"}
+
+
+class Shape(Enum):
+    """Which rule showed a term to be convex, where CVXPY would need an atom for it."""
+
+    SQUARES = auto()
+    LOG_SUM_EXP = auto()
+    ROOT = auto()
+    QUOTIENT = auto()
+    GEOMETRIC_MEAN = auto()
+    POWER_MEAN = auto()
+    PERSPECTIVE = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +56,7 @@ class Epigraph(ConeBuilder):
         super().__init__(ranges.graph)
         self.ranges, self.respelling = ranges, Respelling(ranges)
         self.faults: list[Fault] = []
-        self.notes: list[tuple[str, Nodes]] = []  # which rule bounded which atoms
+        self.shapes: list[tuple[Shape, Nodes]] = []
         self._bounds = {1: Memo(), -1: Memo()}
         self._marks = Memo()  # for each new variable, the fault that it rests on
 
@@ -129,7 +142,7 @@ class Epigraph(ConeBuilder):
         squares, total = as_squares(nodes), nodes.at(np.full(len(nodes), ZERO))
         rows, owner = np.unique(squares.row, return_inverse=True)
         t = self.graph.variables(len(rows))
-        self.notes.append(("_squares", nodes[rows]))
+        self.shapes.append((Shape.SQUARES, nodes[rows]))
         self.rotated(t, self.ones(len(rows)), owner, squares.bases)
         total = total.updated(rows, t)
         if not squares.holds.all():
@@ -184,7 +197,7 @@ class Epigraph(ConeBuilder):
             t, shares = self._fresh(len(atoms), terms.row, logs), self.graph.variables(len(logs))
             self.exponential(logs - t[terms.row], self.ones(1), shares)
             self.add("nonneg", 1 - shares.totals(terms.row, terms.size))
-            self.notes.append(("_log", atoms))
+            self.shapes.append((Shape.LOG_SUM_EXP, atoms))
             return self._blame(t, atoms, 1)
 
         return self._either(atoms, 1, (self._is_positive_sum(atoms.at(atoms.children().node)), log_sum_exp))
@@ -254,10 +267,10 @@ class Epigraph(ConeBuilder):
 
         perspectives = Perspectives.among(atoms, self.ranges)
 
-        def rule(method: Callable[[Terms], Nodes], blame: bool = False) -> Callable[[Nodes], Nodes]:
+        def rule(shape: Shape, method: Callable[[Terms], Nodes], blame: bool = False) -> Callable[[Nodes], Nodes]:
             def apply(chosen: Nodes) -> Nodes:
                 bounds = method(parts.select(np.searchsorted(atoms.ids, chosen.ids)))
-                self.notes.append((method.__name__, chosen))
+                self.shapes.append((shape, chosen))
                 return self._blame(bounds, chosen, side) if blame else bounds
 
             return apply
@@ -270,10 +283,10 @@ class Epigraph(ConeBuilder):
             side,
             (perspectives.holds, lambda _: self._perspective(perspectives, side)),
             (unsigned > 0, lacks_sign),
-            (is_convex & is_lone & is_mean, rule(self._root, blame=True)),
-            (is_convex & (tops <= 1), rule(self._quotient, blame=True)),
-            (is_concave & is_mean, rule(self._negative_mean)),
-            (is_concave & is_lone, rule(self._negative_power_mean, blame=True)),
+            (is_convex & is_lone & is_mean, rule(Shape.ROOT, self._root, blame=True)),
+            (is_convex & (tops <= 1), rule(Shape.QUOTIENT, self._quotient, blame=True)),
+            (is_concave & is_mean, rule(Shape.GEOMETRIC_MEAN, self._negative_mean)),
+            (is_concave & is_lone, rule(Shape.POWER_MEAN, self._negative_power_mean, blame=True)),
         )
 
     def _perspective(self, found: Perspectives, side: int) -> Nodes:
@@ -284,7 +297,7 @@ class Epigraph(ConeBuilder):
         layout = inner.finish(found.quotients, bounds)
         slack, bounds = found.homogenised(layout, bounds)
         self.add_all(slack, layout.feasible.cones)
-        self.notes.append(("_perspective", found.atoms))
+        self.shapes.append((Shape.PERSPECTIVE, found.atoms))
         return bounds.updated(failed, self._fail(found.atoms[failed], side, "{0} is not {shape}"))
 
     def _quotient(self, parts: Terms) -> Nodes:

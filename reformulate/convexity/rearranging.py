@@ -12,8 +12,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.rounding import rounded_down
+from ..forms.branches import split_maxima
 from ..forms.ratio import as_ratio, divisors, magnitudes
-from ..graph.nodes import ONE, Call, Kind, Nodes, Terms
+from ..graph.nodes import ONE, Call, Kind, Nodes
 from ..graph.normal import are_equal, simplify
 from ..graph.quadratic import as_squares
 from ..graph.ranges import Ranges
@@ -72,16 +73,7 @@ def _one_term(rows: Nodes) -> tuple[Array, Nodes, Array, Array]:
 
 def _split(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """max(a, b) <= c is a <= c and b <= c; so too for |a|."""
-    terms = rows.terms()
-    kind = rows.at(terms.node).kind
-    is_max = (terms.weight > 0) & ((kind == Kind.MAX) | (kind == Kind.ABS))
-    maxima = terms[is_max & (terms.total(is_max) == 1)[terms.row]]
-    atoms = rows.at(maxima.node)
-    children = atoms.children()
-    mirrored = children[(atoms.kind == Kind.ABS)[children.row]]
-    children = Terms.join([children, mirrored.with_nodes(mirrored.node, -mirrored.weight)])
-    which, weight = maxima.row[children.row], maxima.weight[children.row]
-    return which, rows[which] + (rows.at(children.node) * children.weight - atoms[children.row]) * weight
+    return split_maxima(rows)
 
 
 def _invert_function(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:

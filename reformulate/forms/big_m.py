@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import EPS, Array
 from ..certificates.rounding import rounding
 from ..graph.dependence import involves
+from ..graph.folding import Layer, fold
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes
 from .whole import constant_sizes
@@ -23,8 +24,7 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
     if not model.integer.any() or not len(model.rows):
         return model
     sizes = constant_sizes(model.rows)
-    offsets = model.rows.offset()
-    fractions = np.abs(offsets - np.round(offsets))
+    fractions = _fraction(model.rows.offset())
     # At y = 1, M is in up to four terms of a bound. A rest near their rounding would cancel with them.
     lasting = 8 * rounding(sizes)
     gives = np.where(fractions < lasting, lasting, EPS * sizes)
@@ -39,10 +39,13 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
 
 def _typed_fractions(rows: Nodes) -> Array:
     """The largest fractional part among each row's constants, which their sum may have swallowed whole."""
-    fractions = np.zeros(rows.graph.size)
-    for kind, ids in rows.graph.layers(rows.ids):
-        if kind == Kind.SUM:
-            terms = rows.graph.children(ids)
-            own = np.abs(terms.weight - np.round(terms.weight))
-            fractions[ids] = terms.most(np.where(terms.node == ONE, own, fractions[terms.node]))
-    return fractions[rows.ids]
+    return fold(rows, np.zeros(rows.graph.size), {Kind.SUM: _largest_fraction})
+
+
+def _largest_fraction(sums: Layer, inner: Array) -> Array:
+    terms = sums.children
+    return terms.most(np.where(terms.node == ONE, _fraction(terms.weight), inner))
+
+
+def _fraction(values: Array) -> Array:
+    return np.abs(values - np.round(values))

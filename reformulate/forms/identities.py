@@ -14,9 +14,10 @@ from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from ..arrays import EPS, Array, largest
 from ..certificates.quadric import Factors
 from ..certificates.rounding import Size, is_rounding
+from ..graph.folding import Layer, fold, largest_child
 from ..graph.model import Model
-from ..graph.nodes import ONE, Graph, Kind, Nodes
-from ..graph.normal import is_whole, simplify
+from ..graph.nodes import ONE, Call, Kind, Nodes
+from ..graph.normal import is_natural, simplify
 from ..programs.elimination import balanced_solution, balancing
 
 # A random sample sees less than a hundredth of its usual share of a linear term about once in a hundred times, so
@@ -30,45 +31,51 @@ HIGHEST_DEGREE = 4
 
 
 def is_polynomial(nodes: Nodes) -> Array:
-    graph = nodes.graph
-    fits = np.ones(graph.size, bool)
-    for kind, ids in graph.layers(nodes.ids):
-        children = graph.children(ids)
-        inner = fits[children.node]
-        if kind == Kind.PRODUCT:
-            inner &= is_whole(children.weight) & (children.weight >= 0)
-        elif kind == Kind.CALL:
-            atoms = [graph.calls[node].template for node in ids]
-            inner &= np.array([isinstance(a, AffAtom) and not isinstance(a, DivExpression) for a in atoms])[
-                children.row
-            ]
-        fits[ids] = children.all(inner) & (kind in (Kind.SUM, Kind.PRODUCT, Kind.CALL, Kind.OUTPUT))
-    return fits[nodes.ids]
+    rules = {Kind.SUM: _all_are, Kind.OUTPUT: _all_are, Kind.PRODUCT: _are_monomials, Kind.CALL: _are_multilinear}
+    return fold(nodes, np.ones(nodes.graph.size, bool), rules, otherwise=lambda layer, inner: False)
+
+
+def _all_are(layer: Layer, inner: Array) -> Array:
+    return layer.children.all(inner)
+
+
+def _are_monomials(products: Layer, inner: Array) -> Array:
+    return products.children.all(inner & is_natural(products.children.weight))
+
+
+def _are_multilinear(calls: Layer, inner: Array) -> Array:
+    atoms = (calls.graph.calls[node].template for node in calls.ids)
+    is_multilinear = [isinstance(atom, AffAtom) and not isinstance(atom, DivExpression) for atom in atoms]
+    return calls.children.all(inner) & is_multilinear
 
 
 @np.errstate(invalid="ignore")
 def degrees(nodes: Nodes, variables: Nodes, side: int = 1) -> Array:
     """The highest degree in these variables, or with side -1 the lowest, as typed. NaN unless it is a polynomial."""
-    graph = nodes.graph
-    signed = np.zeros(graph.size)
+    signed = np.zeros(nodes.graph.size)
     signed[variables.ids] = side
-    for kind, ids in graph.layers(nodes.ids):
-        children = graph.children(ids)
-        inner = signed[children.node]
-        if kind == Kind.PRODUCT:
-            is_power = is_whole(children.weight) & (children.weight >= 0)
-            signed[ids] = children.total(np.where(is_power, inner * children.weight, np.nan))
-        elif kind == Kind.CALL:
-            signed[ids] = [_degree_of_call(graph, node, signed) for node in ids]
-        else:
-            signed[ids] = children.fold(np.maximum, inner) if kind in (Kind.SUM, Kind.OUTPUT) else np.nan
-    return side * signed[nodes.ids]
+    rules = {
+        Kind.SUM: largest_child,
+        Kind.OUTPUT: largest_child,
+        Kind.PRODUCT: degrees_of_products,
+        Kind.CALL: _degrees_of_calls,
+    }
+    return side * fold(nodes, signed, rules, otherwise=lambda layer, inner: np.nan)
 
 
-def _degree_of_call(graph: Graph, node: int, signed: Array) -> float:
-    call, inner = graph.calls[node], signed[graph.children(np.array([node])).node]
+def degrees_of_products(products: Layer, inner: Array) -> Array:
+    exponents = products.children.weight
+    return products.children.total(np.where(is_natural(exponents), inner * exponents, np.nan))
+
+
+def _degrees_of_calls(calls: Layer, inner: Array) -> Array:
+    inputs = np.split(inner, calls.children.counts.cumsum()[:-1])
+    return np.array([_degree_of_call(calls.graph.calls[node], own) for node, own in zip(calls.ids, inputs)])
+
+
+def _degree_of_call(call: Call, inner: Array) -> float:
     if type(call.template) is MulExpression:
-        return sum(factor.max() for factor in np.split(inner, call.widths()[:1]) if len(factor))
+        return sum(factor.max() for factor in call.by_argument(inner) if len(factor))
     is_linear = isinstance(call.template, AffAtom) and call.template.is_atom_affine() and len(call.data) == 1
     return inner.max() if is_linear else np.nan
 

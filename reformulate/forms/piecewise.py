@@ -47,24 +47,6 @@ def box(model: Model, widened: bool = False) -> tuple[Array, Array, Array]:
     return lower, upper, is_limit
 
 
-def with_plain_limits(model: Model) -> Model:
-    """The model with each upper limit on an absolute value or a maximum as one row for each of its branches."""
-    while True:
-        terms = model.rows.terms()
-        kind = model.graph.kind[terms.node]
-        is_kink = np.isin(kind, (Kind.ABS, Kind.MAX)) & (terms.weight > 0)
-        opens = ~model.equal & (terms.total(is_kink) == 1) & terms.all(is_kink | (terms.node == ONE))
-        if not opens.any():
-            return model
-        own = terms[is_kink & opens[terms.row]]
-        branches, offset = model.graph.children(own.node), model.rows[opens].offset()
-        mirrored = branches[branches.spread(model.graph.kind[own.node] == Kind.ABS)]
-        row = np.append(branches.row, mirrored.row)
-        weight = np.append(own.weight[branches.row], -own.weight[mirrored.row])
-        rows = model.rows.at(np.append(branches.node, mirrored.node)) * weight + offset[row]
-        model = model.keeping(~opens).adding(rows, origin=model.origin[opens][row])
-
-
 def entry_costs(terms: Terms, model: Model, points: Array) -> Array | None:
     """A sum of terms in one variable each: every variable's share of it, at each of these points."""
     atoms = model.variables.at(terms.node)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.rounding import rounded_down
+from ..graph.folding import Layer, fold
 from ..graph.nodes import ONE, Kind, Nodes
 
 
@@ -11,11 +12,11 @@ def constant_sizes(nodes: Nodes) -> Array:
     """The sum of the magnitudes of each expression's constants, before they cancel as in n + 100 <= 100.3."""
     sizes = np.zeros(nodes.graph.size)
     sizes[ONE] = 1
-    for kind, ids in nodes.graph.layers(nodes.ids):
-        if kind == Kind.SUM:
-            children = nodes.graph.children(ids)
-            sizes[ids] = children.total(np.abs(children.weight) * sizes[children.node])
-    return sizes[nodes.ids]
+    return fold(nodes, sizes, {Kind.SUM: _added_up})
+
+
+def _added_up(sums: Layer, sizes: Array) -> Array:
+    return sums.children.total(np.abs(sums.children.weight) * sizes)
 
 
 @np.errstate(invalid="ignore")

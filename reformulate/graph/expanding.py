@@ -6,6 +6,7 @@ from scipy.special import binom
 from ..arrays import Array
 from ..certificates.rounding import is_rounding
 from ..compensated import exact_products, split_totals
+from .folding import Layer, fold
 from .nodes import Kind, Nodes, Terms
 from .normal import factors, is_whole, simplify
 
@@ -58,12 +59,14 @@ def _collected(terms: Terms, lost: Array) -> tuple[Terms, Array]:
 @np.errstate(all="ignore")
 def _term_counts(nodes: Nodes) -> Array:
     """At most how many terms each has when multiplied out. Shared subtrees can make that astronomical."""
-    counts = np.ones(nodes.graph.size)
-    for kind, ids in nodes.graph.layers(nodes.ids):
-        children = nodes.graph.children(ids)
-        inner, p = counts[children.node], children.weight
-        if kind == Kind.SUM:
-            counts[ids] = children.total(inner)
-        elif kind == Kind.PRODUCT:
-            counts[ids] = children.fold(np.multiply, np.where(is_whole(p) & (p >= 1), binom(inner + p - 1, p), 1))
-    return counts[nodes.ids]
+    return fold(nodes, np.ones(nodes.graph.size), {Kind.SUM: _terms_of_sums, Kind.PRODUCT: _terms_of_products})
+
+
+def _terms_of_sums(sums: Layer, counts: Array) -> Array:
+    return sums.children.total(counts)
+
+
+def _terms_of_products(products: Layer, counts: Array) -> Array:
+    p = products.children.weight
+    of_each_power = np.where(is_whole(p) & (p >= 1), binom(counts + p - 1, p), 1)
+    return products.children.fold(np.multiply, of_each_power)

@@ -15,12 +15,12 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, Sparse, chunks, product, require_room, spans, starts
+from .terms import ONE as ONE
+from .terms import ZERO as ZERO
 from .terms import Terms as Terms
 
 if TYPE_CHECKING:
     from .quadratic import Squares
-
-ZERO, ONE = 0, 1  # the numbers of the two constant nodes
 
 
 class Kind(IntEnum):
@@ -52,6 +52,10 @@ class Call:
     def widths(self) -> list[int]:
         pairs = zip(self.template.args, self.data)
         return [0 if given is not None else arg.size * (1 + arg.is_complex()) for arg, given in pairs]
+
+    def by_argument(self, flat: Array) -> list[Array]:
+        """One value for each child, split by the argument that the child is in."""
+        return np.split(flat, np.cumsum(self.widths())[:-1])
 
     def arguments(self, flat: Any) -> list[Any]:
         """The arguments, given the children as a NumPy vector or as a CVXPY one."""

@@ -35,6 +35,10 @@ def is_whole(values: Array) -> Array:
     return values == np.round(values)
 
 
+def is_natural(values: Array) -> Array:
+    return is_whole(values) & (values >= 0)
+
+
 def are_equal(first: Array | float, second: Array | float) -> Array:
     """Whether weights or exponents differ only by rounding, as 3 * (1 / 3) and 1 may."""
     return is_rounding(first - second, np.maximum(np.abs(first), np.abs(second)))

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from ..arrays import Array, Sparse, positions, spans, sparse, starts
 from ..certificates.rounding import cancelled
 
+ZERO, ONE = 0, 1  # the numbers of the two constant nodes
+
 
 class Terms:
     """`size` lists of weighted nodes, flattened. The arrays may be views of the graph's, so nothing writes to them."""
@@ -30,9 +32,15 @@ class Terms:
     @classmethod
     def table(cls, nodes: Array, weights: Any = 1.0) -> "Terms":
         """One list for each row of a two-dimensional array."""
-        flat = np.empty(nodes.shape)
-        flat[...] = weights
-        return cls.counted(np.full(len(nodes), nodes.shape[1]), nodes.ravel(), flat.ravel())
+        every_weight = np.empty(nodes.shape)
+        every_weight[...] = weights
+        return cls.counted(np.full(len(nodes), nodes.shape[1]), nodes.ravel(), every_weight.ravel())
+
+    @classmethod
+    def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
+        """One list for each row of a matrix, whose columns stand for these nodes."""
+        matrix = sparse(matrix)
+        return cls.counted(np.diff(matrix.indptr).astype(int), columns[matrix.indices], matrix.data)
 
     @classmethod
     def join(cls, parts: Sequence["Terms"]) -> "Terms":
@@ -40,25 +48,11 @@ class Terms:
         parts = [part for part in parts if len(part.node)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
-        row, node, weight = (np.concatenate([getattr(p, name) for p in parts]) for name in ("row", "node", "weight"))
+        row = np.concatenate([part.row for part in parts])
+        node = np.concatenate([part.node for part in parts])
+        weight = np.concatenate([part.weight for part in parts])
         joined = cls(parts[0].size, row, node, weight)
         return joined if joined.size == 1 else joined[np.argsort(row, kind="stable")]
-
-    def __getitem__(self, which: Array | slice) -> "Terms":
-        if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
-            return self
-        return Terms(self.size, self.row[which], self.node[which], self.weight[which])
-
-    def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
-        return Terms(self.size, self._row, node, self.weight if weight is None else weight, self._counts)
-
-    def select(self, rows: Array) -> "Terms":
-        """The lists with these numbers, or under this mask."""
-        counts = self.counts
-        if np.array_equal(np.arange(self.size)[rows], np.arange(self.size)):
-            return self
-        index = spans(starts(counts)[rows], counts[rows])
-        return Terms.counted(counts[rows], self.node[index], self.weight[index])
 
     @property
     def row(self) -> Array:
@@ -83,7 +77,63 @@ class Terms:
     def _width(self) -> int:
         """The length of every list, if they have the same; otherwise 0."""
         width = len(self.node) // (self.size or 1)
-        return width if width * self.size == len(self.node) and self.counts.max(initial=0) == width else 0
+        is_table = width * self.size == len(self.node) and self.counts.max(initial=0) == width
+        return width if is_table else 0
+
+    # Other lists.
+
+    def __getitem__(self, which: Array | slice) -> "Terms":
+        """The same lists, with only these terms."""
+        if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
+            return self
+        return Terms(self.size, self.row[which], self.node[which], self.weight[which])
+
+    def select(self, rows: Array) -> "Terms":
+        """The lists with these numbers, or under this mask."""
+        if np.array_equal(np.arange(self.size)[rows], np.arange(self.size)):
+            return self
+        counts = self.counts[rows]
+        index = spans(starts(self.counts)[rows], counts)
+        return Terms.counted(counts, self.node[index], self.weight[index])
+
+    def varying(self) -> "Terms":
+        """Sums without their constant terms."""
+        return self[self.node != ONE]
+
+    def with_nodes(self, node: Array, weight: Array | None = None) -> "Terms":
+        return Terms(self.size, self._row, node, self.weight if weight is None else weight, self._counts)
+
+    def with_weights(self, weight: Array) -> "Terms":
+        return self.with_nodes(self.node, weight)
+
+    def negated(self) -> "Terms":
+        return self.with_weights(-self.weight)
+
+    def merged(self) -> "Terms":
+        """Sorted by node, with each node once in a list and no zero weight."""
+        terms = self if self._rises() else self._collected()
+        return terms if terms.weight.all() else terms[terms.weight != 0]
+
+    def _rises(self) -> bool:
+        rises = np.ones(len(self.node) + 1, bool)
+        rises[1:-1] = self.node[1:] > self.node[:-1]
+        rises[self.counts.cumsum()] = True  # where one list ends and the next begins
+        return bool(rises.all())
+
+    def _collected(self) -> "Terms":
+        key = self.node if self.size == 1 else self.row * (int(self.node.max()) + 1) + self.node
+        order = np.argsort(key, kind="stable")
+        key = key[order]
+        terms = self.with_nodes(self.node[order], self.weight[order])
+        is_repeat = key[1:] == key[:-1]
+        if not is_repeat.any():
+            return terms
+        first = np.flatnonzero(np.append(True, ~is_repeat))
+        total = np.add.reduceat(terms.weight, first)
+        size = np.add.reduceat(np.abs(terms.weight), first)
+        return Terms(self.size, terms.row[first], terms.node[first], cancelled(total, size))
+
+    # Between one value for each list and one for each term.
 
     def spread(self, values: Array) -> Array:
         """For each term, its list's value."""
@@ -101,12 +151,6 @@ class Terms:
             return self.fold(np.add, values.astype(float, copy=False)).copy()
         return np.bincount(self.row, values, self.size)
 
-    def all(self, holds: Array) -> Array:
-        return np.ones(self.size, bool) if holds.all() else np.bincount(self.row[~holds], minlength=self.size) == 0
-
-    def any(self, holds: Array) -> Array:
-        return ~self.all(~holds)
-
     def most(self, values: Array, initial: Any = 0) -> Array:
         if self.counts.all():
             return np.maximum(self.fold(np.maximum, values), values.dtype.type(initial))
@@ -114,27 +158,26 @@ class Terms:
         np.maximum.at(result, self.row, values)
         return result
 
-    def merged(self) -> "Terms":
-        """Sorted by node, with each node once in a list and no zero weight."""
-        terms, rises = self, np.ones(len(self.node) + 1, bool)
-        rises[1:-1] = self.node[1:] > self.node[:-1]
-        rises[self.counts.cumsum()] = True  # where one list ends and the next begins
-        if not rises.all():
-            key = self.node if self.size == 1 else self.row * (int(self.node.max()) + 1) + self.node
-            order = np.argsort(key, kind="stable")
-            key, terms = key[order], self.with_nodes(self.node[order], self.weight[order])
-            if (repeats := key[1:] == key[:-1]).any():
-                first = np.flatnonzero(np.append(True, ~repeats))
-                total, size = (np.add.reduceat(weight, first) for weight in (terms.weight, np.abs(terms.weight)))
-                terms = Terms(self.size, terms.row[first], terms.node[first], cancelled(total, size))
-        return terms if terms.weight.all() else terms[terms.weight != 0]
+    def all(self, holds: Array) -> Array:
+        if holds.all():
+            return np.ones(self.size, bool)
+        return np.bincount(self.row[~holds], minlength=self.size) == 0
+
+    def any(self, holds: Array) -> Array:
+        return ~self.all(~holds)
+
+    def offset(self) -> Array:
+        """The constant term of each sum."""
+        return self.total(self.weight * (self.node == ONE))
 
     def matrix(self, columns: Array) -> Sparse:
         """The weights as a matrix over these sorted nodes, which must include every term's."""
         pointers = np.append(0, np.cumsum(self.counts))
         return sp.csr_array((self.weight.copy(), positions(columns, self.node), pointers), (self.size, len(columns)))
 
-    @classmethod
-    def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
-        matrix = sparse(matrix)
-        return cls.counted(np.diff(matrix.indptr).astype(int), columns[matrix.indices], matrix.data)
+
+def neighbours(row: Array) -> tuple[Array, Array]:
+    """The positions of the first and of the second in each pair, when the terms of each list pair off in order."""
+    place = np.arange(len(row)) - starts(np.bincount(row))[row]
+    second = np.flatnonzero(place % 2 == 1)
+    return second - 1, second

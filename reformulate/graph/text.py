@@ -2,147 +2,168 @@
 
 import re
 import textwrap
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
-from ..arrays import Array
 from .nodes import ONE, Graph, Kind, Nodes, Terms
 from .normal import factors, simplify
+from .notation import (
+    DEEPEST,
+    MOST_ITEMS,
+    OMITTED,
+    UNIT,
+    Binding,
+    Text,
+    call,
+    listed,
+    negated,
+    number,
+    operation,
+    power,
+    product,
+    total,
+)
 from .typed import atom_name
 
-MOST_TERMS = 4
-DEEPEST = 8
 LONGEST = 140
+
+_FUNCTION_NAMES = {Kind.MAX: "maximum", Kind.ENTROPY: "rel_entr"}
 
 
 def show(node: Nodes) -> str:
     """One scalar expression."""
-    return textwrap.shorten(_show(node.graph, int(simplify(node).ids.item()), DEEPEST), LONGEST, placeholder=" ...")
+    text = _text(node.graph, simplify(node).ids.item(), DEEPEST)
+    return textwrap.shorten(str(text), LONGEST, placeholder=" ...")
 
 
 def show_goal(objective: Nodes) -> str:
     terms = simplify(objective).terms()
-    is_negated = np.all(terms.weight[terms.node != ONE] < 0)
+    is_negated = np.all(terms.varying().weight < 0)
     return f"maximise {show(-objective)}" if is_negated else f"minimise {show(objective)}"
 
 
 def show_row(row: Nodes, equal: bool = False) -> str:
     """The constraint row <= 0, or == 0, with each term on the side where it is positive."""
     terms = simplify(row).terms()
-    left, right = (terms[side * terms.weight > 0] for side in (1, -1))
-    texts = _sum(row.graph, left, DEEPEST), _sum(row.graph, right.with_nodes(right.node, -right.weight), DEEPEST)
-    if np.all(left.node == ONE) and not np.all(right.node == ONE):
-        return f"{texts[1]} {'==' if equal else '>='} {texts[0]}"
-    return f"{texts[0]} {'==' if equal else '<='} {texts[1]}"
+    smaller = terms[terms.weight > 0]
+    larger = terms[terms.weight < 0].negated()
+    left = _sum(row.graph, smaller, DEEPEST)
+    right = _sum(row.graph, larger, DEEPEST)
+    if np.all(smaller.node == ONE) and np.any(larger.node != ONE):
+        return f"{right} {'==' if equal else '>='} {left}"
+    return f"{left} {'==' if equal else '<='} {right}"
 
 
 def show_names(nodes: Nodes) -> str:
     """The user's variables that some expressions depend on."""
-    names = _names(nodes.graph, nodes.ids)
-    return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
-
-
-def _names(graph: Graph, ids: Array) -> list[str]:
-    inputs = graph.below(ids)
-    found = (name for name, own in graph.names if np.isin(own, inputs[inputs > ONE]).any())
-    return _few(list(dict.fromkeys(re.sub(r"^(real|imag)\((.*)\)$", r"\2", name) for name in islice(found, 9))))
+    names = _names(nodes)
+    return names[0] if len(names) == 1 else str(listed(names))
 
 
 def show_range(low: float, high: float) -> str:
-    return f"[{low + 0.0:.4g}, {high + 0.0:.4g}]"
+    return str(listed([number(low + 0.0), number(high + 0.0)]))  # adding zero turns -0 into 0
 
 
-def _show(graph: Graph, node: int, depth: int) -> str:
-    kind, children = graph.kind[node], graph.children(np.array([node]))
+def _names(nodes: Nodes) -> list[str]:
+    """The first few. The real and the imaginary part of a variable share one."""
+    inputs = nodes.graph.below(nodes.ids)
+    inputs = inputs[inputs > ONE]
+    found = (name for name, ids in nodes.graph.names if np.isin(ids, inputs).any())
+    whole_names = (re.sub(r"^(real|imag)\((.*)\)$", r"\2", name) for name in islice(found, 2 * MOST_ITEMS + 1))
+    return list(dict.fromkeys(whole_names))
+
+
+def _text(graph: Graph, node: int, depth: int) -> Text:
+    kind = Kind(graph.kind[node])
     if kind == Kind.ONE:
-        return "1"
+        return UNIT
     if kind == Kind.VARIABLE:
         return _variable(graph, node)
     if depth == 0:
-        return "..."
+        return OMITTED
+    children = graph.children(np.array([node]))
     if kind == Kind.SUM:
         return _sum(graph, children, depth)
     if kind == Kind.PRODUCT:
         return _product(graph, children, depth)
     if kind == Kind.OUTPUT:
-        return _call(graph, int(children.node[0]), node)
+        return _output(graph, int(children.node[0]), node)
     if kind == Kind.MAP:
-        return f"{atom_name(graph.functions[int(children.weight[0])])}({_show(graph, children.node[0], depth - 1)})"
-    name = {Kind.MAX: "maximum", Kind.ENTROPY: "rel_entr"}.get(kind, Kind(kind).name.lower())
-    return f"{name}({', '.join(_few([_show(graph, child, depth - 1) for child in children.node[: MOST_TERMS + 1]]))})"
+        name = atom_name(graph.functions[int(children.weight[0])])
+    else:
+        name = _FUNCTION_NAMES.get(kind, kind.name.lower())
+    return call(name, (_text(graph, child, depth - 1) for child in children.node))
 
 
-def _few(texts: list[str]) -> list[str]:
-    return texts if len(texts) <= MOST_TERMS else [*texts[: MOST_TERMS - 1], "..."]
+def _indexed(array: Text | str, position: Iterable[np.integer]) -> Text:
+    index = ", ".join(map(str, position))
+    return Text(f"{array}[{index}]" if index else str(array))
 
 
-def _position(position: Array | tuple[np.intp, ...]) -> str:
-    return f"[{', '.join(map(str, position))}]" if len(position) else ""
-
-
-def _variable(graph: Graph, node: int) -> str:
+def _variable(graph: Graph, node: int) -> Text:
     for name, ids in graph.names:
-        if len(found := np.argwhere(ids == node)):
-            return name + _position(found[0])
-    return f"_t{node}"
+        positions = np.argwhere(ids == node)
+        if len(positions):
+            return _indexed(name, positions[0])
+    return Text(f"_t{node}")
 
 
-def _call(graph: Graph, call: int, output: int) -> str:
-    template, names = graph.calls[call].template, _names(graph, np.array([call]))
-    position = _position(np.unravel_index(output - call - 1, template.shape)) if template.shape else ""
-    return f"{atom_name(template)}({', '.join(names)}){position}"
+def _output(graph: Graph, call_node: int, node: int) -> Text:
+    template = graph.calls[call_node].template
+    whole = call(atom_name(template), _names(Nodes(graph, np.array([call_node]))))
+    return _indexed(whole, np.unravel_index(node - call_node - 1, template.shape))
 
 
-def _summary(graph: Graph, terms: Terms) -> str | None:
-    """A long linear or quadratic sum in vector notation."""
+def _sum(graph: Graph, terms: Terms, depth: int) -> Text:
+    if summary := _in_vector_notation(graph, terms.varying()):
+        return total([summary, *map(number, terms.weight[terms.node == ONE])])
+    kinds = graph.kind[terms.node]
+    order = np.argsort(-np.minimum(kinds, Kind.SUM), kind="stable")  # curved terms, then variables, then the constant
+    if len(order) <= MOST_ITEMS:
+        return total(_term(graph, terms.node[k], terms.weight[k], depth) for k in order)
+    # Of a long sum, show the first term and the last that is curved: they are the likeliest to differ.
+    last_curved = max(int(np.sum(kinds > Kind.VARIABLE)) - 1, 1)
+    shown = order[[0, last_curved]] if depth == DEEPEST else order[:1]
+    return total([*(_term(graph, terms.node[k], terms.weight[k], depth) for k in shown), OMITTED])
+
+
+def _term(graph: Graph, node: int, weight: float, depth: int) -> Text:
+    size = number(abs(weight))
+    text = _text(graph, node, depth - 1)
+    if text == UNIT or text.words.startswith("1 /"):
+        text = Text(size.words + text.words[1:], text.binding)
+    elif size != UNIT:
+        text = product([size, text])
+    return negated(text) if weight < 0 else text
+
+
+def _in_vector_notation(graph: Graph, terms: Terms) -> Text | None:
+    """A long linear or quadratic sum."""
     nodes = Nodes(graph, terms.node)
     parts = factors(nodes)
-    bases, is_even = Nodes(graph, parts.node), np.all(terms.weight == terms.weight[:1])
-    if len(nodes) <= (MOST_TERMS if np.all(bases.kind == Kind.VARIABLE) else 2) or not bases.is_affine().all():
+    bases = Nodes(graph, parts.node)
+    is_in_variables = np.all(bases.kind == Kind.VARIABLE)
+    if len(nodes) <= (MOST_ITEMS if is_in_variables else 2) or not bases.is_affine().all():
         return None
+    if not (np.isin(parts.weight, (1, 2)).all() and np.all(parts.total(parts.weight) <= 2)):
+        return None
+    names = show_names(nodes)
+    is_unweighted = np.all(terms.weight == 1)
     if np.all(nodes.kind == Kind.VARIABLE):
-        is_whole = any(np.array_equal(own.ravel(), terms.node) for _, own in graph.names)
-        return (
-            f"sum({show_names(nodes)})" if is_whole and is_even and terms.weight[0] == 1 else f"c @ {show_names(nodes)}"
-        )
-    if np.all(parts.weight == 2) and np.all(parts.counts == 1) and np.all(terms.weight > 0):
-        is_plain = is_even and np.all(bases.kind == Kind.VARIABLE) and terms.weight[0] == 1
-        return f"sum_squares({'' if is_plain else 'A @ '}{show_names(nodes)}{' + b' * bool(bases.offset().any())})"
-    return (
-        f"quadratic({show_names(nodes)})"
-        if np.all(parts.total(parts.weight) <= 2) and np.all(np.isin(parts.weight, (1, 2)))
-        else None
-    )
+        is_whole_array = any(np.array_equal(ids.ravel(), terms.node) for _, ids in graph.names)
+        return call("sum", [names]) if is_whole_array and is_unweighted else Text(f"c @ {names}", Binding.PRODUCT)
+    if np.all(parts.weight == 2) and np.all(terms.weight > 0):
+        linear = names if is_unweighted and is_in_variables else f"A @ {names}"
+        return call("sum_squares", [f"{linear} + b" if bases.offset().any() else linear])
+    return call("quadratic", [names])
 
 
-def _sum(graph: Graph, terms: Terms, depth: int) -> str:
-    if (summary := _summary(graph, terms[terms.node != ONE])) is not None:
-        constant = terms.weight[terms.node == ONE].sum()
-        return summary + (f" {'+' if constant > 0 else '-'} {abs(constant):.4g}" if constant else "")
-    texts, is_long = [], len(terms.node) > MOST_TERMS
-    order = np.argsort(-np.minimum(graph.kind[terms.node], 2), kind="stable")
-    # Of a long sum, show the first term and the last that is curved: they are the likeliest to differ.
-    ends = np.unique([0, max(np.sum(graph.kind[terms.node] > Kind.VARIABLE) - 1, 1)])[: 1 + (depth == DEEPEST)]
-    for k in order[ends] if is_long else order:
-        node, size = terms.node[k], abs(terms.weight[k])
-        text = f"{size:.4g}" if node == ONE else _show(graph, node, depth - 1)
-        if node != ONE and f"{size:.4g}" != "1":
-            text = f"{size:.4g}{text[1:]}" if text.startswith("1 /") else f"{size:.4g} * {text}"
-        texts.append(("- " if terms.weight[k] < 0 else "+ ") + text)
-    text = " ".join([*texts, "+ ..."] if is_long else texts)
-    return "0" if not text else text[2:] if text[0] == "+" else "-" + text[2:]
+def _product(graph: Graph, parts: Terms, depth: int) -> Text:
+    def multiplied(powers: Terms) -> Text:
+        return product(power(_text(graph, base, depth - 1), p) for base, p in zip(powers.node, powers.weight))
 
-
-def _product(graph: Graph, terms: Terms, depth: int) -> str:
-    def power(node: int, exponent: float) -> str:
-        text = _show(graph, node, depth - 1)
-        if exponent == 0.5:
-            return f"sqrt({text})"
-        text = f"({text})" if graph.kind[node] in (Kind.SUM, Kind.PRODUCT) else text
-        return text if exponent == 1 else f"{text}**{exponent:.4g}"
-
-    above, below = (terms[side * terms.weight > 0][: MOST_TERMS + 1] for side in (1, -1))
-    top, bottom = (_few(list(map(power, part.node, np.abs(part.weight)))) for part in (above, below))
-    text = " * ".join(top) or "1"
-    return text if not bottom else f"{text} / {bottom[0]}" if len(bottom) == 1 else f"{text} / ({' * '.join(bottom)})"
+    top = multiplied(parts[parts.weight > 0])
+    divisors = parts[parts.weight < 0].negated()
+    return operation(top, "/", multiplied(divisors)) if len(divisors.node) else top

@@ -9,9 +9,7 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 
 from ..certificates.constraints import is_equality, sides
-
-DEEPEST = 8
-MOST_ARGUMENTS = 4
+from .notation import DEEPEST, OMITTED, Binding, Text, call, negated, number, operation, power, total
 
 _NAMES = {
     "QuadForm": "quad_form",
@@ -21,59 +19,72 @@ _NAMES = {
     "Samples": "values",
 }
 _OPERATORS = {binary_operators.multiply: "*", binary_operators.DivExpression: "/", binary_operators.MulExpression: "@"}
-_SUM, _PRODUCT, _TIGHT = range(3)
+_UNTYPED = (promote.Promote, cp.broadcast_to, cp.reshape, wraps.Wrap)  # mostly put in by CVXPY
 
 
 def atom_name(atom: cp.Expression) -> str:
-    return _NAMES.get(type(atom).__name__, type(atom).__name__.lower())
+    name = type(atom).__name__
+    return _NAMES.get(name, name.lower())
 
 
 def constraint_as_typed(constraint: cp.Constraint) -> str:
-    if (pair := sides(constraint)) is None:
-        return f"{type(constraint).__name__}({', '.join(map(as_typed, constraint.args))})"
+    pair = sides(constraint)
+    if pair is None:
+        return str(call(type(constraint).__name__, map(as_typed, constraint.args)))
     left, right = map(as_typed, pair)
     if is_equality(constraint):
         return f"{left} == {right}"
     return f"{right} >= {left}" if isinstance(pair[0], cp.Constant) else f"{left} <= {right}"
 
 
-def as_typed(node: cp.Expression, context: int = _SUM, depth: int = DEEPEST) -> str:
-    text, binding = _text(node, depth)
-    return f"({text})" if binding < context else text
+def as_typed(node: cp.Expression) -> str:
+    return str(_text(node, DEEPEST))
 
 
 def as_operand(node: cp.Expression) -> str:
-    return as_typed(node, _TIGHT)
+    return _text(node, DEEPEST).within(Binding.ATOM)
 
 
-def _text(node: cp.Expression, depth: int) -> tuple[str, int]:
-    def arg(position: int, context: int = _SUM) -> str:
-        return as_typed(node.args[position], context, depth - 1)
-
+def _text(node: cp.Expression, depth: int) -> Text:
     if isinstance(node, cp.Constant):
-        return f"{np.ravel(node.value)[0]:.4g}" if node.size == 1 else f"<{'×'.join(map(str, node.shape))}>", _TIGHT
-    if not node.args or depth == 0:
-        return node.name() if not node.args else "...", _TIGHT
-    if isinstance(node, promote.Promote | cp.broadcast_to | cp.reshape | wraps.Wrap):
+        return _constant(node)
+    if not node.args:
+        return Text(node.name())
+    if depth == 0:
+        return OMITTED
+    if isinstance(node, _UNTYPED):
         return _text(node.args[0], depth)
-    if type(node) in _OPERATORS:
-        return f"{arg(0, _PRODUCT)} {_OPERATORS[type(node)]} {arg(1, _TIGHT)}", _PRODUCT
-    if isinstance(node, NegExpression):
-        return f"-{arg(0, _PRODUCT)}", _SUM
-    if isinstance(node, index.index | index.special_index):
-        return f"{arg(0, _TIGHT)}[{_key(getattr(node, '_orig_key', node.key))}]", _TIGHT
-    if isinstance(node, transpose):
-        return f"{arg(0, _TIGHT)}.T", _TIGHT
-    if isinstance(node, Power):
-        return f"sqrt({arg(0)})" if node.p.value == 0.5 else f"{arg(0, _TIGHT)}**{node.p.value:g}", _TIGHT
-    if isinstance(node, cp.quad_over_lin) and isinstance(node.args[1], cp.Constant) and node.args[1].value == 1:
-        return f"sum_squares({arg(0)})", _TIGHT
-    shown = [arg(k) for k in range(len(node.args))] if len(node.args) <= MOST_ARGUMENTS else [arg(0), arg(1), "..."]
+
+    arguments = (_text(arg, depth - 1) for arg in node.args)
     if isinstance(node, add_expr.AddExpression):
-        return " + ".join(term for term in shown if term != "0").replace("+ -", "- "), _SUM
+        return total(term for term in arguments if term != number(0))
+    if type(node) in _OPERATORS:
+        left, right = arguments
+        return operation(left, _OPERATORS[type(node)], right)
+    if isinstance(node, NegExpression):
+        return negated(next(arguments))
+    if isinstance(node, index.index | index.special_index):
+        key = getattr(node, "_orig_key", node.key)
+        return Text(f"{next(arguments).within(Binding.ATOM)}[{_key(key)}]")
+    if isinstance(node, transpose):
+        return Text(f"{next(arguments).within(Binding.ATOM)}.T")
+    if isinstance(node, Power):
+        return power(next(arguments), node.p.value)
+    if _is_sum_squares(node):
+        return call("sum_squares", [next(arguments)])
     if isinstance(node, Pnorm):
-        return f"norm({shown[0]}{'' if node.p == 2 else f', {float(node.p):g}'})", _TIGHT
-    return f"{atom_name(node)}({', '.join(shown)})", _TIGHT
+        return call("norm", arguments if node.p == 2 else [*arguments, number(float(node.p))])
+    return call(atom_name(node), arguments)
+
+
+def _constant(constant: cp.Constant) -> Text:
+    if constant.size == 1:
+        return number(np.ravel(constant.value)[0])
+    return Text(f"<{'×'.join(map(str, constant.shape))}>")
+
+
+def _is_sum_squares(node: cp.Expression) -> bool:
+    return isinstance(node, cp.quad_over_lin) and isinstance(node.args[1], cp.Constant) and node.args[1].value == 1
 
 
 def _key(key: object) -> str:
@@ -82,4 +93,4 @@ def _key(key: object) -> str:
     if isinstance(key, slice):
         ends = (key.start, key.stop) if key.step is None else (key.start, key.stop, key.step)
         return ":".join("" if end is None else str(end) for end in ends)
-    return str(key) if np.ndim(key) == 0 else "..."  # type: ignore[arg-type]
+    return str(key) if np.ndim(key) == 0 else str(OMITTED)  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from ...certificates.rounding import charged_sum, rounding
 from ...forms.whole import constant_sizes
 from ...graph.dependence import support
 from ...graph.expanding import expand
+from ...graph.folding import fold
 from ...graph.nodes import ONE, ZERO, Graph, Kind, Nodes, Terms
 from ...graph.normal import simplify
 from ...graph.quadratic import Quadratic
@@ -113,10 +114,8 @@ def _expanded_size(atoms: Nodes, weights: Array) -> float:
     graph, atoms = atoms.graph, simplify(atoms)
     sizes = np.ones(graph.size)
     sizes[ZERO] = 0
-    for kind, ids in graph.layers(atoms.ids):
-        children = graph.children(ids)
-        sizes[ids] = _operate_on_sizes(graph, kind, children, sizes[children.node])
-    return float(np.abs(weights) @ sizes[atoms.ids])
+    own = fold(atoms, sizes, otherwise=lambda layer, inner: _operate_on_sizes(graph, layer.kind, layer.children, inner))
+    return float(np.abs(weights) @ own)
 
 
 def pairwise(objective: Nodes) -> Tables | str:

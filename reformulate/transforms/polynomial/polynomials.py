@@ -12,6 +12,7 @@ from ...forms.identities import is_polynomial
 from ...forms.piecewise import box
 from ...forms.whole import whole_range
 from ...graph.expanding import expand
+from ...graph.folding import Layer, fold, largest_child
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, factors, is_whole, simplify
@@ -42,10 +43,11 @@ def _degree(nodes: Nodes) -> float:
     """The highest degree as typed, before anything cancels."""
     graph = nodes.graph
     degrees = 1.0 * (graph.kind[: graph.size] == Kind.VARIABLE)
-    for kind, ids in graph.layers(nodes.ids):
-        inner = degrees[(children := graph.children(ids)).node]
-        degrees[ids] = children.total(inner * children.weight) if kind == Kind.PRODUCT else children.most(inner)
-    return float(degrees[nodes.ids].max(initial=0))
+    return float(fold(nodes, degrees, {Kind.PRODUCT: _product_degrees}, otherwise=largest_child).max(initial=0))
+
+
+def _product_degrees(products: Layer, inner: Array) -> Array:
+    return products.children.total(inner * products.children.weight)
 
 
 def with_polynomial_atoms(model: Model) -> tuple[Model, Nodes] | None:

@@ -7,10 +7,11 @@ from ...certificates.proof import Condition
 from ...certificates.quadric import Factors, Quadric
 from ...certificates.rounding import is_rounding
 from ...forms.affine import Flat, centre_of, is_faithful, solve_equalities
+from ...forms.branches import split_maxima
 from ...forms.identities import floor_of
 from ...forms.monotone import peel_until, without_roots
 from ...graph.model import Model
-from ...graph.nodes import Kind, Nodes
+from ...graph.nodes import Nodes
 from ...graph.normal import factors, proportional, simplify, unit_multiples
 from ...graph.quadratic import as_squares, is_quadratic
 from ..contract import Cost, Refusal, Step, counted, transform
@@ -66,14 +67,12 @@ def s_lemma(model: Model) -> Step | Refusal:
 def _quadratic_rows(model: Model) -> tuple[Nodes, Array]:
     """The constraints with norms squared, and with |q| <= c as two limits on q."""
     rows, equal = model.constraints
-    terms = rows.terms()
-    bands = terms[(rows.at(terms.node).kind == Kind.ABS) & (terms.weight > 0) & ~equal[terms.row]]
-    bands = bands[(bands.counts == 1)[bands.row]]
-    inner = rows.at(bands.node).inner() * bands.weight
-    rest = rows[bands.row] - rows.at(bands.node) * bands.weight
-    rows = model.graph.concatenate([rows.updated(bands.row, rest + inner), rest - inner])
-    applies, squared = without_roots(rows, model.ranges)
-    rows, equal = simplify(rows.updated(applies, squared)), np.append(equal, np.zeros(len(inner), bool))
+    inequalities = np.flatnonzero(~equal)
+    which, branches = split_maxima(rows[inequalities])
+    is_kept = ~np.isin(np.arange(len(rows)), inequalities[which])
+    rows = model.graph.concatenate([rows[is_kept], branches])
+    equal = np.append(equal[is_kept], np.zeros(len(branches), bool))
+    rows = simplify(rows.updated(*without_roots(rows, model.ranges)))
     # A sum of squares that must be zero has no multiplier, but it is only linear equalities.
     parts = factors(unit_multiples(rows))
     is_root = (parts.counts == 1) & (parts.total(parts.weight) == 0.5)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...certificates.proof import Condition
+from ...forms.branches import with_plain_limits
 from ...forms.counts import Counts
 from ...forms.monotone import without_outer_root
-from ...forms.piecewise import as_pieces, box, entry_costs, with_plain_limits
+from ...forms.piecewise import as_pieces, box, entry_costs
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ..contract import Cost, Refusal, Step, counted, transform
