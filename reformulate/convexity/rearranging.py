@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.rounding import rounded_down
+from ..clock import check_clock
 from ..forms.branches import split_maxima
 from ..forms.ratio import as_ratio, divisors, magnitudes
 from ..graph.nodes import ONE, Call, Kind, Nodes
@@ -45,6 +46,7 @@ def rearrange(rows: Nodes, equal: Array, ranges: Ranges) -> Rearranged:
     finished: list[Rearranged] = []
     rows, source = simplify(rows), np.arange(len(rows))
     for remaining in range(ROUNDS, -1, -1):
+        check_clock()
         is_done = rows.is_affine()
         tested = ~is_done & ~equal[source]
         is_done[tested] = is_convex(rows[tested], ranges)

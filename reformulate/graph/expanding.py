@@ -5,6 +5,7 @@ from scipy.special import binom
 
 from ..arrays import Array
 from ..certificates.rounding import is_rounding
+from ..clock import check_clock
 from ..compensated import exact_products, split_totals
 from .folding import Layer, fold
 from .nodes import Kind, Nodes, Terms
@@ -20,6 +21,7 @@ def expand(nodes: Nodes, limit: int = 2_000_000, most_from_one: float = MOST_FRO
     terms = nodes.terms()
     lost = np.zeros(len(terms.node))  # by rounding, from each weight
     while True:
+        check_clock()
         parts = factors(nodes.at(terms.node))
         opens = (graph.kind[parts.node] == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
         chosen = parts.most(np.where(opens, parts.node, 0))

@@ -21,6 +21,7 @@ LONGEST_CHAIN = 6
 # Rewrites that each help a little combine in many ways. Past this many models, only short chains are followed.
 MOST_MODELS = 12
 SHORT_CHAIN = 2
+REWRITING_SHARE = 0.4
 
 
 class Plan:
@@ -92,18 +93,24 @@ class Agenda:
                 yield chain
 
     def chains_in_time(self, context: Context) -> Iterator[Chain]:
-        """Rewrites get half of the time. Those that are left then wait until the methods for hard problems have run."""
-        halfway = time.monotonic() + context.remaining / 2
+        """The same within the solve's time, of which the search for rewrites may take only a share.
+
+        Attempts that are left over then wait until the methods for hard problems have seen the problem as typed.
+        """
+        allowance = REWRITING_SHARE * context.remaining
         for attempt in self._attempts():
-            may_wait = not attempt.is_put_off and not self._is_hard(attempt)
+            is_last_resort = attempt.length == 1 and self._cost(attempt.name) >= Cost.SEARCH
+            may_wait = not (attempt.is_put_off or is_last_resort)
+            start = time.monotonic()
             try:
-                with planning_until(min(halfway, context.deadline) if may_wait else context.deadline):
+                with planning_until(min(start + allowance, context.deadline) if may_wait else context.deadline):
                     chain = self._make(attempt)
             except OutOfTime:
                 if not may_wait:
                     return
+                chain = None
                 heappush(self._pending, replace(attempt, is_put_off=True))
-                continue
+            allowance -= time.monotonic() - start
             if chain:
                 yield chain
 
@@ -148,9 +155,6 @@ class Agenda:
 
     def _cost(self, name: str) -> Cost:
         return traits_of(self._plan.transforms[name]).cost
-
-    def _is_hard(self, attempt: Attempt) -> bool:
-        return any(self._cost(name) >= Cost.SEARCH for name in (*attempt.chain.names, attempt.name))
 
 
 def _fingerprint(chain: Chain) -> tuple[object, ...]:

@@ -129,28 +129,6 @@ class Program(ABC):
         yield from self.recover(context)
 
 
-@dataclass(eq=False)
-class Routine(Program):
-    """A program for a hard problem, given as the function that makes its findings, and perhaps a relaxation to show."""
-
-    findings: Callable[[Context], Iterator[Finding]]
-    relaxation: Callable[[], cp.Problem] | None = None
-    narrows_gap: bool = True
-    is_last_word: bool = False
-
-    def write(self) -> cp.Problem:
-        return super().write() if self.relaxation is None else self.relaxation()
-
-    def direct(self, context: Context) -> Iterator[Finding]:
-        return self.findings(replace(context, solver=None, options={}) if context.solver else context)
-
-    def through(self, solver: str, context: Context) -> Iterator[Finding]:
-        """A relaxation's solution is only where the work starts, so the named solver's part is that one solve."""
-        with suppress(cp.SolverError, NoReformulation):
-            context.solve(self.convex, solver)
-        return self.direct(context)
-
-
 class SelfSolving(Program):
     """A program with a method of its own, which no named solver can stand in for. It may have a relaxation to show."""
 

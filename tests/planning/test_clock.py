@@ -74,7 +74,7 @@ def test_a_rewrite_that_was_cut_short_is_not_taken_for_a_refusal(monkeypatch):
     reformulation = rf.reformulate(cp.Problem(cp.Minimize(x + 4 / x)), ["slow_at_first"])
     result = reformulation.solve(time_limit=3)
     assert (result.status, result.value) == ("optimal", pytest.approx(4))
-    assert len(calls) == 3  # in `reformulate`, in the first half of the solve, and after being put off
+    assert len(calls) == 3  # in `reformulate`, early in the solve, and after being put off
 
 
 def test_a_program_that_takes_all_its_time_does_not_cost_the_interval_bound(monkeypatch):

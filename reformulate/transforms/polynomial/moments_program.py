@@ -27,6 +27,7 @@ MOST_RAISES = 6
 MOST_ATTEMPTS = 3  # at each order
 # Products of the linear constraints are added in up to so many variables.
 MOST_FOR_PRODUCTS = 70
+QUICK = 2.0  # seconds
 
 
 def fits(n: int, order: int) -> bool:
@@ -51,15 +52,19 @@ class Moments(SelfSolving):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         for raises in range(MOST_RAISES + 1):
+            if context.remaining <= 0:
+                return
             order = self.lowest_order + raises
             problem, extremes = self._scaled(context)
             n = problem.basis.shape[1]
             if not fits(n, order) or (raises and _seconds(n, order) > context.remaining):
                 return
-            yield from self._at_order(problem, extremes, order, context)
+            for relaxation in _relaxations(problem, order, context):
+                yield from self._solved(relaxation, order, problem, extremes, context)
 
-    def _at_order(self, problem: Scaled, extremes: Extremes, order: int, context: Context) -> Iterator[Finding]:
-        relaxation = _relaxed(problem, order)
+    def _solved(
+        self, relaxation: Relaxation, order: int, problem: Scaled, extremes: Extremes, context: Context
+    ) -> Iterator[Finding]:
         boxed = monomials(problem.basis.shape[1], 2 * order, problem.is_boxed)
         is_boxed = np.isin(relaxation.keys[1:], boxed)
         for solution in islice(iterates(relaxation.conic, context), MOST_ATTEMPTS):
@@ -101,9 +106,22 @@ class Moments(SelfSolving):
         return conic.cost(solution.x) < cost - 1e-4 * abs(cost) - 1e-6 * largest(conic.q)
 
 
-def _relaxed(problem: Scaled, order: int) -> Relaxation:
+def _relaxed(problem: Scaled, order: int, with_products: bool = True) -> Relaxation:
     n = problem.basis.shape[1]
-    return Relaxation.of(problem.cost, problem.limits, problem.equalities, n, order, products=n <= MOST_FOR_PRODUCTS)
+    with_products &= n <= MOST_FOR_PRODUCTS
+    return Relaxation.of(problem.cost, problem.limits, problem.equalities, n, order, with_products)
+
+
+def _relaxations(problem: Scaled, order: int, context: Context) -> Iterator[Relaxation]:
+    """Dense products of constraints make each factorisation long. Then the first order goes without them at first."""
+    full = _relaxed(problem, order)
+    seconds = 5e-8 * full.conic.A.nnz * len(full.conic.q)  # roughly, for an interior-point solver
+    if order > 1 or seconds < QUICK or problem.basis.shape[1] > MOST_FOR_PRODUCTS:
+        yield full
+        return
+    yield _relaxed(problem, order, with_products=False)
+    if seconds < context.remaining:
+        yield full
 
 
 def _seconds(n: int, order: int) -> float:
