@@ -34,7 +34,8 @@ def split_totals(row: Array, values: Array, count: int) -> tuple[Array, Array]:
     Values that are rounded to one grid add up without error (Rump, Ogita and Oishi, 2008).
     """
     size = np.bincount(row, np.abs(values), count)
-    anchor = np.ldexp(2.0, np.frexp(size)[1])[row]
+    _, exponent = np.frexp(size)
+    anchor = np.ldexp(2.0, exponent)[row]  # so far above the row's sum that adding it rounds each value to one grid
     coarse = (anchor + values) - anchor
     return np.bincount(row, coarse, count), np.bincount(row, values - coarse, count)
 
@@ -50,24 +51,33 @@ def accurate_dot(left: Array, right: Array) -> float:
     return float(accurate_dots(np.zeros(len(left), int), left, right, 1)[0])
 
 
+def accurate_sum(terms: Array) -> float:
+    return accurate_dot(terms, np.ones(len(terms)))
+
+
 def accurate_affine(constant: Array, *products: tuple[Sparse, Array]) -> Array:
     """constant + Σ matrix @ vector."""
-    rows = [np.arange(len(constant))]
+    count = len(constant)
+    each_row = np.arange(count)
+    rows = [each_row]
     left = [constant]
-    right = [np.ones(len(constant))]
+    right = [np.ones(count)]
     for matrix, vector in products:
-        rows.append(rows[0].repeat(np.diff(matrix.indptr)))
+        rows.append(each_row.repeat(np.diff(matrix.indptr)))
         left.append(matrix.data)
         right.append(vector[matrix.indices])
-    return accurate_dots(np.concatenate(rows), np.concatenate(left), np.concatenate(right), len(constant))
+    return accurate_dots(np.concatenate(rows), np.concatenate(left), np.concatenate(right), count)
 
 
 def accurate_product(left: Sparse, right: Sparse) -> Sparse:
+    """left @ right. An entry (i, k) of `left` has each entry (k, j) of `right` as a partner, at the place (i, j)."""
+    width = right.shape[1]
     entries = left.tocoo()
     counts = np.diff(right.indptr)[entries.col]
     partners = spans(right.indptr[entries.col], counts)
-    width = right.shape[1]
-    places, which = np.unique(entries.row.astype(int).repeat(counts) * width + right.indices[partners], False, True)
+    places = entries.row.astype(int).repeat(counts) * width + right.indices[partners]
+    places, which = np.unique(places, return_inverse=True)
     values = accurate_dots(which, entries.data.repeat(counts), right.data[partners], len(places))
-    kept = values != 0
-    return Sparse((values[kept], np.divmod(places[kept], width)), (left.shape[0], width))
+    is_nonzero = values != 0
+    rows, columns = np.divmod(places[is_nonzero], width)
+    return Sparse((values[is_nonzero], (rows, columns)), shape=(left.shape[0], width))

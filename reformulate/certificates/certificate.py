@@ -1,16 +1,19 @@
 """The checker: the one place where a status is decided."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from ..display import table
 from .gap import GapRule, Verdict
 from .point_check import PointCheck
-from .proof import Bound, Proof, Rewrite
+from .proof import Bound, Condition, Proof, Rewrite
 from .rounding import rounding
 from .statement import Point, Statement
+
+Check: TypeAlias = tuple[bool, str]  # whether it passed, and what was checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +27,12 @@ class Argument:
     proof: Proof
     path: tuple[Point, ...] = ()
 
+    @property
+    def conditions(self) -> list[Condition]:
+        return [condition for step in self.steps for condition in step.conditions]
+
     def bound(self, statement: Statement, rule: GapRule) -> Bound:
-        if not all(condition.holds() for step in self.steps for condition in step.conditions):
+        if not all(condition.holds() for condition in self.conditions):
             return Bound()
         with np.errstate(all="ignore"):
             bound = self.proof.bound()
@@ -35,8 +42,10 @@ class Argument:
             bound = step.carry(bound)
         if len(self.steps) > 1:  # a change of variable can bring infinity within the program's reach
             bound = replace(bound, asymptotic=True)
-        if bound.unreached and not rule.approaches([PointCheck(statement, point) for point in self.path], bound.value):
-            return Bound(bound.value, strict=True)
+        if bound.unreached:
+            path = [PointCheck(statement, point) for point in self.path]
+            if not rule.approaches(path, bound.value):
+                return Bound(bound.value, strict=True)
         return bound
 
 
@@ -44,7 +53,7 @@ class Argument:
 class Report:
     """The outcome of `Certificate.verify()`: true only if everything checks."""
 
-    checks: tuple[tuple[bool, str], ...]
+    checks: tuple[Check, ...]
     trusted: tuple[str, ...]
     measured: tuple[str, ...] = ()
 
@@ -52,17 +61,27 @@ class Report:
         return all(passed for passed, _ in self.checks)
 
     def __str__(self) -> str:
-        lines = ["Certificate verified." if self else "Certificate FAILED.", "Recomputed:"]
-        lines += [f"  {'ok    ' if passed else 'FAILED'} {text}" for passed, text in self.checks]
-        lines += ["Taken on trust:", *(f"  - {text}" for text in self.trusted)]
-        return "\n".join([*lines, *(f"Measured by the solve: {text}" for text in self.measured)])
-
-    def _repr_html_(self) -> str:
-        rows = [("ok" if passed else "FAILED", text) for passed, text in self.checks]
-        rows += [*(("trusted", text) for text in self.trusted), *(("measured", text) for text in self.measured)]
-        return table(str(self).splitlines()[0], rows)
+        lines = [self._title, "Recomputed:"]
+        lines += [f"  {outcome:6} {text}" for outcome, text in self._outcomes]
+        lines += ["Taken on trust:"]
+        lines += [f"  - {text}" for text in self.trusted]
+        lines += [f"Measured by the solve: {text}" for text in self.measured]
+        return "\n".join(lines)
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        trusted = [("trusted", text) for text in self.trusted]
+        measured = [("measured", text) for text in self.measured]
+        return table(self._title, self._outcomes + trusted + measured)
+
+    @property
+    def _title(self) -> str:
+        return "Certificate verified." if self else "Certificate FAILED."
+
+    @property
+    def _outcomes(self) -> list[tuple[str, str]]:
+        return [("ok" if passed else "FAILED", text) for passed, text in self.checks]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,30 +97,38 @@ class Certificate:
 
     def verify(self) -> Report:
         """Recheck the claim from the data, without a solver and without any variable's live value."""
-        statement, sign, argument = self.statement, self.statement.sign, self.argument
-        point = None if self.point is None else PointCheck(statement, self.point)
-        bound = Bound() if argument is None else argument.bound(statement, self.rule)
+        point = None if self.point is None else PointCheck(self.statement, self.point)
+        bound = Bound() if self.argument is None else self.argument.bound(self.statement, self.rule)
         verdict = self.rule.judge(point, bound)
-        checks = []
+        checks: list[Check] = []
         if point is not None:
-            text = point.fault or "the point meets every constraint, domain and attribute"
-            checks.append((point.fault is None, text))
-        if point is not None and point.fault is None:
-            text = f"the objective there is {sign * point.cost:.9g}"
-            checks.append((self._matches(point.cost, self.claim.cost, point), text))
-        if argument is not None:
-            solved = [condition for step in argument.steps for condition in step.conditions if condition.proof]
-            checks += [(condition.holds(), condition.text) for condition in solved]
-            text = f"{argument.proof.recomputes}: {sign * verdict.bound:.9g}"
-            checks.append((self._matches(verdict.bound, self.claim.bound, point), text))
+            checks += self._checks_of_point(point)
+        if self.argument is not None:
+            checks += self._checks_of_bound(self.argument, verdict.bound, point)
         checks.append((verdict.status == self.claim.status, self._conclusion(verdict, point)))
-        measured = () if self.stationarity is None else (f"the stationarity residual is {self.stationarity:.2g}",)
-        return Report(tuple(checks), self._trusted, measured)
+        return Report(tuple(checks), self._trusted(), self._measured())
+
+    def _checks_of_point(self, point: PointCheck) -> Iterator[Check]:
+        if point.fault:
+            yield False, point.fault
+            return
+        yield True, "the point meets every constraint, domain and attribute"
+        is_as_claimed = self._matches(point.cost, self.claim.cost, point)
+        yield is_as_claimed, f"the objective there is {self.statement.sign * point.cost:.9g}"
+
+    def _checks_of_bound(self, argument: Argument, bound: float, point: PointCheck | None) -> Iterator[Check]:
+        for condition in argument.conditions:
+            if condition.proof:
+                yield condition.holds(), condition.text
+        is_as_claimed = self._matches(bound, self.claim.bound, point)
+        yield is_as_claimed, f"{argument.proof.recomputes}: {self.statement.sign * bound:.9g}"
 
     def _matches(self, recomputed: float, claimed: float, point: PointCheck | None) -> bool:
         """Another machine's BLAS may round differently."""
-        if recomputed == claimed or not np.isfinite(claimed):
-            return recomputed == claimed
+        if recomputed == claimed:
+            return True
+        if not np.isfinite(claimed):
+            return False
         noise = rounding(abs(claimed)) if point is None else point.cost_rounding
         return abs(recomputed - claimed) <= self.rule.tolerated(claimed) + noise
 
@@ -111,13 +138,18 @@ class Certificate:
         allowed = self.rule.allowance(point, verdict.bound)
         return f"the gap {verdict.cost - verdict.bound:.2g} is within {allowed:.2g}, so the point is optimal"
 
-    @cached_property
     def _trusted(self) -> tuple[str, ...]:
         always = ("floating-point arithmetic",)
         if self.argument is None:
             return always
-        theorems = (f"the theorem behind the step {step.name}" for step in self.argument.steps)
-        return (*dict.fromkeys(theorems), *self.argument.proof.trusts, *always)
+        names = dict.fromkeys(step.name for step in self.argument.steps)  # each once, in order
+        theorems = [f"the theorem behind the step {name}" for name in names]
+        return (*theorems, *self.argument.proof.trusts, *always)
+
+    def _measured(self) -> tuple[str, ...]:
+        if self.stationarity is None:
+            return ()
+        return (f"the stationarity residual is {self.stationarity:.2g}",)
 
     def __repr__(self) -> str:
         return f"Certificate({self.claim.status})"

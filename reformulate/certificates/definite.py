@@ -31,10 +31,13 @@ def safe_factor(matrix: Array, error: Array) -> Array | None:
         return None
     unit = np.sqrt(diagonal)
     order = len(matrix)
+    entries_error = unit * (error @ (1 / unit))
+    cholesky_error = order * accumulated(diagonal, order)
     lowered = matrix.copy()
-    lowered[np.diag_indices(order)] -= unit * (error @ (1 / unit)) + order * accumulated(diagonal, order)
+    lowered[np.diag_indices(order)] -= entries_error + cholesky_error
     factor, failure = sla.lapack.dpotrf(lowered.T, overwrite_a=True)
-    return None if failure or not np.isfinite(factor.diagonal()).all() else factor
+    is_definite = not failure and np.isfinite(factor.diagonal()).all()
+    return factor if is_definite else None
 
 
 def least_tail(Y: Array, rank: int, error: float = 0.0) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import EPS, Array
-from ..compensated import accurate_affine, accurate_dot
+from ..compensated import accurate_affine, accurate_dot, accurate_sum
 from .conic import Conic
 from .proof import Bound, Proof
 from .rounding import charges, is_rounding, least_sum, rounding
@@ -33,31 +33,44 @@ class DualPoint(Proof):
     trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
-        conic, x = self.conic, self.x
-        if not (np.isfinite(x).all() and np.isfinite(self.z).all()):
+        conic = self.conic
+        if not (np.isfinite(self.x).all() and np.isfinite(self.z).all()):
             return Bound()
-        z = conic.cones.member(self.z, dual=True)
+        terms, size = self._terms(conic.cones.member(self.z, dual=True))
+        value = self._least(np.append(terms, conic.c), size)
+        if value != 0 and self._least(terms, size) == 0:  # the constant alone is as exact as a zero
+            value = conic.c
+        centring_error = EPS / 2 * abs(self.former_size)
+        return Bound(value - centring_error, asymptotic=not conic.cones.is_polyhedral)
+
+    def _terms(self, z: Array) -> tuple[Array, float]:
+        """The terms of -b'z - x'Px/2 and the charges for the slope; and the size of what they were made from."""
+        conic = self.conic
+        x = self.x
         both = np.append(x, z)
         slope = accurate_affine(conic.q, (conic.stationarity, both))
-        size = np.abs(conic.q) + abs(conic.stationarity) @ np.abs(both)
-        charged = charges(slope, size, x, *(() if is_rounding(slope, size).all() else conic.ranges))
-        curvature = conic.P.tocoo()
-        terms = np.concatenate([-conic.b * z, -x[curvature.row] * curvature.data * x[curvature.col] / 2, charged])
-        own_size = (np.abs(conic.b) @ np.abs(z) + size @ np.abs(x)) / 2
-        value = self._least(np.append(terms, conic.c), own_size)
-        if value and not self._least(terms, own_size):  # the constant alone is as exact as a zero
-            value = conic.c
-        return Bound(value - EPS / 2 * abs(self.former_size), asymptotic=not conic.cones.is_polyhedral)
+        slope_size = np.abs(conic.q) + abs(conic.stationarity) @ np.abs(both)
+        needs_ranges = not is_rounding(slope, slope_size).all()
+        low, high = conic.ranges if needs_ranges else (-np.inf, np.inf)
+        charged = charges(slope, slope_size, x, low, high)
+        P = conic.P.tocoo()
+        curvature = -x[P.row] * P.data * x[P.col] / 2
+        terms = np.concatenate([-conic.b * z, curvature, charged])
+        size = (np.abs(conic.b) @ np.abs(z) + slope_size @ np.abs(x)) / 2
+        return terms, size
 
     def _least(self, terms: Array, size: float) -> float:
         """A sum that is only rounding is zero, unless a wild iterate or cancelling prices have made that large."""
-        if least := least_sum(terms, size):
+        least = least_sum(terms, size)
+        if least != 0:
             return least
-        total = accurate_dot(terms, np.ones(len(terms)))
+        total = accurate_sum(terms)
         if total >= 0:
             return 0.0
         typical_size = len(self.x) * (self.former_unit or self.conic.units.cost)
-        return 0.0 if is_rounding(total, INFLATION * typical_size) else total - EPS * max(size, np.abs(terms).sum())
+        if is_rounding(total, INFLATION * typical_size):
+            return 0.0
+        return total - EPS * max(size, np.abs(terms).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +111,10 @@ class Ray(Proof):
     trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
-        P, q, d = self.conic.P, self.conic.q, self.direction
-        is_flat = is_rounding(accurate_affine(np.zeros(len(d)), (P, d)), abs(P) @ np.abs(d)).all()
+        P = self.conic.P
+        q = self.conic.q
+        d = self.direction
+        bend = accurate_affine(np.zeros(len(d)), (P, d))
+        is_flat = is_rounding(bend, abs(P) @ np.abs(d)).all()
         falls = accurate_dot(q, d) < -rounding(np.abs(q) @ np.abs(d))
         return Bound(unreached=bool(is_flat and falls and recedes(self.conic, d)))

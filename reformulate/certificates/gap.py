@@ -46,12 +46,15 @@ class GapRule:
 
     def allowance(self, point: PointCheck, bound: float) -> float:
         """A large gap is not excused by a steep term that is exact, such as 1e6 * |t - now| at t = now."""
-        excused = min(point.cost_rounding, self._slight(point, bound))
-        if SLIGHT * abs(point.cost) < abs(point.cost - bound) <= excused + self.tolerated(point.cost):
+        tolerated = self.tolerated(point.cost)
+        excused = min(point.cost_rounding, self._most_excused(point, bound))
+        gap = abs(point.cost - bound)
+        closes_large_gap = SLIGHT * abs(point.cost) < gap <= excused + tolerated
+        if closes_large_gap:
             excused = min(excused, point.evident_rounding)
-        return self.tolerated(point.cost) + excused
+        return tolerated + excused
 
-    def _slight(self, point: PointCheck, bound: float) -> float:
+    def _most_excused(self, point: PointCheck, bound: float) -> float:
         """Far out along a flat direction the terms cancel, and their rounding would hide any gap."""
         at_stake = abs(point.statement.cost_at_origin - bound)
         if bound in (0.0, self.offset) and not at_stake > 0:  # nothing sets a scale, as for x - y under x >= y
@@ -60,7 +63,9 @@ class GapRule:
 
     def meets(self, point: PointCheck, bound: float) -> bool:
         gap = abs(point.cost - bound)
-        return gap <= self.tolerated(point.cost) or gap <= self.allowance(point, bound)
+        if gap <= self.tolerated(point.cost):  # which saves computing the rounding
+            return True
+        return gap <= self.allowance(point, bound)
 
     def refutes(self, point: PointCheck, bound: float) -> bool:
         """Whether this feasible point beats the bound by more than a gap is allowed."""
@@ -69,20 +74,25 @@ class GapRule:
     def blurs(self, point: PointCheck, bound: float) -> bool:
         """Whether the point's cost, or the amount by which it beats the bound, is lost in the objective's rounding."""
         size = np.fmax(abs(point.cost), abs(point.statement.cost_at_origin))
-        is_lost = point.cost != 0 and point.cost_rounding > SLIGHT * size
-        return bool(is_lost or (point.cost < bound and bound - point.cost <= point.evident_rounding))
+        if point.cost != 0 and point.cost_rounding > SLIGHT * size:
+            return True
+        return bool(point.cost < bound and bound - point.cost <= point.evident_rounding)
 
     def approaches(self, path: Sequence[PointCheck], infimum: float) -> bool:
         """Whether these points are feasible, and fall without end or to within the tolerance of the infimum."""
-        if len(path) < 2 or any(point.fault for point in path) or not path[-1].cost < path[0].cost:
+        if len(path) < 2 or any(point.fault for point in path):
+            return False
+        costs = [point.cost for point in path]
+        if not costs[-1] < costs[0]:
             return False
         if infimum == -np.inf:
-            return all(later.cost < earlier.cost for earlier, later in pairwise(path))
+            return all(later < earlier for earlier, later in pairwise(costs))
         # No point comes within a relative tolerance of zero, so there the path's own start sets the scale.
-        allowed = self.tolerated(infimum) or self.tolerance * (path[0].cost - infimum)
-        return abs(path[-1].cost - infimum) <= allowed + rounding(abs(infimum))
+        allowed = self.tolerated(infimum) or self.tolerance * (costs[0] - infimum)
+        return abs(costs[-1] - infimum) <= allowed + rounding(abs(infimum))
 
     def judge(self, point: PointCheck | None, bound: Bound) -> Verdict:
+        """The status that these support. An infeasible point counts for nothing, and so does a refuted bound."""
         if point is not None and point.fault:
             point = None
         if point is not None and self.refutes(point, bound.value):
@@ -91,6 +101,9 @@ class GapRule:
             return Verdict("unbounded" if bound.value == -np.inf else "not_attained", bound.value, bound.value)
         if point is None:
             return Verdict("infeasible" if bound.value == np.inf else "bound_only", np.inf, bound.value)
+        return self._judge_feasible(point, bound)
+
+    def _judge_feasible(self, point: PointCheck, bound: Bound) -> Verdict:
         cost = point.cost
         least = min(bound.value, cost)
         if not self.meets(point, bound.value):

@@ -29,49 +29,69 @@ class Limit:
     @cached_property
     def moved(self) -> Array | None:
         """The rows that change, or None if the direction changes the cost or tightens a cone."""
-        conic, d = self.conic, self.direction
-        maps = sp.vstack([-conic.A, conic.P, conic.q[None]], format="csr")
-        drift, signs = maps @ d, np.append(conic.cones.loosening, np.zeros(len(d) + 1))
-        moved = ~is_rounding(drift, abs(maps) @ np.abs(d))
-        return moved[: conic.cones.size] if np.all((drift * signs > 0)[moved]) else None
+        conic = self.conic
+        d = self.direction
+        # Below the constraints' rows come the cost's, which may not move at all.
+        rows = sp.vstack([-conic.A, conic.P, conic.q[None]], format="csr")
+        allowed_sign = np.append(conic.cones.loosening, np.zeros(len(d) + 1))
+        drift = rows @ d
+        is_moved = ~is_rounding(drift, abs(rows) @ np.abs(d))
+        is_loosening = drift * allowed_sign > 0
+        return is_moved[: conic.cones.size] if is_loosening[is_moved].all() else None
 
     @cached_property
-    def _rows(self) -> tuple[Array, Array]:
-        """The rows of the cones that stay whole, and those that remain, as signs, of the loosened ones."""
-        cones = self.conic.cones
+    def _is_loosened(self) -> Array:
+        """Which rows belong to a curved cone that the direction loosens."""
         assert self.moved is not None
-        is_loosened = np.isin(cones.owner, cones.owner[self.moved]) & (cones.owner >= cones.zero + cones.nonneg)
-        is_signed = cones.loosening > 0
-        is_signed[cones.triples("exp")[1]] = True
-        return np.flatnonzero(~is_loosened), np.flatnonzero(is_loosened & is_signed & ~self.moved)
+        cones = self.conic.cones
+        return np.isin(cones.owner, cones.owner[self.moved]) & (cones.owner >= cones.linear)
+
+    @cached_property
+    def _signs(self) -> Array:
+        """The rows of the loosened cones that remain, as inequalities."""
+        assert self.moved is not None
+        return np.flatnonzero(self._is_loosened & self.conic.cones.is_signed & ~self.moved)
 
     @cached_property
     def selection(self) -> Sparse:
         """The rows of the limiting program among the original's. It is a relaxation."""
-        (whole, signs), linear = self._rows, self.conic.cones.zero + self.conic.cones.nonneg
-        return sp.eye_array(self.conic.cones.size, format="csr")[np.r_[whole[:linear], signs, whole[linear:]]]
+        cones = self.conic.cones
+        whole = np.flatnonzero(~self._is_loosened)
+        rows = np.concatenate([whole[: cones.linear], self._signs, whole[cones.linear :]])
+        return sp.eye_array(cones.size, format="csr")[rows]
 
     @cached_property
     def program(self) -> Conic:
-        cones, (whole, signs) = self.conic.cones, self._rows
-        soc, exp, power = (
-            np.isin(first, whole) for first in (cones.heads, cones.triples("exp")[0], cones.triples("power")[0])
+        conic = self.conic
+        cones = conic.cones
+        is_whole = ~self._is_loosened
+        exp_x, _, _ = cones.triples("exp")
+        power_x, _, _ = cones.triples("power")
+        remaining = Cones(
+            zero=cones.zero,
+            nonneg=cones.nonneg + len(self._signs),
+            soc=cones.soc[is_whole[cones.heads]],
+            psd=cones.psd,
+            exp=int(is_whole[exp_x].sum()),
+            power=cones.power[is_whole[power_x]],
         )
-        rest = Cones(
-            cones.zero, cones.nonneg + len(signs), cones.soc[soc], cones.psd, int(exp.sum()), cones.power[power]
-        )
-        return replace(self.conic, A=self.selection @ self.conic.A, b=self.selection @ self.conic.b, cones=rest)
+        return replace(conic, A=self.selection @ conic.A, b=self.selection @ conic.b, cones=remaining)
 
     def prices(self, x: Array, z: Array) -> tuple[Array, Array]:
         """For each remaining sign: its multiplier over its slack, in typical units; and if it must be strict.
 
         That is so in exp(x) <= z, and in u v >= ‖w‖² or a power cone with a constant in w.
         """
-        conic, cones, signs = self.conic, self.conic.cones, self._rows[1]
-        slack, unit = (conic.b - conic.A @ x)[signs], conic.units.rows[signs]
+        conic = self.conic
+        cones = conic.cones
+        signs = self._signs
+        unit = conic.units.rows[signs]
+        slack = (conic.b - conic.A @ x)[signs] / unit
         price = (self.selection.T @ z)[signs] * unit / conic.units.cost
-        is_anchor = (np.diff(conic.A.indptr) == 0) & (conic.b != 0) & (cones.loosening == 0)
-        return price / np.maximum(slack / unit, LEAST_SLACK), np.isin(cones.owner[signs], cones.owner[is_anchor])
+        is_constant = np.diff(conic.A.indptr) == 0
+        is_anchor = is_constant & (conic.b != 0) & (cones.loosening == 0)
+        is_strict = np.isin(cones.owner[signs], cones.owner[is_anchor])
+        return price / np.maximum(slack, LEAST_SLACK), is_strict
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +106,8 @@ class AtInfinity(Proof):
     trusts = DualPoint.trusts
 
     def bound(self) -> Bound:
-        if Limit(self.limit.conic, self.limit.direction).moved is None:
+        afresh = Limit(self.limit.conic, self.limit.direction)  # without what the solve has cached
+        if afresh.moved is None:
             return Bound()
         bound = self.inner.bound()
         if self.x is None or not isinstance(self.inner, DualPoint) or not np.isfinite(bound.value):

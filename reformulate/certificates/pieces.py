@@ -19,12 +19,9 @@ class Pieces:
     slope: Array
     curvature: Array
 
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        return self.low, self.high, self.anchor, self.value, self.slope, self.curvature
-
     def __getitem__(self, which: Array) -> "Pieces":
-        return Pieces(*(array[:, which] for array in self.arrays))
+        arrays = self.low, self.high, self.anchor, self.value, self.slope, self.curvature
+        return Pieces(*(array[:, which] for array in arrays))
 
     @np.errstate(all="ignore")
     def _on_each_piece(self, t: Array) -> Array:
@@ -40,12 +37,14 @@ class Pieces:
         return np.where(np.isinf(t), far, near)
 
     def __call__(self, t: Array) -> Array:
-        return np.where((self.low <= t) & (t <= self.high), self._on_each_piece(t), np.inf).min(axis=0)
+        is_on_piece = (self.low <= t) & (t <= self.high)
+        return np.where(is_on_piece, self._on_each_piece(t), np.inf).min(axis=0)
 
     def within(self, low: Array, high: Array) -> "Pieces":
         return replace(self, low=np.maximum(self.low, low), high=np.minimum(self.high, high))
 
     def vertex(self) -> Array:
+        """Where each parabola that opens upwards is least. Any other piece gives its anchor."""
         with np.errstate(all="ignore"):
             return self.anchor - np.where(self.curvature > 0, self.slope / (2 * self.curvature), 0)
 
@@ -54,20 +53,25 @@ class Pieces:
         places = np.clip(self.vertex(), self.low, self.high)
         if np.any(self.curvature <= 0):
             for end in (self.low, self.high):
-                places = np.where(self._on_each_piece(end) < self._on_each_piece(places), end, places)
+                is_lower = self._on_each_piece(end) < self._on_each_piece(places)
+                places = np.where(is_lower, end, places)
         return places
 
     def minimum(self) -> tuple[Array, Array]:
         """Where each function is least, and its value there: infinite where it has no domain, or no floor."""
         places = self.least_places()
         values = np.where(self.low <= self.high, self._on_each_piece(places), np.inf)
-        best = values.argmin(axis=0), np.arange(values.shape[1])
-        return places[best], values[best]
+        best_piece = values.argmin(axis=0)
+        function = np.arange(len(best_piece))
+        return places[best_piece, function], values[best_piece, function]
 
     def as_squares(self) -> tuple[Array, Array, float] | None:
         """(w, y, c) if the functions add up to Σ w (t - y)² + c, with no limits on t."""
-        is_plain = len(self.low) == 1 and np.isinf(self.low).all() and np.isinf(self.high).all()
-        if not is_plain or np.any((self.curvature < 0) | (self.curvature == 0) & (self.slope != 0)):
+        is_one_whole_line = len(self.low) == 1 and np.isinf(self.low).all() and np.isinf(self.high).all()
+        if not is_one_whole_line:
+            return None
+        is_sloping_line = (self.curvature == 0) & (self.slope != 0)
+        if np.any((self.curvature < 0) | is_sloping_line):
             return None
         y = self.vertex()
         least = self._on_each_piece(y)[0]

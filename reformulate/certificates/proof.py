@@ -80,8 +80,9 @@ class Increasing:
             return t
         with np.errstate(all="ignore"):
             value = -self._apply(np.float64(-t)) if self.mirrored else self._apply(np.float64(t))
-        has_underflowed = abs(value) < TINY and self.name in ("exp", "power", "odd power") and 0 < abs(t) < np.inf
-        if has_underflowed and np.signbit(value):
+        # A lower bound may be rounded down, but not up: to zero by underflow, or to infinity by overflow.
+        can_underflow = self.name in ("exp", "power", "odd power") and 0 < abs(t) < np.inf
+        if can_underflow and abs(value) < TINY and np.signbit(value):
             return -TINY
         return min(float(value), sys.float_info.max)
 
@@ -159,14 +160,16 @@ class Rewrite:
     changes: tuple[tuple[str, str], ...] = ()
 
     def carry(self, bound: Bound) -> Bound:
+        """The bound on the old problem, given one on the new."""
         value = bound.value
         for function in self.bound_back:
             value = function(value)
+        # Points of the user's own problem can show that a finite infimum is approached, but not an infinite one.
+        keeps_infimum = self.relation == "equivalence" or bool(np.isfinite(bound.value))
         return replace(
             bound,
             value=value,
-            # Points of the user's own problem can show that a finite infimum is approached, but not an infinite one.
-            unreached=bound.unreached and (self.relation == "equivalence" or bool(np.isfinite(bound.value))),
+            unreached=bound.unreached and keeps_infimum,
             strict=bound.strict or bound.unreached,
         )
 

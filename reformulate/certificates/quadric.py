@@ -12,6 +12,9 @@ from ..compensated import accurate_affine
 from .definite import accumulated
 from .rounding import cancelled
 
+# BLAS is faster than a sparse product once more than one entry in so many is stored.
+DENSE_FROM = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Factors:
@@ -25,18 +28,23 @@ class Factors:
         return accurate_affine(self.offset, (self.linear, x)) if x.any() else self.offset
 
     def joined(self, other: "Factors") -> "Factors":
-        return Factors(sp.vstack([self.linear, other.linear], format="csr"), np.append(self.offset, other.offset))
+        linear = sp.vstack([self.linear, other.linear], format="csr")
+        return Factors(linear, np.append(self.offset, other.offset))
 
     def rates(self, directions: Array) -> Array:
         """How fast each changes along each direction; zero where that is only rounding."""
-        require_room(len(self.offset) * directions.shape[1])
-        return cancelled(_times(self.linear, directions), _times(abs(self.linear), np.abs(directions)))
+        return cancelled(*self._product(directions))
 
     def along(self, basis: Array) -> tuple[Array, Array]:
         """linear @ basis, and how far each entry may be off."""
-        require_room(len(self.offset) * basis.shape[1])
-        longest = int(np.diff(self.linear.indptr).max(initial=0))
-        return _times(self.linear, basis), accumulated(_times(abs(self.linear), np.abs(basis)), longest)
+        product, size = self._product(basis)
+        longest_row = int(np.diff(self.linear.indptr).max(initial=0))
+        return product, accumulated(size, longest_row)
+
+    def _product(self, columns: Array) -> tuple[Array, Array]:
+        """linear @ columns, and the size of each entry."""
+        require_room(len(self.offset) * columns.shape[1])
+        return _times(self.linear, columns), _times(abs(self.linear), np.abs(columns))
 
     def restricted(self, origin: Array, basis: Array | None) -> "Factors":
         """As functions of y, at origin + basis @ y. What cancels is exactly zero, or it would pass for curvature."""
@@ -65,7 +73,9 @@ class Quadric:
     @classmethod
     def of_matrix(cls, A: Array) -> "Quadric":
         zeros = np.zeros(len(A))
-        return cls(Factors(sp.eye_array(len(A), format="csr"), zeros), np.ones(len(A)), Factors(sparse(A), zeros))
+        variables = Factors(sp.eye_array(len(A), format="csr"), zeros)
+        images = Factors(sparse(A), zeros)
+        return cls(variables, np.ones(len(A)), images)
 
     @property
     def order(self) -> int:
@@ -87,8 +97,10 @@ class Quadric:
         return Quadric(self.left, weight * self.weight, self.right)
 
     def _mapped(self, change: Callable[[Factors], Factors]) -> "Quadric":
+        """With both sides changed. A sum of squares keeps one object for the two."""
         left = change(self.left)
-        return Quadric(left, self.weight, left if self.right is self.left else change(self.right))
+        right = left if self.right is self.left else change(self.right)
+        return Quadric(left, self.weight, right)
 
     def about(self, origin: Array) -> "Quadric":
         """As a function of the step from this origin."""
@@ -101,9 +113,8 @@ class Quadric:
         """The terms of degree two in these variables alone."""
         form = self._mapped(lambda side: Factors(side.linear[:, columns], 0 * side.offset))
         kept = form.is_curved
-        return replace(
-            form._mapped(lambda side: Factors(side.linear[kept], side.offset[kept])), weight=self.weight[kept]
-        )
+        curved = form._mapped(lambda side: Factors(side.linear[kept], side.offset[kept]))
+        return replace(curved, weight=self.weight[kept])
 
     def homogeneous(self) -> "Quadric":
         """The form whose matrix is [A, b; b', c]."""
@@ -121,8 +132,9 @@ class Quadric:
 
     @property
     def b(self) -> Array:
-        left, right = self.left, self.right
-        return (left.linear.T @ (self.weight * right.offset) + right.linear.T @ (self.weight * left.offset)) / 2
+        from_left = self.left.linear.T @ (self.weight * self.right.offset)
+        from_right = self.right.linear.T @ (self.weight * self.left.offset)
+        return (from_left + from_right) / 2
 
     @property
     def c(self) -> float:
@@ -131,19 +143,16 @@ class Quadric:
     @property
     def error(self) -> Array:
         """How far each entry of A may be off."""
-        count = min(np.bincount(side.linear.indices).max(initial=0) for side in (self.left, self.right))
-        return accumulated(self.magnitudes.A, int(count))
+        longest_columns = [np.bincount(side.linear.indices).max(initial=0) for side in (self.left, self.right)]
+        return accumulated(self.magnitudes.A, int(min(longest_columns)))
 
     def expansion(self, basis: Array | None = None) -> "Expansion":
         """As a function of y, at basis @ y. Where the basis makes A nearly diagonal, small eigenvalues are right."""
         count = len(self.weight)
         if basis is None:
             return Expansion(self.A, self.b, self.error, accumulated(self.magnitudes.b, count))
-        sides = []
-        for side in (self.left, self.right):
-            linear, error = side.along(basis)
-            sides.append((np.column_stack([linear, side.offset]), np.pad(error, ((0, 0), (0, 1)))))
-        (left, left_error), (right, right_error) = sides
+        left, left_error = _whole_along(self.left, basis)
+        right, right_error = _whole_along(self.right, basis)
         weight = np.abs(self.weight)
         matrix = _form(left, self.weight, right)
         error = _form(left_error + accumulated(np.abs(left), count), weight, np.abs(right) + right_error)
@@ -163,11 +172,15 @@ class Quadric:
 
     def slopes(self, directions: Array) -> Array:
         """b @ directions, with zero for what is only rounding."""
-        return cancelled(*self.pull(directions))[-1] if directions.size else np.zeros(0)
+        if not directions.size:
+            return np.zeros(0)
+        return cancelled(*self.pull(directions))[-1]
 
     def is_flat_along(self, directions: Array) -> bool:
         """Whether no move in these directions changes the function, anywhere."""
-        return not directions.size or not cancelled(*self.pull(directions)).any()
+        if not directions.size:
+            return True
+        return not cancelled(*self.pull(directions)).any()
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,23 +201,6 @@ class Expansion:
         """With the other variables held at zero."""
         block = np.ix_(chosen, chosen)
         return Expansion(self.A[block], self.b[chosen], self.A_error[block], self.b_error[chosen])
-
-
-def _is_full(matrix: Sparse | Array) -> bool:
-    """Whether BLAS would be faster with it."""
-    return not sp.issparse(matrix) or 20 * matrix.size > matrix.shape[0] * matrix.shape[1]
-
-
-def _times(left: Sparse | Array, right: Sparse | Array) -> Array:
-    left, right = (dense(side) if _is_full(side) else side for side in (left, right))
-    return dense(left @ right)
-
-
-def _form(left: Sparse | Array, weight: Array, right: Sparse | Array) -> Array:
-    """The symmetric part of left' diag(weight) right."""
-    weighted = dense(left).T * weight if _is_full(left) else sp.csr_array(left.T * weight)
-    matrix = _times(weighted, right)
-    return (matrix + matrix.T) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,4 +228,34 @@ class Directions:
         """The function of the other variables, or of a square basis for them."""
         if basis is not None:
             return function.expansion(self.embedded(basis))
-        return function.expansion().of(self.others) if len(self.free) else function.expansion()
+        whole = function.expansion()
+        return whole.of(self.others) if len(self.free) else whole
+
+
+def _whole_along(side: Factors, basis: Array) -> tuple[Array, Array]:
+    """The coefficients along the basis with the offsets, which are exact, as the last column; and their errors."""
+    linear, error = side.along(basis)
+    return np.column_stack([linear, side.offset]), np.pad(error, ((0, 0), (0, 1)))
+
+
+def _form(left: Sparse | Array, weight: Array, right: Sparse | Array) -> Array:
+    """The symmetric part of left' diag(weight) right."""
+    weighted = dense(left).T * weight if _is_full(left) else sp.csr_array(left.T * weight)
+    matrix = _times(weighted, right)
+    return (matrix + matrix.T) / 2
+
+
+def _times(left: Sparse | Array, right: Sparse | Array) -> Array:
+    if _is_full(left):
+        left = dense(left)
+    if _is_full(right):
+        right = dense(right)
+    return dense(left @ right)
+
+
+def _is_full(matrix: Sparse | Array) -> bool:
+    """Whether BLAS would be faster with it."""
+    if not sp.issparse(matrix):
+        return True
+    rows, columns = matrix.shape
+    return DENSE_FROM * matrix.size > rows * columns

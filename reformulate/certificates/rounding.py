@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..arrays import EPS, Array
-from ..compensated import accurate_dot
+from ..compensated import accurate_sum
 
 # Storing a datum, scaling it, and storing a witness or a point each cost up to half of EPS, and a rewrite repeats
 # some of those. Four covers them.
@@ -56,7 +56,7 @@ def least_sum(terms: Array, size: float = 0.0) -> float:
     size = max(float(np.abs(terms).sum()), size)
     if not np.isfinite(size):
         return float(terms.sum())
-    total = accurate_dot(terms, np.ones(len(terms)))
+    total = accurate_sum(terms)
     return 0.0 if is_rounding(total, size) else total - EPS * size
 
 
@@ -79,12 +79,15 @@ def is_semidefinite(matrices: Array, errors: Array) -> Array:
     is_finite = np.asarray(np.isfinite(matrices).all(axis=(-2, -1)))
     matrices = np.where(is_finite[..., None, None], matrices, 0)
     diagonal = np.abs(np.diagonal(matrices, axis1=-2, axis2=-1)) + np.diagonal(errors, axis1=-2, axis2=-1)
+
+    # A row with a zero on the diagonal has no unit, and has to be zero throughout.
     is_void = diagonal == 0
     has_stray_entry = (is_void[..., None] & (np.abs(matrices) > errors)).any(axis=(-2, -1))
-    unit = 1 / np.sqrt(np.where(is_void, np.inf, diagonal))
-    scale = unit[..., :, None] * unit[..., None, :]
+
+    inverse_unit = 1 / np.sqrt(np.where(is_void, np.inf, diagonal))
+    scale = inverse_unit[..., :, None] * inverse_unit[..., None, :]
     scaled = matrices * scale
-    vectors = np.linalg.eigh(scaled)[1]
+    vectors = np.linalg.eigh(scaled).eigenvectors
     values = np.sum(vectors.conj() * (scaled @ vectors), axis=-2).real  # more accurate than eigh's own
     excused = np.sum(np.abs(vectors) * ((errors * scale) @ np.abs(vectors)), axis=-2)
     return is_finite & ~has_stray_entry & np.all(values >= -excused, axis=-1)

@@ -8,12 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.cones import at_unit_diagonal, unfolding
+from ...certificates.cones import at_unit_diagonal, unfolded
 from ...certificates.conic import Conic
 from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import is_rounding, is_semidefinite, rounding
 from ...compensated import accurate_affine, accurate_dot
 from .isolation import Interval, Polynomial, derivative, enclosure, real_roots
+
+LARGEST = Fraction(sys.float_info.max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,31 +34,40 @@ class SumOfSquares(Proof):
     recomputes = "the bound, from a sum-of-squares dual of the moment relaxation"
 
     def bound(self) -> Bound:
-        conic, is_open = self.conic, ~self.is_boxed
+        conic = self.conic
+        is_open = ~self.is_boxed
         if not np.isfinite(self.z).all():
             return Bound()
         z = conic.cones.member(self.z, dual=True)
         columns = conic.A.T.tocsr()
         residual = accurate_affine(conic.q, (columns, z))
         size = np.abs(conic.q) + abs(columns) @ np.abs(z)
-        if not (is_rounding(residual, size)[is_open].all() and self._absorbs(z, 2 * rounding(size) * is_open)):
+        if not is_rounding(residual, size)[is_open].all():
+            return Bound()
+        # Once for the residual, and once for the coefficient's own rounding.
+        open_errors = 2 * rounding(size) * is_open
+        if not self._absorbs(z, open_errors):
             return Bound()
         charge = np.sum((np.abs(residual) + rounding(size))[self.is_boxed])
         charge += rounding(abs(conic.c) + np.abs(conic.b) @ np.abs(z))
-        return Bound(float(conic.c - accurate_dot(conic.b, z) - charge), asymptotic=bool(is_open.any()))
+        value = conic.c - accurate_dot(conic.b, z) - charge
+        return Bound(float(value), asymptotic=bool(is_open.any()))
 
     def _absorbs(self, z: Array, errors: Array) -> bool:
         """Whether the squares stay squares when each monomial's coefficient is off by this much."""
         order, rows = self.conic.cones.blocks[0]
-        fold = unfolding(order)
-        squares, unit = at_unit_diagonal((fold @ z[rows]).reshape(order, order))
-        spread = (fold @ (abs(self.conic.A[rows]) @ errors)).reshape(order, order)
+        squares, unit = at_unit_diagonal(unfolded(order, z[rows]))
+        spread = unfolded(order, abs(self.conic.A[rows]) @ errors)
         is_used = unit > 0
         if spread.diagonal()[~is_used].any():
             return False
         used = np.ix_(is_used, is_used)
-        margins = (spread[used] / np.outer(unit[is_used], unit[is_used])).sum(axis=1)
-        return not margins.any() or bool(is_semidefinite(squares[used] - np.diag(margins), np.zeros_like(spread[used])))
+        scaled_spread = spread[used] / np.outer(unit[is_used], unit[is_used])
+        margins = scaled_spread.sum(axis=1)
+        if not margins.any():
+            return True
+        lowered = squares[used] - np.diag(margins)
+        return bool(is_semidefinite(lowered, np.zeros_like(lowered)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +80,6 @@ class NegativeSquares(Proof):
 
     def bound(self) -> Bound:
         return Bound(np.inf) if self.of_zero.bound().value > 0 else Bound()
-
-
-LARGEST = Fraction(sys.float_info.max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +97,21 @@ class CriticalPoints(Proof):
 
     def roots(self) -> list[Interval]:
         """Zero is among them, in case the cost is constant and nothing has a root."""
-        found = (root for each in (derivative(self.cost), *self.limits) for root in real_roots(each))
-        return list(dict.fromkeys([_exactly(0.0), *found]))
+        roots = [_exactly(0.0)]
+        for polynomial in (derivative(self.cost), *self.limits):
+            roots += real_roots(polynomial)
+        return list(dict.fromkeys(roots))
 
     @cached_property
     def candidates(self) -> list[tuple[Fraction, Fraction]]:
         """The least cost and the place of each root that may be feasible, cheapest first."""
-        kept = [root for root in self.roots() if all(enclosure(limit, root)[0] <= 0 for limit in self.limits)]
-        return sorted((self._least_cost(root), root.low) for root in [*kept, *map(_exactly, self.admitted)])
+        places = [root for root in self.roots() if self._may_be_feasible(root)]
+        places += map(_exactly, self.admitted)
+        return sorted((self._least_cost(place), place.low) for place in places)
+
+    def _may_be_feasible(self, root: Interval) -> bool:
+        enclosures = (enclosure(limit, root) for limit in self.limits)
+        return all(least <= 0 for least, _ in enclosures)
 
     def _least_cost(self, root: Interval) -> Fraction:
         """Zero where the cost vanishes at the root, to twice the digits that a float has for it."""
@@ -105,25 +120,34 @@ class CriticalPoints(Proof):
 
     def escape(self) -> int:
         """A direction in which the cost falls without end and every limit holds, or 0."""
-
-        def far_sign(polynomial: Polynomial, side: int) -> Fraction:
-            return polynomial[-1] * side ** (len(polynomial) - 1) if polynomial else Fraction(0)
-
-        open_sides = (side for side in (1, -1) if all(far_sign(limit, side) <= 0 for limit in self.limits))
-        return next((side for side in open_sides if len(self.cost) > 1 and far_sign(self.cost, side) < 0), 0)
+        if len(self.cost) < 2:  # a constant
+            return 0
+        for side in (1, -1):
+            is_open = all(_far_sign(limit, side) <= 0 for limit in self.limits)
+            if is_open and _far_sign(self.cost, side) < 0:
+                return side
+        return 0
 
     def bound(self) -> Bound:
         if self.escape():
             return Bound(unreached=True)
         if not self.candidates:
             return Bound(float("inf"))
-        least = self.candidates[0][0]
+        least, _ = self.candidates[0]
         return Bound(as_float(least)) if least >= -LARGEST else Bound()
 
 
 def as_float(number: Fraction) -> float:
     """The nearest finite one."""
     return float(max(-LARGEST, min(number, LARGEST)))
+
+
+def _far_sign(polynomial: Polynomial, side: int) -> Fraction:
+    """A number with the polynomial's sign far out on this side."""
+    if not polynomial:
+        return Fraction(0)
+    degree = len(polynomial) - 1
+    return polynomial[-1] * side**degree
 
 
 def _exactly(x: float) -> Interval:
