@@ -1,1 +1,7 @@
-"""Problems that are convex, as typed or after other steps."""
+"""Problems that are convex, as typed or after other steps.
+
+The result is an ordinary conic program, so the family has no program or proof of its own.
+
+conic      `convex` takes a DCP problem or a rewritten one, and `respell` one that is convex in another spelling.
+dcp_hints  Says how that spelling would follow the DCP rules.
+"""

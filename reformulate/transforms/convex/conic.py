@@ -19,15 +19,15 @@ def convex(model: Model) -> Step | Refusal:
 
     CVXPY's word is not enough: it takes a slightly indefinite quadratic form for a convex one.
     """
-    if model.spelling is not None and model.spelling.is_plainly_nonconvex:
-        return Refusal("it does not follow the DCP rules")
-    is_typed = model.spelling is not None
-    step = _to_conic(
-        model, "the problem is convex, and is solved as it stands" if is_typed else "what remains is convex"
-    )
-    if isinstance(step, Refusal) or model.spelling is None:
+    if model.spelling is None:
+        return _to_conic(model, "what remains is convex")
+    not_dcp = Refusal("it does not follow the DCP rules")
+    if model.spelling.is_plainly_nonconvex:
+        return not_dcp
+    step = _to_conic(model, "the problem is convex, and is solved as it stands")
+    if isinstance(step, Refusal):  # which names the obstacle, as CVXPY's verdict would not
         return step
-    return replace(step, changes=()) if model.spelling.is_dcp else Refusal("it does not follow the DCP rules")
+    return replace(step, changes=()) if model.spelling.is_dcp else not_dcp
 
 
 @transform(Cost.REWRITE, needs=[continuous], is_pointwise=True)
@@ -36,11 +36,14 @@ def respell(model: Model) -> Step | Refusal:
     if model.spelling is None:
         return Refusal("it is not the user's own spelling")
     step = _to_conic(model, "the problem is convex, though CVXPY cannot tell from its spelling")
-    return Refusal("it follows the DCP rules") if isinstance(step, Step) and model.spelling.is_dcp else step
+    if isinstance(step, Step) and model.spelling.is_dcp:
+        return Refusal("it follows the DCP rules")
+    return step
 
 
 def _to_conic(model: Model, summary: str) -> Step | Refusal:
-    if len(curved := np.flatnonzero(model.equal & ~model.normal.rows.is_affine())) and not model.graph.calls:
+    curved = np.flatnonzero(model.equal & ~model.normal.rows.is_affine())
+    if len(curved) and not model.graph.calls:  # a call may be an affine atom that was too large to spell out
         return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True)
     form = ConicForm(model)
     if obstacle := form.obstacle():
@@ -48,7 +51,8 @@ def _to_conic(model: Model, summary: str) -> Step | Refusal:
     built = form.minimise(form.model.objective)
     if isinstance(built, str):
         return Refusal(f"the objective: {built}", near=True)
-    (conic, layout), size = built, len(model.variables)
+    conic, layout = built
+    size = len(model.variables)
     return Step(
         Convex(conic, form.multipliers(layout)),
         summary,

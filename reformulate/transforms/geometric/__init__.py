@@ -1,1 +1,10 @@
-"""Geometric programs."""
+"""Geometric programs, which are convex in the logarithms of their variables.
+
+The result is an ordinary conic program, so the family has no program or proof of its own.
+
+log_change        Recognises a geometric program.
+relax_posynomial  Loosens posynomial equalities first.
+positivity        Infers which variables are strictly positive.
+posynomial        Splits expressions into signed terms, and constraints into their two sides.
+logarithms        Writes the conic program, by one rule for each kind of term.
+"""

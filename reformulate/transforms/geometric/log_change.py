@@ -9,7 +9,9 @@ from ...graph.nodes import Kind, Nodes
 from ...programs.conic import Convex
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
-from .posynomial import NONNEGATIVE, POSITIVE, Logarithms, NotGeometric, Positivity
+from .logarithms import ABOVE, BELOW, Logarithms
+from .positivity import NONNEGATIVE, POSITIVE, Positivity
+from .posynomial import NotGeometric, equality_sides, inequality_sides, is_sum_of_monomials, signed_terms, signs
 
 
 @transform(Cost.REWRITE, needs=[continuous, elementwise], is_pointwise=True)
@@ -22,35 +24,33 @@ def log_change(model: Model) -> Step | Refusal:
     if not len(model.variables):
         return Refusal("there are no variables")
     model = model.normal
+    positivity = Positivity(model)
+    try:
+        _check_plain_rows(model)
+        return _in_logarithms(model, positivity)
+    except NotGeometric as obstacle:
+        is_mostly_declared = bool(model.declared_positive.mean() > 0.5)
+        return Refusal(str(obstacle), near=positivity.is_complete or is_mostly_declared)
+
+
+def _check_plain_rows(model: Model) -> None:
+    """Where a row is a sum of monomials, counting its signs is enough. Most other problems fail that cheap test."""
+    is_plain = is_sum_of_monomials(model.rows)
+    equality_sides(model.rows[is_plain & model.equal])
+    inequality_sides(model.rows[is_plain & ~model.equal])
+
+
+def _in_logarithms(model: Model, positivity: Positivity) -> Step:
     rows, equal = model.constraints
     objective, back = split_constant(model.objective)
-    positivity = Positivity(model)
-    facts = model.facts
-    positivity.infer(facts, rows[:0])
-    # A point that makes a monomial to be maximised zero is no better than any other.
+    back = (*_prove_positive(positivity, objective), *back)
     logarithms = Logarithms(model)
-    goal = objective.terms()
-    ignores_zero = positivity.level.min() == NONNEGATIVE and len(goal.node) == 1
-    if ignores_zero := ignores_zero and goal.weight[0] * logarithms.signs(rows.at(goal.node))[0] < 0:
-        positivity.infer(facts, _least_of(rows.at(goal.node)))
-    if not np.all(positivity.level == POSITIVE):
-        name = model.name_variable(positivity.level < POSITIVE)
-        return Refusal(
-            f"{name} is not known to be strictly positive, as pos=True would declare",
-            near=bool(model.declared_positive.mean() > 0.5),
-        )
-    goal = logarithms.signed(objective)
-    side = -1 if np.all(goal.weight < 0) else 1
-    try:
-        goal = goal.with_nodes(goal.node, side * goal.weight)
-        cost = side * logarithms.of_sum(goal, side) if len(goal.node) else objective
-        _constrain(logarithms, rows, equal)
-    except NotGeometric as obstacle:
-        return Refusal(str(obstacle), near=True)
-    program, size = logarithms.program(cost), len(model.variables)
-    exponential = (Increasing("exp", mirrored=side < 0),) if len(goal.node) else ()
+    cost, to_objective = _cost(logarithms, objective)
+    logarithms.add_equalities(rows[equal])
+    logarithms.add_inequalities(rows[~equal])
+    size = len(model.variables)
     return Step(
-        Convex(program),
+        Convex(logarithms.program(cost)),
         "it is a geometric program, which is convex in the logarithms of the variables",
         conditions=(
             Condition("every variable is positive"),
@@ -59,22 +59,47 @@ def log_change(model: Model) -> Step | Refusal:
         changes=((model.goal(), "its logarithm, with x = exp(u): each term c * prod(x**a) is exp(log(c) + a @ u)"),),
         log_columns=True,
         point_back=lambda u: np.exp(u[:size]),
-        bound_back=(*exponential, *((Increasing("cap", 0.0),) if ignores_zero else ()), *back),
+        bound_back=(*to_objective, *back),
     )
 
 
-def _least_of(atom: Nodes) -> Nodes:
-    """The lone terms that a minimum is taken over, or else the atom itself."""
+def _prove_positive(positivity: Positivity, objective: Nodes) -> tuple[Increasing, ...]:
+    """Show that the variables are positive at every point that matters, and give the way back for a bound.
+
+    A point that makes a monomial to be maximised zero is no better than any other, so such points can be left out.
+    They cost 0, and the bound is then capped at that.
+    """
+    back: tuple[Increasing, ...] = ()
+    positivity.infer(objective[:0])
+    maximised = _maximised(objective) if positivity.levels.min() == NONNEGATIVE else None
+    if maximised is not None:
+        positivity.infer(maximised)
+        back = (Increasing("cap", 0.0),)
+    if not positivity.is_complete:
+        name = positivity.model.name_variable(positivity.levels < POSITIVE)
+        raise NotGeometric(f"{name} is not known to be strictly positive, as pos=True would declare")
+    return back
+
+
+def _maximised(objective: Nodes) -> Nodes | None:
+    """If the objective maximises one term: that term, or the lone terms that it is the minimum of."""
+    terms = objective.terms()
+    atom = objective.at(terms.node)
+    if len(atom) != 1 or terms.weight[0] * signs(atom)[0] >= 0:
+        return None
     if atom.kind[0] != Kind.MAX:
         return atom
     options = atom.inner().terms()
-    return atom.at(options.node[(options.counts == 1)[options.row]])
+    is_lone = options.counts == 1
+    return atom.at(options.node[is_lone[options.row]])
 
 
-def _constrain(logarithms: Logarithms, rows: Nodes, equal: np.ndarray) -> None:
-    terms = logarithms.signed(rows[equal])
-    terms = terms.select(terms.counts > 0)
-    if not np.all((terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)):
-        raise NotGeometric("an equality must have a monomial on each side")
-    logarithms.equal_zero(terms)
-    logarithms.at_most_zero(logarithms.signed(rows[~equal]))
+def _cost(logarithms: Logarithms, objective: Nodes) -> tuple[Nodes, tuple[Increasing, ...]]:
+    """An affine cost in the logarithms, and the way back from it to the objective."""
+    terms = signed_terms(objective)
+    if not len(terms.node):
+        return objective, ()
+    is_maximised = bool(np.all(terms.weight < 0))
+    side = BELOW if is_maximised else ABOVE
+    magnitude = terms.with_nodes(terms.node, side * terms.weight)
+    return side * logarithms.of_sums(magnitude, side), (Increasing("exp", mirrored=is_maximised),)

@@ -19,18 +19,22 @@ def relax_posynomial(model: Model) -> Step | Refusal:
     """
     model = model.normal
     terms = model.rows.terms()
-    above, below = terms.total(terms.weight > 0), terms.total(terms.weight < 0)
-    loose = np.flatnonzero(model.equal & (np.minimum(above, below) == 1) & (terms.counts > 2))
-    if not len(loose):
+    added = terms.total(terms.weight > 0)
+    subtracted = terms.total(terms.weight < 0)
+    is_loosened = model.equal & (np.minimum(added, subtracted) == 1) & (terms.counts > 2)
+    if not is_loosened.any():
         return Refusal("no posynomial is set equal to a monomial")
-    rows = model.rows.updated(loose, model.rows[loose] * np.where(below[loose] == 1, 1.0, -1.0))
-    relaxed = model.edited(rows=rows, equal=model.equal & ~np.isin(np.arange(len(rows)), loose))
+    orientation = np.where(subtracted[is_loosened] == 1, 1.0, -1.0)  # the monomial is to be the larger side
+    rows = model.rows.updated(is_loosened, model.rows[is_loosened] * orientation)
+    relaxed = model.edited(rows=rows, equal=model.equal & ~is_loosened)
     step = log_change(relaxed.with_ranges_of(model))
     if isinstance(step, Refusal):
         return replace(step, near=False)
+    equalities = counted(int(is_loosened.sum()), "posynomial equality", "posynomial equalities")
+    first = int(np.argmax(is_loosened))
     return replace(
         step,
-        summary=f"with {counted(len(loose), 'posynomial equality', 'posynomial equalities')} loosened, {step.summary}",
+        summary=f"with {equalities} loosened, {step.summary}",
         relation="relaxation",
-        changes=((model.typed(loose[0]), show_row(rows[loose[0]])),),
+        changes=((model.typed(first), show_row(rows[first])),),
     )

@@ -1,50 +1,76 @@
 """Risk budgeting, as the minimum of y'Sy / 2 - budgets' log y."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
 
-from ...arrays import Array
-from ...certificates.proof import Proof
+from ...arrays import Array, largest
+from ...certificates.proof import Proof, WithinRange
+from ...graph.nodes import Nodes
+from ...graph.values import Values
 from ...programs.contract import Context, Finding, Program
 from .proof import OnlyPortfolio, RiskModel
+
+MOST_STEPS = 500
+# Newton's method stops once no weight changes by this share of itself.
+CONVERGED = 1e-14
 
 
 @dataclass(eq=False)
 class RiskBudgets(Program):
-    """`objective` gives the cost and its gradient. Without a `proof` of its own, the point is the only one."""
+    """The `objective` is in the `weights`, which are units * y.
 
-    model: RiskModel
-    objective: Callable[[Array], tuple[float, Array]]
-    proof: Proof | None = None
+    If it `is_penalised`, it adds up the misses of the proportions. Otherwise those are constraints.
+    """
+
+    risks: RiskModel
+    objective: Nodes
+    weights: Nodes
+    units: Array
+    is_penalised: bool
 
     def write(self) -> cp.Problem:
-        budgets = self.model.budgets
+        budgets = self.risks.budgets
         y = cp.Variable(len(budgets), name="y")
-        risk = cp.quad_form(y, self.model.S, assume_PSD=True)
+        risk = cp.quad_form(y, self.risks.S, assume_PSD=True)
         return cp.Problem(cp.Minimize(risk / 2 - budgets / budgets.mean() @ cp.log(y)))
 
     def recover(self, context: Context) -> Iterator[Finding]:
         y = self.convex.var_dict["y"].value
-        return self._newton(np.ones(len(self.model.S)) if y is None or y.min() <= 0 else y)
+        if y is None or y.min() <= 0:
+            return self.direct(context)
+        return self._from(y, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        return self._newton(np.ones(len(self.model.S)))
+        return self._from(np.ones(len(self.units)), context)
 
-    def _newton(self, y: Array) -> Iterator[Finding]:
-        S = self.model.S
-        b = self.model.budgets / self.model.budgets.min()
-        y = y * np.sqrt(b.sum() / (y @ S @ y))
-        for _ in range(500):  # with b >= 1 the function is self-concordant, so the damped step is safe
-            gradient = S @ y - b / y
-            step = sla.cho_solve(sla.cho_factor(S + np.diag(b / y**2)), gradient)
-            y = y - step / (1 + np.max(np.abs(step / y)))
-            if np.max(np.abs(step / y)) < 1e-14:
+    def _from(self, start: Array, context: Context) -> Iterator[Finding]:
+        y = self._minimiser(start, context)
+        spent = self.risks.prices @ y
+        if spent > 0:
+            portfolio = y / spent
+            yield Finding(portfolio, self._proof(portfolio))
+
+    def _minimiser(self, start: Array, context: Context) -> Array:
+        """Newton's method. With budgets of at least 1 the function is self-concordant, so the damped step is safe."""
+        S = self.risks.S
+        budgets = self.risks.budgets / self.risks.budgets.min()
+        y = start * np.sqrt(budgets.sum() / (start @ S @ start))
+        for _ in range(MOST_STEPS):
+            gradient = S @ y - budgets / y
+            hessian = S + np.diag(budgets / y**2)
+            step = sla.cho_solve(sla.cho_factor(hessian), gradient)
+            y = y - step / (1 + largest(step / y))
+            if largest(step / y) < CONVERGED or context.remaining <= 0:
                 break
-        if (total := self.model.prices @ y) > 0:
-            y = y / total
-            cost, gradient = self.objective(y)
-            yield Finding(y, self.proof or OnlyPortfolio(self.model, y, cost, float(np.abs(gradient) @ y)))
+        return y
+
+    def _proof(self, y: Array) -> Proof:
+        if self.is_penalised:
+            return WithinRange(0.0)
+        values = Values(self.objective, self.weights, self.units * y)
+        gradient = self.units * values.gradient()
+        return OnlyPortfolio(self.risks, y, float(values.value[0]), float(np.abs(gradient) @ y))

@@ -9,6 +9,9 @@ from ...arrays import Array
 from ...certificates.definite import accumulated, spectral_error
 from ...certificates.proof import Bound, Proof
 
+# Errors are charged to first order, so each relative one must be below this.
+SLIGHT = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class RiskModel:
@@ -30,7 +33,7 @@ class OnlyPortfolio(Proof):
     `cost` at y, and changes by `sensitivity` times such a difference.
     """
 
-    model: RiskModel
+    risks: RiskModel
     y: Array
     cost: float
     sensitivity: float
@@ -42,17 +45,29 @@ class OnlyPortfolio(Proof):
     )
 
     def bound(self) -> Bound:
-        model, S, y = self.model, self.model.S, self.y
+        radius = self._radius()
+        if not radius < np.inf:
+            return Bound()
+        prices = self.risks.prices
+        spent = np.abs(prices) @ self.y
+        rescaling = abs(prices @ self.y - 1) + spent * radius + accumulated(spent, len(self.y))
+        if not rescaling < SLIGHT:
+            return Bound()
+        return Bound(float(self.cost - 2 * self.sensitivity * (radius + rescaling)))
+
+    def _radius(self) -> float:
+        """How far a balanced point with y's risk can be from y, in each logarithm."""
+        risks = self.risks
+        S = risks.S
+        y = self.y
         least_variance = sla.eigvalsh(S, subset_by_index=[0, 0])[0] - spectral_error(S)
-        if not (np.all(y > 0) and np.all(model.budgets > 0) and least_variance > 0):
-            return Bound()
+        if not (np.all(y > 0) and np.all(risks.budgets > 0) and least_variance > 0):
+            return np.inf
         contributions = y * (S @ y)
-        shares = model.budgets / model.budgets.sum() * contributions.sum()
-        residual = np.linalg.norm(np.abs(contributions - shares) + accumulated(y * (np.abs(S) @ y), len(y)))
+        shares = risks.budgets / risks.budgets.sum() * contributions.sum()
+        errors = accumulated(y * (np.abs(S) @ y), len(y))
+        residual = np.linalg.norm(np.abs(contributions - shares) + errors)
         # The mismatch must be slight even for the longest point of this risk. Then that point is as long as y.
-        if not model.mismatch * shares.sum() / least_variance + residual < 0.1 * shares.min():
-            return Bound()
-        radius = 2 * (residual + 2 * model.mismatch * (y @ y)) / shares.min()
-        spent = np.abs(model.prices) @ y
-        rescaling = abs(model.prices @ y - 1) + spent * radius + accumulated(spent, len(y))
-        return Bound(float(self.cost - 2 * self.sensitivity * (radius + rescaling))) if rescaling < 0.1 else Bound()
+        if not risks.mismatch * shares.sum() / least_variance + residual < SLIGHT * shares.min():
+            return np.inf
+        return 2 * (residual + 2 * risks.mismatch * (y @ y)) / shares.min()

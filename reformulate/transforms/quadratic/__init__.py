@@ -1,1 +1,13 @@
-"""One quadratic under limits on another, and ratios of quadratics."""
+"""One quadratic under limits on another, and ratios of quadratics. Neither need be convex: there is no duality gap.
+
+s_lemma          Recognises a quadratic objective under one quadratic constraint.
+one_constraint   Gathers a model's constraints into limits on one quadratic.
+rayleigh         Recognises a ratio of quadratics, which is such a problem in one more variable.
+program          Finds the multiplier, or writes the dual semidefinite program.
+diagonal         The two quadratics in a basis that makes both diagonal.
+rays             Looks for a ray along which the cost is unbounded.
+proof            The witnesses: a multiplier, a ray, and a limit that is out of range.
+complex_s_lemma  Recognises two Hermitian constraints over the complex numbers.
+lifting          Writes their semidefinite relaxation.
+rank_one         Turns its solution into a point.
+"""

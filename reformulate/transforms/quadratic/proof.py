@@ -23,7 +23,13 @@ class QuadraticPair:
 
     def limit(self, multiplier: float) -> float:
         """The limit that a multiplier of this sign presses on."""
-        return 0.0 if multiplier == 0 else self.high if multiplier > 0 else self.low
+        if multiplier == 0:
+            return 0.0
+        return self.high if multiplier > 0 else self.low
+
+    def lagrangian(self, multiplier: float) -> Quadric:
+        """Without the limit, which only shifts it."""
+        return self.cost.plus(multiplier, self.limited)
 
     def about(self, origin: Array) -> "QuadraticPair":
         return QuadraticPair(self.cost.about(origin), self.limited.about(origin), self.low, self.high)
@@ -58,28 +64,32 @@ class Multiplier(Proof):
         lagrangian = self.flat.across(cost, self.basis).plus(v, self.flat.across(limited, self.basis))
         # Doubled, so that far from the minimiser it cannot cancel the value and leave what looks like rounding.
         descent = 2 * _descent(lagrangian)
-        costs = cost.terms(0 * self.x)
+        no_step = 0 * self.x
+        costs = cost.terms(no_step)
         if v == 0:
             return Bound(least_sum(np.append(costs, -descent)))
         # The constraint is summed apart, or under a huge multiplier its rounding would swallow the cost.
-        excess = least_sum(np.append(np.sign(v) * np.append(limited.terms(0 * self.x), -limit), -descent / abs(v)))
+        misses = np.sign(v) * np.append(limited.terms(no_step), -limit)
+        excess = least_sum(np.append(misses, -descent / abs(v)))
         return Bound(least_sum(np.append(costs, abs(v) * excess)))
 
     def _is_flat(self) -> bool:
-        free, directions = self.flat.free, self.flat.basis
-        if not np.array_equal(directions[free], np.eye(directions.shape[1])):
+        directions = self.flat.basis
+        if not np.array_equal(directions[self.flat.free], np.eye(directions.shape[1])):
             return False
-        return not len(free) or self.pair.cost.plus(self.multiplier, self.pair.limited).is_flat_along(directions)
+        return not len(self.flat.free) or self.pair.lagrangian(self.multiplier).is_flat_along(directions)
 
 
 def _descent(function: Expansion) -> float:
     """How far below zero the function can fall: at most b' A⁻¹ b, or without end unless A is definite."""
     if not len(function.b):
         return 0.0
-    if (factor := safe_factor(function.A, function.A_error)) is None:
+    factor = safe_factor(function.A, function.A_error)
+    if factor is None:
         return np.inf
-    inverse = sla.lapack.dtrtri(factor)[0]
-    return float(np.sum((np.abs(function.b @ inverse) + function.b_error @ np.abs(inverse)) ** 2))
+    inverse, _ = sla.lapack.dtrtri(factor)
+    slopes = np.abs(function.b @ inverse) + function.b_error @ np.abs(inverse)
+    return float(np.sum(slopes**2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +109,8 @@ class Escape(Proof):
 
     def _trend(self, function: Quadric) -> float:
         """The sign of the function's change far along the ray."""
-        left_rate, right_rate = (side.rates(self.direction[:, None])[:, 0] for side in (function.left, function.right))
+        left_rate = function.left.rates(self.direction[:, None])[:, 0]
+        right_rate = function.right.rates(self.direction[:, None])[:, 0]
         curvature = function.weight * left_rate * right_rate
         slope = function.weight * np.array([left_rate * function.right(self.x), right_rate * function.left(self.x)])
         for terms in (curvature, slope):

@@ -1,6 +1,7 @@
 """A ratio of two quadratics."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,21 +9,25 @@ from ...arrays import Array, largest
 from ...certificates.proof import Condition, Increasing
 from ...certificates.quadric import Quadric
 from ...convexity.respelling import Respelling
-from ...forms.affine import centre_of, solve_equalities
+from ...forms.affine import Flat, centre_of, solve_equalities
 from ...forms.identities import floor_of
 from ...forms.monotone import split_constant, without_roots
-from ...forms.ratio import as_ratio
+from ...forms.ratio import as_ratio, divisors
 from ...graph.model import Model
-from ...graph.nodes import ONE, Nodes
+from ...graph.nodes import Nodes
 from ...graph.normal import simplify
 from ...graph.quadratic import is_quadratic
 from ...graph.text import show
 from ...programs.elimination import flat_directions
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
-from .program import TwoQuadratics
+from .program import MOST_VARIABLES, TwoQuadratics
 from .proof import QuadraticPair
-from .s_lemma import MOST_VARIABLES
+
+# So many constraints may be dropped, if the ratio ignores scale.
+MOST_DROPPED = 2
+# An eigenvector's last entry is noise if it has less than this share of the terms of both forms.
+NOISE = 1e-12
 
 
 @transform(Cost.TRIALS, needs=[continuous, elementwise])
@@ -36,79 +41,117 @@ def rayleigh(model: Model) -> Step | Refusal:
     if len(model.variables) > MOST_VARIABLES:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
     model = model.normal
-    objective, back = split_constant(model.objective)
-    if not _is_ratio_of_quadratics(objective) and len(objective.terms().node) == 1:
-        side = int(model.ranges.sign(objective)[0])
-        objective = Respelling(model.ranges)(side * objective**2)
-        back = (Increasing("power", 0.5, mirrored=side < 0), *back)
-    if not _is_ratio_of_quadratics(objective):
+    found = _ratio_within(model)
+    if found is None:
         return Refusal("the objective is not a ratio of quadratics")
-    top, bottom = as_ratio(objective)
-    if not (sign := model.ranges.sign(bottom)[0]):
+    top, bottom, back = found
+    is_linear_equality = model.equal & model.rows.is_affine()
+    dropped_count = int(np.sum(~is_linear_equality)) + len(model.limits)
+    too_many = Refusal("besides linear equalities it allows only a constraint that fixes the scale", near=True)
+    if dropped_count > MOST_DROPPED:
+        return too_many
+    sign = model.ranges.sign(bottom)[0]
+    if not sign:
         return Refusal(f"the denominator {show(bottom)} takes both signs", near=True)
-    is_kept = model.equal & model.rows.is_affine()
-    if (flat := solve_equalities(model.rows[is_kept], model.variables)) is None:
+    flat = solve_equalities(model.rows[is_linear_equality], model.variables)
+    if flat is None:
         return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
-    parts = [flat.quadric(sign * node) for node in (top, bottom)]
-    centre = centre_of(*parts[::-1])
-    forms = _as_forms(parts, centre)
-    others, equal = model.keeping(~is_kept).constraints
-    if len(others) > (2 if forms else 0):
-        return Refusal("besides linear equalities it allows only a constraint that fixes the scale", near=True)
-    cost, limited = forms or [part.about(centre).homogeneous() for part in parts]
-
-    def point_back(v: Array) -> Array:
-        if forms and len(others):
-            return _scaled(lambda scale: flat.point(centre + scale * v), others, equal, model)
-        if forms:  # any multiple will do, and a long one survives being added to the centre
-            return flat.point(centre + v * max(1, largest(centre) / (largest(v) or 1)))
-        if _is_at_infinity(v, cost, limited):  # then a direction that changes neither part may bring it back
-            flats = flat_directions(cost, limited).basis
-            v = v + flats @ flats[-1] / (flats[-1] @ flats[-1] or 1)
-        return flat.point(centre + v[:-1] / (np.nan if _is_at_infinity(v, cost, limited) else v[-1]))
-
-    floor = 0.0 if floor_of(sign * top) >= 0 else -np.inf
+    top = sign * top
+    bottom = sign * bottom
+    numerator = flat.quadric(top)
+    denominator = flat.quadric(bottom)
+    centre = centre_of(denominator, numerator)
+    pair = QuadraticPair(numerator.restricted(centre), denominator.restricted(centre), 1.0, 1.0)
+    ignores_scale = _is_form(pair.cost) and _is_form(pair.limited)
+    if ignores_scale and dropped_count:
+        point_back = partial(_scaled_to_meet, model.keeping(~is_linear_equality), flat, centre)
+    elif ignores_scale:
+        point_back = partial(_any_multiple, flat, centre)
+    elif dropped_count:
+        return too_many
+    else:
+        pair = QuadraticPair(numerator.about(centre).homogeneous(), denominator.about(centre).homogeneous(), 1.0, 1.0)
+        point_back = partial(_divided_by_last, pair, flat, centre)
+    floor = 0.0 if floor_of(top) >= 0 else -np.inf
     return Step(
-        TwoQuadratics(QuadraticPair(cost, limited, 1.0, 1.0), np.zeros(cost.order), floor),
+        TwoQuadratics(pair, np.zeros(pair.cost.order), floor),
         "a ratio of quadratics is least at a generalised eigenvector",
-        "relaxation" if len(others) else "equivalence",
+        "relaxation" if dropped_count else "equivalence",
         conditions=(Condition("both parts of the ratio are quadratic, and the denominator keeps its sign"),),
         point_back=point_back,
         bound_back=back,
-        changes=((model.goal(), f"minimise {show(sign * top)} at {show(sign * bottom)} == 1"),),
+        changes=((model.goal(), f"minimise {show(top)} at {show(bottom)} == 1"),),
     )
 
 
-def _is_ratio_of_quadratics(objective: Nodes) -> bool:
+def _ratio_within(model: Model) -> tuple[Nodes, Nodes, tuple[Increasing, ...]] | None:
+    """The quadratics whose ratio is the objective, or its square; and the way back."""
+    objective, back = split_constant(model.objective)
+    parts = _as_ratio_of_quadratics(objective)
+    if parts is None and len(objective.terms().node) == 1:
+        side = int(model.ranges.sign(objective)[0])
+        parts = _as_ratio_of_quadratics(Respelling(model.ranges)(side * objective**2))
+        back = (Increasing("power", 0.5, mirrored=side < 0), *back)
+    return None if parts is None else (*parts, back)
+
+
+def _as_ratio_of_quadratics(objective: Nodes) -> tuple[Nodes, Nodes] | None:
+    if divisors(objective).counts[0] not in (1, 2):  # a quadratic has no more factors
+        return None
     top, bottom = as_ratio(objective)
-    is_curved = bottom.ids[0] != ONE and not bottom.is_affine().all()
-    return is_curved and is_quadratic(top) and is_quadratic(bottom)
+    fits = not bottom.is_affine().all() and is_quadratic(bottom) and is_quadratic(top)
+    return (top, bottom) if fits else None
 
 
-def _is_at_infinity(v: Array, *forms: Quadric) -> bool:
-    """Whether the last entry's share of each form's terms is only noise."""
-    sizes = [form.magnitudes.A for form in forms]
-    return all(size[-1] @ np.abs(v * v[-1]) <= 1e-12 * (np.abs(v) @ size @ np.abs(v)) for size in sizes)
+def _is_form(function: Quadric) -> bool:
+    """Whether it has no terms but those of degree two."""
+    return not (function.magnitudes.b.any() or function.magnitudes.c)
 
 
-def _as_forms(parts: list[Quadric], centre: Array) -> list[Quadric] | None:
-    """The functions of the step from the centre, if they have no terms but those of degree two."""
-    forms = [part.restricted(centre) for part in parts]
-    return None if any(form.magnitudes.b.any() or form.magnitudes.c for form in forms) else forms
+def _any_multiple(flat: Flat, centre: Array, v: Array) -> Array:
+    """Any multiple of the eigenvector will do, and a long one survives being added to the centre."""
+    scale = max(1, largest(centre) / (largest(v) or 1))
+    return flat.point(centre + v * scale)
 
 
-def _scaled(line: Callable[[float], Array], rows: Nodes, equal: Array, model: Model) -> Array:
-    """The point of the line that best meets the rows: at 1, at -1, or where a quadratic row is zero."""
-    applies, squared = without_roots(rows, model.ranges)
+def _divided_by_last(pair: QuadraticPair, flat: Flat, centre: Array, v: Array) -> Array:
+    """The x with (x - centre, 1) along the eigenvector. It is NaN if there is none."""
+    if _is_at_infinity(v, pair):  # then a direction that changes neither part may bring it back
+        flats = flat_directions(pair.cost, pair.limited).basis
+        v = v + flats @ flats[-1] / (flats[-1] @ flats[-1] or 1)
+    last = np.nan if _is_at_infinity(v, pair) else v[-1]
+    return flat.point(centre + v[:-1] / last)
+
+
+def _is_at_infinity(v: Array, pair: QuadraticPair) -> bool:
+    sizes = pair.cost.magnitudes.A, pair.limited.magnitudes.A
+    return all(size[-1] @ np.abs(v * v[-1]) <= NOISE * (np.abs(v) @ size @ np.abs(v)) for size in sizes)
+
+
+def _scaled_to_meet(dropped: Model, flat: Flat, centre: Array, v: Array) -> Array:
+    """The multiple of the eigenvector that best meets the dropped constraints."""
+    rows, equal = dropped.constraints
+    applies, squared = without_roots(rows, dropped.ranges)
     rows = simplify(rows.updated(applies, squared))
-    below, at, above = (model.at(rows, line(s)).value for s in (-1, 0, 1))
-    scales = [1.0, -1.0]
-    for k in np.flatnonzero(np.isfinite(below + above) & (at != 0))[:8]:
-        roots = np.roots([(above[k] + below[k]) / 2 - at[k], (above[k] - below[k]) / 2, at[k]])
-        scales += list(roots.real[roots.imag == 0])
+
+    def point(scale: float) -> Array:
+        return flat.point(centre + scale * v)
+
+    def values(scale: float) -> Array:
+        return dropped.at(rows, point(scale)).value
 
     def violation(scale: float) -> float:
-        values = model.at(rows, line(scale)).value
-        return largest(np.where(equal, values, np.maximum(values, 0)))
+        misses = values(scale)
+        return largest(np.where(equal, misses, np.maximum(misses, 0)))
 
-    return line(min(scales, key=violation))
+    return point(min([1.0, -1.0, *_zeros_of_parabolas(values)], key=violation))
+
+
+def _zeros_of_parabolas(values: Callable[[float], Array]) -> list[float]:
+    """Where each of these functions of one number is zero, if it is quadratic."""
+    zeros: list[float] = []
+    for below, middle, above in zip(values(-1), values(0), values(1)):
+        if np.isfinite(below + above) and middle != 0:
+            roots = np.roots([(above + below) / 2 - middle, (above - below) / 2, middle])
+            zeros.extend(roots.real[roots.imag == 0])
+    return zeros

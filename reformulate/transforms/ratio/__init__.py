@@ -1,1 +1,11 @@
-"""Ratios, and other quasiconvex objectives."""
+"""Ratios, and other quasiconvex objectives.
+
+One ratio becomes one conic program. Any other quasiconvex objective takes a conic program for each level tried.
+
+charnes_cooper          Recognises one ratio over a convex set.
+charnes_cooper_program  Solves its homogenisation, and looks into an optimum at infinity.
+bisection               Recognises an objective whose sublevel sets are convex.
+sublevels               Writes those sets as constraints.
+bisection_program       Searches over the levels.
+proof                   The witnesses: a ray to the horizon, and a level that no point reaches.
+"""

@@ -1,6 +1,6 @@
 """A quasiconvex objective, minimised by searching over its convex sublevel sets."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 import cvxpy as cp
@@ -10,58 +10,104 @@ from ...arrays import Array
 from ...certificates.conic import Conic
 from ...certificates.proof import WithinRange
 from ...programs.attempts import solutions
+from ...programs.conic import feasible_point, findings
 from ...programs.contract import Context, Finding, Program
 from ...programs.solvers import ConicProblem
 from .proof import EmptyLevelSet
+from .sublevels import Sublevels
 
 MOST_LEVELS = 120
+RANDOM_STARTS = 4
+# Dinkelbach's level is under the best value by this share of the tolerance, so that its proof closes the gap.
+MARGIN = 0.3
+# Near a value of zero the tolerance is nothing, so this share of the first value is added to the margin.
+LEAST_MARGIN = 1e-11
+
+
+@dataclass
+class _Bracket:
+    """No point costs less than `low`, and the point `best` costs `high`."""
+
+    low: float
+    high: float
+    best: Array
 
 
 @dataclass(eq=False)
 class Bisection(Program):
-    """`violation(level, x)` minimises the worst violation of {objective <= level}, scaled as at the point x."""
+    """`least` is the lower end of the objective's range. `start` is a feasible point, or a proof that there is none."""
 
+    sublevels: Sublevels
     feasible: Conic
-    violation: Callable[[float, Array], Conic | None]
-    objective: Callable[[Array], float]
     least: float
-    start: Finding  # a feasible point, or the proof that there is none
+    start: Finding
 
     def write(self) -> cp.Problem:
         """One of the sequence of convex problems: the first level's."""
         x = self.start.point
-        conic = (x is not None and self.violation(self.objective(x), x)) or self.feasible
+        first = None if x is None else self.sublevels.violation(self.sublevels.cost(x), x)
+        conic = first or self.feasible
         return ConicProblem(conic, conic.units).problem
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        """Dinkelbach's step, to just under the best value, improves or proves it; bisection keeps it safe."""
         yield self.start
-        if (x := self.start.point) is None:
+        x = self.start.point
+        if x is None:
             return
-        low, high = self.least, self.objective(x)
-        size = stride = abs(high) or 1.0
-        if np.isfinite(low):
-            yield Finding(proof=WithinRange(low))
-        for count in range(MOST_LEVELS):
-            margin = 0.3 * context.tolerance * abs(high) + 1e-11 * size
-            if count % 3 < 2:
-                level = high - margin
+        if np.isfinite(self.least):
+            yield Finding(proof=WithinRange(self.least))
+        yield from self._narrow(_Bracket(self.least, self.sublevels.cost(x), x), context)
+
+    def _narrow(self, bracket: _Bracket, context: Context) -> Iterator[Finding]:
+        """Dinkelbach's step, to just under the best value, improves or proves it. Every third step bisects, for safety.
+
+        The bracket may have no lower end, so a bisection goes down by no more than a stride, which grows.
+        """
+        size = abs(bracket.high) or 1.0
+        stride = size
+        for count in range(1, MOST_LEVELS + 1):
+            margin = MARGIN * context.tolerance * abs(bracket.high) + LEAST_MARGIN * size
+            if count % 3:
+                level = bracket.high - margin
             else:
-                level, stride = max(high - stride, (low + high) / 2), 4 * stride
-            if context.remaining <= 0 or not level > low or (conic := self.violation(level, x)) is None:
+                level = max(bracket.high - stride, (bracket.low + bracket.high) / 2)
+                stride *= 4
+            if context.remaining <= 0 or not level > bracket.low:
                 return
-            for solution in solutions(conic, context):
-                if solution.hint != "solved":
-                    continue
-                value = np.inf if solution.point is None else self.objective(solution.point)
-                is_better = value < high
-                if solution.point is not None and is_better:
-                    x, high = solution.point, value
-                    yield Finding(x)
-                if solution.bound > 0:
-                    low = level
-                    yield Finding(proof=EmptyLevelSet(level, solution.dual))
-                if low == level or (is_better and value < level + margin / 2):
-                    break
-            else:
-                return  # neither side can be shown
+            is_decided = yield from self._decide(level, margin, bracket, context)
+            if not is_decided:
+                return
+
+    def _decide(
+        self, level: float, margin: float, bracket: _Bracket, context: Context
+    ) -> Generator[Finding, None, bool]:
+        """Move an end of the bracket to the level, or past it. False if neither side can be shown."""
+        violation = self.sublevels.violation(level, bracket.best)
+        if violation is None:
+            return False
+        for solution in solutions(violation, context):
+            if solution.hint != "solved":
+                continue
+            is_reached = False
+            x = solution.point
+            cost = np.inf if x is None else self.sublevels.cost(x)
+            if x is not None and cost < bracket.high:
+                bracket.best = x
+                bracket.high = cost
+                is_reached = cost < level + margin / 2
+                yield Finding(x)
+            if solution.bound > 0:
+                bracket.low = level
+                yield Finding(proof=EmptyLevelSet(level, solution.dual))
+                return True
+            if is_reached:
+                return True
+        return False
+
+
+def starting_points(feasible: Conic, context: Context) -> Iterator[Finding]:
+    """A central point, where the objective is most likely defined, and then random ones."""
+    central = next(findings(feasible, context), Finding())
+    yield central if central.point is None else Finding(central.point)
+    for near in np.random.default_rng(0).normal(0.5, 1, (RANDOM_STARTS, len(feasible.q))):
+        yield feasible_point(feasible, context, near)

@@ -2,11 +2,12 @@
 
 from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
+from ...convexity.epigraph import Epigraph, is_convex
 from ...convexity.signs import sign_of
 from ...forms.monotone import split_constant
 from ...forms.ratio import as_ratio, over_one_denominator
 from ...graph.model import Model
-from ...graph.nodes import ONE
+from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import simplify
 from ...graph.text import show, show_goal
 from ..contract import Cost, Refusal, Step, transform
@@ -24,42 +25,71 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     and some point has n <= 0. The last covers maximising a concave function over a convex one.
     """
     objective, back = split_constant(model.normal.objective)
+    if not _has_quotient(objective):
+        return Refusal("the objective is not a ratio")
     numerator, denominator = as_ratio(over_one_denominator(objective, model.ranges))
     if denominator.ids[0] == ONE:
         return Refusal("the objective is not a ratio")
+    form = ConicForm(model)
+    if obstacle := form.obstacle() or _obstacle_for_either_sign(model, numerator, denominator):
+        return Refusal(obstacle, near=True)
     sign = sign_of(model, denominator)
     if not sign.value:
         return Refusal(f"the denominator {sign.condition.text}; add a constraint that fixes its sign", near=True)
-    numerator, denominator = simplify(sign.value * numerator), simplify(sign.value * denominator)
-    form = ConicForm(model)
-    top, bottom = form.upper(numerator), form.upper(denominator)
-    is_concave = denominator.is_affine()[0] or form.marks(bottom)[0] >= 0
-    if form.marks(bottom)[0] >= 0:
-        form = ConicForm(model)
-        top, bottom = form.upper(numerator), form.lower(denominator)
-    if obstacle := form.obstacle():
-        return Refusal(obstacle, near=True)
-    if form.marks(top)[0] >= 0:
-        return Refusal(f"the numerator has the wrong curvature: {form.explain(form.marks(top)[0])}", near=True)
-    if form.marks(bottom)[0] >= 0:
-        return Refusal(f"the denominator {show(denominator)} is neither convex nor concave", near=True)
-    if not is_concave and model.ranges.sign(numerator)[0] > 0:
-        return Refusal(
-            "a ratio over a convex denominator can be maximised where it is positive, not minimised", near=True
-        )
-    shape = "affine" if denominator.is_affine()[0] else "concave" if is_concave else "convex"
-    layout, size = form.layout(top, bottom), len(model.variables)
+    numerator = simplify(sign.value * numerator)
+    denominator = simplify(sign.value * denominator)
+    built = _conic_ratio(model, form, numerator, denominator)
+    if isinstance(built, str):
+        return Refusal(built, near=True)
+    ratio, shape = built
+    size = len(model.variables)
+    after = f"{show_goal(numerator)} at {show(denominator)} == 1, with every constant times a new scale s >= 0"
     return Step(
-        Fractional(Ratio(layout.feasible, layout.vector(top), layout.vector(bottom))),
+        Fractional(ratio),
         "dividing every variable by the ratio's denominator makes the problem convex",
         conditions=(sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")),
         point_back=lambda x: x[:size],
         bound_back=back,
         keeps_domains=True,
-        changes=(
-            (
-                model.goal(),
-                f"{show_goal(numerator)} at {show(denominator)} == 1, with every constant times a new scale s >= 0",
-            ),
-        ),
+        changes=((model.goal(), after),),
     )
+
+
+def _has_quotient(objective: Nodes) -> bool:
+    if objective.is_affine().all():
+        return False
+    parts = objective.at(objective.graph.below(objective.ids))
+    exponents = parts[parts.kind == Kind.PRODUCT].children().weight
+    return bool((exponents < 0).any())
+
+
+def _obstacle_for_either_sign(model: Model, numerator: Nodes, denominator: Nodes) -> str | None:
+    """Where it would take solves to find the denominator's sign: what makes them pointless, if anything does."""
+    if model.ranges.sign(denominator)[0]:
+        return None
+    for name, part in (("numerator", numerator), ("denominator", denominator)):
+        rules = Epigraph(model.ranges)
+        mark = rules.marks(rules.upper(part))[0]
+        if mark >= 0 and not is_convex(simplify(-part), model.ranges).all():
+            return f"the {name} is neither convex nor concave: {rules.explain(mark)}"
+    return None
+
+
+def _conic_ratio(model: Model, form: ConicForm, numerator: Nodes, denominator: Nodes) -> tuple[Ratio, str] | str:
+    """The ratio with affine bounds in place of its parts, and the denominator's shape; or why that is not exact."""
+    shape = "affine" if denominator.is_affine()[0] else "convex"
+    top = form.upper(numerator)
+    bottom = form.upper(denominator)
+    if form.marks(bottom)[0] >= 0:
+        shape = "concave"
+        form = ConicForm(model)  # without the cones of the failed attempt
+        top = form.upper(numerator)
+        bottom = form.lower(denominator)
+    if form.marks(top)[0] >= 0:
+        return f"the numerator has the wrong curvature: {form.explain(form.marks(top)[0])}"
+    if form.marks(bottom)[0] >= 0:
+        return f"the denominator {show(denominator)} is neither convex nor concave"
+    if shape == "convex" and model.ranges.sign(numerator)[0] > 0:
+        return "a ratio over a convex denominator can be maximised where it is positive, not minimised"
+    layout = form.layout(top, bottom)
+    return Ratio(layout.feasible, layout.vector(top), layout.vector(bottom)), shape

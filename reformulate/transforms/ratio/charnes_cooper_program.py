@@ -21,6 +21,8 @@ from .proof import Horizon, Ratio
 
 # A point this many typical sizes away may be a solver's stand-in for infinity, so it is looked into.
 FAR = 1e3
+# Beyond the tolerance, the horizon ties with the optimum if it is within this share of a typical cost.
+TIE = 1e-9
 
 
 @dataclass(eq=False)
@@ -35,12 +37,16 @@ class Fractional(ConicProgram):
 
     @cached_property
     def conic(self) -> Conic:
-        ratio, feasible = self.ratio, self.ratio.feasible
-        rows, zero = sp.hstack([feasible.A, -feasible.b[:, None]], format="csr"), feasible.cones.zero
-        nonnegative = np.append(np.zeros(len(feasible.q)), -1.0)
-        A = sp.vstack([rows[:zero], ratio.denominator[None], nonnegative[None], rows[zero:]])
-        cones = replace(feasible.cones, zero=zero + 1, nonneg=feasible.cones.nonneg + 1)
-        return Conic.linear(ratio.numerator, 0.0, A, 1.0 * (np.arange(A.shape[0]) == zero), cones, self.earlier_fit)
+        """The two new rows come after the old equalities: denominator == 1, and then s >= 0."""
+        feasible = self.ratio.feasible
+        unit_row = feasible.cones.zero
+        rows = sp.hstack([feasible.A, -feasible.b[:, None]], format="csr")
+        minus_s = np.append(np.zeros(self.width), -1.0)
+        A = sp.vstack([rows[:unit_row], self.ratio.denominator[None], minus_s[None], rows[unit_row:]])
+        b = np.zeros(A.shape[0])
+        b[unit_row] = 1.0
+        cones = replace(feasible.cones, zero=feasible.cones.zero + 1, nonneg=feasible.cones.nonneg + 1)
+        return Conic.linear(self.ratio.numerator, 0.0, A, b, cones, self.earlier_fit)
 
     @property
     def width(self) -> int:
@@ -50,89 +56,143 @@ class Fractional(ConicProgram):
         return Fractional(self.ratio.substituted(basis, origin), earlier_fit)
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        if (solution := self._as_quadratic_program(context)) is not None:
+        squares = _SquaredNorm.of(self.conic, self.ratio.denominator)
+        solution = None if squares is None else squares.solve(context)
+        if solution is not None:
             yield from self.interpret(solution, context)
         yield from super().direct(context)
 
-    def _as_quadratic_program(self, context: Context) -> Solution | None:
-        """Over a cone, minimising q'y at ‖Fy‖ = 1 and minimising q'y + ‖Fy‖²/2 give the same ray and duals.
-
-        The second is several times faster for a dense F, as in a Sharpe ratio.
-        """
-        conic, cones, norm = self.conic, self.conic.cones, np.flatnonzero(self.ratio.denominator)
-        rows = conic.A[:, norm].tocoo().row
-        if len(norm) != 1 or len(rows) != 3 or rows[1] not in cones.heads or conic.q[norm].any():
-            return None
-        unit_row, head, length = rows[0], rows[1], cones.soc[cones.heads == rows[1]].item()
-        if rows[2] != head + 1 or not np.array_equal(conic.A[rows[1:]].data, [-1, -1]):
-            return None
-        F, kept = conic.A[head + 2 : head + length], np.r_[:unit_row, unit_row + 1 : head, head + length : cones.size]
-        others = replace(cones, zero=cones.zero - 1, soc=cones.soc[cones.heads != head])
-        program = Conic(product(F.T.tocsr(), F), conic.q, 0.0, conic.A[kept], conic.b[kept], others)
-        found = next(solutions(program, context), None)
-        if found is None or found.hint != "solved" or not (size := np.linalg.norm(F @ found.x)) > 0:
-            return None
-        weight, x, z = self.ratio.denominator[norm].item(), found.x.copy(), np.zeros(cones.size)
-        x[norm] = size
-        z[kept], z[unit_row], z[head : head + length] = found.z, size / weight, np.r_[size / 2, size / 2, F @ found.x]
-        return Solution(Centred.of(conic), Iterate(x / (size * weight), z))
-
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
-        found = evidence(self.conic, solution, context)
         if solution.hint != "solved":
-            for each in found:
-                yield Finding(proof=each.proof, path=tuple(self._interior(each.path, context)))
+            for found in evidence(self.conic, solution, context):
+                yield Finding(proof=found.proof, path=self._off_the_horizon(found.path, context))
             return
-        scaled = solution.x / self.conic.units.columns
-        direction = None if FAR * scaled[-1] > largest(scaled) else self._tied_direction(solution, context)
+        direction = self._tied_direction(solution, context)
         if direction is not None:
             yield Finding(proof=solution.dual)
             yield from self._settle_tie(solution.polished, direction, context)
-        for each in found:
-            y = each.point
-            yield Finding(None if y is None or not y[-1] > 0 else y[:-1] / y[-1], each.proof)
+        for found in evidence(self.conic, solution, context):
+            if found.point is not None and found.point[-1] > 0:
+                yield Finding(_unscaled(found.point), found.proof)
+            else:
+                yield Finding(proof=found.proof)
 
-    def _interior(self, path: tuple[Array, ...], context: Context) -> Iterator[Array]:
-        """A homogeneous path as points of the original; adding a real point keeps it off the horizon."""
+    def _off_the_horizon(self, path: tuple[Array, ...], context: Context) -> tuple[Array, ...]:
+        """A homogeneous path as points of the original. Adding a real point keeps it off the horizon."""
         start = feasible_point(self.ratio.feasible, context).point if path else None
-        if start is not None:
-            anchor = np.append(start, 1) / (abs(self.ratio.denominator @ np.append(start, 1)) or 1)
-            yield from ((point + anchor)[:-1] / (point + anchor)[-1] for point in path)
+        if start is None:
+            return ()
+        anchor = np.append(start, 1)
+        anchor = anchor / (abs(self.ratio.denominator @ anchor) or 1)
+        return tuple(_unscaled(point + anchor) for point in path)
 
     def _tied_direction(self, solution: Solution, context: Context) -> Array | None:
-        """A direction at infinity that is as good as the optimum, if there is one."""
+        """A direction at infinity that is as good as the optimum, if the solution is far away and there is one."""
         conic = self.conic
+        in_units = solution.x / conic.units.columns
+        if FAR * in_units[-1] > largest(in_units):
+            return None
+        optimum = conic.cost(solution.x)
+        margin = context.tolerance * abs(optimum) + TIE * conic.units.cost
         horizon = Conic.linear(conic.q[:-1], 0.0, conic.A[:, :-1], conic.b, conic.cones)
         for candidate in solutions(horizon, context):
-            value = conic.cost(solution.x)
-            margin = context.tolerance * abs(value) + 1e-9 * conic.units.cost
-            if candidate.hint == "infeasible" or horizon.cost(candidate.x) > value + margin:
+            if candidate.hint == "infeasible" or horizon.cost(candidate.x) > optimum + margin:
                 return None
-            if (direction := recession(self.ratio.feasible, candidate.x)) is not None:
+            direction = recession(self.ratio.feasible, candidate.x)
+            if direction is not None:
                 return direction
         return None
 
-    def _settle_tie(self, solution: Solution, direction: Array, context: Context) -> Iterator[Finding]:
+    def _settle_tie(self, polished: Solution, direction: Array, context: Context) -> Iterator[Finding]:
         """The horizon is optimal. Then either no point exists, or none is as good, or one is."""
-        ratio, feasible = self.ratio, self.ratio.feasible
-        start = feasible_point(feasible, context)
+        ratio = self.ratio
+        start = feasible_point(ratio.feasible, context)
         if start.point is None:
             yield start
             return
-        # Any error in the direction's limit would leave some point below it, so the polished one is preferred.
-        if (sharper := recession(feasible, solution.x[:-1])) is not None and ratio.limit(sharper) < ratio.limit(
-            direction
-        ):
-            direction = sharper
-        path, level = outward(feasible, start.point, direction), ratio.limit(direction)
-        dual = np.delete(solution.z, [feasible.cones.zero, feasible.cones.zero + 1])
+        direction = self._sharper(direction, polished)
+        path = outward(ratio.feasible, start.point, direction)
+        level = ratio.limit(direction)
         excess = ratio.excess(level)
-        corrected = Solution(Centred.of(excess), Iterate(start.point, dual)).dual
+        corrected = Solution(Centred.of(excess), Iterate(start.point, self._old_rows(polished.z))).dual
         yield Finding(proof=Horizon(ratio, direction, corrected.z), path=path)
         size = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ np.append(np.abs(start.point), 1)
         for found in findings(excess, context):
-            if found.point is not None and isinstance(found.proof, DualPoint):
-                yield Finding(proof=Horizon(ratio, direction, found.proof.z), path=path)
-                if is_rounding(max(excess.cost(found.point), 0), size):
-                    yield Finding(found.point)
+            if found.point is None or not isinstance(found.proof, DualPoint):
+                continue
+            yield Finding(proof=Horizon(ratio, direction, found.proof.z), path=path)
+            if is_rounding(max(excess.cost(found.point), 0), size):
+                yield Finding(found.point)
         yield from map(Finding, path)  # the nearest that is good enough, since rounding grows with the distance
+
+    def _sharper(self, direction: Array, polished: Solution) -> Array:
+        """Any error in a direction's limit would leave some point below it, so the polished one is preferred."""
+        other = recession(self.ratio.feasible, polished.x[:-1])
+        if other is not None and self.ratio.limit(other) < self.ratio.limit(direction):
+            return other
+        return direction
+
+    def _old_rows(self, z: Array) -> Array:
+        unit_row = self.ratio.feasible.cones.zero
+        return np.delete(z, [unit_row, unit_row + 1])
+
+
+def _unscaled(point: Array) -> Array:
+    """The x of a homogeneous point (y, s)."""
+    return point[:-1] / point[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class _SquaredNorm:
+    """A homogenisation whose denominator is `weight` times one column, which is only a bound on a norm ‖Fy‖.
+
+    Over a cone, minimising q'y at ‖Fy‖ = 1 and minimising q'y + ‖Fy‖²/2 give the same ray and duals.
+    The second is several times faster for a dense F, as in a Sharpe ratio.
+
+    unit_row   Where the denominator is set to 1.
+    cone_rows  The norm's rotated cone: the column twice, and then F.
+    """
+
+    conic: Conic
+    column: int
+    weight: float
+    unit_row: int
+    cone_rows: slice
+
+    @classmethod
+    def of(cls, conic: Conic, denominator: Array) -> "_SquaredNorm | None":
+        columns = np.flatnonzero(denominator)
+        if len(columns) != 1 or conic.q[columns].any():
+            return None
+        rows = conic.A[:, columns].tocoo().row
+        if len(rows) != 3:
+            return None
+        unit_row, head, second = rows
+        is_head = conic.cones.heads == head
+        if not is_head.any() or second != head + 1 or not np.array_equal(conic.A[rows[1:]].data, [-1, -1]):
+            return None
+        cone_rows = slice(head, head + conic.cones.soc[is_head].item())
+        return cls(conic, columns.item(), denominator[columns].item(), unit_row, cone_rows)
+
+    def solve(self, context: Context) -> Solution | None:
+        """A solution of the homogenisation, from one of the quadratic program."""
+        conic = self.conic
+        head = self.cone_rows.start
+        F = conic.A[head + 2 : self.cone_rows.stop]
+        kept = np.r_[: self.unit_row, self.unit_row + 1 : head, self.cone_rows.stop : conic.cones.size]
+        cones = replace(conic.cones, zero=conic.cones.zero - 1, soc=conic.cones.soc[conic.cones.heads != head])
+        quadratic = Conic(product(F.T.tocsr(), F), conic.q, 0.0, conic.A[kept], conic.b[kept], cones)
+        found = next(solutions(quadratic, context), None)
+        if found is None or found.hint != "solved":
+            return None
+        image = F @ found.x
+        norm = np.linalg.norm(image)
+        if not norm > 0:
+            return None
+        x = found.x.copy()
+        x[self.column] = norm
+        z = np.zeros(conic.cones.size)
+        z[kept] = found.z
+        z[self.unit_row] = norm / self.weight
+        z[self.cone_rows] = np.r_[norm / 2, norm / 2, image]
+        return Solution(Centred.of(conic), Iterate(x / (norm * self.weight), z))

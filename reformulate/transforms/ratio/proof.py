@@ -41,10 +41,16 @@ class Ratio:
         return replace(self.feasible, q=difference[:-1], c=float(difference[-1]))
 
     def substituted(self, basis: Sparse, origin: Array) -> "Ratio":
-        top, bottom = (np.append(f[:-1] @ basis, f[-1] + f[:-1] @ origin) for f in (self.numerator, self.denominator))
-        return Ratio(self.feasible.substituted(basis, origin), top, bottom)
+        """The ratio over y, where its own points are basis @ y + origin."""
+
+        def over_y(affine: Array) -> Array:
+            slopes = affine[:-1]
+            return np.append(slopes @ basis, affine[-1] + slopes @ origin)
+
+        return Ratio(self.feasible.substituted(basis, origin), over_y(self.numerator), over_y(self.denominator))
 
     def limit(self, direction: Array) -> float:
+        """What the ratio tends to, far along a ray."""
         return accurate_dot(self.numerator[:-1], direction) / accurate_dot(self.denominator[:-1], direction)
 
 
@@ -60,11 +66,12 @@ class Horizon(Proof):
     trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
-        ratio, direction = self.ratio, self.direction
-        growth = ratio.denominator[:-1] * direction
-        if not (least_sum(growth) > 0 and recedes(ratio.feasible, direction)):
+        ratio = self.ratio
+        denominator_grows = least_sum(ratio.denominator[:-1] * self.direction) > 0
+        if not (denominator_grows and recedes(ratio.feasible, self.direction)):
             return Bound()
-        level = ratio.limit(direction)
-        margin = DualPoint(ratio.excess(level), np.zeros(len(direction)), self.z).bound().value
-        is_clear = margin > rounding(abs(ratio.numerator[-1]) + abs(level * ratio.denominator[-1]))
+        level = ratio.limit(self.direction)
+        origin = np.zeros(len(self.direction))
+        least_excess = DualPoint(ratio.excess(level), origin, self.z).bound().value
+        is_clear = least_excess > rounding(abs(ratio.numerator[-1]) + abs(level * ratio.denominator[-1]))
         return Bound(level, unreached=True) if is_clear else Bound()

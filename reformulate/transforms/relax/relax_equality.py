@@ -19,26 +19,28 @@ def relax_equality(model: Model) -> Step | Refusal:
     nothing, meets the equalities; only the checker can say whether that happened.
     """
     model = model.normal
-    curved = np.flatnonzero(model.equal & ~model.rows.is_affine())
-    if not len(curved):
+    is_curved = model.equal & ~model.rows.is_affine()
+    if not is_curved.any():  # the normal form can cancel what was typed as nonlinear
         return Refusal("there is no nonlinear equality")
-    rows = model.rows[curved]
-    nowhere = np.zeros(len(rows), bool)
-    loosened, is_open = model.keeping(~np.isin(np.arange(len(model.rows)), curved)), ~nowhere
+    curved = np.flatnonzero(is_curved)
+    loosened = model.keeping(~is_curved)
+    kept_count = len(loosened.rows)
+    pending = curved
     for side in (1, -1):
-        attempt = rearrange(side * rows[is_open], nowhere[is_open], model.ranges)
-        works = attempt.all_convex(int(is_open.sum()))
-        kept = works[attempt.source]
-        loosened = loosened.adding(attempt.rows[kept], origin=model.origin[curved[is_open]][attempt.source[kept]])
-        is_open[is_open] = ~works
-    if is_open.any():
-        return Refusal(f"{model.name(curved[is_open][0])} does not equate a convex side with a concave one", near=True)
-    first = np.flatnonzero(loosened.origin == model.origin[curved[0]])
-    first = first[first >= len(model.rows) - len(curved)][0]
+        attempt = rearrange(side * model.rows[pending], np.zeros(len(pending), bool), model.ranges)
+        has_worked = attempt.all_convex(len(pending))
+        is_usable = has_worked[attempt.source]
+        sources = pending[attempt.source[is_usable]]
+        loosened = loosened.adding(attempt.rows[is_usable], origin=model.origin[sources])
+        pending = pending[~has_worked]
+    if len(pending):
+        return Refusal(f"{model.name(pending[0])} does not equate a convex side with a concave one", near=True)
+    is_from_first = loosened.origin[kept_count:] == model.origin[curved[0]]
+    example = loosened.rows[kept_count:][is_from_first][0]
     return Step(
         loosened.with_ranges_of(model),
         f"{counted(len(curved), 'equality', 'equalities')} loosened to convex <= concave",
         "relaxation",
         conditions=(Condition("one side is convex and the other concave"),),
-        changes=((model.typed(curved[0]), show_row(loosened.rows[first])),),
+        changes=((model.typed(curved[0]), show_row(example)),),
     )

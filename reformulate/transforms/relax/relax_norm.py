@@ -21,47 +21,63 @@ def relax_norm(model: Model) -> Step | Refusal:
     The optimum is always a bound. It is exact when g == ‖u‖ there, as in minimum-fuel landing.
     """
     model = model.normal
-    failing = np.flatnonzero(~model.equal)
-    failing = failing[~is_convex(model.rows[failing], model.ranges)]
+    inequalities = np.flatnonzero(~model.equal)
+    failing = inequalities[~is_convex(model.rows[inequalities], model.ranges)]
     rows = model.rows.updated(failing, _as_norms(model.rows[failing]))
-    terms = rows[failing].terms()
-    atoms = rows.at(np.unique(terms.node[terms.weight < 0]))
-    atoms = atoms[atoms.kind > Kind.VARIABLE]
+    atoms = _subtracted_atoms(rows[failing])
     atoms = atoms[is_convex(atoms, model.ranges)]
     if not len(atoms):
         return Refusal("no convex term is bounded from below")
-    slack = model.graph.variables(len(atoms), "slack")
-    new = model.edited(rows=rows).with_variables(np.ones(len(model.variables), bool), slack)
-    new = new.mapped(Substitution(atoms, slack))
-    # The norm's square may stand elsewhere as loose squares. Solving for the first of them gathers them again.
-    parts, squared = atoms.children(), simplify(atoms**2).terms()
-    is_root = (parts.total(parts.weight) == 0.5) & (parts.counts == 1) | (atoms.kind == Kind.ABS)
-    last = (starts(squared.counts) + squared.counts - 1)[is_root]
-    square = rows.at(squared.node[last])
-    gathered = square + (slack[is_root] ** 2 - atoms[is_root] ** 2) / squared.weight[last]
-    attempt = new.mapped(Substitution(square, gathered)) if len(np.unique(square.ids)) == len(square) else new
-    if is_convex(model.graph.concatenate([attempt.objective, attempt.rows[~attempt.equal]]), attempt.ranges).all():
-        new = attempt
     size = len(model.variables)
+    slack = model.graph.variables(len(atoms), "slack")
+    relaxed = model.edited(rows=rows).with_variables(np.ones(size, bool), slack)
+    relaxed = relaxed.mapped(Substitution(atoms, slack))
+    gathered = _with_squares_gathered(relaxed, atoms, slack)
+    if _has_convex_inequalities_and_cost(gathered):
+        relaxed = gathered
+    after = f"{show_row(relaxed.rows[failing[0]])}, with {show(atoms[0])} <= {show(slack[0])}"
     return Step(
-        new.adding(atoms - slack),
+        relaxed.adding(atoms - slack),
         f"{counted(len(atoms), 'convex term')} bounded from below, each replaced by a slack variable above it",
         "relaxation",
         conditions=(Condition("each such term is convex"),),
         point_back=lambda x: x[:size],
-        changes=(
-            (
-                model.typed(failing[0]),
-                f"{show_row(new.rows[failing[0]])}, with {show(atoms[0])} <= {show(slack[0])}",
-            ),
-        ),
+        changes=((model.typed(failing[0]), after),),
     )
 
 
 def _as_norms(rows: Nodes) -> Nodes:
     """c <= ‖u‖² as sqrt(c) <= ‖u‖."""
-    offset = rows.offset()
-    squares = Quadratic.of(offset - rows)
-    fits = (offset > 0) & squares.is_sum_of_squares() & (squares.rest.terms().counts == 0)
-    roots = simplify((offset - rows)[fits] ** 0.5)
-    return simplify(rows.updated(fits, np.sqrt(offset[fits]) - roots))
+    least = rows.offset()
+    larger = least - rows
+    quadratic = Quadratic.of(larger)
+    is_squared_norm = quadratic.is_sum_of_squares() & (quadratic.rest.terms().counts == 0)
+    fits = (least > 0) & is_squared_norm
+    norms = simplify(larger[fits] ** 0.5)
+    return simplify(rows.updated(fits, np.sqrt(least[fits]) - norms))
+
+
+def _subtracted_atoms(rows: Nodes) -> Nodes:
+    """The nonlinear terms that these rows bound from below, each once."""
+    terms = rows.terms()
+    subtracted = rows.at(np.unique(terms.node[terms.weight < 0]))
+    return subtracted[subtracted.kind > Kind.VARIABLE]
+
+
+def _with_squares_gathered(model: Model, atoms: Nodes, slack: Nodes) -> Model:
+    """A norm's square may stand elsewhere as loose squares. Solving slack² == ‖u‖² for one of them gathers them."""
+    parts = atoms.children()
+    is_square_root = (parts.counts == 1) & (parts.total(parts.weight) == 0.5)
+    is_norm = is_square_root | (atoms.kind == Kind.ABS)
+    squares = simplify(atoms**2).terms()
+    last = (starts(squares.counts) + squares.counts - 1)[is_norm]
+    chosen = atoms.at(squares.node[last])
+    if len(np.unique(chosen.ids)) < len(chosen):
+        return model
+    solved = chosen + (slack[is_norm] ** 2 - atoms[is_norm] ** 2) / squares.weight[last]
+    return model.mapped(Substitution(chosen, solved))
+
+
+def _has_convex_inequalities_and_cost(model: Model) -> bool:
+    expressions = model.graph.concatenate([model.objective, model.rows[~model.equal]])
+    return bool(is_convex(expressions, model.ranges).all())
