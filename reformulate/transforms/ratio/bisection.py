@@ -38,7 +38,7 @@ def bisection(model: Model) -> Step | Refusal:
         return Refusal("the objective is convex")
     sublevels = Sublevels(model, objective)
     (least,), (most,) = model.ranges.of(objective)
-    if not _is_short(objective) or all(sublevels.rows(level) is None for level in trial_levels(least, most)):
+    if not _is_short(objective) or not _is_some_level_convex(sublevels, trial_levels(least, most)):
         return Refusal("the objective's sublevel sets are not convex")
     form = ConicForm(model)
     if obstacle := form.obstacle():
@@ -66,6 +66,14 @@ def bisection(model: Model) -> Step | Refusal:
 def _is_short(objective: Nodes) -> bool:
     kinds = objective.at(objective.terms().node).kind
     return bool(np.sum(kinds > Kind.VARIABLE) <= MOST_NONLINEAR_TERMS or divisors(objective).counts[0] == 1)
+
+
+def _is_some_level_convex(sublevels: Sublevels, levels: list[float]) -> bool:
+    for level in levels:
+        check_clock()
+        if sublevels.rows(level) is not None:
+            return True
+    return False
 
 
 def _opening(sublevels: Sublevels, feasible: Conic) -> tuple[Finding, Nodes | None] | None:

@@ -5,7 +5,7 @@ from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import Epigraph, is_convex
 from ...convexity.signs import sign_of
 from ...forms.monotone import split_constant
-from ...forms.ratio import as_ratio, over_one_denominator
+from ...forms.ratio import as_ratio, divisors, over_one_denominator
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import simplify
@@ -27,6 +27,8 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     objective, back = split_constant(model.normal.objective)
     if not _has_quotient(objective):
         return Refusal("the objective is not a ratio")
+    if _has_many_divisors(objective):
+        return Refusal("the common denominator has many factors, so it is neither convex nor concave", near=True)
     numerator, denominator = as_ratio(over_one_denominator(objective, model.ranges))
     if denominator.ids[0] == ONE:
         return Refusal("the objective is not a ratio")
@@ -61,6 +63,13 @@ def _has_quotient(objective: Nodes) -> bool:
     parts = objective.at(objective.graph.below(objective.ids))
     exponents = parts[parts.kind == Kind.PRODUCT].children().weight
     return bool((exponents < 0).any())
+
+
+def _has_many_divisors(objective: Nodes) -> bool:
+    """More affine ones than a quadratic or a geometric mean has. To clear n of them would take n² factors."""
+    common = divisors(objective)
+    exponents = common.weight[objective.at(common.node).is_affine()]
+    return bool(len(exponents) > 2 and exponents.sum() > 2)
 
 
 def _obstacle_for_either_sign(model: Model, numerator: Nodes, denominator: Nodes) -> str | None:
