@@ -151,7 +151,8 @@ class Runner:
             self.best.rule = replace(self.best.rule, is_local=True)
             if self.context.deadline == np.inf:
                 self.context.deadline = time.monotonic() + PATIENCE
-            least, _ = self._model.ranges.of(self._model.objective)
+            model = self.plan.root.start  # which has room for what big-Ms swallow
+            least, _ = model.ranges.of(model.objective)
             self.best.offer_argument(Argument((), WithinRange(least.item())), chain)
             self._improve_recent(chain)
         if chain.program.needs_incumbent and not self._has_tried_seeds:
