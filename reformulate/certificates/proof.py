@@ -61,7 +61,8 @@ class WithinRange(Proof):
     trusts = ("interval arithmetic on the objective",)
 
     def bound(self) -> Bound:
-        return Bound(self.least, asymptotic=True)
+        has_overflowed = self.least == np.inf
+        return Bound() if has_overflowed else Bound(self.least, asymptotic=True)
 
 
 @dataclass(frozen=True)
