@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
@@ -59,7 +60,7 @@ class Chain:
         try:
             with np.errstate(all="ignore"), within_limits():
                 outcome = transform(self.last_model)
-        except NoReformulation as obstacle:
+        except (NoReformulation, cp.SolverError) as obstacle:
             return Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
         if isinstance(outcome, Refusal):
             return outcome
