@@ -21,26 +21,27 @@ class Distance:
     def of(cls, objective: Nodes, G: Nodes) -> "Distance | None":
         """It is read term by term, so no entry hides beside another. Nothing is simplified, which would be slow."""
         graph = G.graph
-        entry = np.full(graph.size, -1)  # for a node that stands in two places, either
-        entry[G.ids.ravel()] = np.arange(G.ids.size)
-        terms = _summands(graph, objective.ids, entry)
-        products = _Products.of(graph, terms[(terms.node != ONE) & (entry[terms.node] < 0)], entry)
+        count = G.ids.size
+        entry_of = np.full(graph.size, -1)  # each node's place in G; for one that stands in two places, either
+        entry_of[G.ids.ravel()] = np.arange(count)
+        terms = _summands(graph, objective.ids, entry_of)
+        is_constant = terms.node == ONE
+        is_entry = entry_of[terms.node] >= 0
+        products = _Products.of(graph, terms[~is_constant & ~is_entry], entry_of)
         if products is None:
             return None
-        linear, count = terms[entry[terms.node] >= 0], G.ids.size
-        left, right = products.left, products.right
-        curvature = np.bincount(left.entry, products.weight * left.slope * right.slope, count)
-        slope = np.bincount(
-            left.entry, products.weight * (left.slope * right.offset + left.offset * right.slope), count
-        )
-        slope += np.bincount(entry[linear.node], linear.weight, count)
-        own = entry[G.ids]
-        if not np.all(curvature[own] > 0):
+        linear = terms[is_entry]
+        curvature = products.curvatures(count)
+        slope = products.slopes(count) + np.bincount(entry_of[linear.node], linear.weight, count)
+        entries = entry_of[G.ids]
+        if not np.all(curvature[entries] > 0):
             return None
-        best = -slope / np.where(curvature > 0, 2 * curvature, 1)
-        values = products.weight * left(best) * right(best)
-        rest = values[values != 0], linear.weight * best[entry[linear.node]], terms.weight[terms.node == ONE]
-        return cls(curvature[own] / np.bincount(own.ravel())[own], best[own], least_sum(np.concatenate(rest)))
+        target = -slope / np.where(curvature > 0, 2 * curvature, 1)
+        curved_values = products.at(target)
+        linear_values = linear.weight * target[entry_of[linear.node]]
+        least = least_sum(np.concatenate([curved_values[curved_values != 0], linear_values, terms.weight[is_constant]]))
+        copies = np.bincount(entries.ravel())
+        return cls(curvature[entries] / copies[entries], target[entries], least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +53,16 @@ class _Lines:
     offset: Array
 
     @classmethod
-    def of(cls, graph: Graph, ids: Array, entry: Array) -> "_Lines | None":
-        terms = _summands(graph, ids, entry)
+    def of(cls, graph: Graph, ids: Array, entry_of: Array) -> "_Lines | None":
+        terms = _summands(graph, ids, entry_of)
         is_constant = terms.node == ONE
         varying = terms[~is_constant]
-        if not np.array_equal(varying.row, np.arange(len(ids))) or np.any(entry[varying.node] < 0):
+        has_one_each = np.array_equal(varying.row, np.arange(len(ids)))
+        if not has_one_each or np.any(entry_of[varying.node] < 0):
             return None
-        return cls(entry[varying.node], varying.weight, terms.total(terms.weight * is_constant))
+        return cls(entry_of[varying.node], varying.weight, terms.total(terms.weight * is_constant))
 
-    def __call__(self, G: Array) -> Array:
+    def at(self, G: Array) -> Array:
         return cancelled(self.slope * G[self.entry] + self.offset, np.abs(self.offset))
 
 
@@ -73,27 +75,42 @@ class _Products:
     right: _Lines
 
     @classmethod
-    def of(cls, graph: Graph, terms: Terms, entry: Array) -> "_Products | None":
+    def of(cls, graph: Graph, terms: Terms, entry_of: Array) -> "_Products | None":
         if not len(terms.node) or np.any(graph.kind[terms.node] != Kind.PRODUCT):
             return None
-        parts = graph.children(terms.node)
-        if np.any((parts.weight != 1) & (parts.weight != 2)) or np.any(parts.total(parts.weight) != 2):
+        factors = graph.children(terms.node)
+        exponents = factors.weight
+        if np.any((exponents != 1) & (exponents != 2)) or np.any(factors.total(exponents) != 2):
             return None
-        first = starts(parts.counts)
-        left = _Lines.of(graph, parts.node[first], entry)
-        is_squares = len(parts.node) == len(first)
-        right = left if is_squares else _Lines.of(graph, parts.node[first + parts.counts - 1], entry)
+        first = starts(factors.counts)
+        left = _Lines.of(graph, factors.node[first], entry_of)
+        are_all_squares = len(factors.node) == len(first)
+        right = left if are_all_squares else _Lines.of(graph, factors.node[first + factors.counts - 1], entry_of)
         if left is None or right is None or not np.array_equal(left.entry, right.entry):
             return None
         return cls(terms.weight, left, right)
 
+    def at(self, G: Array) -> Array:
+        return self.weight * self.left.at(G) * self.right.at(G)
 
-def _summands(graph: Graph, ids: Array, entry: Array) -> Terms:
+    def curvatures(self, count: int) -> Array:
+        """The coefficient of each entry's square in their sum."""
+        return np.bincount(self.left.entry, self.weight * self.left.slope * self.right.slope, count)
+
+    def slopes(self, count: int) -> Array:
+        """The coefficient of each entry itself."""
+        crossed = self.left.slope * self.right.offset + self.left.offset * self.right.slope
+        return np.bincount(self.left.entry, self.weight * crossed, count)
+
+
+def _summands(graph: Graph, ids: Array, entry_of: Array) -> Terms:
     """Each expression as a weighted sum of the entries of G, which stay whole, and of nodes that are not sums."""
     terms = Terms.table(ids[:, None])
-    while (opens := (graph.kind[terms.node] == Kind.SUM) & (entry[terms.node] < 0)).any():
+    while True:
+        opens = (graph.kind[terms.node] == Kind.SUM) & (entry_of[terms.node] < 0)
+        if not opens.any():
+            return terms
         sums = terms[opens]
         inner = graph.children(sums.node)
         opened = Terms(terms.size, inner.spread(sums.row), inner.node, inner.spread(sums.weight) * inner.weight)
-        terms = (opened if opens.all() else Terms.join([terms[~opens], opened])).merged()
-    return terms
+        terms = Terms.join([terms[~opens], opened]).merged()

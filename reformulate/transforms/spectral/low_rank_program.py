@@ -27,25 +27,37 @@ class LowRank(Program):
 
     @cached_property
     def _projection(self) -> Projection:
+        """The same cost as ‖Y‖² - trace(Y'Y Z), for the projection Z = V V'."""
         gram = self.Y.T @ self.Y
-        lengths, total = np.sqrt(gram.diagonal()), float(np.trace(gram))
+        lengths = np.sqrt(gram.diagonal())
+        total = float(np.trace(gram))
         error = accumulated(np.outer(lengths, lengths), len(self.Y))
-        return Projection(
-            TraceProblem(-gram, total, self.rank, self.rank, error, accumulated(total, sum(self.Y.shape)))
-        )
+        blur = accumulated(total, sum(self.Y.shape))
+        return Projection(TraceProblem(-gram, total, self.rank, self.rank, error, blur))
 
     def write(self) -> cp.Problem:
         return self._projection.convex
 
     def recover(self, context: Context) -> Iterator[Finding]:
-        yield from islice(self._projection.recover(context), 1)
+        yield from islice(self._projection.recover(context), 1)  # the solver's own point
         yield from self.direct(context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """The Gram matrix is several times faster, but loses a residual below a thousandth of the data."""
-        Y, rank = self.Y, self.rank
         yield self._projection.spectrum().finding(margin=1)
-        yield Finding(orthonormalised(sla.svd(Y, full_matrices=False)[2][:rank].T), SingularTail(Y, rank))
-        V = graded_svd(Y)[1]
-        yield Finding(orthonormalised(V[:, :rank]), GradedTail(Y, rank, V))
-        yield Finding(proof=GradedTail(Y.T, rank, graded_svd(Y.T)[1]))
+        for sharper in (self._by_svd, self._by_graded_columns, self._by_graded_rows):
+            if context.remaining <= 0:
+                return
+            yield sharper()
+
+    def _by_svd(self) -> Finding:
+        vectors = sla.svd(self.Y, full_matrices=False)[2]
+        return Finding(orthonormalised(vectors[: self.rank].T), SingularTail(self.Y, self.rank))
+
+    def _by_graded_columns(self) -> Finding:
+        _, V = graded_svd(self.Y)
+        return Finding(orthonormalised(V[:, : self.rank]), GradedTail(self.Y, self.rank, V))
+
+    def _by_graded_rows(self) -> Finding:
+        _, U = graded_svd(self.Y.T)
+        return Finding(proof=GradedTail(self.Y.T, self.rank, U))

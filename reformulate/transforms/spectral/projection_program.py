@@ -32,38 +32,51 @@ class Projection(Program):
     cost_at: Callable[[Array], float] | None = None
 
     def write(self) -> cp.Problem:
-        C, fewest, most = self.problem.C, self.problem.fewest, self.problem.most
+        problem = self.problem
+        C = problem.C
         if len(C) > LARGEST_SDP:
             raise NoReformulation(f"The Fantope is not built past order {LARGEST_SDP}; name no solver.")
         Z = cp.Variable(C.shape, symmetric=True, name="Z")
-        ranks = [cp.trace(Z) == most] if fewest == most else [cp.trace(Z) >= fewest, cp.trace(Z) <= most]
-        return cp.Problem(cp.Minimize(cp.vdot(C / (largest(C) or 1), Z)), [Z >> 0, np.eye(len(C)) - Z >> 0, *ranks])
+        if problem.fewest == problem.most:
+            ranks = [cp.trace(Z) == problem.most]
+        else:
+            ranks = [cp.trace(Z) >= problem.fewest, cp.trace(Z) <= problem.most]
+        cost = cp.vdot(C / (largest(C) or 1), Z)
+        return cp.Problem(cp.Minimize(cost), [Z >> 0, np.eye(len(C)) - Z >> 0, *ranks])
 
     def recover(self, context: Context) -> Iterator[Finding]:
         """Ties leave the solver's Z between projections, and any top eigenvectors of it will do."""
-        exact, Z = self.direct(context), self.convex.var_dict["Z"].value
-        if Z is not None:
-            rank = int(np.clip(np.round(np.trace(Z)), self.problem.fewest, self.problem.most))
-            yield Finding(orthonormalised(np.linalg.eigh(Z)[1][:, len(Z) - rank :]))
-            yield from exact
+        Z = self.convex.var_dict["Z"].value
+        if Z is None:
+            return
+        rank = int(np.clip(np.round(np.trace(Z)), self.problem.fewest, self.problem.most))
+        _, vectors = np.linalg.eigh(Z)
+        yield Finding(orthonormalised(vectors[:, len(Z) - rank :]))
+        yield from self.direct(context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
+        """The first finding usually settles it. The others are for an optimum that is small beside the data."""
         problem = self.problem
         spectrum = self.spectrum()
         yield spectrum.finding(margin=1)
         if self.floor > -np.inf:
             yield Finding(proof=WithinRange(self.floor))
+        if context.remaining <= 0:
+            return
         if self.cost_at and 0 < spectrum.rank < len(problem.C):
             yield Finding(proof=Anchor(problem, spectrum.parting, spectrum.basis, self.cost_at(spectrum.basis)))
         yield Finding(proof=Semidefinite(problem))
         yield spectrum.finding(margin=100)
-        spectrum = Spectrum(problem, *graded_eigh(problem.C))
+        if context.remaining <= 0:
+            return
+        graded = Spectrum(problem, *graded_eigh(problem.C))
         for margin in (1, 1e2, 1e4):
-            yield spectrum.finding(margin)
+            yield graded.finding(margin)
 
     def spectrum(self) -> "Spectrum":
         C = self.problem.C
-        return Spectrum(self.problem, *sla.eigh(C, subset_by_index=[0, min(self.problem.most, len(C) - 1)]))
+        values, vectors = sla.eigh(C, subset_by_index=[0, min(self.problem.most, len(C) - 1)])
+        return Spectrum(self.problem, values, vectors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +89,7 @@ class Spectrum:
 
     @property
     def rank(self) -> int:
+        """Of the best projection, which takes the negative eigenvalues as far as the limits allow."""
         return int(np.clip(np.sum(self.values < 0), self.problem.fewest, self.problem.most))
 
     @cached_property
@@ -86,20 +100,30 @@ class Spectrum:
     def parting(self) -> float:
         """A level between the eigenvalues that are taken and the others, at which no other rank would pay."""
         below, above = self.values[self.rank - 1 : self.rank + 1]
-        below = max(below, 0) if self.rank < self.problem.most else below
-        above = min(above, 0) if self.rank > self.problem.fewest else above
+        if self.rank < self.problem.most:
+            below = max(below, 0)
+        if self.rank > self.problem.fewest:
+            above = min(above, 0)
         return float(below + above) / 2
 
     def finding(self, margin: float) -> Finding:
         """The threshold lies below its best level by `margin` times what the checker is likely to charge."""
-        problem, rank = self.problem, self.rank
-        # The level is the price of rank: zero, unless a limit on the rank binds.
-        is_free = np.sum(self.values < 0) == rank < problem.most
-        level = 0.0 if is_free else self.values[max(rank, 1) - 1]
-        W = self.basis * np.sqrt(np.maximum(level - self.values[:rank], 0))
-        weights = np.abs(self.vectors[:, : max(rank, 1)])
+        level = self._price_of_rank()
+        W = self.basis * np.sqrt(np.maximum(level - self.values[: self.rank], 0))
+        threshold = float(level - margin * self._likely_charge(level, W))
+        return Finding(self.basis, Threshold(self.problem, threshold, W))
+
+    def _price_of_rank(self) -> float:
+        """Zero, unless a limit on the rank binds."""
+        is_free = np.sum(self.values < 0) == self.rank < self.problem.most
+        return 0.0 if is_free else self.values[max(self.rank, 1) - 1]
+
+    def _likely_charge(self, level: float, W: Array) -> float:
+        """The errors of the checker's factorisation and of C, along the worst of the eigenvectors that are taken."""
+        problem = self.problem
+        weights = np.abs(self.vectors[:, : max(self.rank, 1)])
         diagonal = np.abs(problem.C.diagonal()) + abs(level) + np.sum(W**2, axis=1)
-        charge = (len(W) + 4) ** 2 * EPS * diagonal @ weights**2
+        charges = (len(W) + 4) ** 2 * EPS * diagonal @ weights**2
         if np.ndim(problem.error):
-            charge += 4 * np.sum(weights * (problem.error @ weights), axis=0)
-        return Finding(self.basis, Threshold(problem, float(level - margin * charge.max()), W))
+            charges += 4 * np.sum(weights * (problem.error @ weights), axis=0)
+        return charges.max()

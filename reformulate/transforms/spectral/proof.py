@@ -10,6 +10,14 @@ from ...certificates.definite import accumulated, least_tail, safe_factor, spect
 from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import is_rounding, is_semidefinite, rounding
 
+# An image that is less certain than this share of its length is left out of a graded tail.
+MOST_UNCERTAIN = 1e-7
+
+
+def slant(V: Array) -> float:
+    """How far the columns are from orthonormal."""
+    return float(np.linalg.norm(V.T @ V - np.eye(V.shape[1])))
+
 
 @dataclass(frozen=True, eq=False)
 class TraceProblem:
@@ -44,7 +52,8 @@ class Threshold(Proof):
     recomputes = "the bound, from an eigenvalue threshold that one Cholesky factorisation confirms"
 
     def bound(self) -> Bound:
-        problem, W = self.problem, self.W
+        problem = self.problem
+        W = self.W
         diagonal = np.diag_indices(len(W))
         shifted = problem.C + W @ W.T
         shifted[diagonal] -= self.level
@@ -67,7 +76,8 @@ class Semidefinite(Proof):
     recomputes = "that the matrix is semidefinite, so that the trace is at least zero"
 
     def bound(self) -> Bound:
-        problem, size = self.problem, np.abs(self.problem.C)
+        problem = self.problem
+        size = np.abs(problem.C)
         holds = is_rounding(problem.error, size).all() and is_semidefinite(problem.C, rounding(size))
         return Bound(problem.offset - problem.blur) if holds else Bound()
 
@@ -89,18 +99,18 @@ class Anchor(Proof):
     trusts = ("the objective's value at that projection",)
 
     def bound(self) -> Bound:
-        problem, V = self.problem, self.V
+        problem = self.problem
+        V = self.V
         shifted = problem.C - self.level * np.eye(len(V))
         turned = shifted - 2 * (shifted @ V) @ V.T
-        slant = np.linalg.norm(V.T @ V - np.eye(V.shape[1])) + problem.distortion
-        error = 4 * slant * np.linalg.norm(shifted) + spectral_error(shifted)
+        error = 4 * (slant(V) + problem.distortion) * np.linalg.norm(shifted) + spectral_error(shifted)
         error += np.linalg.norm(np.broadcast_to(problem.error, shifted.shape))
-        gap = sla.eigvalsh(turned + turned.T, subset_by_index=[0, 0])[0] / 2 - error
+        gap = _least_eigenvalue(turned + turned.T) / 2 - error
         if not gap > 0:
             return Bound()
-        tilt = np.linalg.norm(turned - turned.T) / 2 + error + problem.blur
+        skew = np.linalg.norm(turned - turned.T) / 2 + error + problem.blur
         other_ranks = problem.least_multiple(self.level) - self.level * V.shape[1]
-        return Bound(float(self.cost + other_ranks - tilt**2 / (4 * gap)))
+        return Bound(float(self.cost + other_ranks - skew**2 / (4 * gap)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +143,15 @@ class GradedTail(Proof):
         images = self.Y @ self.V
         lengths = np.linalg.norm(images, axis=0)
         errors = accumulated(np.linalg.norm(np.abs(self.Y) @ np.abs(self.V), axis=0), len(self.V))
-        kept = errors < 1e-7 * lengths  # any choice of columns gives a bound
+        kept = errors < MOST_UNCERTAIN * lengths  # any choice of columns gives a bound
         if not self.rank < kept.sum() <= len(images):
             return Bound(0.0)
         U = images[:, kept] / lengths[kept]
         least = sla.svdvals(U)[-1] - spectral_error(U) - np.linalg.norm(errors[kept] / lengths[kept])
         shrinkage = max(least, 0) / (sla.svdvals(self.V)[0] + spectral_error(self.V))
-        return Bound(float(np.sum((shrinkage * np.sort(lengths[kept])[::-1][self.rank :]) ** 2)))
+        longest_first = np.sort(lengths[kept])[::-1]
+        tail = shrinkage * longest_first[self.rank :]
+        return Bound(float(np.sum(tail**2)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +172,11 @@ class EntrywiseShift(Proof):
 
     def bound(self) -> Bound:
         shifted = self.C + (self.U + self.U.T) / 2
-        least = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0] - self.k * np.abs(self.U).max()
+        least = _least_eigenvalue(shifted) - self.k * np.abs(self.U).max()
         least -= abs(self.error) + spectral_error(np.abs(self.C) + self.k * np.abs(self.U))
         least -= abs(self.distortion * least)
         return Bound(float(min(least, 0) if self.is_ball else least))
+
+
+def _least_eigenvalue(matrix: Array) -> float:
+    return sla.eigvalsh(matrix, subset_by_index=[0, 0])[0]
