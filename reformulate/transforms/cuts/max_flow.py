@@ -18,6 +18,7 @@ from ...kernels import kernel
 SOURCE, SINK, FREE = 0, 1, 2  # a node's side
 NONE, ROOT = -1, -2  # in place of an arc
 FAR = 2**30
+FRONT, BACK = -2, -1  # a queue is a ring that holds no node twice, followed by these two places in it
 ROUND = 100_000  # pushes between two looks at the clock; compiled code cannot be interrupted
 
 
@@ -48,27 +49,57 @@ def max_flow(
     Anything may be infinite, so long as no infinite supply has an infinite path to an infinite demand.
     Flows are only ever added up, so their errors are relative to the total flow, not to the capacities.
     """
-    n, index = len(supply), np.int32 if 2 * len(tail) + len(supply) < FAR else np.int64
-    end, room = np.empty(2 * len(tail), index), np.empty(2 * len(tail))
-    end[::2], end[1::2], room[::2], room[1::2] = head, tail, forward, backward
-    net = Residual(np.full(n, NONE, index), np.empty_like(end), end, room, np.zeros(len(tail)), supply.astype(float))
+    net = _residual(supply, tail, head, forward, backward)
     _prepare(net)
-    side = np.where(net.supply == 0, FREE, net.supply < 0).astype(np.int8)
-    parent, queues = np.where(side == FREE, NONE, ROOT).astype(index), np.zeros((2, n + 3), index)
-    forests = Forests(side, parent, np.zeros(n, index), np.zeros(n, np.int64), side != FREE, *queues)
-    roots, pushes = np.flatnonzero(forests.is_active), 0
-    forests.active[: len(roots)], forests.active[-1] = roots, len(roots)
+    forests = _roots_alone(net)
+    pushes = 0
     while not _search(net, forests, pushes, pushes + ROUND) and time.monotonic() < deadline:
         pushes += ROUND
-    return net.flow, side == SINK
+    return net.flow, forests.side == SINK
+
+
+def _residual(supply: Array, tail: Array, head: Array, forward: Array, backward: Array) -> Residual:
+    """With no flow, and with the arcs yet to be linked."""
+    arcs = 2 * len(tail)
+    index = np.int32 if arcs + len(supply) < FAR else np.int64
+    end = np.empty(arcs, index)
+    end[::2] = head
+    end[1::2] = tail
+    room = np.empty(arcs)
+    room[::2] = forward
+    room[1::2] = backward
+    first = np.full(len(supply), NONE, index)
+    return Residual(first, np.empty_like(end), end, room, np.zeros(len(tail)), supply.astype(float))
+
+
+def _roots_alone(net: Residual) -> Forests:
+    """Each node with a supply or a demand is an active root."""
+    n = len(net.supply)
+    index = net.end.dtype
+    is_root = net.supply != 0
+    roots = np.flatnonzero(is_root)
+    active = np.zeros(n + 3, index)
+    active[: len(roots)] = roots
+    active[BACK] = len(roots)
+    return Forests(
+        side=np.select([net.supply > 0, net.supply < 0], [SOURCE, SINK], FREE).astype(np.int8),
+        parent=np.where(is_root, ROOT, NONE).astype(index),
+        depth=np.zeros(n, index),
+        checked=np.zeros(n, np.int64),
+        is_active=is_root,
+        active=active,
+        orphans=np.zeros(n + 3, index),
+    )
 
 
 @kernel
 def _prepare(net: Residual) -> None:
     """Link each node's arcs, and fill the paths of one arc, which need no search."""
     for arc in range(len(net.end)):
-        here, there = net.end[arc ^ 1], net.end[arc]
-        net.following[arc], net.first[here] = net.first[here], arc
+        here = net.end[arc ^ 1]
+        there = net.end[arc]
+        net.following[arc] = net.first[here]
+        net.first[here] = arc
         amount = min(net.supply[here], net.room[arc], -net.supply[there])
         if amount > 0:
             _send(net, arc, amount)
@@ -101,8 +132,11 @@ def _search(net: Residual, forests: Forests, pushes: int, most: int) -> bool:
 @kernel
 def _grow(net: Residual, forests: Forests, node: int) -> int:
     """Take in the free neighbours. Returns an arc from the first forest to the second, if one is met."""
-    side, depth, checked = forests.side, forests.depth, forests.checked
-    own, arc = side[node], net.first[node]
+    side = forests.side
+    depth = forests.depth
+    checked = forests.checked
+    own = side[node]
+    arc = net.first[node]
     while arc != NONE:
         other = net.end[arc]
         if net.room[arc ^ own] > 0:
@@ -110,23 +144,34 @@ def _grow(net: Residual, forests: Forests, node: int) -> int:
                 return arc ^ own
             if side[other] == FREE:
                 _activate(forests, other)
+            # A neighbour in the same forest is taken over too, if that shortens its path.
             if side[other] == FREE or (checked[other] <= checked[node] and depth[other] > depth[node] + 1):
-                side[other], forests.parent[other] = own, arc ^ 1
-                depth[other], checked[other] = depth[node] + 1, checked[node]
+                side[other] = own
+                forests.parent[other] = arc ^ 1
+                depth[other] = depth[node] + 1
+                checked[other] = checked[node]
         arc = net.following[arc]
     return NONE
 
 
 @kernel
-def _push(net: Residual, forests: Forests, bridge: int) -> None:
-    """Fill the path from root to root. Its narrowest place is left with exactly no room."""
+def _narrowest(net: Residual, forests: Forests, bridge: int) -> float:
+    """The most that can flow from root to root over this arc."""
     amount = net.room[bridge]
     for own in range(2):
         node = net.end[bridge ^ 1 ^ own]
         while forests.parent[node] != ROOT:
             arc = forests.parent[node]
-            amount, node = min(amount, net.room[arc ^ 1 ^ own]), net.end[arc]
+            amount = min(amount, net.room[arc ^ 1 ^ own])
+            node = net.end[arc]
         amount = min(amount, abs(net.supply[node]))
+    return amount
+
+
+@kernel
+def _push(net: Residual, forests: Forests, bridge: int) -> None:
+    """Fill the path from root to root. Its narrowest place is left with exactly no room."""
+    amount = _narrowest(net, forests, bridge)
     _send(net, bridge, amount)
     for own in range(2):
         node = net.end[bridge ^ 1 ^ own]
@@ -144,18 +189,26 @@ def _push(net: Residual, forests: Forests, bridge: int) -> None:
 @kernel
 def _adopt(net: Residual, forests: Forests, node: int, now: int) -> None:
     """Give an orphan the parent nearest to a root; failing that, free it and orphan its children."""
-    side, parent = forests.side, forests.parent
-    own, arc, best, least = side[node], net.first[node], NONE, FAR
+    side = forests.side
+    parent = forests.parent
+    own = side[node]
+    best = NONE
+    least = FAR
+    arc = net.first[node]
     while arc != NONE:
         if side[net.end[arc]] == own and net.room[arc ^ 1 ^ own] > 0:
             depth = _depth(net, forests, net.end[arc], now)
             if depth < least:
-                best, least = arc, depth
+                best = arc
+                least = depth
         arc = net.following[arc]
     if best != NONE:
-        parent[node], forests.depth[node], forests.checked[node] = best, least + 1, now
+        parent[node] = best
+        forests.depth[node] = least + 1
+        forests.checked[node] = now
         return
-    side[node], arc = FREE, net.first[node]
+    side[node] = FREE
+    arc = net.first[node]
     while arc != NONE:
         other = net.end[arc]
         if side[other] == own and net.room[arc ^ 1 ^ own] > 0:
@@ -168,15 +221,19 @@ def _adopt(net: Residual, forests: Forests, node: int, now: int) -> None:
 @kernel
 def _depth(net: Residual, forests: Forests, start: int, now: int) -> int:
     """How far a node is from its root, or FAR if it is cut off. The nodes on the way remember."""
-    node, steps = start, 0
+    node = start
+    steps = 0
     while forests.checked[node] != now and forests.parent[node] >= 0:
-        node, steps = net.end[forests.parent[node]], steps + 1
+        node = net.end[forests.parent[node]]
+        steps += 1
     if forests.parent[node] == NONE:
         return FAR
     forests.checked[node] = now
-    node, depth = start, steps + forests.depth[node]
+    depth = steps + forests.depth[node]
+    node = start
     for step in range(steps):
-        forests.checked[node], forests.depth[node] = now, depth - step
+        forests.checked[node] = now
+        forests.depth[node] = depth - step
         node = net.end[forests.parent[node]]
     return depth
 
@@ -203,15 +260,19 @@ def _orphan(forests: Forests, node: int) -> None:
 
 @kernel
 def _put(queue: Array, node: int) -> None:
-    """A queue is a ring that holds no node twice, followed by where it begins and where it ends."""
-    queue[queue[-1]] = node
-    queue[-1] = queue[-1] + 1 if queue[-1] < len(queue) - 3 else 0
+    queue[queue[BACK]] = node
+    queue[BACK] = _next_place(queue, queue[BACK])
 
 
 @kernel
 def _take(queue: Array) -> int:
-    if queue[-2] == queue[-1]:
+    if queue[FRONT] == queue[BACK]:
         return NONE
-    node = queue[queue[-2]]
-    queue[-2] = queue[-2] + 1 if queue[-2] < len(queue) - 3 else 0
+    node = queue[queue[FRONT]]
+    queue[FRONT] = _next_place(queue, queue[FRONT])
     return node
+
+
+@kernel
+def _next_place(queue: Array, place: int) -> int:
+    return place + 1 if place < len(queue) - 3 else 0

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ...arrays import Sparse
+from ...arrays import Array, Sparse
 from ...certificates.cones import Cones
 from ...certificates.conic import Conic
 from ...certificates.proof import Condition
@@ -24,50 +24,74 @@ def network_flow(model: Model) -> Step | Refusal:
     With some rows negated, each column then has at most one 1 and one -1. Such a matrix is totally
     unimodular, so with whole limits every vertex of the linear program is whole. Always exact.
     """
-    typed, model = model, model.normal
-    if not (model.objective.is_affine().all() and model.rows.is_affine().all()):
+    normal = model.normal
+    if not (normal.objective.is_affine().all() and normal.rows.is_affine().all()):
         return Refusal("the problem is not linear")
-    rows, equal = model.constraints
+    # Each constraint is scale * (A @ x - limit).
+    rows, equal = normal.constraints
     scale, core, offset = proportional(rows)
     scale = np.where(scale == 0, 1, scale)
-    A, limit = core.affine(model.variables)[0], -offset / scale
-    distinct = A[np.unique(core.ids, return_index=True)[1]]
-    distinct = distinct[np.diff(distinct.indptr) > 1]
-    if not is_rounding(np.abs(A.data) - 1, 1.0).all() or not (_is_network(distinct) or _is_network(distinct.T.tocsr())):
+    A, _ = core.affine(model.variables)
+    limit = -offset / scale
+    if not _is_unimodular(A, core.ids):
         return Refusal(
             "the constraints are not those of a network: some variable does not just join two of them", near=True
         )
-    # A sum of integers is whole, so its limit can be rounded inwards.
-    sizes = np.append(constant_sizes(typed.rows), np.zeros(len(model.limits)))  # an attribute is exact
+    sizes = np.append(constant_sizes(model.rows), np.zeros(len(normal.limits)))  # an attribute is exact
     is_whole = is_nearly_whole(limit, sizes / np.abs(scale))
-    if np.any(~is_whole & (abs(A) @ ~model.integer > 0)):
+    has_continuous = abs(A) @ ~model.integer > 0
+    if np.any(has_continuous & ~is_whole):
         return Refusal("a limit on continuous variables is not whole", near=True)
-    splits = equal & ~is_whole
-    A = sp.csr_array(sp.vstack([A, A[splits]]).rint())
-    side = np.sign(np.append(scale, -scale[splits]))
-    limit = np.floor(side * np.append(np.where(is_whole, np.round(limit), limit), limit[splits]))
-    order = np.argsort(~np.append(equal & is_whole, np.zeros(splits.sum(), bool)), kind="stable")
-    zero = int(np.sum(equal & is_whole))
-    cones = Cones(zero, len(order) - zero)
-    q, c = model.objective.affine(model.variables)
+    limit = np.where(is_whole, np.round(limit), limit)
+    q, c = normal.objective.affine(model.variables)
+    conic = Conic.linear(q.toarray()[0], float(c[0]), *_rounded_inwards(A, limit, np.sign(scale), equal))
     return Step(
-        WholeVertices(
-            Conic.linear(q.toarray()[0], float(c[0]), (sp.diags_array(side) @ A)[order], limit[order], cones)
-        ),
+        WholeVertices(conic),
         f"it is a flow on {counted(len(model.variables), 'arc')}, whose linear program has whole vertices",
         conditions=(Condition("the constraints' matrix is a network's, and the limits are whole"),),
     )
 
 
+def _rounded_inwards(A: Sparse, limit: Array, side: Array, equal: Array) -> tuple[Sparse, Array, Cones]:
+    """The constraints side * (A @ x - limit) <= 0, or == 0, with whole limits, since a sum of integers is whole.
+
+    An equality with a fractional limit becomes two inequalities, which then contradict each other.
+    """
+    is_split = equal & (limit != np.floor(limit))
+    source = np.append(np.arange(len(limit)), np.flatnonzero(is_split))
+    side = np.append(side, -side[is_split])
+    stays_equal = (equal & ~is_split)[source]
+    equalities_first = np.argsort(~stays_equal, kind="stable")
+    signed = sp.diags_array(side) @ sp.csr_array(A[source].rint())
+    floors = np.floor(side * limit[source])
+    equalities = int(stays_equal.sum())
+    return signed[equalities_first], floors[equalities_first], Cones(equalities, len(source) - equalities)
+
+
+def _is_unimodular(A: Sparse, keys: Array) -> bool:
+    """Whether A is a network's matrix or its transpose, but for rows that repeat a key or have one entry."""
+    if not is_rounding(np.abs(A.data) - 1, 1.0).all():
+        return False
+    _, firsts = np.unique(keys, return_index=True)
+    distinct = A[firsts]
+    distinct = distinct[np.diff(distinct.indptr) > 1]
+    return _is_network(distinct) or _is_network(distinct.T.tocsr())
+
+
 def _is_network(A: Sparse) -> bool:
     """Whether rows can be negated so that each column has at most one entry of each sign."""
-    columns, m = A.tocsc(), A.shape[0]
+    m = A.shape[0]
+    columns = A.tocsc()
     counts = np.diff(columns.indptr)
     if counts.max(initial=0) > 2:
         return False
     first = columns.indptr[:-1][counts == 2]
-    i, j, differ = columns.indices[first], columns.indices[first + 1], columns.data[first] * columns.data[first + 1] > 0
-    # Each row has two copies, as it is and negated. A consistent choice never joins them.
-    links = np.append(i, i + m), np.append(j + m * differ, j + m * ~differ)
-    part = connected_components(sp.csr_array((np.ones(2 * len(i)), links), shape=(2 * m, 2 * m)), directed=False)[1]
+    i = columns.indices[first]
+    j = columns.indices[first + 1]
+    must_negate_one = columns.data[first] * columns.data[first + 1] > 0
+    # Each row has two copies: as it is, and m places on, negated. A consistent choice never joins them.
+    with_plain = np.where(must_negate_one, j + m, j)
+    with_negated = np.where(must_negate_one, j, j + m)
+    ends = np.append(i, i + m), np.append(with_plain, with_negated)
+    _, part = connected_components(sp.csr_array((np.ones(2 * len(i)), ends), shape=(2 * m, 2 * m)), directed=False)
     return bool(np.all(part[:m] != part[m:]))

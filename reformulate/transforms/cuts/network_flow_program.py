@@ -16,11 +16,9 @@ class WholeVertices(Convex):
     def direct(self, context: Context) -> Iterator[Finding]:
         for found in findings(self.conic, replace(context, solver="HIGHS", options={})):
             proof = found.proof
-            yield (
-                replace(found, proof=Potentials(proof.conic, proof.x, proof.z))
-                if isinstance(proof, DualPoint)
-                else found
-            )
+            if isinstance(proof, DualPoint):
+                proof = Potentials(proof.conic, proof.x, proof.z)
+            yield replace(found, proof=proof)
 
     def recover(self, context: Context) -> Iterator[Finding]:
         yield from super().recover(context)

@@ -21,6 +21,9 @@ from ...graph.values import operate
 
 Operation = Callable[[Graph, Kind, Terms, Array], Array]
 
+# The corners of a truth table, named by the variables that are 1 there.
+NEITHER, ONLY_SECOND, ONLY_FIRST, BOTH = range(4)
+
 # The tables of another variable, the first, the second, both at once, and the constant 1.
 _LEAVES = np.array([[np.nan] * 4, [0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]]).T.copy()
 
@@ -57,8 +60,11 @@ class Tables:
 
     @classmethod
     def join(cls, parts: Sequence["Tables"]) -> "Tables":
-        names = ("first", "second", "values")
-        return cls(*(np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names))
+        return cls(
+            np.concatenate([part.first for part in parts]),
+            np.concatenate([part.second for part in parts]),
+            np.hstack([part.values for part in parts]),
+        )
 
     def __getitem__(self, which: Array) -> "Tables":
         return Tables(self.first[which], self.second[which], self.values[:, which])
@@ -85,6 +91,7 @@ def _operate_on_sizes(graph: Graph, kind: Kind, children: Terms, sizes: Array) -
 
 
 def _tabulate(graph: Graph, ids: Array, first: Array, second: Array, operation: Operation) -> Array:
+    """Each node's table in its own two variables. A shared node gets one for each use, since those may differ."""
     kinds = np.maximum(graph.kind[ids], np.int8(Kind.VARIABLE))  # ONE is a leaf like the variables
     if len(ids) and (kinds == kinds[0]).all():
         return _tabulate_kind(graph, Kind(kinds[0]), ids, first, second, operation)
@@ -97,21 +104,24 @@ def _tabulate(graph: Graph, ids: Array, first: Array, second: Array, operation: 
 
 def _tabulate_kind(graph: Graph, kind: Kind, ids: Array, first: Array, second: Array, operation: Operation) -> Array:
     if kind == Kind.VARIABLE:
-        return _LEAVES.take((ids == first) + 2 * (ids == second) + 4 * (ids == ONE), axis=1)
+        leaf = (ids == first) + 2 * (ids == second) + 4 * (ids == ONE)
+        return _LEAVES.take(leaf, axis=1)
     if kind >= Kind.CALL:
         return np.full((4, len(ids)), np.nan)
     children = Nodes(graph, ids).terms() if kind == Kind.SUM else graph.children(ids)
     inner = _tabulate(graph, children.node, children.spread(first), children.spread(second), operation)
-    if (live := children.counts > 0).all():
+    has_children = children.counts > 0
+    if has_children.all():
         return operation(graph, kind, children, inner)
     values = np.zeros((4, len(ids)))
-    values[:, live] = operation(graph, kind, children.select(live), inner)
+    values[:, has_children] = operation(graph, kind, children.select(has_children), inner)
     return values
 
 
 def _expanded_size(atoms: Nodes, weights: Array) -> float:
     """The sum of the magnitudes of a polynomial's terms, multiplied out but not yet collected."""
-    graph, atoms = atoms.graph, simplify(atoms)
+    graph = atoms.graph
+    atoms = simplify(atoms)
     sizes = np.ones(graph.size)
     sizes[ZERO] = 0
     own = fold(atoms, sizes, otherwise=lambda layer, inner: _operate_on_sizes(graph, layer.kind, layer.children, inner))
@@ -119,20 +129,35 @@ def _expanded_size(atoms: Nodes, weights: Array) -> float:
 
 
 def pairwise(objective: Nodes) -> Tables | str:
-    """The objective's terms as truth tables. Wide quadratics are multiplied out first, and pay for what that rounds."""
+    """The objective's terms as truth tables, or why they have none."""
     terms = objective.terms()
     tables = Tables.of(objective.at(terms.node), terms.weight)
-    if not (known := tables.is_known).all():
-        wide = terms[~known]
-        quadratic = Quadratic.of(objective.graph.add(Kind.SUM, wide))
-        H, _, node = quadratic.gram(np.zeros(1, int))
-        H = sp.triu(H + sp.triu(H, 1), format="coo")
-        values = np.outer([0, 0, 0, 1], H.data)
-        values[2, H.row == H.col] = H.data[H.row == H.col]
-        terms = expand(quadratic.without_curvature()).terms()
-        rest = Tables.of(objective.at(terms.node), terms.weight)
-        if not rest.is_known.all():
-            return f"{show(objective.at(terms.node[~rest.is_known][:1]))} cannot be written with pairs of booleans"
-        charge = Tables.of(objective.graph.constants([-rounding(_expanded_size(objective.at(wide.node), wide.weight))]))
-        tables = Tables.join([tables[known], Tables(node[H.row], node[H.col], values), rest, charge])
+    if not tables.is_known.all():
+        expanded = _multiplied_out(objective.graph, terms[~tables.is_known])
+        if isinstance(expanded, str):
+            return expanded
+        tables = Tables.join([tables[tables.is_known], *expanded])
     return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"
+
+
+def _multiplied_out(graph: Graph, wide: Terms) -> list[Tables] | str:
+    """Terms in many variables, as their products of two, the rest, and a charge for what expanding them rounds."""
+    quadratic = Quadratic.of(graph.add(Kind.SUM, wide))
+    products = _products(quadratic)
+    terms = expand(quadratic.without_curvature()).terms()
+    rest = Tables.of(Nodes(graph, terms.node), terms.weight)
+    if not rest.is_known.all():
+        culprit = Nodes(graph, terms.node[~rest.is_known][:1])
+        return f"{show(culprit)} cannot be written with pairs of booleans"
+    charge = rounding(_expanded_size(Nodes(graph, wide.node), wide.weight))
+    return [products, rest, Tables.of(graph.constants([-charge]))]
+
+
+def _products(quadratic: Quadratic) -> Tables:
+    H, _, node = quadratic.gram(np.zeros(1, int))
+    H = sp.triu(H + sp.triu(H, 1), format="coo")
+    values = np.zeros((4, H.nnz))
+    values[BOTH] = H.data
+    is_square = H.row == H.col
+    values[ONLY_FIRST, is_square] = H.data[is_square]
+    return Tables(node[H.row], node[H.col], values)

@@ -38,6 +38,14 @@ class Network:
     def slopes(self) -> Array:
         return self.unary - self.idle
 
+    def precedences(self) -> tuple[Array, Array]:
+        """Pairs of nodes, of which the second must be 1 if the first is."""
+        forces_head = np.isinf(self.backward)
+        forces_tail = np.isinf(self.forward)
+        first = np.append(self.tail[forces_head], self.head[forces_tail])
+        second = np.append(self.head[forces_head], self.tail[forces_tail])
+        return first, second
+
     def with_flow(self, flow: Array) -> Array:
         """The unary costs once each pair's term is replaced by its minorant flow * (x[head] - x[tail])."""
         n = len(self.unary)
@@ -73,10 +81,11 @@ class Contradiction(Proof):
     recomputes = "a chain of precedences from a variable fixed at 1 to one fixed at 0"
 
     def bound(self) -> Bound:
-        network, nodes, n = self.network, self.nodes, len(self.network.unary)
-        up = (network.tail * n + network.head)[np.isinf(network.backward)]
-        down = (network.head * n + network.tail)[np.isinf(network.forward)]
-        is_forced = np.isin(nodes[:-1] * n + nodes[1:], np.concatenate([up, down])).all()
+        network = self.network
+        nodes = self.nodes
+        n = len(network.unary)
+        first, second = network.precedences()
+        is_forced = np.isin(nodes[:-1] * n + nodes[1:], first * n + second).all()
         return Bound(np.inf) if is_forced and network.lower[nodes[0]] > network.upper[nodes[-1]] else Bound()
 
 
@@ -90,10 +99,10 @@ class DiagonalShift(Proof):
     recomputes = "the bound, from one eigenvalue of the cost with a shifted diagonal"
 
     def bound(self) -> Bound:
-        n, shifted = len(self.y), self.C - np.diag(self.y)
+        shifted = self.C - np.diag(self.y)
         least = sla.eigvalsh(shifted, subset_by_index=[0, 0])[0]
         least -= spectral_error(shifted)
-        return Bound(charged_sum(np.append(self.y, n * least)))
+        return Bound(charged_sum(np.append(self.y, len(self.y) * least)))
 
 
 class Potentials(DualPoint):
