@@ -1,4 +1,4 @@
-"""The methods for hard problems stop when the time is up, with a point and a valid bound."""
+"""Long loops stop when the time is up, and what they have found by then is valid."""
 
 import time
 
@@ -13,6 +13,8 @@ from reformulate.arrays import sparse
 from reformulate.programs.contract import Context
 from reformulate.transforms.cuts.max_cut_program import SignQuadratic
 from reformulate.transforms.segments.k_means_program import KMeans
+from reformulate.transforms.segments.proof import Series
+from reformulate.transforms.segments.segmentation_program import Segmentation
 
 
 def test_sparsest_runs_out_of_patience(monkeypatch):
@@ -41,3 +43,13 @@ def test_annealing_with_no_time_left_still_gives_signs_that_no_flip_improves():
     (finding,) = SignQuadratic(sparse(C)).direct(Context(deadline=0))
     assert np.all(finding.point * (C @ finding.point) < 0)
     assert finding.proof.bound().value <= min((2 * x - 1) @ C @ (2 * x - 1) for x in corners(8))
+
+
+def test_a_sweep_resumes_between_looks_at_the_clock_and_stops_at_the_deadline(monkeypatch):
+    monkeypatch.setattr("reformulate.transforms.segments.line_kernels.ROUND", 3)
+    y = np.repeat([0.0, 5.0, -2.0], 10)
+    program = Segmentation(Series(y, np.ones(30), np.append(0, np.ones(29)), most=None))
+    (finding,) = program.direct(Context())
+    assert finding.point == pytest.approx(y)
+    assert finding.proof.bound().value == pytest.approx(2)
+    assert not list(program.direct(Context(deadline=0)))

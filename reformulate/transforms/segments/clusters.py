@@ -24,20 +24,20 @@ class Clusters:
 
     @classmethod
     def of(cls, model: Model) -> "Clusters | None":
-        graph, goal = model.graph, model.objective.terms()
+        graph = model.graph
+        goal = model.objective.terms()
         terms = goal[goal.node != ONE]
         if not len(terms.node) or np.any(graph.kind[terms.node] != Kind.OUTPUT) or np.any(terms.weight < 0):
             return None
-        owners, points, centres = graph.children(terms.node).node, [], None
-        for node in np.unique(owners):
-            call, inputs = graph.calls[node], graph.children(np.array([node])).node
-            if not isinstance(call.template, nearest_sq_dist) or call.data[0] is None or call.data[1] is not None:
-                return None
-            centres = inputs.reshape(call.template.args[1].shape[0], -1) if centres is None else centres
-            if not np.array_equal(inputs, centres.ravel()) or not np.array_equal(np.sort(inputs), model.variables.ids):
-                return None
-            points.append(dense(call.data[0]).reshape(call.template.size, -1)[terms.node[owners == node] - node - 1])
-        assert centres is not None
+        owners = graph.children(terms.node).node
+        calls = np.unique(owners)
+        centres = _centres(model, calls[0])
+        if centres is None or not np.array_equal(np.sort(centres, axis=None), model.variables.ids):
+            return None
+        others = (_centres(model, node) for node in calls[1:])
+        if not all(other is not None and np.array_equal(other, centres) for other in others):
+            return None
+        points = [_points(model, node, terms.node[owners == node]) for node in calls]
         offset = float(goal.weight[goal.node == ONE].sum())
         return cls(np.vstack(points), terms.weight, offset, np.searchsorted(model.variables.ids, centres))
 
@@ -45,3 +45,20 @@ class Clusters:
         x = np.empty(self.places.size)
         x[self.places] = centres
         return x
+
+
+def _centres(model: Model, node: int) -> Array | None:
+    """Their nodes, one centre in each row, if this call gives the distances of fixed points from moving centres."""
+    call = model.graph.calls[node]
+    if not isinstance(call.template, nearest_sq_dist):
+        return None
+    fixed_points, fixed_centres = call.data
+    if fixed_points is None or fixed_centres is not None:
+        return None
+    return model.rows.at([node]).inner().ids.reshape(call.template.args[1].shape[0], -1)
+
+
+def _points(model: Model, node: int, outputs: Array) -> Array:
+    """Those whose distances are these outputs of the call."""
+    call = model.graph.calls[node]
+    return dense(call.data[0]).reshape(call.template.size, -1)[outputs - node - 1]

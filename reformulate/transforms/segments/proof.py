@@ -25,6 +25,11 @@ class Series:
     prices: Array  # the first is 0
     most: int | None
 
+    @property
+    def layers(self) -> int:
+        """The rows of its table: one for each number of jumps, or just one where there is no limit."""
+        return 1 if self.most is None else self.most + 1
+
     def segment_costs(self, longest: int) -> Iterator[Array]:
         """For each length in turn, the least cost of the segment from every start.
 
@@ -32,16 +37,20 @@ class Series:
         """
         mass = self.weights
         base = self.y
-        drift = cost = np.zeros(len(base))
+        drift = np.zeros(len(base))
+        cost = np.zeros(len(base))
         yield cost
         for length in range(1, longest):
-            y, weight = self.y[length:], self.weights[length:]
+            # Each segment takes in the next point. The last has none to take.
+            y = self.y[length:]
+            weight = self.weights[length:]
             mass, base, drift, cost = (each[:-1] for each in (mass, base, drift, cost))
             step = (y - base) - drift
             total = np.maximum(mass + weight, TINY)
             cost = cost + mass * (weight / total) * step * step
-            base = np.where(weight > mass, y, base)
-            drift = np.where(weight > mass, -mass / total * step, drift + weight / total * step)
+            outweighs = weight > mass
+            base = np.where(outweighs, y, base)
+            drift = np.where(outweighs, -mass / total * step, drift + weight / total * step)
             mass = mass + weight
             yield cost
 
@@ -73,19 +82,27 @@ class SegmentTable(Proof):
         return () if is_complete else ("the dynamic program's pruning, for longer segments",)
 
     def bound(self) -> Bound:
-        series, n = self.series, len(self.series.y)
         least = float(self.table[-1, -1])
         table = np.minimum(self.table, least)  # no best fit passes through a higher entry
         if table[:, 0].any():
             return Bound()
-        earlier = table if series.most is None else np.vstack([np.append(0, np.full(n, np.inf)), table[:-1]])
-        entry = earlier[:, :-1] + series.prices
+        charge = self._excesses(table).sum() + len(self.series.y) * rounding(least) + abs(self.error)
+        return Bound(float(np.maximum(least - charge, 0)))
+
+    def _excesses(self, table: Array) -> Array:
+        """At each point, the most by which an entry exceeds what some segment that ends there would give it."""
+        series = self.series
+        n = len(series.y)
+        earlier = table
+        if series.most is not None:
+            with_no_piece = np.append(0, np.full(n, np.inf))
+            earlier = np.vstack([with_no_piece, table[:-1]])
+        opening = earlier[:, :-1] + series.prices
         excess = np.zeros(n + 1)
         for length, costs in enumerate(series.segment_costs(self._longest), 1):
-            over = table[:, length:] - (entry[:, : len(costs)] + costs)
+            over = table[:, length:] - (opening[:, : len(costs)] + costs)
             excess[length:] = np.maximum(excess[length:], over.max(axis=0))
-        charge = excess.sum() + n * rounding(least) + abs(self.error)
-        return Bound(float(np.maximum(least - charge, 0)))
+        return excess
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +134,12 @@ class LevelTable(Proof):
     recomputes = "the bound, from a dynamic program's table, every entry of which was checked"
 
     def bound(self) -> Bound:
-        costs, table = self.levels.extra_costs, self.table
+        table = self.table
         jumped = table[:-1].min(axis=2, keepdims=True) + self.levels.prices[1:, None, None]
-        if self.levels.most is not None:
+        if self.levels.most is not None:  # a jump comes from the layer below
             jumped = np.concatenate([np.full_like(jumped[:, :1], np.inf), jumped[:, :-1]], axis=1)
-        reachable = np.concatenate([np.zeros_like(table[:1]), np.minimum(table[:-1], jumped)]) + costs[:, None]
+        reachable = np.concatenate([np.zeros_like(table[:1]), np.minimum(table[:-1], jumped)])
+        reachable += self.levels.extra_costs[:, None]
         if not np.all(table <= reachable):
             return Bound()
         extra = float(table[-1].min())

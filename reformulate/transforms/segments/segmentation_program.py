@@ -1,7 +1,9 @@
 """Exact segmentation along a line."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
 
 import numpy as np
 
@@ -9,6 +11,10 @@ from ...arrays import TINY, Array, largest
 from ...certificates.rounding import rounding
 from ...programs.contract import Context, Finding, Program
 from .proof import Levels, LevelTable, SegmentTable, Series
+
+# From what it costs to open a segment at each point, to the least cost of each prefix and where its last segment
+# starts. None if the time ran out.
+Sweep = Callable[[Array], tuple[Array, Array] | None]
 
 
 @dataclass(eq=False)
@@ -19,44 +25,59 @@ class Segmentation(Program):
     is_sorted: bool = False
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        from .line_kernels import pruned_sweep, sorted_sweep
+        from .line_kernels import pruned_sweep
 
         series = self.series
-        y, w = series.y, series.weights
         if self.is_sorted:
-            # Its running sums cancel where clusters are far apart, at each depth of each sweep. The gap then shows it.
-            centred = y - np.average(y, weights=w)
-            error = rounding(float(w.sum()) * largest(centred) ** 2) * len(y).bit_length() * (1 + (series.most or 0))
-            yield from self._layered(lambda entry: sorted_sweep(centred, w, entry), error, context)
-        if series.most is None:
-            best, start = pruned_sweep(y, w, series.prices, True)
-            yield Finding(self._levels(lambda _: start), SegmentTable(series, best[None]))
-        else:
-            yield from self._layered(lambda entry: pruned_sweep(y, w, entry, False), 0.0, context)
+            yield from self._by_running_sums(context)
+        sweep = partial(pruned_sweep, series.y, series.weights, deadline=context.deadline)
+        if series.most is not None:
+            yield from self._piece_by_piece(partial(sweep, is_recursive=False), 0.0, context)
+        elif found := sweep(series.prices, is_recursive=True):
+            best, start = found
+            yield Finding(self._levels(repeat(start)), SegmentTable(series, best[None]))
 
-    def _layered(
-        self, sweep: Callable[[Array], tuple[Array, Array]], error: float, context: Context
-    ) -> Iterator[Finding]:
+    def _by_running_sums(self, context: Context) -> Iterator[Finding]:
+        """The sums cancel where clusters are far apart, at each depth of each sweep. The gap then shows it."""
+        from .line_kernels import sorted_sweep
+
         series = self.series
-        rows = [np.append(0, np.full(len(series.y), np.inf))]
-        starts: list[Array] = []
-        for _ in range((series.most or 0) + 1):
-            if context.remaining <= 0:
-                return
-            best, start = sweep(rows[-1][:-1] + series.prices)
-            rows, starts = [*rows, best], [*starts, start]
-        yield Finding(self._levels(lambda piece: starts[-1 - piece]), SegmentTable(series, np.array(rows[1:]), error))
+        centred = series.y - np.average(series.y, weights=series.weights)
+        size = float(series.weights.sum()) * largest(centred) ** 2
+        error = rounding(size) * len(centred).bit_length() * series.layers
+        return self._piece_by_piece(partial(sorted_sweep, centred, series.weights), error, context)
 
-    def _levels(self, starts: Callable[[int], Array]) -> Array:
-        """Follow the starts back from the end, and give each segment its mean."""
-        y, w, cuts = self.series.y, self.series.weights, [len(self.series.y)]
-        while cuts[-1] > 0:
-            cuts.append(int(starts(len(cuts) - 1)[cuts[-1]]))
-        first, lengths = np.array(cuts[:0:-1]), np.diff(cuts[::-1])
-        mass = np.maximum(np.add.reduceat(w, first), TINY)
+    def _piece_by_piece(self, sweep: Sweep, error: float, context: Context) -> Iterator[Finding]:
+        """Each sweep allows one more piece than the last."""
+        series = self.series
+        best = np.append(0, np.full(len(series.y), np.inf))
+        table = []
+        starts = []
+        for _ in range(series.layers):
+            found = sweep(best[:-1] + series.prices) if context.remaining > 0 else None
+            if found is None:
+                return
+            best, start = found
+            table.append(best)
+            starts.append(start)
+        yield Finding(self._levels(reversed(starts)), SegmentTable(series, np.array(table), error))
+
+    def _levels(self, starts: Iterable[Array]) -> Array:
+        """Follow the starts back from the end, with a table of them for each segment. Each segment gets its mean."""
+        y = self.series.y
+        weights = self.series.weights
+        cuts = [len(y)]
+        for start in starts:
+            cuts.append(int(start[cuts[-1]]))
+            if cuts[-1] == 0:
+                break
+        cuts.reverse()
+        firsts = np.array(cuts[:-1])
+        lengths = np.diff(cuts)
+        mass = np.maximum(np.add.reduceat(weights, firsts), TINY)
         levels = np.zeros(len(y))
         for _ in range(2):  # the second pass corrects the rounding of the first
-            levels += (np.add.reduceat(w * (y - levels), first) / mass).repeat(lengths)
+            levels += (np.add.reduceat(weights * (y - levels), firsts) / mass).repeat(lengths)
         return levels
 
 
@@ -70,5 +91,7 @@ class LevelChoice(Program):
         from .line_kernels import viterbi
 
         levels = self.levels
-        table, path = viterbi(levels.extra_costs, levels.prices, (levels.most or 0) + 1, int(levels.most is not None))
+        layers = 1 if levels.most is None else levels.most + 1
+        layers_per_jump = 0 if levels.most is None else 1
+        table, path = viterbi(levels.extra_costs, levels.prices, layers, layers_per_jump)
         yield Finding(path, LevelTable(levels, table))

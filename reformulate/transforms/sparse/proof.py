@@ -1,5 +1,6 @@
 """Witnesses for problems that count nonzeros."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
 
@@ -9,6 +10,8 @@ from ...arrays import Array, starts
 from ...certificates.pieces import Pieces
 from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import is_rounding, least_sum, rounding
+
+BATCH = 2000  # supports that are factorised at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +41,19 @@ class Selection:
         """Which entries may move, once the chosen groups are let go."""
         return np.append(chosen, True)[self.group]
 
+    def is_infeasible(self, least: Array) -> bool:
+        """Whether some entry can take no value, or more groups must leave their references than a limit allows."""
+        must_move = np.isinf(self.at_reference) & (self.group >= 0)
+        is_forced = np.isin(np.arange(len(self.prices)), self.group[must_move])
+        return bool(np.any(least == np.inf) or np.any(self.count_by_budget(is_forced) > self.limits))
+
+    def count_by_budget(self, chosen: Array) -> Array:
+        return np.bincount(self.budgets + 1, chosen, len(self.limits) + 1)[1:]
+
     def ranks(self, savings: Array) -> Array:
         """Each group's place in its budget, the largest saving first."""
-        order, counts = np.lexsort((-savings, self.budgets)), np.bincount(self.budgets + 1)
+        order = np.lexsort((-savings, self.budgets))
+        counts = np.bincount(self.budgets + 1)
         places = np.empty(len(order), int)
         places[order] = np.arange(len(order)) - starts(counts)[self.budgets[order] + 1]
         return places
@@ -56,26 +69,28 @@ class BestGroups(Proof):
     recomputes = "the bound, from each entry's own minimum and the ranking of the savings"
 
     def bound(self) -> Bound:
-        selection, chosen = self.selection, np.asarray(self.chosen) == 1
-        least = selection.losses.minimum()[1]
-        is_held_out = np.isinf(selection.at_reference) & (selection.group >= 0)
-        is_forced = np.isin(np.arange(len(chosen)), selection.group[is_held_out])
-        savings = selection.savings(least)
-        budget = selection.budgets + 1
-        limits = np.append(np.inf, selection.limits)
-        size = len(limits)
-        if np.any(least == np.inf) or np.any(np.bincount(budget, is_forced, size) > limits):
+        selection = self.selection
+        chosen = np.asarray(self.chosen) == 1
+        _, least = selection.losses.minimum()
+        if selection.is_infeasible(least):
             return Bound(np.inf)
-        worst = np.full(size, np.inf)
-        np.minimum.at(worst, budget[chosen], savings[chosen])
-        cut = np.where(np.bincount(budget, chosen, size) >= limits, worst, 0)
-        if np.any(savings[chosen] < 0) or np.any(savings[~chosen] > cut[budget[~chosen]]):
+        if not self._is_best(chosen, selection.savings(least)):
             return Bound()
         losses = np.where(selection.is_free(chosen), least, selection.at_reference)
         varying = np.append(losses, selection.prices[chosen])
         if least_sum(varying) == 0:
             return Bound(selection.offset)
         return Bound(least_sum(np.append(varying, selection.offset)))
+
+    def _is_best(self, chosen: Array, savings: Array) -> bool:
+        """To get into a full budget, a group must save more than the worst that is in it; elsewhere, more than 0."""
+        selection = self.selection
+        # The last place of each array is for the groups in no budget, whose number is -1.
+        is_full = np.append(selection.count_by_budget(chosen) >= selection.limits, False)
+        worst = np.full(len(is_full), np.inf)
+        np.minimum.at(worst, selection.budgets[chosen], savings[chosen])
+        to_get_in = np.where(is_full, worst, 0)[selection.budgets[~chosen]]
+        return not (np.any(savings[chosen] < 0) or np.any(savings[~chosen] > to_get_in))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,17 +109,23 @@ class Equations:
 
     def fitting_support(self, size: int) -> Array | None:
         """At most so many independent columns, whose span cannot be shown to miss y."""
-        for count in range(1, size + 1):
-            supports = combinations(range(self.A.shape[1]), count)
-            while len(batch := np.array(list(islice(supports, 2000)), dtype=int)):
-                columns = self.A.T[batch].swapaxes(1, 2)
-                with_y = np.dstack([columns, np.broadcast_to(self.y, columns.shape[:2])])
-                is_open = _may_be_dependent(with_y, float(np.linalg.norm(self.sizes)))
-                # Dependent columns span no more than some of them do, and those have been tried.
-                is_open[is_open] = ~_may_be_dependent(_in_their_own_units(columns[is_open]))
-                if is_open.any():
-                    return batch[is_open][0]
+        for batch in _supports(self.A.shape[1], size):
+            columns = self.A.T[batch].swapaxes(1, 2)
+            with_y = np.dstack([columns, np.broadcast_to(self.y, columns.shape[:2])])
+            may_fit = _may_be_dependent(with_y, float(np.linalg.norm(self.sizes)))
+            # Dependent columns span no more than some of them do, and those have been tried.
+            are_independent = ~_may_be_dependent(_in_their_own_units(columns[may_fit]))
+            if are_independent.any():
+                return batch[may_fit][are_independent][0]
         return None
+
+
+def _supports(n: int, size: int) -> Iterator[Array]:
+    """Every set of up to so many of n columns, the smaller first. Each batch has sets of one size, as its rows."""
+    for count in range(1, size + 1):
+        supports = combinations(range(n), count)
+        while batch := list(islice(supports, BATCH)):
+            yield np.array(batch)
 
 
 def _may_be_dependent(matrices: Array, extra_size: float = 0.0) -> Array:
@@ -115,12 +136,15 @@ def _may_be_dependent(matrices: Array, extra_size: float = 0.0) -> Array:
     error = rounding(k + extra_size)
     R = np.asarray(np.linalg.qr(matrices, mode="r"))
     # With unit columns the least singular value is over half the determinant, which is far quicker to find.
-    may_be = np.abs(R.diagonal(axis1=1, axis2=2).prod(axis=1)) <= 2 * error
-    may_be[may_be] = np.linalg.svd(R[may_be], compute_uv=False)[:, -1] <= error
+    determinants = np.abs(R.diagonal(axis1=1, axis2=2).prod(axis=1))
+    suspects = np.flatnonzero(determinants <= 2 * error)
+    may_be = np.zeros(len(matrices), bool)
+    may_be[suspects] = np.linalg.svd(R[suspects], compute_uv=False)[:, -1] <= error
     return may_be
 
 
 def _in_their_own_units(matrices: Array) -> Array:
+    """With rows of unit length, and then columns."""
     for axis in (2, 1):
         lengths = np.linalg.norm(matrices, axis=axis, keepdims=True)
         matrices = matrices / np.where(lengths > 0, lengths, 1)
@@ -142,16 +166,23 @@ class Spark(Proof):
     recomputes = "the bound, from a lower bound on the matrix's spark"
 
     def bound(self) -> Bound:
-        equations, x, duals = self.equations, self.x, self.duals
-        A, count = equations.A, np.count_nonzero(x)
-        misses = np.abs(A @ x - equations.y) + (count + 1) * rounding(equations.row_sizes(x))
-        shares = np.abs(np.eye(len(x)) - duals @ A).max(axis=1)
-        shares += len(A) * rounding(np.linalg.norm(duals, axis=1))
-        shares += np.abs(duals) @ misses / np.abs(x[x != 0]).min(initial=np.inf)
-        totals = np.cumsum(np.sort(shares)[::-1])
-        is_short = totals + len(x) * rounding(totals) < 1
+        count = np.count_nonzero(self.x)
+        totals = np.cumsum(np.sort(self._shares())[::-1])
+        is_short = totals + len(self.x) * rounding(totals) < 1
         spark = np.inf if is_short.all() else is_short.sum() + 1
-        return Bound(float(max(min(count, spark - count), not equations.hold_at(0 * x))))
+        at_least = 0 if self.equations.hold_at(0 * self.x) else 1
+        return Bound(float(max(min(count, spark - count), at_least)))
+
+    def _shares(self) -> Array:
+        equations = self.equations
+        A = equations.A
+        x = self.x
+        misses = np.abs(A @ x - equations.y) + (np.count_nonzero(x) + 1) * rounding(equations.row_sizes(x))
+        smallest_entry = np.abs(x[x != 0]).min(initial=np.inf)
+        shares = np.abs(np.eye(len(x)) - self.duals @ A).max(axis=1)
+        shares += len(A) * rounding(np.linalg.norm(self.duals, axis=1))
+        shares += np.abs(self.duals) @ misses / smallest_entry
+        return shares
 
 
 @dataclass(frozen=True, eq=False)

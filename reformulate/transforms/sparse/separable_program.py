@@ -19,5 +19,7 @@ class Thresholding(Program):
         savings = selection.savings(least)
         chosen = savings > 0
         if len(selection.limits):
-            chosen &= selection.ranks(savings) < np.append(selection.limits, np.inf)[selection.budgets]
-        yield Finding(np.where(selection.is_free(chosen), x, selection.reference), BestGroups(selection, 1.0 * chosen))
+            room = np.append(selection.limits, np.inf)[selection.budgets]  # a budget of -1 is no limit
+            chosen &= selection.ranks(savings) < room
+        point = np.where(selection.is_free(chosen), x, selection.reference)
+        yield Finding(point, BestGroups(selection, chosen.astype(float)))

@@ -13,6 +13,7 @@ class NearestLeaf(Program):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         search = self.search
-        (accepted, loss), (free, least) = search.nearest(), search.losses.minimum()
-        pays = search.cost(float(least.sum())) + search.price < search.cost(loss)
-        yield Finding(free if pays else accepted, NoNearerLeaf(search, loss))
+        accepted, accepted_loss = search.nearest()
+        free, free_losses = search.losses.minimum()
+        pays_to_mismatch = search.cost(float(free_losses.sum())) + search.price < search.cost(accepted_loss)
+        yield Finding(free if pays_to_mismatch else accepted, NoNearerLeaf(search, accepted_loss))

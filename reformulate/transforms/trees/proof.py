@@ -12,6 +12,21 @@ from ...certificates.rounding import rounding
 
 
 @dataclass(frozen=True, eq=False)
+class _Box:
+    """The points that reach a node of the tree, the best of them, and each entry's loss there."""
+
+    node: int
+    low: Array
+    high: Array
+    x: Array
+    losses: Array
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
+
+
+@dataclass(frozen=True, eq=False)
 class TreeSearch:
     """Minimise outer(Σ losses(x)), plus `price` unless the tree accepts x.
 
@@ -32,35 +47,56 @@ class TreeSearch:
 
     def nearest(self, ceiling: float = np.inf) -> tuple[Array | None, float]:
         """The best accepted point with a loss up to `ceiling`, pruning subtrees by label and by bounding box."""
-        splits, is_useful = self.splits, self.splits.accepts.copy()
-        for node in np.flatnonzero(splits.left >= 0)[::-1]:  # children come after their parents
-            is_useful[node] = is_useful[splits.left[node]] | is_useful[splits.right[node]]
-        x, least = self.losses.minimum()
-        best, wide = None, np.full(len(x), np.inf)
-        pending = [(0, x, least, -wide, wide)]
+        leads_to_acceptance = self._leads_to_acceptance()
+        x, losses = self.losses.minimum()
+        wide = np.full(len(x), np.inf)
+        pending = [_Box(0, -wide, wide, x, losses)]
+        best = None
         while pending:
-            node, x, least, low, high = pending.pop()
-            if not is_useful[node] or not least.sum() <= ceiling or least.sum() == np.inf:
+            box = pending.pop()
+            loss = box.loss
+            if not leads_to_acceptance[box.node] or not loss <= ceiling or loss == np.inf:
                 continue
-            if splits.accepts[node]:
-                best, ceiling = x, float(least.sum())
-                continue
-            k, limit, branches = self.entries[splits.feature[node]], splits.limit[node], []
-            for child, ends in (
-                (splits.left[node], (-np.inf, limit - self.margin[node])),
-                (splits.right[node], (np.nextafter(limit + self.margin[node], np.inf), np.inf)),
-            ):
-                own = [array.copy() for array in (x, least, low, high)]
-                own[2][k], own[3][k] = max(low[k], ends[0]), min(high[k], ends[1])
-                if not own[2][k] <= x[k] <= own[3][k]:
-                    (own[0][k],), (own[1][k],) = self.losses[np.array([k])].within(own[2][k], own[3][k]).minimum()
-                branches.append((child, own[0], own[1], own[2], own[3]))
-            pending += sorted(branches, key=lambda branch: -branch[2].sum())
+            if self.splits.accepts[box.node]:
+                best = box.x
+                ceiling = loss
+            else:
+                pending += sorted(self._halves(box), key=lambda half: -half.loss)  # so the nearer is taken first
         return best, ceiling
+
+    def _leads_to_acceptance(self) -> Array:
+        splits = self.splits
+        leads = splits.accepts.copy()
+        for node in np.flatnonzero(splits.left >= 0)[::-1]:  # children come after their parents
+            leads[node] = leads[splits.left[node]] | leads[splits.right[node]]
+        return leads
+
+    def _halves(self, box: _Box) -> list[_Box]:
+        splits = self.splits
+        node = box.node
+        k = self.entries[splits.feature[node]]
+        left_end = splits.limit[node] - self.margin[node]
+        right_start = np.nextafter(splits.limit[node] + self.margin[node], np.inf)
+        return [
+            self._narrowed(box, splits.left[node], k, box.low[k], min(box.high[k], left_end)),
+            self._narrowed(box, splits.right[node], k, max(box.low[k], right_start), box.high[k]),
+        ]
+
+    def _narrowed(self, box: _Box, child: int, k: int, low: Array, high: Array) -> _Box:
+        """The child's box, in which entry k has these limits."""
+        inner = _Box(child, box.low.copy(), box.high.copy(), box.x.copy(), box.losses.copy())
+        inner.low[k] = low
+        inner.high[k] = high
+        if not low <= box.x[k] <= high:
+            own = np.array([k])
+            inner.x[own], inner.losses[own] = self.losses[own].within(low, high).minimum()
+        return inner
 
 
 @dataclass(frozen=True, eq=False)
 class NoNearerLeaf(Proof):
+    """No accepted point has a lower loss than this. It only prunes the search, which is made again."""
+
     search: TreeSearch
     loss: float
 
@@ -68,8 +104,9 @@ class NoNearerLeaf(Proof):
 
     def bound(self) -> Bound:
         search = self.search
-        least = search.losses.minimum()[1]
+        _, least = search.losses.minimum()
         error = rounding(float(np.abs(least[np.isfinite(least)]).sum()))
-        accepted = search.cost(search.nearest(self.loss)[1] - error)
+        _, accepted_loss = search.nearest(self.loss)
+        accepted = search.cost(accepted_loss - error)
         free = search.cost(float(least.sum()) - error)
         return Bound(min(accepted, free + search.price))
