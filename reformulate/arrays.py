@@ -82,3 +82,10 @@ def product(left: Sparse, right: Sparse) -> Sparse:
     if work > 1e6 and 30 * work > left.shape[0] * left.shape[1] * right.shape[1]:
         return sparse(dense(left) @ dense(right))
     return left @ right
+
+
+def narrowed(mask: Array, holds: Array) -> Array:
+    """The mask, cleared where a further test fails. `holds` has one entry for each that is set."""
+    result = mask.copy()
+    result[mask] = holds
+    return result

@@ -17,29 +17,40 @@ MOST_FROM_ONE = 100_000
 
 def expand(nodes: Nodes, limit: int = 2_000_000, most_from_one: float = MOST_FROM_ONE) -> Nodes:
     """The expressions with their outermost products multiplied out, as far as `limit` terms of two factors."""
-    graph, nodes = nodes.graph, simplify(nodes)
-    terms = nodes.terms()
+    graph = nodes.graph
+    terms = simplify(nodes).terms()
     lost = np.zeros(len(terms.node))  # by rounding, from each weight
     while True:
         check_clock()
-        parts = factors(nodes.at(terms.node))
-        opens = (graph.kind[parts.node] == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
-        chosen = parts.most(np.where(opens, parts.node, 0))
-        if chosen.any() and most_from_one < np.inf:
-            chosen[chosen > 0] *= _term_counts(nodes.at(terms.node[chosen > 0])) <= most_from_one
-        inner = graph.children(chosen[chosen > 0])
-        is_wordy = inner.counts @ parts.counts[chosen > 0] > 2 * limit
-        if is_wordy or not 0 < len(inner.node) <= limit - len(terms.node):
+        atoms = nodes.at(terms.node)
+        parts = factors(atoms)
+        opening, sums = _sums_to_open(atoms, parts, most_from_one)
+        addends = sums.children()
+        is_wordy = addends.counts @ parts.counts[opening] > 2 * limit
+        if is_wordy or not 0 < len(addends.node) <= limit - len(terms.node):
             return simplify(graph.add(Kind.SUM, terms))
-        rest = simplify(nodes.at(terms.node[chosen > 0]) / nodes.at(chosen[chosen > 0]))
-        spread = simplify(rest[inner.row] * nodes.at(inner.node)).terms()
-        source = np.flatnonzero(chosen > 0)[inner.row][spread.row]
-        weight, error = _times(terms.weight[source], lost[source], inner.weight[spread.row])
-        weight, error = _times(weight, error, spread.weight)
-        stays = chosen == 0
-        row, node = np.append(terms.row[stays], terms.row[source]), np.append(terms.node[stays], spread.node)
-        every = Terms(terms.size, row, node, np.append(terms.weight[stays], weight))
-        terms, lost = _collected(every, np.append(lost[stays], error))
+
+        cofactors = simplify(atoms[opening] / sums)
+        new = simplify(cofactors[addends.row] * nodes.at(addends.node)).terms()
+        source = opening[addends.row][new.row]
+        weight, error = _times(terms.weight[source], lost[source], addends.weight[new.row])
+        weight, error = _times(weight, error, new.weight)
+
+        row = np.append(np.delete(terms.row, opening), terms.row[source])
+        node = np.append(np.delete(terms.node, opening), new.node)
+        weight = np.append(np.delete(terms.weight, opening), weight)
+        error = np.append(np.delete(lost, opening), error)
+        terms, lost = _collected(Terms(terms.size, row, node, weight), error)
+
+
+def _sums_to_open(atoms: Nodes, parts: Terms, most_from_one: float) -> tuple[Array, Nodes]:
+    """The positions of the products that can be multiplied out, and in each the factor to begin with."""
+    opens = (atoms.at(parts.node).kind == Kind.SUM) & is_whole(parts.weight) & (parts.weight >= 1)
+    newest_sum = parts.most(np.where(opens, parts.node, 0))
+    opening = np.flatnonzero(newest_sum)
+    if len(opening) and most_from_one < np.inf:
+        opening = opening[_term_counts(atoms[opening]) <= most_from_one]
+    return opening, atoms.at(newest_sum[opening])
 
 
 def _times(weight: Array, lost: Array, factor: Array) -> tuple[Array, Array]:
@@ -54,8 +65,10 @@ def _collected(terms: Terms, lost: Array) -> tuple[Terms, Array]:
     coarse, fine = split_totals(which, terms.weight, len(keys))
     fine += np.bincount(which, lost, len(keys))
     weight = coarse + fine
-    kept = ~is_rounding(weight, np.bincount(which, np.abs(terms.weight), len(keys))) | np.isinf(weight)
-    return Terms(terms.size, *np.divmod(keys, width), weight)[kept], (coarse - weight + fine)[kept]
+    size = np.bincount(which, np.abs(terms.weight), len(keys))
+    kept = ~is_rounding(weight, size) | np.isinf(weight)
+    row, node = np.divmod(keys, width)
+    return Terms(terms.size, row, node, weight)[kept], (coarse - weight + fine)[kept]
 
 
 @np.errstate(all="ignore")

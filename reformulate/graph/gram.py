@@ -4,7 +4,6 @@ Multiplying (x - a)(x - b) out about the origin leaves nothing of a - b where a 
 level what is 1e-8 in X. So the factors are first centred, by operations that lose nothing.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +18,31 @@ from ..certificates.conic import Conic
 from ..certificates.rounding import rounding
 from ..programs.centring import ILL_CONDITIONED, Centred
 from ..programs.least_norm import least_squares
-from .nodes import ONE, Nodes
+from .nodes import ONE, Graph, Nodes, Terms
 
 # Blocks up to this order are factored together; those past the second are kept sparse if they are.
 SMALL_BLOCK = 40
 LARGE_BLOCK = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The left and the right factors of some products, as matrices. Each owner of products has columns of its own."""
+
+    left: Sparse
+    right: Sparse
+    owners: Array
+    nodes: Array
+
+    @classmethod
+    def of(cls, graph: Graph, owner: Array, left: Terms, right: Terms, has_ones: bool = False) -> "Sides":
+        """With `has_ones`, every owner has a column for the constant 1, even if none of its factors needs it."""
+        first_key = owner * graph.size
+        left = left.with_nodes(left.spread(first_key) + left.node)
+        right = right.with_nodes(right.spread(first_key) + right.node)
+        keys = np.concatenate([left.node, right.node, first_key + ONE if has_ones else owner[:0]])
+        keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
+        return cls(left.matrix(keys), right.matrix(keys), *np.divmod(keys, graph.size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,24 +56,18 @@ class Gram:
     @classmethod
     def of(cls, owner: Array, weight: Array, left: Nodes, right: Nodes, is_curved: Array) -> "Gram":
         """For each owner, the sum of its products weight * left * right. Those that are `is_curved` set the centre."""
-        graph = left.graph
-        sides = [nodes.terms() for nodes in (left, right)]
-        sides = [terms.with_nodes(terms.spread(owner * graph.size) + terms.node) for terms in sides]
-        keys = np.concatenate([owner * graph.size + ONE, *(terms.node for terms in sides)])
-        keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
-        owners, nodes = np.divmod(keys, graph.size)
-        L, R = (terms.matrix(keys) for terms in sides)
-        bases = left.at(nodes)
-        is_plain = np.any([terms.counts[is_curved].max(initial=0) <= 1 for terms in sides])
-        has_offsets = any(np.isin(terms.node, keys[nodes == ONE])[is_curved[terms.row]].any() for terms in sides)
+        terms = left.terms(), right.terms()
+        sides = Sides.of(left.graph, owner, *terms, has_ones=True)
+        L, R = sides.left, sides.right
+        bases = left.at(sides.nodes)
+        is_plain = any(side.counts[is_curved].max(initial=0) <= 1 for side in terms)
+        has_offsets = any(np.any(side.node[is_curved[side.row]] == ONE) for side in terms)
         if has_offsets or not is_plain:
-            ones = np.searchsorted(keys, owner * graph.size + ONE)
+            ones = np.searchsorted(sides.owners, owner)  # the constant has the first of an owner's columns
             both = sp.vstack([L, R], format="csr")
             both, bases = _centred(both, np.tile(ones, 2), np.tile(weight * is_curved, 2), bases)
             L, R = both[: len(owner)], both[len(owner) :]
-        H = weighted_product(L, weight / 2, R).T.tocsr()
-        H += H.T.tocsr()  # transposing sorts the indices, and sorted matrices add fast
-        return cls(H, owners, bases)
+        return cls(symmetric_product(L, weight, R), sides.owners, bases)
 
     def curved(self) -> "Gram":
         """The terms of degree two."""
@@ -79,26 +92,33 @@ def _centred(factors: Sparse, ones: Array, weight: Array, bases: Nodes) -> tuple
     centred = Centred.of(Conic.linear(np.zeros(width), 0.0, -slopes, offsets, Cones(zero=count)))
     centred = centred.sheared(np.zeros(width), importance, ILL_CONDITIONED)
     if offsets.any():
-        conic = centred.conic
-        centre = least_squares(rescaled(conic.A, importance, np.ones(width)), importance * conic.b)
-        # Only where most of an expression's offsets are one common shift is there anything to gain.
-        before = np.bincount(ones, importance * np.abs(conic.b), width)
-        after = np.bincount(ones, importance * np.abs(conic.b - conic.A @ centre), width)
-        own_one = np.maximum.accumulate(np.where(bases.ids == ONE, np.arange(width), 0))
-        centre *= (after < ILL_CONDITIONED * before)[own_one]
-        centred = centred.about(centre) if centre.any() else centred
+        centre = _centre(centred.conic, importance, ones, bases)
+        if centre.any():
+            centred = centred.about(centre)
     for change in centred.changes:
-        bases = bases.updated(change.origin != 0, (bases - change.origin)[change.origin != 0])
+        is_shifted = change.origin != 0
+        bases = bases.updated(is_shifted, (bases - change.origin)[is_shifted])
         is_mixed = np.diff(change.shear.indptr) > 0
         bases = bases.updated(is_mixed, bases[is_mixed] - bases.combined(change.shear[is_mixed]))
     return sp.csr_array(rescaled(constants, centred.conic.b, np.ones(width)) - centred.conic.A), bases
 
 
-def weighted_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
-    """left' diag(weight) right."""
+def _centre(factors: Conic, importance: Array, ones: Array, bases: Nodes) -> Array:
+    """Where the factors are smallest. Only where most of an expression's offsets are one shift is that a gain."""
+    width = len(bases)
+    centre = least_squares(rescaled(factors.A, importance, np.ones(width)), importance * factors.b)
+    before = np.bincount(ones, importance * np.abs(factors.b), width)
+    after = np.bincount(ones, importance * np.abs(factors.b - factors.A @ centre), width)
+    own_one = np.maximum.accumulate(np.where(bases.ids == ONE, np.arange(width), 0))
+    return centre * (after < ILL_CONDITIONED * before)[own_one]
+
+
+def symmetric_product(left: Sparse, weight: Array, right: Sparse) -> Sparse:
+    """The symmetric part of left' diag(weight) right."""
     flipped = left.T.tocsr(copy=True)
-    flipped.data *= weight[flipped.indices]
-    return product(flipped, right)
+    flipped.data *= (weight / 2)[flipped.indices]
+    half = product(flipped, right).T.tocsr()
+    return half + half.T.tocsr()  # transposing sorts the indices, and sorted matrices add fast
 
 
 def factorise(H: Sparse) -> tuple[Sparse, Array]:
@@ -112,46 +132,51 @@ def factorise(H: Sparse) -> tuple[Sparse, Array]:
     is_bad = np.bincount(label, (diagonal <= 0) & (np.diff(H.indptr) > 0), count) > 0
     unit = np.sqrt(np.where(diagonal > 0, diagonal, 1))
     scaled = sp.csr_array((H.data / unit.repeat(np.diff(H.indptr)) / unit[H.indices], H.indices, H.indptr), H.shape)
-    order, pieces = np.argsort(label, kind="stable"), [sp.csr_array((0, len(unit)))]
+    order = np.argsort(label, kind="stable")
+    pieces = [sp.csr_array((0, len(unit)))]
     for size in np.unique(sizes[~is_bad]):
         blocks = np.flatnonzero((sizes == size) & ~is_bad)
-        index = order[starts(sizes)[blocks][:, None] + np.arange(size)]
-        for which, factor, fails in _factor_blocks(scaled, index):
-            is_bad[blocks[which][fails]] = True
-            factor = sp.coo_array(factor)
-            columns = index[which][factor.row // size, factor.col]
-            pieces.append(
-                sp.csr_array((factor.data * unit[columns], (factor.row, columns)), (factor.shape[0], len(unit)))
-            )
+        batches = [blocks] if size <= SMALL_BLOCK else blocks[:, None]
+        for batch in batches:
+            index = order[starts(sizes)[batch][:, None] + np.arange(size)]
+            stacked, is_bad[batch] = _factor_blocks(scaled, index)
+            pieces.append(_in_place(sp.coo_array(stacked), index, unit))
     factor = sp.vstack(pieces, format="csr")
     return factor[np.diff(factor.indptr) > 0], is_bad[label]
 
 
-def _factor_blocks(H: Sparse, index: Array) -> Iterator[tuple[Array, Array | Sparse, Array]]:
-    """For batches of the blocks in `index`: which they are, their square factors stacked, and which failed."""
+def _in_place(stacked: sp.coo_array, index: Array, unit: Array) -> Sparse:
+    """The blocks' factors in the columns and the units of the whole matrix."""
+    columns = index[stacked.row // index.shape[1], stacked.col]
+    return sp.csr_array((stacked.data * unit[columns], (stacked.row, columns)), (stacked.shape[0], len(unit)))
+
+
+def _factor_blocks(H: Sparse, index: Array) -> tuple[Array | Sparse, Array]:
+    """For the blocks whose indices are the rows of `index`: their square factors stacked, and which failed."""
     count, size = index.shape
-    for which in [np.arange(count)] if size <= SMALL_BLOCK else np.arange(count)[:, None]:
-        flat = index[which].ravel()
-        block = H[flat][:, flat].tocoo()
-        # Rounding in each entry moves an eigenvalue by at most the largest sum of a row's.
-        noise = rounding(abs(block).sum(axis=1).reshape(-1, size).max(axis=1, keepdims=True))
-        if size > LARGE_BLOCK and block.nnz < 0.05 * size**2:
-            yield which, *_factor_sparse(block.tocsc(), noise.item())
-            continue
-        stack = np.zeros((len(which), size, size))
-        stack[block.row // size, block.row % size, block.col % size] = block.data
-        if size > SMALL_BLOCK:  # a triangular factor is cheaper to find and to solve with
-            triangle, failure = sla.lapack.dpotrf(stack[0])
-            if not failure and triangle.diagonal().min() ** 2 > 1e3 * size * noise:
-                yield which, triangle, np.zeros(1, bool)
-                continue
-            if sla.lapack.dpotrf(stack[0] + size * noise * np.eye(size))[1]:
-                yield which, triangle[:0], np.ones(1, bool)
-                continue
-        vectors = np.linalg.eigh(stack)[1]
-        values = np.sum(vectors * (stack @ vectors), axis=1)  # more accurate than eigh's own
-        roots = np.sqrt(np.where(values > noise, values, 0))
-        yield which, (vectors * roots[:, None, :]).swapaxes(1, 2).reshape(-1, size), np.any(values < -noise, axis=1)
+    blocks = H[index.ravel()][:, index.ravel()].tocoo()
+    # Rounding in each entry moves an eigenvalue by at most the largest sum of a row's.
+    noise = rounding(abs(blocks).sum(axis=1).reshape(-1, size).max(axis=1, keepdims=True))
+    if size > LARGE_BLOCK and blocks.nnz < 0.05 * size**2:
+        return _factor_sparse(blocks.tocsc(), noise.item())
+    stack = np.zeros((count, size, size))
+    stack[blocks.row // size, blocks.row % size, blocks.col % size] = blocks.data
+    if size > SMALL_BLOCK:  # a triangular factor is cheaper to find and to solve with
+        triangle, failure = sla.lapack.dpotrf(stack[0])
+        if not failure and triangle.diagonal().min() ** 2 > 1e3 * size * noise:
+            return triangle, np.zeros(1, bool)
+        _, is_indefinite = sla.lapack.dpotrf(stack[0] + size * noise * np.eye(size))
+        if is_indefinite:
+            return triangle[:0], np.ones(1, bool)
+    return _factor_by_eigenvectors(stack, noise)
+
+
+def _factor_by_eigenvectors(stack: Array, noise: Array) -> tuple[Array, Array]:
+    _, vectors = np.linalg.eigh(stack)
+    values = np.sum(vectors * (stack @ vectors), axis=1)  # more accurate than eigh's own
+    roots = np.sqrt(np.where(values > noise, values, 0))
+    factors = (vectors * roots[:, None, :]).swapaxes(1, 2)
+    return factors.reshape(-1, stack.shape[-1]), np.any(values < -noise, axis=1)
 
 
 def _factor_sparse(H: sp.csc_array, noise: float) -> tuple[Sparse, Array]:

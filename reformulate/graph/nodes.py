@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import count
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -21,6 +22,9 @@ from .terms import Terms as Terms
 
 if TYPE_CHECKING:
     from .quadratic import Squares
+
+
+MOST_BROADCAST = 16  # NumPy broadcasts only so many arrays. Of more, the first must have the whole shape.
 
 
 class Kind(IntEnum):
@@ -50,8 +54,9 @@ class Call:
     data: tuple[Any, ...]  # None for an argument that varies
 
     def widths(self) -> list[int]:
+        """How many children each argument takes."""
         pairs = zip(self.template.args, self.data)
-        return [0 if given is not None else arg.size * (1 + arg.is_complex()) for arg, given in pairs]
+        return [_real_size(arg) if given is None else 0 for arg, given in pairs]
 
     def by_argument(self, flat: Array) -> list[Array]:
         """One value for each child, split by the argument that the child is in."""
@@ -61,13 +66,25 @@ class Call:
         """The arguments, given the children as a NumPy vector or as a CVXPY one."""
         found = []
         for arg, given, start in zip(self.template.args, self.data, starts(np.array(self.widths()))):
-            if given is None:
-                given = flat[start : start + arg.size]
-                if arg.is_complex():
-                    given = given + 1j * flat[start + arg.size : start + 2 * arg.size]
-                given = given.reshape(arg.shape, order="C")
-            found.append(cp.Expression.cast_to_const(given) if isinstance(flat, cp.Expression) else given)
+            value = _read_argument(arg, flat, start) if given is None else given
+            found.append(cp.Expression.cast_to_const(value) if isinstance(flat, cp.Expression) else value)
         return found
+
+    def outputs(self, node: int) -> Array:
+        """The numbers of its outputs, given its own."""
+        return np.arange(node + 1, node + 1 + self.template.size)
+
+
+def _real_size(arg: cp.Expression) -> int:
+    return 2 * arg.size if arg.is_complex() else arg.size
+
+
+def _read_argument(arg: cp.Expression, flat: Any, start: int) -> Any:
+    middle = start + arg.size
+    value = flat[start:middle]
+    if arg.is_complex():
+        value = value + 1j * flat[middle : middle + arg.size]
+    return value.reshape(arg.shape, order="C")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,43 +103,69 @@ class Graph:
 
     def __init__(self) -> None:
         self.size = 0
-        self.kind, self.depth, self.curved = np.zeros(64, np.int8), np.zeros(64, np.int32), np.zeros(64, bool)
-        self._end, self._child, self._weight = np.zeros(64, np.int64), np.zeros(64, np.int64), np.zeros(64)
+        # For each node, with room to spare. The children of node j are those from _end[j] to _end[j + 1].
+        self.kind = np.zeros(64, np.int8)
+        self.depth = np.zeros(64, np.int32)  # more than any child's
+        self.curved = np.zeros(64, bool)
+        self._end = np.zeros(64, np.int64)
+        self._child = np.zeros(64, np.int64)
+        self._weight = np.zeros(64)
+
+        # What some nodes stand for.
         self.calls: dict[int, Call] = {}
         self.deferred: dict[int, Callable[[], Nodes]] = {}  # calls that the normal form spells out after all
         self.functions: list[Any] = []  # elementwise atoms, each applied to a scalar variable
-        self._function_places: dict[tuple[Any, ...], int] = {}  # by the atom's type and data
         self.names: list[tuple[str, Array]] = []  # of arrays of variables; only ever printed
+
+        # What the reader saw, and the nodes no longer show.
         self.penalties: list[Penalties] = []
         self.matrix_products: list[tuple[Nodes, Nodes, Nodes]] = []  # left, right and product, where both vary
         self.complex_parts = [np.zeros((2, 0), int)]  # the real and the imaginary parts of complex variables
-        self.normal = Memo()  # see normal.py
-        self.interned: dict[int, int] = {}
+
+        # Results that are kept. None depends on a constraint.
+        self.normal = Memo()  # each node's normal form
+        self.interned: dict[int, int] = {}  # the normal nodes, by their hashes
         self.squares: dict[tuple[bytes, bool], Squares] = {}  # what `as_squares` has found
+        self._function_places: dict[tuple[Any, ...], int] = {}  # by the atom's type and data
         self._layered: deque[tuple[Array, list[tuple[Kind, Array]]]] = deque(maxlen=4)
+
         self._grow(Kind.SUM, Terms.table(np.array([[ONE]]), 0.0))
         self._grow(Kind.ONE, Terms.table(np.zeros((1, 0), int)))
-        self.normal[np.arange(2)] = np.arange(2)
+        constants = np.array([ZERO, ONE])
+        self.normal[constants] = constants
+
+    # New nodes.
 
     def _grow(self, kind: Kind, terms: Terms) -> Array:
-        first, last = self.size, self.size + terms.size
-        start, stop = self._end[first], self._end[first] + len(terms.node)
-        if last >= len(self.kind):
-            self.kind, self.depth, self.curved, self._end = (
-                _enlarged(array[: first + 1], last) for array in (self.kind, self.depth, self.curved, self._end)
-            )
-        if stop > len(self._child):
-            self._child, self._weight = _enlarged(self._child[:start], stop), _enlarged(self._weight[:start], stop)
+        first = self.size
+        last = first + terms.size
+        start = self._end[first]
+        stop = start + len(terms.node)
+        self._make_room(last, stop)
         self.kind[first:last] = kind
         self.depth[first:last] = self.depth[terms.node].max(initial=-1) + 1
         self._end[first + 1 : last + 1] = start + terms.counts.cumsum()
-        if kind > Kind.SUM:
-            self.curved[first:last] = True
-        elif (curved := self.curved[terms.node]).any():
-            self.curved[first:last] = terms.fold(np.logical_or, curved)
-        self._child[start:stop], self._weight[start:stop] = terms.node, terms.weight
+        self._child[start:stop] = terms.node
+        self._weight[start:stop] = terms.weight
+        self.curved[first:last] = kind > Kind.SUM or self._has_curved_child(terms)
         self.size = last
         return np.arange(first, last)
+
+    def _has_curved_child(self, terms: Terms) -> Array | bool:
+        is_curved = self.curved[terms.node]
+        return terms.fold(np.logical_or, is_curved) if is_curved.any() else False
+
+    def _make_room(self, nodes: int, children: int) -> None:
+        if nodes >= len(self.kind):
+            used = slice(self.size + 1)
+            self.kind = _enlarged(self.kind[used], nodes)
+            self.depth = _enlarged(self.depth[used], nodes)
+            self.curved = _enlarged(self.curved[used], nodes)
+            self._end = _enlarged(self._end[used], nodes)
+        if children > len(self._child):
+            used = slice(self._end[self.size])
+            self._child = _enlarged(self._child[used], children)
+            self._weight = _enlarged(self._weight[used], children)
 
     def add(self, kind: Kind, terms: Terms) -> "Nodes":
         """A node for each list of children. An empty product is 1, and anything else empty is 0."""
@@ -135,17 +178,20 @@ class Graph:
 
     def tabulate(self, kind: Kind, columns: Sequence[Any], weights: Sequence[Any] | None = None) -> "Nodes":
         """A node for each entry of these broadcast arrays of children."""
-        shape = np.broadcast(*columns, *(weights or ())).shape if len(columns) < 16 else np.shape(columns[0])
-        require_room(prod(shape) * len(columns))
-        children, table = np.empty((*shape, len(columns)), np.int64), np.empty((*shape, len(columns)))
+        width = len(columns)
+        shape = np.broadcast(*columns, *(weights or ())).shape if width < MOST_BROADCAST else np.shape(columns[0])
+        require_room(prod(shape) * width)
+        children = np.empty((*shape, width), np.int64)
+        table = np.empty((*shape, width))
         for k, column in enumerate(columns):
-            children[..., k], table[..., k] = column, 1.0 if weights is None else weights[k]
-        counts = np.full(children.size // len(columns), len(columns))
-        return Nodes(self, self._grow(kind, Terms.counted(counts, children.ravel(), table.ravel())).reshape(shape))
+            children[..., k] = column
+            table[..., k] = 1.0 if weights is None else weights[k]
+        terms = Terms.counted(np.full(prod(shape), width), children.ravel(), table.ravel())
+        return Nodes(self, self._grow(kind, terms).reshape(shape))
 
-    def variables(self, count: int, name: str | None = None) -> "Nodes":
+    def variables(self, size: int, name: str | None = None) -> "Nodes":
         """New variables. Messages show them under the name, with an index if there are several."""
-        ids = self._grow(Kind.VARIABLE, Terms.table(np.zeros((count, 0), int)))
+        ids = self._grow(Kind.VARIABLE, Terms.table(np.zeros((size, 0), int)))
         if name is not None:
             self.names.append((name, ids.squeeze()))
         return Nodes(self, ids)
@@ -163,6 +209,7 @@ class Graph:
         return self.tabulate(Kind.SUM, [ONE], [values])
 
     def call(self, call: Call, children: Array) -> "Nodes":
+        """The outputs of a new call."""
         (node,) = self.add(Kind.CALL, Terms.table(children[None])).ids
         self.calls[int(node)] = call
         return self.tabulate(Kind.OUTPUT, [np.full(call.template.shape, node)])
@@ -176,6 +223,8 @@ class Graph:
             self.functions.append(atom.copy([cp.Variable()]))
         return self.tabulate(Kind.MAP, [argument.ids], [self._function_places[key]])
 
+    # Reading them.
+
     def has(self, *kinds: Kind) -> bool:
         """Whether any node at all is of these kinds, which is quick to tell."""
         return any(kind in self.kind[: self.size] for kind in kinds)
@@ -184,25 +233,42 @@ class Graph:
         return Nodes(self, np.concatenate([np.zeros(0, int), *(part.ids.ravel() for part in parts)]))
 
     def children(self, ids: Array) -> Terms:
-        if len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all():  # a range needs no copy
-            ends = self._end[ids[0] : ids[-1] + 2]
-            node, weight = self._child[ends[0] : ends[-1]], self._weight[ends[0] : ends[-1]]
-            node.flags.writeable = weight.flags.writeable = False
-            return Terms.counted(ends[1:] - ends[:-1], node, weight)
+        if _is_range(ids):
+            return self._children_of_range(ids[0], ids[-1] + 1)
         first = self._end[ids]
         counts = self._end[ids + 1] - first
         index = spans(first, counts)
         return Terms.counted(counts, self._child[index], self._weight[index])
 
-    def opened(self, ids: Array, kind: Kind, rows: Array, size: int) -> Terms:
-        """Lists with these rising numbers: the children of the nodes of this kind, and any other node itself."""
-        opens, first = self.kind[ids] == kind, self._end[ids]
+    def _children_of_range(self, start: int, stop: int) -> Terms:
+        """Views, which need no copy."""
+        ends = self._end[start : stop + 1]
+        node = self._child[ends[0] : ends[-1]]
+        weight = self._weight[ends[0] : ends[-1]]
+        node.flags.writeable = False
+        weight.flags.writeable = False
+        return Terms.counted(ends[1:] - ends[:-1], node, weight)
+
+    def inputs(self, node: int) -> Array:
+        """The children of one node."""
+        return self._children_of_range(node, node + 1).node
+
+    def opened(self, ids: Array, kind: Kind, empty: int) -> Terms:
+        """For each node a list: its children if it is of this kind, nothing if it is `empty`, and otherwise itself."""
+        size = len(ids)
+        rows = np.flatnonzero(ids != empty)
+        ids = ids[rows]
+        opens = self.kind[ids] == kind
         if opens.all() and len(ids) == size:
             return self.children(ids)
+        first = self._end[ids]
         counts = np.where(opens, self._end[ids + 1] - first, 1)
         index = spans(first * opens, counts)
-        node, weight, place = self._child[index], self._weight[index], starts(counts)[~opens]
-        node[place], weight[place] = ids[~opens], 1.0
+        node = self._child[index]
+        weight = self._weight[index]
+        closed = starts(counts)[~opens]
+        node[closed] = ids[~opens]
+        weight[closed] = 1.0
         return Terms.counted(np.bincount(rows, counts, size).astype(int), node, weight)
 
     def distinct(self, ids: Array) -> Array:
@@ -216,25 +282,25 @@ class Graph:
 
     def flatten(self, terms: Terms) -> Terms:
         """The same weighted sums, over nodes that are not sums."""
-        done, level = [], 0
-        while (is_sum := self.kind[terms.node] == Kind.SUM).any():
+        done = []
+        for level in count(1):
+            is_sum = self.kind[terms.node] == Kind.SUM
+            if not is_sum.any():
+                break
             if not is_sum.all():
                 done.append(terms[~is_sum])
                 terms = terms[is_sum]
-            level += 1
-            work = (self._end[terms.node + 1] - self._end[terms.node]).sum()
-            if work > 4 * len(terms.node) + 1000 or level % 8 == 0:
-                terms = self._through_matrices(terms, work)
-            else:
-                terms = self._one_level(terms)
-        return Terms.join([terms, *done][::-1]).merged()
+            opened = (self._end[terms.node + 1] - self._end[terms.node]).sum()
+            may_have_multiplied = opened > 4 * len(terms.node) + 1000 or level % 8 == 0
+            terms = self._through_matrices(terms) if may_have_multiplied else self._one_level(terms)
+        return Terms.join([*reversed(done), terms]).merged()
 
     def _one_level(self, terms: Terms) -> Terms:
         inner = self.children(terms.node)
         counts = terms.total(inner.counts).astype(int)
         return Terms.counted(counts, inner.node, inner.spread(terms.weight) * inner.weight)
 
-    def _through_matrices(self, terms: Terms, work: int) -> Terms:
+    def _through_matrices(self, terms: Terms) -> Terms:
         """`_one_level`, adding up duplicates on the way: shared sums would otherwise multiply."""
         sums = self.distinct(terms.node)
         if len(sums) == len(terms.node):
@@ -249,7 +315,8 @@ class Graph:
 
     def _below_by_chunk(self, ids: Array) -> list[Array]:
         """A child is older than its parent, so one sweep from the newest chunk to the oldest finds them all."""
-        seen, found = np.zeros(self.size, bool), []
+        found = []
+        seen = np.zeros(self.size, bool)
         seen[ids] = True
         for chunk in reversed(chunks(self.size)):
             front = chunk.start + np.flatnonzero(seen[chunk])
@@ -277,9 +344,14 @@ class Graph:
         key = self.depth[nodes] * len(Kind) + self.kind[nodes]
         if (key[1:] < key[:-1]).any():
             order = np.argsort(key, kind="stable")
-            nodes, key = nodes[order], key[order]
+            nodes = nodes[order]
+            key = key[order]
         batches = np.split(nodes, np.flatnonzero(key[1:] != key[:-1]) + 1)
         return [(Kind(self.kind[batch[0]]), batch) for batch in batches if self.kind[batch[0]] > Kind.VARIABLE]
+
+
+def _is_range(ids: Array) -> bool:
+    return bool(len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all())
 
 
 def _enlarged(array: Array, size: int) -> Array:
@@ -298,7 +370,8 @@ class Memo:
         return self._known.take(ids, mode="clip") - 1
 
     def __setitem__(self, ids: Array, nodes: Any) -> None:
-        if (size := int(ids.max(initial=0)) + 2) > len(self._known):
+        size = int(ids.max(initial=0)) + 2
+        if size > len(self._known):
             self._known = _enlarged(self._known, size)
         self._known[ids] = nodes + 1
 
@@ -346,31 +419,31 @@ class Nodes:
 
     def terms(self) -> Terms:
         """Each expression as a weighted sum of nodes that are not sums. The constant term is ONE's."""
-        graph, ids = self.graph, self.ids.ravel()
-        if np.array_equal(graph.normal[ids], ids):  # flat and merged already
-            return graph.opened(ids[ids != ZERO], Kind.SUM, np.flatnonzero(ids != ZERO), len(ids))
-        return graph.flatten(Terms.table(ids[:, None]))
+        ids = self.ids.ravel()
+        if np.array_equal(self.graph.normal[ids], ids):  # flat and merged already
+            return self.graph.opened(ids, Kind.SUM, empty=ZERO)
+        return self.graph.flatten(Terms.table(ids[:, None]))
 
     def is_affine(self) -> Array:
         """Which expressions have no nonlinear operation in them. Simplify first to see through x² - x²."""
         return ~self.graph.curved[self.ids.ravel()]
 
     def offset(self) -> Array:
-        terms = self.terms()
-        return terms.total(terms.weight * (terms.node == ONE))
+        return self.terms().offset()
 
     def affine(self, variables: "Nodes") -> tuple[Sparse, Array]:
         """(A, b) with these expressions equal to A @ variables + b. The variables must be sorted."""
         terms = self.terms()
-        return terms[terms.node != ONE].matrix(variables.ids), terms.total(terms.weight * (terms.node == ONE))
+        return terms.varying().matrix(variables.ids), terms.offset()
 
     def apply(self, kind: Kind, *others: "Nodes") -> "Nodes":
         return self.graph.tabulate(kind, [self.ids, *(other.ids for other in others)])
 
     def reduce(self, kind: Kind = Kind.SUM, weights: Any = 1.0) -> "Nodes":
         """One node for all the entries along the last axis."""
-        table = Terms.table(self.ids.reshape(int(np.prod(self.ids.shape[:-1])), self.ids.shape[-1]), weights)
-        return self.graph.add(kind, table).reshape(*self.ids.shape[:-1])
+        *shape, width = self.ids.shape
+        table = Terms.table(self.ids.reshape(prod(shape), width), weights)
+        return self.graph.add(kind, table).reshape(*shape)
 
     def combined(self, matrix: Any) -> "Nodes":
         """matrix @ self, for a vector of nodes."""
@@ -379,6 +452,10 @@ class Nodes:
     def totals(self, row: Array, size: int, weights: Any = 1.0) -> "Nodes":
         """`size` weighted sums; `row` says, without ever falling, which one each entry belongs to."""
         return self.graph.add(Kind.SUM, Terms(size, row, self.ids, np.broadcast_to(weights, row.shape)))
+
+    def sums(self, terms: Terms) -> "Nodes":
+        """The sums that `terms` describes, with these nodes in place of its own."""
+        return self.totals(terms.row, terms.size, terms.weight)
 
     def _plus(self, sign: float, other: Operand, other_sign: float) -> "Nodes":
         if isinstance(other, Nodes):
@@ -413,4 +490,5 @@ class Nodes:
     def __neg__(self) -> "Nodes":
         return self * -1.0
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__

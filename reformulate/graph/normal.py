@@ -9,15 +9,15 @@ from itertools import repeat
 
 import numpy as np
 
-from ..arrays import TINY, Array, chunks, starts
+from ..arrays import TINY, Array, chunks, narrowed, starts
 from ..certificates.rounding import SMALLEST_UNIT, is_rounding
 from ..errors import NoReformulation
 from .nodes import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
-from .values import operate
+from .operations import operate
 
 
 def simplify(nodes: Nodes) -> Nodes:
-    return nodes.at(_rebuild(nodes.graph, nodes.ids.ravel(), nodes.graph.normal).reshape(nodes.ids.shape))
+    return _rebuilt(nodes, nodes.graph.normal)
 
 
 class Substitution:
@@ -28,7 +28,7 @@ class Substitution:
         self._memo[old.ids] = simplify(new).ids
 
     def __call__(self, nodes: Nodes) -> Nodes:
-        return nodes.at(_rebuild(nodes.graph, simplify(nodes).ids.ravel(), self._memo).reshape(nodes.ids.shape))
+        return _rebuilt(simplify(nodes), self._memo)
 
 
 def is_whole(values: Array) -> Array:
@@ -46,25 +46,34 @@ def are_equal(first: Array | float, second: Array | float) -> Array:
 
 def factors(nodes: Nodes) -> Terms:
     """Normal nodes as lists of bases with exponents. A node that is not a product is its own base."""
-    ids = nodes.ids.ravel()
-    return nodes.graph.opened(ids[ids != ONE], Kind.PRODUCT, np.flatnonzero(ids != ONE), len(ids))
+    return nodes.graph.opened(nodes.ids.ravel(), Kind.PRODUCT, empty=ONE)
 
 
 def unit_multiples(nodes: Nodes) -> Nodes:
     """The positive multiple of each expression that serves as a base of powers and logarithms."""
-    return nodes.at(_scaled(nodes.graph, simplify(nodes).ids, signed=False)[1])
+    _, units = _scaled(nodes.graph, simplify(nodes).ids, signed=False)
+    return nodes.at(units)
 
 
 def proportional(nodes: Nodes) -> tuple[Array, Nodes, Array]:
     """(scale, core, offset) with nodes = scale * core + offset, where proportional expressions share a core."""
     terms = simplify(nodes).terms()
-    offset, terms = terms.total(terms.weight * (terms.node == ONE)), terms[terms.node != ONE]
+    offset = terms.offset()
+    terms = terms.varying()
+    varies = terms.counts > 0
+    leading = terms.weight[starts(terms.counts)[varies]]
     scale = terms.most(np.abs(terms.weight))
-    scale[terms.counts > 0] *= np.sign(terms.weight[starts(terms.counts)[terms.counts > 0]])
-    return scale, nodes.at(_sum(nodes.graph, terms.with_nodes(terms.node, terms.weight / terms.spread(scale)))), offset
+    scale[varies] *= np.sign(leading)
+    core = _sum(nodes.graph, terms.with_weights(terms.weight / terms.spread(scale)))
+    return scale, nodes.at(core), offset
+
+
+def _rebuilt(nodes: Nodes, memo: Memo) -> Nodes:
+    return nodes.at(_rebuild(nodes.graph, nodes.ids.ravel(), memo).reshape(nodes.ids.shape))
 
 
 def _rebuild(graph: Graph, ids: Array, memo: Memo) -> Array:
+    """The normal form of each node, given that of those in the memo."""
     todo = graph.distinct(ids[memo[ids] < 0])
     if len(todo):
         terms = Nodes(graph, todo).terms()
@@ -80,52 +89,72 @@ def _rebuild(graph: Graph, ids: Array, memo: Memo) -> Array:
 def _rebuild_atoms(graph: Graph, kind: Kind, ids: Array, memo: Memo) -> Array:
     if kind <= Kind.VARIABLE:
         return ids
-    children = graph.children(ids)
     if kind == Kind.OUTPUT:
-        rebuilt, is_plain = np.empty(len(ids), int), ~np.isin(children.node, list(graph.deferred))
-        rebuilt[is_plain] = _rebuild(graph, children.node[is_plain], memo) + (ids - children.node)[is_plain]
-        for call in np.unique(children.node[~is_plain]):
-            own = children.node == call
-            rebuilt[own] = _rebuild(graph, graph.deferred[call]().ids[ids[own] - call - 1], memo)
-        return rebuilt
+        return _rebuild_outputs(graph, ids, memo)
+    children = graph.children(ids)
     children = children.with_nodes(_rebuild(graph, children.node, memo))
     if kind == Kind.CALL:
         return np.array([_call(graph, node, children.node[children.row == k]) for k, node in enumerate(ids)])
     if kind == Kind.PRODUCT:
         return _product(graph, children)
+    return _function_or_constant(graph, kind, children)
+
+
+def _rebuild_outputs(graph: Graph, ids: Array, memo: Memo) -> Array:
+    calls = graph.children(ids).node
+    distance = ids - calls
+    is_kept = ~np.isin(calls, list(graph.deferred))
+    rebuilt = np.empty(len(ids), int)
+    rebuilt[is_kept] = _rebuild(graph, calls[is_kept], memo) + distance[is_kept]
+    for call in np.unique(calls[~is_kept]):
+        spelled_out = graph.deferred[call]()
+        own = calls == call
+        rebuilt[own] = _rebuild(graph, spelled_out.ids[distance[own] - 1], memo)
+    return rebuilt
+
+
+def _call(graph: Graph, node: int, children: Array) -> int:
+    call = graph.calls[node]
+    if not np.array_equal(children, graph.inputs(node)):
+        node = int(graph.call(call, children).ids.min()) - 1
+    own = np.append(node, call.outputs(node))
+    graph.normal[own] = own
+    return node
+
+
+def _function_or_constant(graph: Graph, kind: Kind, children: Terms) -> Array:
     scale, unit = _scaled(graph, children.node)
     is_constant = children.all(np.isin(unit, (ZERO, ONE)))
-    result = np.zeros(len(ids), int)
+    result = np.zeros(children.size, int)
     if is_constant.any():
         numbers = operate(graph, kind, children, scale * (unit == ONE))[is_constant]
-        result[is_constant] = _sum(graph, Terms.table(np.full((len(numbers), 1), ONE), numbers[:, None]))
+        result[is_constant] = _multiples(graph, np.full(len(numbers), ONE), numbers)
     if not is_constant.all():
         result[~is_constant] = _function(graph, kind, children.select(~is_constant))
     return result
 
 
-def _call(graph: Graph, node: int, children: Array) -> int:
-    if not np.array_equal(children, graph.children(np.array([node])).node):
-        node = int(graph.call(graph.calls[node], children).ids.min()) - 1
-    own = np.arange(node, node + 1 + graph.calls[node].template.size)
-    graph.normal[own] = own
-    return node
-
-
 def _function(graph: Graph, kind: Kind, children: Terms) -> Array:
     if kind == Kind.MAX:
-        children = children.merged()
-        maxima = _intern(graph, kind, children.with_nodes(children.node, np.ones(len(children.node))))
-        return np.where(children.counts == 1, children.node[starts(children.counts)], maxima)
+        return _maximum(graph, children)
     if kind == Kind.ENTROPY:
         return _entropy(graph, children)
     if kind in (Kind.EXP, Kind.MAP):
         return _intern(graph, kind, children)
+    # log(s a) = log s + log a, |s a| = |s| |a|, and s a is nonzero where a is.
     scale, unit = _scaled(graph, children.node, signed=kind != Kind.LOG)
     atoms = _intern(graph, kind, children.with_nodes(unit))
     if kind == Kind.LOG:
-        return _sum(graph, Terms.table(np.c_[atoms * 0 + ONE, atoms], np.c_[np.log(scale), np.ones(len(atoms))]))
-    return _sum(graph, Terms.table(atoms[:, None], np.abs(scale)[:, None])) if kind == Kind.ABS else atoms
+        nodes = np.c_[np.full(len(atoms), ONE), atoms]
+        weights = np.c_[np.log(scale), np.ones(len(atoms))]
+        return _sum(graph, Terms.table(nodes, weights))
+    return _multiples(graph, atoms, np.abs(scale)) if kind == Kind.ABS else atoms
+
+
+def _maximum(graph: Graph, children: Terms) -> Array:
+    distinct = children.merged()
+    maxima = _intern(graph, Kind.MAX, distinct.with_weights(np.ones(len(distinct.node))))
+    return np.where(distinct.counts == 1, distinct.node[starts(distinct.counts)], maxima)
 
 
 def _entropy(graph: Graph, children: Terms) -> Array:
@@ -133,53 +162,81 @@ def _entropy(graph: Graph, children: Terms) -> Array:
     scale, unit = _scaled(graph, children.node, signed=False)
     # The weights only tell the two places apart.
     atoms = _intern(graph, Kind.ENTROPY, children.with_nodes(unit, np.tile([1.0, -1.0], children.size)))
-    (alpha, beta), (a, b) = scale.reshape(-1, 2).T, unit.reshape(-1, 2).T
-    return _sum(
-        graph, Terms.table(np.c_[a, atoms], np.c_[alpha * np.log(alpha / beta), alpha * (a != b) * (a != ZERO)])
-    )
+    alpha, beta = scale.reshape(-1, 2).T
+    a, b = unit.reshape(-1, 2).T
+    remains = (a != b) & (a != ZERO)
+    return _sum(graph, Terms.table(np.c_[a, atoms], np.c_[alpha * np.log(alpha / beta), alpha * remains]))
 
 
-def _product(graph: Graph, terms: Terms) -> Array:
-    coefficient = np.ones(terms.size)
-    logarithm = np.zeros(terms.size)
+def _product(graph: Graph, powers: Terms) -> Array:
+    """Take the bases' scales out and splice inner products in, until none is left."""
+    coefficient = np.ones(powers.size)
+    logarithm = np.zeros(powers.size)  # of the coefficient's size, which tells an underflow from a true zero
     while True:
-        scale, base = _scaled(graph, terms.node, signed=is_whole(terms.weight))
+        scale, base = _scaled(graph, powers.node, signed=is_whole(powers.weight))
         with np.errstate(all="ignore"):
             scale = scale * (base != ZERO)
-            np.multiply.at(coefficient, terms.row, scale**terms.weight)
-            logarithm += terms.total(terms.weight * np.log(np.abs(scale)))
-        terms = terms.with_nodes(base)[base > ONE].merged()
-        nearest = np.round(terms.weight)
-        terms = terms.with_nodes(terms.node, np.where(are_equal(terms.weight, nearest), nearest, terms.weight))
-        kind, inner = graph.kind[terms.node], graph.children(terms.node * (graph.kind[terms.node] != Kind.SUM))
-        # (ab)ⁿ = aⁿbⁿ for whole n, or where a and b are roots already; |a|ⁿ = aⁿ for even n.
-        opens = (kind == Kind.PRODUCT) & (is_whole(terms.weight) | inner.all(~is_whole(inner.weight)))
-        opens |= (kind == Kind.ABS) & (terms.weight % 2 == 0)
-        if not opens.any():
+            np.multiply.at(coefficient, powers.row, scale**powers.weight)
+            logarithm += powers.total(powers.weight * np.log(np.abs(scale)))
+        powers = _with_whole_exponents(powers.with_nodes(base)[base > ONE].merged())
+        spliced = _spliced(graph, powers)
+        if spliced is None:
             break
-        inner = inner[opens[inner.row]]
-        spliced = Terms(terms.size, terms.row[inner.row], inner.node, terms.weight[inner.row] * inner.weight)
-        terms = Terms.join([terms[~opens], spliced])
-    terms = terms[terms.weight != 0]
+        powers = spliced
+    powers = powers[powers.weight != 0]
+    _refuse_underflow(coefficient, logarithm, powers)
+    return _multiples(graph, _collapse(graph, Kind.PRODUCT, powers), coefficient)
+
+
+def _with_whole_exponents(powers: Terms) -> Terms:
+    """Exponents that are whole but for rounding become so."""
+    nearest = np.round(powers.weight)
+    return powers.with_weights(np.where(are_equal(powers.weight, nearest), nearest, powers.weight))
+
+
+def _spliced(graph: Graph, powers: Terms) -> Terms | None:
+    """(ab)ⁿ = aⁿbⁿ for whole n, or where a and b are roots already; |a|ⁿ = aⁿ for even n. None if neither applies."""
+    kind = graph.kind[powers.node]
+    inner = graph.children(np.where(kind == Kind.SUM, ZERO, powers.node))  # a sum may be long, and never opens
+    opens = (kind == Kind.PRODUCT) & (is_whole(powers.weight) | inner.all(~is_whole(inner.weight)))
+    opens |= (kind == Kind.ABS) & (powers.weight % 2 == 0)
+    if not opens.any():
+        return None
+    inner = inner[opens[inner.row]]
+    opened = Terms(powers.size, powers.row[inner.row], inner.node, powers.weight[inner.row] * inner.weight)
+    return Terms.join([powers[~opens], opened])
+
+
+def _refuse_underflow(coefficient: Array, logarithm: Array, powers: Terms) -> None:
     is_lost = np.abs(coefficient) < TINY
-    if is_lost.any() and np.any(is_lost & (logarithm > np.log(SMALLEST_UNIT) * terms.total(np.abs(terms.weight)))):
+    if not is_lost.any():
+        return
+    could_matter = logarithm > np.log(SMALLEST_UNIT) * powers.total(np.abs(powers.weight))
+    if np.any(is_lost & could_matter):
         raise NoReformulation("The coefficient of a product or a power underflows. Choose units nearer to 1.")
-    products = _collapse(graph, Kind.PRODUCT, terms)
-    return _sum(graph, Terms.table(products[:, None], coefficient[:, None]))
 
 
 def _scaled(graph: Graph, ids: Array, signed: Array | bool = True) -> tuple[Array, Array]:
     """(scale, unit) with node = scale * unit. The scale is negative only for a lone term, where `signed` allows."""
-    scale, unit, is_sum = np.ones(len(ids)), ids.copy(), (graph.kind[ids] == Kind.SUM) & (ids != ZERO)
-    if is_sum.any():
-        terms = graph.children(ids[is_sum])
-        is_lone = terms.counts == 1
-        size = terms.most(np.abs(terms.weight) * ((terms.node != ONE) | terms.spread(is_lone)))
-        size *= np.where(is_lone & np.broadcast_to(signed, ids.shape)[is_sum], np.sign(terms.total(terms.weight)), 1)
-        scale[is_sum] = size
-        if np.any(size != 1):
-            unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_nodes(terms.node, terms.weight / terms.spread(size)))
+    scale = np.ones(len(ids))
+    unit = ids.copy()
+    is_sum = (graph.kind[ids] == Kind.SUM) & (ids != ZERO)
+    if not is_sum.any():
+        return scale, unit
+    terms = graph.children(ids[is_sum])
+    is_lone = terms.counts == 1
+    sets_scale = (terms.node != ONE) | terms.spread(is_lone)
+    takes_sign = is_lone & np.broadcast_to(signed, ids.shape)[is_sum]
+    size = terms.most(np.abs(terms.weight) * sets_scale)
+    size *= np.where(takes_sign, np.sign(terms.total(terms.weight)), 1)
+    scale[is_sum] = size
+    if np.any(size != 1):
+        unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_weights(terms.weight / terms.spread(size)))
     return scale, unit
+
+
+def _multiples(graph: Graph, ids: Array, weights: Array) -> Array:
+    return _sum(graph, Terms.table(ids[:, None], weights[:, None]))
 
 
 def _sum(graph: Graph, terms: Terms) -> Array:
@@ -191,10 +248,12 @@ def _sum(graph: Graph, terms: Terms) -> Array:
 def _collapse(graph: Graph, kind: Kind, terms: Terms) -> Array:
     """Sums or products, where a lone term of weight 1 is that term itself."""
     ids = np.full(terms.size, ZERO if kind == Kind.SUM else ONE)
-    is_itself, first = terms.counts == 1, starts(terms.counts)
-    is_itself[is_itself] = terms.weight[first[is_itself]] == 1
+    first = starts(terms.counts)
+    is_lone = terms.counts == 1
+    is_itself = narrowed(is_lone, terms.weight[first[is_lone]] == 1)
     ids[is_itself] = terms.node[first[is_itself]]
-    if (needs_node := (terms.counts > 0) & ~is_itself).any():
+    needs_node = (terms.counts > 0) & ~is_itself
+    if needs_node.any():
         ids[needs_node] = _intern(graph, kind, terms.select(needs_node))
     return ids
 
@@ -203,25 +262,35 @@ def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
     """The one node with each list of children. Weights that differ only by rounding count as equal."""
     ids = _by_hash(graph, kind, terms, ignored_bits=10)
     found = graph.children(ids).weight
-    if not np.array_equal(found, terms.weight) and (differs := terms.any(~are_equal(found, terms.weight))).any():
+    if np.array_equal(found, terms.weight):
+        return ids
+    differs = terms.any(~are_equal(found, terms.weight))
+    if differs.any():
         ids[differs] = _by_hash(graph, kind, terms.select(differs), ignored_bits=0)
     return ids
 
 
 def _by_hash(graph: Graph, kind: Kind, terms: Terms, ignored_bits: int) -> Array:
-    mixed = np.empty(len(terms.node), np.uint64)
-    for chunk in chunks(len(mixed)):
-        bits = np.ascontiguousarray(terms.weight[chunk]).view(np.uint64)
-        weights = (bits + np.uint64(2**ignored_bits // 2)) >> np.uint64(ignored_bits)
-        mixed[chunk] = _mix(_mix(terms.node[chunk].astype(np.uint64) + np.uint64(kind << 56)) ^ weights)
-    keys, first, inverse = np.unique(terms.fold(np.add, mixed), True, True)
-    ids = np.fromiter(map(graph.interned.get, keys.tolist(), repeat(-1)), int, len(keys))
-    if len(new := np.flatnonzero(ids < 0)):
+    """The normal node with each list's hash. One is added where there is none."""
+    hashes, first, inverse = np.unique(_hashes(kind, terms, ignored_bits), return_index=True, return_inverse=True)
+    ids = np.fromiter(map(graph.interned.get, hashes.tolist(), repeat(-1)), int, len(hashes))
+    new = np.flatnonzero(ids < 0)
+    if len(new):
         new = new[np.argsort(first[new])]
         ids[new] = graph.add(kind, terms.select(first[new])).ids
         graph.normal[ids[new]] = ids[new]
-        graph.interned.update(zip(keys[new].tolist(), ids[new].tolist()))
+        graph.interned.update(zip(hashes[new].tolist(), ids[new].tolist()))
     return ids[inverse]
+
+
+def _hashes(kind: Kind, terms: Terms, ignored_bits: int) -> Array:
+    of_terms = np.empty(len(terms.node), np.uint64)
+    for chunk in chunks(len(of_terms)):
+        bits = np.ascontiguousarray(terms.weight[chunk]).view(np.uint64)
+        rounded_weights = (bits + np.uint64(2**ignored_bits // 2)) >> np.uint64(ignored_bits)
+        tagged_nodes = terms.node[chunk].astype(np.uint64) + np.uint64(kind << 56)
+        of_terms[chunk] = _mix(_mix(tagged_nodes) ^ rounded_weights)
+    return terms.fold(np.add, of_terms)
 
 
 def _mix(bits: Array) -> Array:

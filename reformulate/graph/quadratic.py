@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Sparse, starts
-from .gram import Gram, factorise, weighted_product
+from .gram import Gram, Sides, factorise, symmetric_product
 from .nodes import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, simplify
 
@@ -23,12 +23,13 @@ class Quadratic:
     def of(cls, nodes: Nodes) -> "Quadratic":
         terms = simplify(nodes).terms()
         parts = factors(nodes.at(terms.node))
-        is_plain = (parts.weight == 1) | (parts.weight == 2)
-        is_plain[is_plain] = nodes.at(parts.node[is_plain]).is_affine()
+        is_low_power = (parts.weight == 1) | (parts.weight == 2)
+        is_plain = is_low_power & nodes.at(parts.node).is_affine()
         is_product = parts.all(is_plain) & (parts.total(parts.weight) == 2)
-        first, counts = starts(parts.counts)[is_product], parts.counts[is_product]
+        first = starts(parts.counts)[is_product]
+        last = first + parts.counts[is_product] - 1
         rest = nodes.graph.add(Kind.SUM, terms[~is_product])
-        return cls(terms[is_product], nodes.at(parts.node[first]), nodes.at(parts.node[first + counts - 1]), rest)
+        return cls(terms[is_product], nodes.at(parts.node[first]), nodes.at(parts.node[last]), rest)
 
     def is_complete(self) -> Array:
         """Which expressions are polynomials of degree at most two."""
@@ -38,20 +39,11 @@ class Quadratic:
         """Which expressions' products are squares with positive weights as they stand."""
         return self.products.all((self.left.ids == self.right.ids) & (self.products.weight > 0))
 
-    def gram(self, rows: Array, whole: bool = False) -> tuple[Sparse, Array, Array]:
-        """(H, row, node): these expressions' symmetric matrices on one block diagonal, and what each index means.
-
-        With `whole` the matrix covers the affine part too, through an index for the constant 1.
-        """
-        graph = self.rest.graph
-        owner, weight, left, right = self._products_of(rows, whole)
-        sides = [nodes.terms() if whole else (terms := nodes.terms())[terms.node != ONE] for nodes in (left, right)]
-        sides = [terms.with_nodes(terms.spread(owner * graph.size) + terms.node) for terms in sides]
-        keys = np.concatenate([terms.node for terms in sides])
-        keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
-        H = weighted_product(sides[0].matrix(keys), weight / 2, sides[1].matrix(keys)).T.tocsr()
-        H += H.T.tocsr()  # transposing sorts the indices, and sorted matrices add fast
-        return H, *np.divmod(keys, graph.size)
+    def gram(self, rows: Array) -> tuple[Sparse, Array, Array]:
+        """(H, row, node): these expressions' symmetric matrices on one block diagonal, and what each index means."""
+        owner, weight, left, right = self._products_of(rows, whole=False)
+        sides = Sides.of(left.graph, owner, left.terms().varying(), right.terms().varying())
+        return symmetric_product(sides.left, weight, sides.right), sides.owners, sides.nodes
 
     def centred(self, rows: Array, whole: bool = False) -> Gram:
         """These expressions' products, multiplied out about their own centre. With `whole`, the affine rest too."""
@@ -70,11 +62,13 @@ class Quadratic:
 
     def without_curvature(self) -> Nodes:
         """Each expression less the terms of degree two in its products."""
-        weight, left, right = self.products.weight, self.left.offset(), self.right.offset()
+        a = self.left.offset()
+        b = self.right.offset()
         # Most offsets are zero, and a long sum times zero would still be spelled out.
-        linear = self.left.at(np.where(right == 0, ZERO, self.left.ids)) * right - left * right
-        linear += self.right.at(np.where(left == 0, ZERO, self.right.ids)) * left
-        return linear.totals(self.products.row, self.products.size, weight) + self.rest
+        left = self.left.at(np.where(b == 0, ZERO, self.left.ids))
+        right = self.right.at(np.where(a == 0, ZERO, self.right.ids))
+        linear = left * b - a * b + right * a
+        return linear.sums(self.products) + self.rest
 
 
 def is_quadratic(nodes: Nodes) -> bool:
@@ -102,28 +96,38 @@ def as_squares(nodes: Nodes, whole: bool = False) -> Squares:
 
 
 def _as_squares(nodes: Nodes, whole: bool) -> Squares:
-    quadratic, graph = Quadratic.of(nodes), nodes.graph
-    products, holds = quadratic.products, quadratic.is_complete() if whole else np.ones(len(nodes), bool)
-    is_ready, rest = holds & quadratic.is_sum_of_squares(), quadratic.rest
+    graph = nodes.graph
+    quadratic = Quadratic.of(nodes)
+    products = quadratic.products
+    rest = quadratic.rest
+    holds = quadratic.is_complete() if whole else np.ones(len(nodes), bool)
+    is_ready = holds & quadratic.is_sum_of_squares()
     if whole:
-        terms = rest.terms()
-        is_ready &= terms.all((terms.node == ONE) & (terms.weight > 0))
+        others = rest.terms()
+        is_ready &= others.all((others.node == ONE) & (others.weight > 0))
         # Squares less a constant may well be zero somewhere, as x² - 1 is. That spares the matrix.
-        holds &= ~((terms.counts == 1) & terms.all((terms.node == ONE) & (terms.weight < 0)))
+        holds &= ~((others.counts == 1) & others.all((others.node == ONE) & (others.weight < 0)))
+
     kept = is_ready[products.row]
-    rows, bases = [products.row[kept]], [quadratic.left[kept] * np.sqrt(products.weight[kept])]
+    rows = [products.row[kept]]
+    bases = [quadratic.left[kept] * np.sqrt(products.weight[kept])]
     if whole:
-        constants = terms[is_ready[terms.row]]
-        rows, bases = [*rows, constants.row], [*bases, graph.constants(np.sqrt(constants.weight))]
-    if len(hard := np.flatnonzero(holds & ~is_ready)):
-        gram = quadratic.centred(hard, whole)
+        constants = others[is_ready[others.row]]
+        rows.append(constants.row)
+        bases.append(graph.constants(np.sqrt(constants.weight)))
+
+    needs_factor = np.flatnonzero(holds & ~is_ready)
+    if len(needs_factor):
+        gram = quadratic.centred(needs_factor, whole)
         if not whole:
-            rest = rest.updated(hard, (rest + gram.flat(len(nodes)))[hard])
+            rest = rest.updated(needs_factor, (rest + gram.flat(len(nodes)))[needs_factor])
             gram = gram.curved()
         factor, fails = factorise(gram.H)
         holds[gram.owner[fails]] = False
-        rows.append(gram.owner[factor.indices[factor.indptr[:-1]]])
+        first_columns = factor.indices[factor.indptr[:-1]]
+        rows.append(gram.owner[first_columns])
         bases.append(gram.bases.combined(factor))
+
     row = np.concatenate(rows)
     order = np.argsort(row, kind="stable")
     return Squares(holds, row[order], graph.concatenate(bases)[order], rest * 0.0 if whole else rest)

@@ -15,9 +15,9 @@ from ...graph.expanding import expand
 from ...graph.folding import fold
 from ...graph.nodes import ONE, ZERO, Graph, Kind, Nodes, Terms
 from ...graph.normal import simplify
+from ...graph.operations import operate
 from ...graph.quadratic import Quadratic
 from ...graph.text import show
-from ...graph.values import operate
 
 Operation = Callable[[Graph, Kind, Terms, Array], Array]
 
