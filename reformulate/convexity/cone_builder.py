@@ -1,6 +1,6 @@
 """A conic program under construction: affine nodes, each list of them required to lie in a cone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -14,6 +14,7 @@ from ..certificates.conic import Conic
 from ..certificates.walking import is_perspective
 from ..graph.nodes import ONE, Call, Graph, Kind, Nodes, Terms
 from ..graph.normal import are_equal
+from ..graph.terms import neighbours
 
 CONES = ("zero", "nonneg", "soc", "psd", "exp", "power")
 
@@ -27,16 +28,25 @@ class Block:
     data: Array
 
 
+@dataclass(frozen=True, eq=False)
+class _PendingCall:
+    call: Call
+    arguments: Nodes
+    outputs: Nodes
+    side: int
+
+
 class ConeBuilder:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.blocks: list[Block] = []
         self.nonnegative = [np.zeros(0, int)]  # nodes that some cone already keeps nonnegative
-        self._calls: list[tuple[Call, Nodes, Nodes, int]] = []
+        self._calls: list[_PendingCall] = []
 
     def add(self, cone: str, rows: Nodes, data: Any = ()) -> Block:
-        self.blocks.append(Block(cone, rows.reshape(-1), np.asarray(data, dtype=float if cone == "power" else int)))
-        return self.blocks[-1]
+        block = Block(cone, rows.reshape(-1), np.asarray(data, dtype=float if cone == "power" else int))
+        self.blocks.append(block)
+        return block
 
     def add_all(self, rows: Nodes, cones: Cones) -> None:
         for cone in CONES:
@@ -55,58 +65,64 @@ class ConeBuilder:
 
     def geometric(self, factors: Terms, w: Nodes) -> None:
         """|w| <= a weighted geometric mean of two or more factors, through a tree of three-row cones."""
-        row, node, weight = factors.row, factors.node.copy(), factors.weight.copy()
         self.nonnegative.append(factors.node)
+        row = factors.row
+        node = factors.node.copy()
+        weight = factors.weight.copy()
         while len(row):
-            counts = np.bincount(row)
-            is_second = (np.arange(len(row)) - starts(counts)[row]) % 2 == 1
-            second, first = np.flatnonzero(is_second), np.flatnonzero(is_second) - 1
-            is_last = counts[row[first]] == 2
-            mean = w[row[first]].updated(~is_last, self.graph.variables(int((~is_last).sum())))
+            # The mean of each pair takes the place of the first, and that of a list's last pair is w.
+            first, second = neighbours(row)
+            remains = np.bincount(row)[row] > 2
+            is_inner = remains[first]
+            mean = w[row[first]].updated(is_inner, self.graph.variables(int(is_inner.sum())))
             triples = w.at(np.column_stack([node[first], node[second], mean.ids]))
-            share = weight[first] / (weight[first] + weight[second])
-            is_even = are_equal(share, 0.5)
-            self.add("soc", triples[is_even], np.full(is_even.sum(), 3))
-            self.add("power", triples[~is_even], share[~is_even])
-            node[first], weight[first] = mean.ids, weight[first] + weight[second]
-            remains = ~is_second & (counts[row] > 2)
+            self._means(triples, weight[first] / (weight[first] + weight[second]))
+            node[first] = mean.ids
+            weight[first] += weight[second]
+            remains[second] = False
             row, node, weight = row[remains], node[remains], weight[remains]
+
+    def _means(self, triples: Nodes, share: Array) -> None:
+        """|z| <= x^share y^(1 - share), for each (x, y, z)."""
+        is_even = are_equal(share, 0.5)
+        self.add("soc", triples[is_even], np.full(is_even.sum(), 3))
+        self.add("power", triples[~is_even], share[~is_even])
 
     def call(self, call: Call, arguments: Nodes, outputs: Nodes, side: int) -> None:
         """Leave a cone, or side * (atom - outputs) <= 0, to CVXPY. Side 0 makes it an equality.
 
         An atom without outputs is only kept in its domain.
         """
-        self._calls.append((call, arguments, outputs, side))
+        self._calls.append(_PendingCall(call, arguments, outputs, side))
 
     def _canonicalise(self) -> None:
         """Replace the calls by the cones that CVXPY makes of them."""
-        calls, self._calls = self._calls, []
-        known = self.graph.concatenate([nodes for _, *pair, _ in calls for nodes in pair])
-        flat, position, constraints = cp.Variable(len(known)), 0, []
-        for call, arguments, outputs, side in calls:
-            middle, end = position + len(arguments), position + len(arguments) + len(outputs)
-            constraints += _in_cvxpy(call, flat[position:middle], flat[middle:end] if len(outputs) else None, side)
-            position = end
-        problem = cp.Problem(cp.Minimize(0), constraints)
-        data = problem.get_problem_data(
-            cp.SCS, canon_backend="SCIPY" if any(c.ndim > 2 for c in constraints) else None
-        )[0]
-        first, dims = data["param_prob"].var_id_to_col[flat.id], data["dims"]
+        known = self.graph.concatenate([nodes for each in self._calls for nodes in (each.arguments, each.outputs)])
+        flat = cp.Variable(len(known))
+        data = _conic_data(self._calls, flat)
+        self._calls = []
+        first = data["param_prob"].var_id_to_col[flat.id]
         columns = self.graph.variables(data["A"].shape[1]).updated(slice(first, first + len(known)), known)
-        orders = np.array(dims.psd, dtype=int)
-        sizes = [dims.zero, dims.nonneg, sum(dims.soc), triangle(orders).sum(), 3 * dims.exp]
-        slack = data["b"] - columns.combined(data["A"])
+        self._add_in_scs_order(data["b"] - columns.combined(data["A"]), data["dims"])
+
+    def _add_in_scs_order(self, slack: Nodes, dims: Any) -> None:
+        psd_sizes = triangle(np.array(dims.psd, dtype=int))
+        sizes = [dims.zero, dims.nonneg, sum(dims.soc), psd_sizes.sum(), 3 * dims.exp]
         zero, nonneg, soc, psd, exp, power = map(slack.at, np.split(slack.ids, np.cumsum(sizes)))
         self.add("zero", zero)
         self.add("nonneg", nonneg)
         self.add("exp", exp)
         self.add("power", power, dims.p3d)
+
+        # ‖(w, tail)‖ <= t is ‖tail‖² <= (t + w) (t - w).
         lengths = np.array(dims.soc, dtype=int)
-        t, w, tails = soc[starts(lengths)], soc[starts(lengths) + 1], spans(starts(lengths) + 2, lengths - 2)
-        self.rotated(t + w, t - w, np.arange(len(lengths)).repeat(lengths - 2), soc[tails])
-        for order, start in zip(dims.psd, starts(triangle(orders))):
-            i, j = np.triu_indices(order)  # SCS's order of entries
+        heads = starts(lengths)
+        t, w = soc[heads], soc[heads + 1]
+        tails = soc[spans(heads + 2, lengths - 2)]
+        self.rotated(t + w, t - w, np.arange(len(lengths)).repeat(lengths - 2), tails)
+
+        for order, start in zip(dims.psd, starts(psd_sizes)):
+            i, j = np.triu_indices(order)
             self.add("psd", psd[start + np.lexsort((i, j))], [order])
 
     def finish(self, variables: Nodes, also: Nodes) -> "Layout":
@@ -114,15 +130,13 @@ class ConeBuilder:
         if self._calls:
             self._canonicalise()
         blocks = sorted(self.blocks, key=lambda block: CONES.index(block.cone))
-        rows = self.graph.concatenate([*(block.rows for block in blocks), also])
-        used = rows.terms().node
+        rows = self.graph.concatenate([block.rows for block in blocks])
+        used = self.graph.concatenate([rows, also]).terms().node
         columns = variables.at(np.union1d(variables.ids, used[self.graph.kind[used] == Kind.VARIABLE]))
-        A, b = rows[: len(rows) - len(also)].affine(columns)
-        count = {cone: sum(len(block.rows) for block in blocks if block.cone == cone) for cone in CONES}
-        data = {cone: np.concatenate([np.zeros(0, int), *(k.data for k in blocks if k.cone == cone)]) for cone in CONES}
-        cones = Cones(count["zero"], count["nonneg"], data["soc"], data["psd"], count["exp"] // 3, data["power"])
+        A, b = rows.affine(columns)
+        feasible = Conic.linear(np.zeros(len(columns)), 0.0, -A, b, _cones_of(blocks))
         offsets = starts(np.array([len(block.rows) for block in blocks], dtype=int))
-        return Layout(columns, Conic.linear(np.zeros(len(columns)), 0.0, -A, b, cones), dict(zip(blocks, offsets)))
+        return Layout(columns, feasible, dict(zip(blocks, offsets)))
 
     def ones(self, count: int) -> Nodes:
         return Nodes(self.graph, np.full(count, ONE))
@@ -130,7 +144,7 @@ class ConeBuilder:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """A finished sketch: its feasible set, the node of each column, and where each block's rows start."""
+    """A finished program: its feasible set, the node of each column, and where each block's rows start."""
 
     columns: Nodes
     feasible: Conic
@@ -144,22 +158,58 @@ class Layout:
         A, b = node.affine(self.columns)
         return np.append(A.toarray()[0], b)
 
+    def minimising(self, node: Nodes) -> Conic:
+        """The program with one affine node as its cost."""
+        cost = self.vector(node)
+        return replace(self.feasible, q=cost[:-1], c=float(cost[-1]))
+
     def selector(self, nodes: Array) -> Sparse:
         """The matrix that picks these nodes from the columns."""
         return sp.csr_array(Terms.table(nodes[:, None]).matrix(self.columns.ids))
 
 
-def _in_cvxpy(call: Call, arguments: cp.Expression, outputs: cp.Expression | None, side: int) -> list[cp.Constraint]:
-    template, standins = call.template, call.arguments(arguments)
-    if outputs is None and isinstance(template, cp.Expression):
+def _cones_of(blocks: list[Block]) -> Cones:
+    def rows(cone: str) -> int:
+        return sum(len(block.rows) for block in blocks if block.cone == cone)
+
+    def data(cone: str) -> Array:
+        return np.concatenate([np.zeros(0, int), *(block.data for block in blocks if block.cone == cone)])
+
+    return Cones(rows("zero"), rows("nonneg"), data("soc"), data("psd"), rows("exp") // 3, data("power"))
+
+
+def _conic_data(calls: list[_PendingCall], flat: cp.Variable) -> dict[str, Any]:
+    """What CVXPY would hand to SCS. `flat` stands for each call's arguments and then its outputs, end to end."""
+    constraints = []
+    start = 0
+    for pending in calls:
+        middle = start + len(pending.arguments)
+        end = middle + len(pending.outputs)
+        standins = pending.call.arguments(flat[start:middle])
+        if len(pending.outputs):
+            constraints += _bounded(pending.call.template, standins, flat[middle:end], pending.side)
+        else:
+            constraints += _admitted(pending.call.template, standins)
+        start = end
+    backend = "SCIPY" if any(constraint.ndim > 2 for constraint in constraints) else None
+    return cp.Problem(cp.Minimize(0), constraints).get_problem_data(cp.SCS, canon_backend=backend)[0]
+
+
+def _admitted(template: Any, standins: list[cp.Expression]) -> list[cp.Constraint]:
+    """That these arguments lie in an atom's domain, or in a cone."""
+    if isinstance(template, cp.Expression):
         return template.copy(standins)._domain()
-    if outputs is None:
-        return [type(template)(*standins, *(template.get_data() or [None])[:-1])]  # the last item is its id
-    ties = []
+    data = (template.get_data() or [None])[:-1]  # the last item is its id
+    return [type(template)(*standins, *data)]
+
+
+def _bounded(template: Any, standins: list[cp.Expression], outputs: cp.Expression, side: int) -> list[cp.Constraint]:
     if is_perspective(template):  # its arguments must be its own Variables
-        atom, ties = template, [own == standin for own, standin in zip(template.args, standins)]
+        atom = template
+        ties = [own == standin for own, standin in zip(template.args, standins)]
     else:
         atom = template.copy([_signed_like(old, new) for old, new in zip(template.args, standins)])
+        ties = []
     difference = cp.vec(atom, order="C") - outputs
     return [*ties, difference == 0 if side == 0 else side * difference <= 0]
 
@@ -167,4 +217,6 @@ def _in_cvxpy(call: Call, arguments: cp.Expression, outputs: cp.Expression | Non
 def _signed_like(old: cp.Expression, new: cp.Expression) -> cp.Expression:
     if new.is_constant():
         return new
-    return nonneg_wrap(new) if old.is_nonneg() else nonpos_wrap(new) if old.is_nonpos() else new
+    if old.is_nonneg():
+        return nonneg_wrap(new)
+    return nonpos_wrap(new) if old.is_nonpos() else new

@@ -1,6 +1,5 @@
 """Finite ranges for big-M constants and boxes: proved, never guessed."""
 
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,10 +12,14 @@ from ..graph.nodes import Nodes
 from ..graph.quadratic import Quadratic, as_squares
 from ..programs.conic import findings
 from ..programs.contract import Context
+from .cone_builder import Layout
 from .conic_form import ConicForm
 from .epigraph import is_convex
 
 MOST_SOLVES = 600
+MOST_ATTEMPTS = 4  # at each
+# Each end is moved outwards by this share, so that it still holds where another machine recomputes it.
+MARGIN = 1e-8
 
 
 class Extremes:
@@ -28,29 +31,35 @@ class Extremes:
         self.ceiling = ceiling
         self.conditions: list[Condition] = []
         self._solved: dict[tuple[int, int], float] = {}
-        if self.ceiling < np.inf:
-            sublevel = self.model.objective - self.ceiling
-            self.model = self.model.adding(
-                model.graph.concatenate([sublevel, _convex_below(sublevel, self.model)])
-            ).normal
+        if ceiling < np.inf:
+            excess = self.model.objective - ceiling
+            self.model = self.model.adding(model.graph.concatenate([excess, _convex_below(excess, self.model)])).normal
 
     def of(self, nodes: Nodes, is_thorough: bool = False) -> tuple[Array, Array]:
         """By intervals; and by a convex solve where those leave an end open, or for every end if `is_thorough`."""
-        ends = np.array(self.model.ranges.of(nodes)) * [[1], [-1]]
-        open_ends = np.argwhere((np.isinf(ends) | is_thorough) & nodes.is_affine())
-        if 0 < len(open_ends) <= MOST_SOLVES:
-            layout = ConicForm(self.model).layout(nodes[nodes.is_affine()])
-            for side, k in open_ends:
-                if (key := (side, nodes.ids[k])) not in self._solved and self.context.remaining > 0:
-                    cost = layout.vector(nodes[[k]]) * (1 - 2 * side)
-                    self._solved[key] = self._least(replace(layout.feasible, q=cost[:-1], c=float(cost[-1])))
-                ends[side, k] = max(ends[side, k], self._solved.get(key, -np.inf))
-        return ends[0], -ends[1]
+        low, high = self.model.ranges.of(nodes)
+        least = {1: low, -1: -high}  # of each expression, and of its negative
+        is_affine = nodes.is_affine()
+        wanted = [
+            (side, k) for side in least for k in np.flatnonzero((np.isinf(least[side]) | is_thorough) & is_affine)
+        ]
+        if 0 < len(wanted) <= MOST_SOLVES:
+            layout = ConicForm(self.model).layout(nodes[is_affine])
+            for side, k in wanted:
+                least[side][k] = max(least[side][k], self._solved_least(layout, nodes[[k]], side))
+        return least[1], -least[-1]
+
+    def _solved_least(self, layout: Layout, node: Nodes, side: int) -> float:
+        key = (side, node.ids.item())
+        if key not in self._solved and self.context.remaining > 0:
+            self._solved[key] = self._least(layout.minimising(side * node))
+        return self._solved.get(key, -np.inf)
 
     def _least(self, conic: Conic) -> float:
-        for found in islice(findings(conic, self.context.without_solver()), 4):
-            if found.proof is not None and np.isfinite(least := found.proof.bound().value):
-                least -= 1e-8 * abs(least)  # outwards, so that it still holds where another machine recomputes it
+        for found in islice(findings(conic, self.context.without_solver()), MOST_ATTEMPTS):
+            least = -np.inf if found.proof is None else found.proof.bound().value
+            if np.isfinite(least):
+                least -= MARGIN * abs(least)
                 self.conditions.append(Condition("a range", found.proof, least))
                 return least
         return -np.inf
@@ -70,6 +79,7 @@ def convex_terms(node: Nodes, model: Model) -> tuple[Nodes, Nodes]:
 
 
 def _convex_below(node: Nodes, model: Model) -> Nodes:
+    """A convex expression that is nowhere above this one on the feasible set; or none."""
     convex, rest = convex_terms(node, model)
-    floor = model.ranges.of(rest)[0]
+    floor, _ = model.ranges.of(rest)
     return convex + floor if np.isfinite(floor[0]) else node[:0]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array
-from ..forms.ratio import as_ratio, magnitudes
+from ..arrays import Array, narrowed
+from ..forms.ratio import as_ratio, logarithms, magnitudes
 from ..graph.expanding import expand
 from ..graph.nodes import ONE, Kind, Memo, Nodes
 from ..graph.normal import factors, is_whole, proportional, simplify
@@ -17,7 +17,10 @@ from ..reading.penalties import weakly_convex
 Rule = Callable[[Nodes, Ranges], tuple[Array, Nodes]]
 
 PASSES = 12
-MOST_SUMS, MOST_EXPANDED, LONGEST_NUMERATOR = 4, 200_000, 50
+# Limits on what is multiplied out.
+MOST_SUMS = 4
+MOST_EXPANDED = 200_000
+LONGEST_NUMERATOR = 50
 
 
 class Respelling:
@@ -29,16 +32,22 @@ class Respelling:
         self._spelling = Memo()
 
     def __call__(self, nodes: Nodes) -> Nodes:
-        typed = nodes = simplify(nodes)
-        for _ in range(PASSES if not nodes.is_affine().all() else 0):
-            terms = nodes.terms()
-            self._respell(nodes.at(nodes.graph.distinct(terms.node[self._spelling[terms.node] < 0])))
-            if np.array_equal(self._spelling[terms.node], terms.node):
+        before = simplify(nodes)
+        if before.is_affine().all():
+            return before
+        after = before
+        for _ in range(PASSES):
+            terms = after.terms()
+            is_new = self._spelling[terms.node] < 0
+            self._respell(nodes.at(nodes.graph.distinct(terms.node[is_new])))
+            spellings = nodes.at(self._spelling[terms.node])
+            if np.array_equal(spellings.ids, terms.node):
                 break
-            nodes = simplify(nodes.at(self._spelling[terms.node]).totals(terms.row, terms.size, terms.weight))
-        if (changed := nodes.ids != typed.ids).any():
-            self.changes.append((typed[changed], nodes[changed]))
-        return nodes
+            after = simplify(spellings.sums(terms))
+        changed = after.ids != before.ids
+        if changed.any():
+            self.changes.append((before[changed], after[changed]))
+        return after
 
     def _respell(self, atoms: Nodes) -> None:
         self._spelling[atoms.ids] = atoms.ids
@@ -68,9 +77,10 @@ def _lone_term(nodes: Nodes) -> Nodes:
 def _abs_of_known_sign(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """|a| = ±a, where the sign does not come from a constraint that this would change."""
     inner = atoms.inner()
-    sign = ranges.sign(inner)
-    sign[sign != 0] = ranges.without(atoms[sign != 0]).sign(inner[sign != 0])
-    return sign != 0, inner[sign != 0] * sign[sign != 0]
+    is_signed = ranges.sign(inner) != 0
+    sign = ranges.without(atoms[is_signed]).sign(inner[is_signed])
+    applies = narrowed(is_signed, sign != 0)
+    return applies, inner[applies] * sign[sign != 0]
 
 
 def _log_of_exp(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -79,15 +89,22 @@ def _log_of_exp(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     return applies, atoms[applies].inner().inner()
 
 
+def _is_signed_product(nodes: Nodes, ranges: Ranges) -> Array:
+    """Which nodes are products with no factor whose unknown sign would matter."""
+    is_product = nodes.kind == Kind.PRODUCT
+    return narrowed(is_product, magnitudes(nodes[is_product], ranges).is_known)
+
+
 def _log_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
-    """log(aᵐ bⁿ) = m log |a| + n log |b|."""
+    """log(aᵐ bⁿ) = m log |a| + n log |b|. But log(x / (x + 1)) is concave only as a whole."""
     core = _lone_term(atoms.inner())
-    applies = core.kind == Kind.PRODUCT
-    applies[applies] = magnitudes(core[applies], ranges).is_known
-    is_linear = (parts := factors(core[applies])).all(core.at(parts.node).is_affine())
-    applies[applies] = ~(is_linear & _parallel_quotient(core[applies], ranges)[0])  # log(x / (x + 1)) is concave whole
+    applies = _is_signed_product(core, ranges)
+    bare = factors(core[applies])
+    is_parallel, _ = _parallel_quotient(core[applies], ranges)
+    stays_whole = is_parallel & bare.all(core.at(bare.node).is_affine())
+    applies = narrowed(applies, ~stays_whole)
     parts = magnitudes(core[applies], ranges).parts
-    return applies, atoms.at(parts.node).apply(Kind.LOG).totals(parts.row, parts.size, parts.weight)
+    return applies, atoms.at(parts.node).apply(Kind.LOG).sums(parts)
 
 
 def _log_of_fraction(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -95,20 +112,22 @@ def _log_of_fraction(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     inner = atoms.inner()
     applies = (inner.terms().counts == 2) & ~inner.is_affine()
     top, bottom = as_ratio(inner[applies])
-    applies[applies] = fits = (top.terms().counts == 1) & ~bottom.is_affine()
-    return applies, (top[fits] / bottom[fits]).apply(Kind.LOG)
+    fits = (top.terms().counts == 1) & ~bottom.is_affine()
+    return narrowed(applies, fits), (top[fits] / bottom[fits]).apply(Kind.LOG)
 
 
 def _root_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """(aᵐ bⁿ)ᵖ = |a|ᵐᵖ |b|ⁿᵖ."""
+    graph = atoms.graph
     parts = factors(atoms)
-    core = _lone_term(bases := atoms.at(parts.node))
-    opens = core.kind == Kind.PRODUCT
-    opens[opens] = magnitudes(core[opens], ranges).is_known
+    bases = atoms.at(parts.node)
+    core = _lone_term(bases)
+    opens = _is_signed_product(core, ranges)
     inner = magnitudes(core[opens], ranges).parts
-    roots = atoms.graph.add(Kind.PRODUCT, inner.with_nodes(inner.node, inner.weight * parts.weight[opens][inner.row]))
-    powers, applies = (bases**parts.weight).updated(opens, roots), parts.any(opens)
-    return applies, atoms.graph.add(Kind.PRODUCT, parts.with_nodes(powers.ids, np.ones(len(powers))).select(applies))
+    roots = graph.add(Kind.PRODUCT, inner.with_weights(inner.weight * parts.weight[opens][inner.row]))
+    powers = (bases**parts.weight).updated(opens, roots)
+    applies = parts.any(opens)
+    return applies, graph.add(Kind.PRODUCT, parts.with_nodes(powers.ids, np.ones(len(powers))).select(applies))
 
 
 def _exp_over_powers(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -116,23 +135,23 @@ def _exp_over_powers(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     parts = factors(atoms)
     is_exp = atoms.at(parts.node).kind == Kind.EXP
     applies = parts.any(is_exp) & parts.all(is_exp | (parts.weight < 0))
-    kept = applies[parts.row]
-    applies &= parts[kept].all(ranges.sign(atoms.at(parts.node[kept])) > 0)
+    candidates = parts[applies[parts.row]]
+    applies &= candidates.all(ranges.sign(atoms.at(candidates.node)) > 0)
     parts = parts.select(applies)
-    bases = atoms.at(parts.node)
-    logs = bases.apply(Kind.LOG).updated(bases.kind == Kind.EXP, bases[bases.kind == Kind.EXP].inner())
-    return applies, logs.totals(parts.row, parts.size, parts.weight).apply(Kind.EXP)
+    return applies, logarithms(atoms.at(parts.node)).sums(parts).apply(Kind.EXP)
 
 
 def _parallel_quotient(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
-    """(k b + c) / b = k + c / b."""
+    """(a y + b) / (c y + d) = a / c + (b - d a / c) / (c y + d)."""
     parts = factors(atoms)
     applies = (parts.counts == 2) & (parts.total(parts.weight) == 0) & parts.all(np.abs(parts.weight) == 1)
     parts = parts.select(applies)
-    top, bottom = atoms.at(parts.node[parts.weight > 0]), atoms.at(parts.node[parts.weight < 0])
-    (a, top_core, b), (c, bottom_core, d) = proportional(top), proportional(bottom)
-    applies[applies] = fits = top_core.ids == bottom_core.ids
-    return applies, (b - a / c * d)[fits] / bottom[fits] + (a / c)[fits]
+    top = atoms.at(parts.node[parts.weight > 0])
+    bottom = atoms.at(parts.node[parts.weight < 0])
+    a, top_core, b = proportional(top)
+    c, bottom_core, d = proportional(bottom)
+    fits = top_core.ids == bottom_core.ids
+    return narrowed(applies, fits), (b - a / c * d)[fits] / bottom[fits] + (a / c)[fits]
 
 
 def _times_log(atoms: Nodes) -> tuple[Array, Nodes, Nodes]:
@@ -149,23 +168,29 @@ def _entropy(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """m log(Π bᵉ) = Σ e (m log m - m log(m / b)), for affine b. The terms m log m then add up or cancel."""
     applies, m, argument = _times_log(atoms)
     top, bottom = as_ratio(argument)
-    turn, sign = ranges.sign(bottom), ranges.sign(m)  # the argument is positive, so the top has the bottom's sign
-    logs = Respelling(ranges)((top * turn)[turn != 0].apply(Kind.LOG) - (bottom * turn)[turn != 0].apply(Kind.LOG))
-    applies[applies], m, sign = turn != 0, m[turn != 0], sign[turn != 0]
-    terms = logs.terms()
-    is_log = atoms.at(terms.node).kind == Kind.LOG
-    bases, size = atoms.at(terms.node[is_log]).inner(), (m * sign)[terms.row]
-    each = (size * atoms.at(terms.node)).updated(
-        is_log, size[is_log].apply(Kind.ENTROPY, size.at(ONE)) - size[is_log].apply(Kind.ENTROPY, bases)
-    )
-    applies[applies] = fits = (sign != 0) & terms[is_log].all(bases.is_affine())
-    return applies, (each.totals(terms.row, terms.size, terms.weight) * sign)[fits]
+    turn = ranges.sign(bottom)  # the argument is positive, so the top has the bottom's sign
+    sign = ranges.sign(m)
+    is_signed = turn != 0
+    logs = (top * turn)[is_signed].apply(Kind.LOG) - (bottom * turn)[is_signed].apply(Kind.LOG)
+    terms = Respelling(ranges)(logs).terms()
+
+    sign = sign[is_signed]
+    addends = atoms.at(terms.node)
+    is_log = addends.kind == Kind.LOG
+    bases = addends[is_log].inner()
+    size = (m[is_signed] * sign)[terms.row]
+    products = size * addends
+    entropies = size[is_log].apply(Kind.ENTROPY, size.at(ONE)) - size[is_log].apply(Kind.ENTROPY, bases)
+    totals = products.updated(is_log, entropies).sums(terms) * sign
+    fits = (sign != 0) & terms[is_log].all(bases.is_affine())
+    return narrowed(applies, narrowed(is_signed, fits)), totals[fits]
 
 
 def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """a (b + c) = a b + a c, unless the product is a convex quotient as it stands."""
     parts = factors(atoms)
-    bases, is_top = atoms.at(parts.node), parts.weight > 0
+    bases = atoms.at(parts.node)
+    is_top = parts.weight > 0
     opens = (bases.kind == Kind.SUM) & is_top & is_whole(parts.weight)
     is_quotient = parts.total(is_top) == 1
     stands = is_quotient & (parts.total(parts.weight) >= 1)

@@ -29,7 +29,7 @@ def sign_of(model: Model, node: Nodes) -> Sign:
     if known := int(model.ranges.sign(node)[0]):
         return Sign(known, Condition(f"{name} is never {_OTHER_SIGN[known]}, by the ranges of its terms"))
     (low,), (high,) = model.ranges.of(node)
-    ends = {1: low, -1: -high}
+    ends = {1: low, -1: -high}  # the least of the expression, and of its negative
     for side in (1, -1):
         least, proof = _least(model, side * node)
         ends[side] = max(ends[side], least)
@@ -51,14 +51,16 @@ def _least(model: Model, node: Nodes) -> tuple[float, Proof | None]:
     built = ConicForm(model).minimise(node)
     if isinstance(built, str):
         return -np.inf, None
-    conic = built[0]
-    best: tuple[float, Proof | None] = -np.inf, None
+    conic, _ = built
+    least = -np.inf
+    proof = None
     for found in findings(conic, Context.for_planning()):
         bound = Bound() if found.proof is None else found.proof.bound()
-        if bound.value > best[0]:
-            best = bound.value, found.proof
+        if bound.value > least:
+            least = bound.value
+            proof = found.proof
         is_negative = found.point is not None and -np.inf < bound.value and conic.cost(found.point) < bound.value / 2
         if bound.value >= 0 or bound.unreached or is_negative:
-            return best
+            return least, proof
     check_clock()
-    return best
+    return least, proof

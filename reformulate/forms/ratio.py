@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, starts
+from ..arrays import Array, narrowed, starts
 from ..errors import NoReformulation
 from ..graph.nodes import ONE, Kind, Nodes, Terms
 from ..graph.normal import factors, is_whole, simplify
@@ -27,11 +27,12 @@ def divisors(nodes: Nodes) -> Terms:
 
 def as_ratio(nodes: Nodes) -> tuple[Nodes, Nodes]:
     """(numerator, denominator), with each expression's outermost terms over their least common denominator."""
-    terms, common = simplify(nodes).terms(), divisors(nodes)
+    terms = simplify(nodes).terms()
+    common = divisors(nodes)
     if common.counts @ terms.counts > MOST_FACTORS:
         raise NoReformulation("a sum has too many different denominators to be one ratio")
     denominator = simplify(nodes.graph.add(Kind.PRODUCT, common))
-    numerator = (nodes.at(terms.node) * denominator[terms.row]).totals(terms.row, terms.size, terms.weight)
+    numerator = (nodes.at(terms.node) * denominator[terms.row]).sums(terms)
     return simplify(numerator), denominator
 
 
@@ -44,12 +45,11 @@ def over_one_denominator(nodes: Nodes, ranges: Ranges) -> Nodes:
         children = atoms[chosen].children()
         top, bottom = as_ratio(nodes.at(children.node))
         shared = bottom[starts(children.counts)]
-        fits = children.all(bottom.ids == shared.ids[children.row]) & (shared.ids != ONE)
-        fits[fits] = ranges.sign(shared[fits]) > 0
-        atoms = atoms.updated(
-            chosen[fits], nodes.graph.add(kind, children.with_nodes(top.ids).select(fits)) / shared[fits]
-        )
-    return simplify(atoms.totals(terms.row, terms.size, terms.weight))
+        is_shared = children.all(bottom.ids == shared.ids[children.row]) & (shared.ids != ONE)
+        fits = narrowed(is_shared, ranges.sign(shared[is_shared]) > 0)
+        numerators = nodes.graph.add(kind, children.with_nodes(top.ids).select(fits))
+        atoms = atoms.updated(chosen[fits], numerators / shared[fits])
+    return simplify(atoms.sums(terms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +67,19 @@ class Magnitudes:
 
 def magnitudes(products: Nodes, ranges: Ranges) -> Magnitudes:
     parts = factors(products)
-    bases, is_odd = products.at(parts.node), parts.weight % 2 == 1
+    bases = products.at(parts.node)
+    is_root = ~is_whole(parts.weight)
     sign = np.ones(len(bases), int)  # the base of a root is nonnegative by its domain
-    sign[is_whole(parts.weight)] = ranges.sign(bases[is_whole(parts.weight)])
-    sizes = bases.updated(sign < 0, -bases[sign < 0]).updated(sign == 0, bases[sign == 0].apply(Kind.ABS))
-    parity = parts.total(is_odd & (sign < 0)) % 2
-    return Magnitudes(parts.with_nodes(sizes.ids), 1 - 2 * parity, parts.most(bases.ids * ((sign == 0) & is_odd)))
+    sign[~is_root] = ranges.sign(bases[~is_root])
+    sizes = bases.updated(sign < 0, -bases[sign < 0])
+    sizes = sizes.updated(sign == 0, bases[sign == 0].apply(Kind.ABS))
+    is_odd = parts.weight % 2 == 1
+    is_negative = parts.total(is_odd & (sign < 0)) % 2
+    unsigned = parts.most(np.where(is_odd & (sign == 0), bases.ids, 0))
+    return Magnitudes(parts.with_nodes(sizes.ids), 1 - 2 * is_negative, unsigned)
+
+
+def logarithms(bases: Nodes) -> Nodes:
+    """The logarithm of each, where that of exp(a) is a."""
+    is_exp = bases.kind == Kind.EXP
+    return bases.apply(Kind.LOG).updated(is_exp, bases[is_exp].inner())
