@@ -46,6 +46,11 @@ class Chain:
     def is_exact(self) -> bool:
         return all(step.relation == "equivalence" for step in self.steps)
 
+    @property
+    def is_last_word(self) -> bool:
+        """Whether no later chain has a chance. A program can say so only of the problem that it was given."""
+        return self.program.is_last_word and all(step.relation == "equivalence" for step in self.steps[:-1])
+
     @cached_property
     def records(self) -> tuple[Rewrite, ...]:
         return tuple(step.record(name) for name, step in zip(self.names, self.steps))

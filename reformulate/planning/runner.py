@@ -81,7 +81,7 @@ class Runner:
         self._follow(chain, route or chain.program.run)
         if self._is_narrowing:
             self._improve_recent(chain)
-        return self.best.verdict.is_final or chain.program.is_last_word
+        return self.best.verdict.is_final or chain.is_last_word
 
     def _follow(self, chain: Chain, route: Callable[[Context], Iterator[Finding]]) -> None:
         stage = " → ".join(chain.names)
@@ -104,7 +104,7 @@ class Runner:
 
     def _context_for(self, chain: Chain) -> Context:
         is_sure = chain.is_exact and not chain.program.narrows_gap
-        deadline = self.context.deadline if is_sure or chain.program.is_last_word else self._deadline(UNSURE_SHARE)
+        deadline = self.context.deadline if is_sure or chain.is_last_word else self._deadline(UNSURE_SHARE)
         return replace(self.context, deadline=deadline, incumbent=partial(self._incumbent_for, chain))
 
     def _incumbent_for(self, chain: Chain) -> Array | None:

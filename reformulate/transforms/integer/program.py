@@ -1,6 +1,6 @@
 """The searches that an engine is asked for: one after another, each about the best point of the last."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from ...arrays import Array
 from ...certificates.rounding import cancelled, least_sum
 from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
+from ...heuristics.improve import random_starts
 from ...programs.contract import Context, Finding, SelfSolving
 from .mixed_conic import Incumbent
 from .search_form import SearchForm
@@ -27,23 +28,33 @@ class Search(SelfSolving):
     narrows_gap = True
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        model = self.model.normal
-        best = _incumbent(model, context.incumbent())
+        if not self.needs_incumbent:
+            yield from self._search(Incumbent(), context, is_thorough=False)
+            if context.remaining <= 0:
+                return
+            yield Finding(starts=tuple(random_starts(self.model, batch=0)))  # it does need one after all
+        best = _incumbent(self.model.normal, context.incumbent())
         for count in range(MOST_SEARCHES):
             is_repeat = count > 0
-            form = SearchForm(self.model, context, best.ceiling, is_thorough=is_repeat)
-            x, bound = form.search(model.objective, context, best)
-            if bound.value <= best.ceiling:  # otherwise the engine has lost the point that is known
-                yield Finding(proof=form.supporting(bound))
             earlier = best
-            for point in form.points(x, context):
-                yield Finding(point)
-                found = _incumbent(model, point)
-                if found.cost < best.cost and _seems_feasible(model, point):
-                    best = found
+            best = yield from self._search(best, context, is_thorough=is_repeat)
             has_improved = best.ceiling < earlier.cost
             if context.remaining <= 0 or (is_repeat and not has_improved):
                 return
+
+    def _search(self, best: Incumbent, context: Context, is_thorough: bool) -> Generator[Finding, None, Incumbent]:
+        """One run of the engine, below the best point's ceiling. Returns the best point after it."""
+        model = self.model.normal
+        form = SearchForm(self.model, context, best.ceiling, is_thorough)
+        x, bound = form.search(model.objective, context, best)
+        if bound.value <= best.ceiling:  # otherwise the engine has lost the point that is known
+            yield Finding(proof=form.supporting(bound))
+        for point in form.points(x, context):
+            yield Finding(point)
+            found = _incumbent(model, point)
+            if found.cost < best.cost and _seems_feasible(model, point):
+                best = found
+        return best
 
 
 @dataclass(eq=False)
