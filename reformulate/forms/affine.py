@@ -61,7 +61,8 @@ def _squared_factors(function: Quadric) -> Quadric:
 
 def centre_of(first: Quadric, second: Quadric) -> Array:
     """A point where the first function's factors are small; and the second's, where that leaves room."""
-    squares, others = _squared_factors(first), _squared_factors(second)
+    squares = _squared_factors(first)
+    others = _squared_factors(second)
     x = np.zeros(first.order)
     if not (squares.b.any() or others.b.any()):
         return x
@@ -75,7 +76,8 @@ def centre_of(first: Quadric, second: Quadric) -> Array:
 
 def _least_squares(squares: Quadric, x: Array) -> Array:
     """The ridge keeps the point near its start, where the factors are nearly dependent."""
-    diagonal, factors = squares.A.diagonal(), squares.left
+    diagonal = squares.A.diagonal()
+    factors = squares.left
     triangle = sla.cho_factor(squares.A + np.diag(np.where(diagonal > 0, 1e-10 * diagonal, 1)))
     for _ in range(4):
         x = x - sla.cho_solve(triangle, factors.linear.T @ (squares.weight * (factors.linear @ x + factors.offset)))
@@ -92,19 +94,32 @@ def is_faithful(function: Quadric) -> bool:
 
 def dense_map(nodes: Nodes, variables: Nodes) -> tuple[Array, Array] | None:
     """(A, b) with the nodes equal to A @ variables + b, if they are affine. Deferred products stay unspelled."""
-    graph, terms = nodes.graph, nodes.terms()
-    is_output = graph.kind[terms.node] == Kind.OUTPUT
-    outputs, rest = terms[is_output], graph.add(Kind.SUM, terms[~is_output])
-    calls = np.unique(graph.children(outputs.node).node)
-    if len(calls) == 1 and calls[0] in graph.deferred and rest.is_affine().all():
-        matrix, inputs = graph.calls[calls[0]].data[0], nodes.at(calls).inner()
-        if np.array_equal(inputs.ids, variables.ids):
-            A, (extra, b) = outputs.matrix(calls[0] + 1 + np.arange(len(matrix))) @ matrix, rest.affine(variables)
-            return A + extra if extra.nnz else A, b
-    if not (nodes.is_affine().all() or (nodes := simplify(nodes)).is_affine().all()):
+    if found := _through_deferred_product(nodes, variables):
+        return found
+    if not nodes.is_affine().all():
+        nodes = simplify(nodes)
+    if not nodes.is_affine().all():
         return None
     A, b = nodes.affine(variables)
     return dense(A), b
+
+
+def _through_deferred_product(nodes: Nodes, variables: Nodes) -> tuple[Array, Array] | None:
+    """`dense_map`, where the only term that is not affine is one deferred matrix times all of the variables."""
+    graph = nodes.graph
+    terms = nodes.terms()
+    is_output = graph.kind[terms.node] == Kind.OUTPUT
+    outputs = terms[is_output]
+    calls = np.unique(graph.children(outputs.node).node)
+    if len(calls) != 1 or calls[0] not in graph.deferred or not np.array_equal(graph.inputs(calls[0]), variables.ids):
+        return None
+    rest = graph.add(Kind.SUM, terms[~is_output])
+    if not rest.is_affine().all():
+        return None
+    call = graph.calls[calls[0]]
+    A = outputs.matrix(call.outputs(calls[0])) @ call.data[0]
+    extra, b = rest.affine(variables)
+    return A + extra if extra.nnz else A, b
 
 
 def solve_equalities(equalities: Nodes, variables: Nodes) -> Flat | None:

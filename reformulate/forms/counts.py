@@ -32,33 +32,41 @@ class Counts:
     @classmethod
     def of(cls, model: Model) -> "Counts | None":
         """None where a count is rewarded, weighted within a limit, or in two limits. Repeats are not merged."""
-        graph, goal, terms = model.graph, model.objective.terms(), model.rows.terms()
-        is_priced, is_count = graph.kind[goal.node] == Kind.NONZERO, graph.kind[terms.node] == Kind.NONZERO
-        rows = terms.any(is_count) & terms.all(is_count | (terms.node == ONE))
-        limited = terms.select(rows)
-        offsets, limited = limited.total(limited.weight * (limited.node == ONE)), limited[limited.node != ONE]
-        unit = limited.most(np.abs(limited.weight)) * np.where(
-            model.equal[rows], np.sign(limited.total(limited.weight)), 1
-        )
-        if np.any(goal.weight[is_priced] < 0) or not is_rounding(limited.weight / unit[limited.row] - 1, 1.0).all():
+        graph = model.graph
+        goal = model.objective.terms()
+        is_priced = graph.kind[goal.node] == Kind.NONZERO
+        if np.any(goal.weight[is_priced] < 0):
             return None
-        zeros = zero_sets(model.rows.at(graph.children(np.append(goal.node[is_priced], limited.node)).node))
+
+        terms = model.rows.terms()
+        is_count = graph.kind[terms.node] == Kind.NONZERO
+        rows = terms.any(is_count) & terms.all(is_count | (terms.node == ONE))
+        limiting = terms.select(rows)
+        limited = limiting.varying()
+        direction = np.where(model.equal[rows], np.sign(limited.total(limited.weight)), 1)
+        unit = limited.most(np.abs(limited.weight)) * direction
+        if not is_rounding(limited.weight / unit[limited.row] - 1, 1.0).all():
+            return None
+
+        counts = Nodes(graph, np.append(goal.node[is_priced], limited.node))
+        zeros = zero_sets(counts.inner())
         if zeros is None:
             return None
         return cls(
-            goal[~is_priced & (goal.node != ONE)],
-            float(goal.weight[goal.node == ONE].sum()),
-            zeros,
-            np.append(goal.weight[is_priced], np.zeros(len(limited.node))),
-            np.append(np.full(is_priced.sum(), -1), limited.row),
-            rounded_down(-offsets / unit, constant_sizes(model.rows[rows]) / np.abs(unit)),
-            rows,
+            loss=goal[~is_priced & (goal.node != ONE)],
+            offset=float(goal.weight[goal.node == ONE].sum()),
+            zeros=zeros,
+            prices=np.append(goal.weight[is_priced], np.zeros(len(limited.node))),
+            budgets=np.append(np.full(is_priced.sum(), -1), limited.row),
+            limits=rounded_down(-limiting.offset() / unit, constant_sizes(model.rows[rows]) / np.abs(unit)),
+            rows=rows,
         )
 
     def entries(self, variables: Nodes) -> Array | None:
         """For each count, the position of its variable, if each counts just whether one variable is zero."""
         A, b = variables.at(self.zeros.node).affine(variables)
-        return A.indices if np.all(self.zeros.counts == 1) and np.all(np.diff(A.indptr) == 1) and not b.any() else None
+        are_variables = np.all(np.diff(A.indptr) == 1) and not b.any()
+        return A.indices if are_variables and np.all(self.zeros.counts == 1) else None
 
     def counts_each(self, variables: Nodes) -> bool:
         """Whether there is one count for each variable, and no other."""
@@ -70,39 +78,46 @@ class Counts:
         if np.all(keys[1:] > keys[:-1]):
             return np.arange(len(keys)), self.prices, self.budgets
         _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+        if np.bincount(which, self.budgets >= 0).max() > 1:
+            return None
         budgets = np.full(len(first), -1)
         np.maximum.at(budgets, which, self.budgets)
-        return (
-            None
-            if np.bincount(which, self.budgets >= 0).max() > 1
-            else (first, np.bincount(which, self.prices), budgets)
-        )
+        return first, np.bincount(which, self.prices), budgets
 
 
 def zero_sets(nodes: Nodes) -> Terms | None:
     """For each expression, affine ones that all vanish exactly where it does, as a norm's entries do."""
-    graph, row, ids = nodes.graph, np.arange(len(nodes)), nodes.ids
-    while (is_curved := ~nodes.at(ids).is_affine()).any():
-        opened = ids[is_curved]
-        kind, children = graph.kind[opened], graph.children(opened)
-        is_wrapper = (children.counts == 1) & np.isin(kind, (Kind.SUM, Kind.ABS, Kind.NONZERO, Kind.PRODUCT))
-        is_wrapper &= children.all((children.weight > 0) | (kind == Kind.SUM)[children.row] & (children.weight != 0))
-        is_total = np.isin(kind, (Kind.SUM, Kind.MAX)) & children.all(
-            (children.weight > 0) & _is_size(nodes.at(children.node))
-        )
-        if not np.all(is_wrapper | is_total):
+    row = np.arange(len(nodes))
+    found = nodes
+    while not found.is_affine().all():
+        is_affine = found.is_affine()
+        curved = found[~is_affine]
+        children = curved.children()
+        if not _vanish_with_their_children(curved, children).all():
             return None
-        row, ids = np.append(row[~is_curved], row[is_curved][children.row]), np.append(ids[~is_curved], children.node)
-    return Terms(len(nodes), row, ids, np.ones(len(ids)))[np.argsort(row, kind="stable")]
+        row = np.append(row[is_affine], row[~is_affine][children.row])
+        found = nodes.at(np.append(found.ids[is_affine], children.node))
+    return Terms(len(nodes), row, found.ids, np.ones(len(found)))[np.argsort(row, kind="stable")]
+
+
+def _vanish_with_their_children(nodes: Nodes, children: Terms) -> Array:
+    """Which nodes are zero exactly where all their children are: multiples and powers of one, and totals of sizes."""
+    kind = nodes.kind
+    is_positive = children.weight > 0
+    is_multiple = (kind == Kind.SUM) & children.all(children.weight != 0)
+    is_power = np.isin(kind, (Kind.ABS, Kind.NONZERO, Kind.PRODUCT)) & children.all(is_positive)
+    is_total = np.isin(kind, (Kind.SUM, Kind.MAX)) & children.all(is_positive & _is_size(nodes.at(children.node)))
+    return (children.counts == 1) & (is_multiple | is_power) | is_total
 
 
 def _is_size(nodes: Nodes) -> Array:
     """Which nodes are nonnegative on their face: absolute values, even powers, roots, and sums of those."""
-    kind, children = nodes.kind, nodes.children()
-    is_size = (
-        (kind == Kind.ABS) | (kind == Kind.NONZERO) | (kind == Kind.PRODUCT) & children.all(children.weight % 2 != 1)
-    )
-    if (is_sum := (kind == Kind.SUM) & ~nodes.is_affine()).any():
-        children = children.select(is_sum)
-        is_size[is_sum] = children.all((children.weight > 0) & _is_size(nodes.at(children.node)))
+    kind = nodes.kind
+    children = nodes.children()
+    has_no_odd_power = (kind == Kind.PRODUCT) & children.all(children.weight % 2 != 1)
+    is_size = (kind == Kind.ABS) | (kind == Kind.NONZERO) | has_no_odd_power
+    is_sum = (kind == Kind.SUM) & ~nodes.is_affine()
+    if is_sum.any():
+        terms = children.select(is_sum)
+        is_size[is_sum] = terms.all((terms.weight > 0) & _is_size(nodes.at(terms.node)))
     return is_size

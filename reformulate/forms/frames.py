@@ -18,6 +18,8 @@ from .identities import RESEMBLANCE, SAMPLES, degrees, is_polynomial, match, uns
 from .matrices import Matrices
 from .monotone import without_roots
 
+MOST_SUBSPACE_ENTRIES = 10**7  # of the equalities that confine a frame, which are made dense
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -76,27 +78,36 @@ def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False) -> F
     slope = model.at(length, x).gradient()
     touched = slope[place] != 0
     if touched.any(axis=0).sum() > 1:
-        place, touched = place.T, touched.T
-    (n, k), column = place.shape, place[:, touched.any(axis=0).argmax()]
+        place = place.T
+        touched = touched.T
+    n, k = place.shape
     if k > n or n * n > MOST_ENTRIES or len(rows) < k * (k + 1) // 2:
         return None
+    column = place[:, touched.any(axis=0).argmax()]
     multiples = slope[column] / (2 * x[column])
-    if multiples[0] > 0 and np.ptp(multiples) <= 8 * EPS * multiples[0]:
-        whitening = np.eye(n) / np.sqrt(multiples[0]), np.zeros((n, 0))
+    is_multiple_of_identity = multiples[0] > 0 and np.ptp(multiples) <= 8 * EPS * multiples[0]
+    if is_multiple_of_identity:
+        whitener = np.eye(n) / np.sqrt(multiples[0])
+        null = np.zeros((n, 0))
     else:
-        whitening = _whitening(matrices.form(length, column))
-    if whitening[0].shape[1] < k:
+        whitener, null = _whitening(matrices.form(length, column))
+    if whitener.shape[1] < k:
         return None
-    return _confirmed(Frame(place, *whitening, np.zeros(len(model.rows), bool)), model, chosen, rows)
+    return _confirmed(Frame(place, whitener, null, np.zeros(len(model.rows), bool)), model, chosen, rows)
+
+
+def _rows_within(model: Model, place: Array) -> Array:
+    """Which rows hold no variable but those of this matrix."""
+    first, last = support(model.rows)
+    return (first >= model.variables.ids[place.min()]) & (last <= model.variables.ids[place.max()])
 
 
 def _quadratic_rows(model: Model, place: Array, allows_inequalities: bool) -> tuple[Array, Nodes]:
     """Which constraints are quadratic in this matrix alone, and those constraints without any roots."""
-    first, last = support(model.rows)
-    own = (first >= model.variables.ids[place.min()]) & (last <= model.variables.ids[place.max()])
-    chosen = np.flatnonzero(own & (model.equal | allows_inequalities) & ~model.rows.is_affine())
+    chosen = np.flatnonzero(_rows_within(model, place) & (model.equal | allows_inequalities) & ~model.rows.is_affine())
     rows = model.rows[chosen]
-    if len(rooted := np.flatnonzero(~is_polynomial(rows))):
+    rooted = np.flatnonzero(~is_polynomial(rows))
+    if len(rooted):
         applies, squared = without_roots(rows[rooted], model.ranges)
         rows = rows.updated(rooted[applies], squared)
     fits = degrees(rows, model.variables) == 2
@@ -128,7 +139,8 @@ def _confirmed(frame: Frame, model: Model, chosen: Array, rows: Nodes) -> Frame 
 
     In U every direction has the same size, so none hides beside another.
     """
-    rng, upper = np.random.default_rng(0), np.triu_indices(frame.width)
+    rng = np.random.default_rng(0)
+    upper = np.triu_indices(frame.width)
     order = frame.whitener.shape[1]
 
     def values(U: Array) -> Array:
@@ -154,10 +166,9 @@ def _confirmed(frame: Frame, model: Model, chosen: Array, rows: Nodes) -> Frame 
 
 def within_subspace(frame: Frame, model: Model) -> Frame:
     """The frame with linear equalities absorbed, if together they say C @ V == 0, as centring does."""
-    first, last = support(model.rows)
-    ids, (n, k) = model.variables.ids[frame.place], frame.place.shape
-    rows = model.equal & model.rows.is_affine() & (first >= ids.min()) & (last <= ids.max())
-    if not 0 < rows.sum() * n * k <= 10**7 or frame.null.size:
+    n, k = frame.place.shape
+    rows = model.equal & model.rows.is_affine() & _rows_within(model, frame.place)
+    if not 0 < rows.sum() * n * k <= MOST_SUBSPACE_ENTRIES or frame.null.size:
         return frame
     A, b = model.rows[rows].affine(model.variables)
     A = A[:, frame.place.T.ravel()].toarray()

@@ -124,7 +124,7 @@ def without_constant(node: Nodes) -> tuple[Nodes, float]:
 def floor_of(node: Nodes) -> float:
     """The constant term of a positive sum of even powers, and -inf for anything else."""
     terms = node.terms()
-    powers = terms[terms.node != ONE]
+    powers = terms.varying()
     if np.any(powers.weight < 0) or np.any(node.at(powers.node).kind != Kind.PRODUCT):
         return -np.inf
     is_even = np.all(node.at(powers.node).children().weight % 2 == 0)
@@ -136,12 +136,15 @@ def vanishes_on_equalities(nodes: Nodes, model: Model) -> bool:
 
     One random combination of them stands for all.
     """
-    nodes, rows = simplify(nodes.reshape(-1)), model.rows[model.equal & model.rows.is_affine()]
+    nodes = simplify(nodes.reshape(-1))
     if not nodes.is_affine().all():
         return False
-    given, wanted = (Factors(*each.affine(model.variables)).whole.T.tocsr() for each in (rows, nodes))
+    equalities = model.rows[model.equal & model.rows.is_affine()]
+    given = Factors(*equalities.affine(model.variables)).whole.T.tocsr()
+    wanted = Factors(*nodes.affine(model.variables)).whole.T.tocsr()
     weights = np.random.default_rng(0).uniform(1, 2, len(nodes))
-    target, size = wanted @ weights, abs(wanted) @ weights
+    target = wanted @ weights
+    size = abs(wanted) @ weights
     multipliers = balanced_solution(given, target)
     # A multiplier that should be zero has no terms to excuse its noise.
     units = balancing(given)[1]
@@ -149,18 +152,25 @@ def vanishes_on_equalities(nodes: Nodes, model: Model) -> bool:
     return bool(is_rounding(given @ multipliers - target, abs(given) @ np.abs(multipliers) + size).all())
 
 
+@np.errstate(all="ignore")
 def match(values: Array, targets: Array, errors: Array | float) -> tuple[Array, Array]:
     """For each column of `values`, the column of `targets` that it is a multiple of, or -1; and the multiple.
 
     Each has two rows: the functions at two random points. `errors` says how far each target may be missed.
     """
-    with np.errstate(all="ignore"):
-        keys, known = np.arctan(values[0] / values[1]), np.arctan(targets[0] / targets[1])
-        order, queries = np.argsort(known), np.argsort(keys)  # a search in order stays in the cache
-        known, nearest = known[order], np.empty(len(keys), int)
-        nearest[queries] = order[np.searchsorted((known[:-1] + known[1:]) / 2, keys[queries])]
-        target = targets.take(nearest, axis=1)
-        multiple = np.sum(values * target, axis=0) / np.sum(target**2, axis=0)
-        allowed = np.abs(multiple) * np.broadcast_to(errors, len(order))[nearest]
-        fits = np.abs(values - multiple * target).max(axis=0) <= allowed
+    nearest = _nearest(np.arctan(values[0] / values[1]), np.arctan(targets[0] / targets[1]))
+    target = targets.take(nearest, axis=1)
+    multiple = np.sum(values * target, axis=0) / np.sum(target**2, axis=0)
+    allowed = np.abs(multiple) * np.broadcast_to(errors, targets.shape[1])[nearest]
+    fits = np.abs(values - multiple * target).max(axis=0) <= allowed
     return np.where(fits & (multiple != 0), nearest, -1), multiple
+
+
+def _nearest(keys: Array, known: Array) -> Array:
+    """For each key, the position of the nearest known number."""
+    order = np.argsort(known)
+    ordered = known[order]
+    queries = np.argsort(keys)  # a search in order stays in the cache
+    nearest = np.empty(len(keys), int)
+    nearest[queries] = order[np.searchsorted((ordered[:-1] + ordered[1:]) / 2, keys[queries])]
+    return nearest

@@ -22,12 +22,14 @@ class Matrices:
 
     @classmethod
     def of(cls, model: Model) -> "Matrices | None":
-        """A vector counts as one column. None unless the user's own arrays make up the variables."""
-        first, count = model.variables.ids[0] if len(model.variables) else 0, len(model.variables)
-        arrays = [array.ids - first for array in model.arrays if array.ids.ndim in (1, 2)]
-        arrays = [ids.reshape(len(ids), -1) for ids in arrays if 0 <= ids.min() <= ids.max() < count]
-        is_whole = sum(np.ptp(ids) + 1 for ids in arrays) == count > 0 and model.variables.ids[-1] == first + count - 1
-        return cls(model, arrays) if is_whole else None
+        """A vector counts as one column. None unless whole arrays make up the variables."""
+        ids = model.variables.ids
+        if not len(ids) or ids[-1] - ids[0] + 1 != len(ids):
+            return None
+        matrices = [array.ids.reshape(len(array), -1) for array in model.arrays if array.ids.ndim in (1, 2)]
+        places = [matrix - ids[0] for matrix in matrices if ids[0] <= matrix.min() and matrix.max() <= ids[-1]]
+        is_whole = sum(np.ptp(place) + 1 for place in places) == len(ids)
+        return cls(model, places) if is_whole else None
 
     def point(self, *matrices: Array | float) -> Array:
         """The point with these matrices, and zero for any that are not given."""
@@ -43,7 +45,8 @@ class Matrices:
         """The node's terms of degree two in the variables at these places."""
         if is_quadratic(node):
             return as_quadric(node, self.model.variables).form_of(column)
-        return Quadric.of_matrix(self.coupling(node, place := column[:, None], place))
+        place = column[:, None]
+        return Quadric.of_matrix(self.coupling(node, place, place))
 
     def coupling(self, node: Nodes, left: Array, right: Array) -> Array:
         """A guess, from slopes, at A such that the node's terms of degree two here look like trace(left' A right).
@@ -57,11 +60,15 @@ class Matrices:
             x[right[columns, np.arange(len(columns))]] = size
             return model.at(node, x).gradient()[left[:, : len(columns)]]
 
-        A, flat = np.zeros((len(left), len(right))), slope(np.arange(right.shape[1]), 0.0)
-        for columns in np.split(np.arange(len(right)), range(right.shape[1], len(right), right.shape[1])):
-            once, twice = (slope(columns, size) - flat[:, : len(columns)] for size in (1.0, 2.0))
-            cubic = (twice - 2 * once) / 6
+        height, width = right.shape
+        A = np.zeros((len(left), height))
+        at_zero = slope(np.arange(width), 0.0)
+        # Each column of `right` probes one column of A.
+        for columns in np.split(np.arange(height), range(width, height, width)):
+            once = slope(columns, 1.0) - at_zero[:, : len(columns)]
+            twice = slope(columns, 2.0) - at_zero[:, : len(columns)]
             A[:, columns] = once
             if left is right:
+                cubic = (twice - 2 * once) / 6
                 A[np.ix_(columns, columns)] -= cubic[columns] / 2
         return (A + A.T) / 4 if left is right else A

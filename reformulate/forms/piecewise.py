@@ -10,13 +10,15 @@ from ..arrays import Array, starts
 from ..certificates.pieces import Pieces
 from ..certificates.rounding import cancelled, rounding
 from ..graph.dependence import support
+from ..graph.folding import Layer, fold, largest_child, layers_of
 from ..graph.model import Model
 from ..graph.nodes import ONE, ZERO, Kind, Nodes, Terms
-from ..graph.normal import is_whole
+from ..graph.normal import is_natural
 from ..graph.values import Values
 from .whole import constant_sizes
 
 MOST_WORK = 100_000_000  # pieces times nodes
+MOST_BRANCHES = 12  # of one maximum
 
 
 def box(model: Model, widened: bool = False) -> tuple[Array, Array, Array]:
@@ -33,7 +35,8 @@ def box(model: Model, widened: bool = False) -> tuple[Array, Array, Array]:
     is_upper = model.equal[is_limit] | (own.weight > 0)
 
     def folded(give: Array | float) -> tuple[Array, Array]:
-        lower, upper = model.lower.copy(), model.upper.copy()
+        lower = model.lower.copy()
+        upper = model.upper.copy()
         np.maximum.at(lower, column[is_lower], (level - give)[is_lower])
         np.minimum.at(upper, column[is_upper], (level + give)[is_upper])
         return lower, upper
@@ -42,6 +45,7 @@ def box(model: Model, widened: bool = False) -> tuple[Array, Array, Array]:
     if widened:
         return lowest, highest, is_limit
     lower, upper = folded(0.0)
+    # Limits that cross only by their rounding meet in a point.
     touches = (lower > upper) & (lowest <= highest)
     lower[touches] = upper[touches] = np.minimum(lower, highest)[touches]
     return lower, upper, is_limit
@@ -65,29 +69,44 @@ def as_pieces(
     first, last = support(atoms)
     if np.any(first != last) or not np.isin(last[last != ZERO], variables.ids).all():
         return None
-    jets = _Jets(atoms, variables)
-    if not jets.is_quadratic:
+    if not _is_piecewise_quadratic(atoms):
         return None
-    column, n = np.searchsorted(variables.ids, last), len(variables)
+    jets = _Jets(atoms, variables)
     ends = jets.kinks()
     if ends is None:
         return None
-
-    def total(part: Array) -> Array:
-        shares = terms.weight * part[atoms.ids]
-        return cancelled(np.bincount(column, shares, n), np.bincount(column, np.abs(shares), n))
-
-    def about(anchors: Array) -> Pieces:
-        parts = [list(map(total, jets.at(probe, anchor))) for probe, anchor in zip(probes, anchors)]
-        return Pieces(low, high, anchors, *np.swapaxes(parts, 0, 1))
-
+    column = np.searchsorted(variables.ids, last)
     probes = _inside(ends[:-1], ends[1:])
     low = np.maximum(ends[:-1], lower)
     high = np.minimum(ends[1:], upper)
+
+    def by_variable(coefficient: Array) -> Array:
+        shares = terms.weight * coefficient[atoms.ids]
+        total = np.bincount(column, shares, len(variables))
+        return cancelled(total, np.bincount(column, np.abs(shares), len(variables)))
+
+    def about(anchors: Array) -> Pieces:
+        by_piece = [list(map(by_variable, jets.at(probe, anchor))) for probe, anchor in zip(probes, anchors)]
+        return Pieces(low, high, anchors, *np.swapaxes(by_piece, 0, 1))
+
     rough = about(_nearest_zero(low, high))
     # About its own least point, a piece has no large terms that cancel where it matters.
     places = rough.least_places()
     return about(np.where(np.isfinite(places), places, rough.anchor))
+
+
+def _is_piecewise_quadratic(atoms: Nodes) -> bool:
+    """Whether every node under these is. Degrees are counted only as far as 3."""
+    graph = atoms.graph
+    degrees = (graph.kind[: graph.size] == Kind.VARIABLE).astype(np.int8)
+    rules = {Kind.SUM: largest_child, Kind.ABS: largest_child, Kind.MAX: largest_child, Kind.PRODUCT: _product_degrees}
+    fold(atoms, degrees, rules, otherwise=lambda layer, inner: 3)
+    return bool(degrees.max() <= 2)
+
+
+def _product_degrees(products: Layer, inner: Array) -> Array | int:
+    powers = products.children
+    return np.minimum(powers.total(inner * powers.weight), 3) if is_natural(powers.weight).all() else 3
 
 
 def _nearest_zero(low: Array, high: Array) -> Array:
@@ -96,9 +115,10 @@ def _nearest_zero(low: Array, high: Array) -> Array:
 
 @np.errstate(invalid="ignore")
 def _inside(low: Array, high: Array) -> Array:
+    """A point within each range, which may be infinite."""
     below = high - np.where(high == 0, 1, np.abs(high))
     above = low + np.where(low == 0, 1, np.abs(low))
-    middle = np.where(np.isinf(low), below, np.where(np.isinf(high), above, (low + high) / 2))
+    middle = np.select([np.isinf(low), np.isinf(high)], [below, above], (low + high) / 2)
     return np.where(np.isfinite(middle), middle, 0)
 
 
@@ -109,17 +129,8 @@ class _Jets:
         self.atoms = atoms
         self.graph = atoms.graph
         self.variables = variables
-        self.layers = [(kind, ids, self.graph.children(ids)) for kind, ids in self.graph.layers(atoms.ids)]
-        degree = (self.graph.kind[: self.graph.size] == Kind.VARIABLE).astype(np.int8)
-        self.is_quadratic = True
-        self._branchings = [(kind, children) for kind, _, children in self.layers if kind in (Kind.ABS, Kind.MAX)]
-        for kind, ids, children in self.layers:
-            inner = degree[children.node]
-            if kind == Kind.PRODUCT and np.all(is_whole(children.weight) & (children.weight >= 0)):
-                degree[ids] = np.minimum(children.total(inner * children.weight), 3)
-            else:
-                degree[ids] = children.most(inner) if kind in (Kind.SUM, Kind.ABS, Kind.MAX) else 3
-            self.is_quadratic &= bool(degree[ids].max() <= 2)
+        self._layers = list(layers_of(atoms))
+        self._branchings = [layer for layer in self._layers if layer.kind in (Kind.ABS, Kind.MAX)]
 
     @cached_property
     def _values(self) -> Values:
@@ -131,33 +142,30 @@ class _Jets:
         jet[0, self.variables.ids] = anchor
         jet[1, self.variables.ids] = 1
         levels = self._values.moved(probe).all if self._branchings else jet[0]
-        for kind, ids, children in self.layers:
-            inner = jet[:, children.node]
-            if kind == Kind.SUM:
-                jet[:, ids] = children.fold(np.add, inner * children.weight)
-            elif kind == Kind.PRODUCT:
-                jet[:, ids] = _multiplied(children, inner)
-            elif kind == Kind.ABS:
-                jet[:, ids] = inner * np.where(levels[children.node] < 0, -1, 1)
-            else:
-                highest_first = np.lexsort((-levels[children.node], children.row))
-                jet[:, ids] = inner[:, highest_first[starts(children.counts)]]
+        for layer in self._layers:
+            jet[:, layer.ids] = _jets_of(layer, jet[:, layer.children.node], levels)
         return jet
 
     def kinks(self) -> Array | None:
         """For each variable, a sorted column of the places where some branch changes, from -inf to inf."""
         n = len(self.variables)
         ends = np.array([np.full(n, -np.inf), np.full(n, np.inf)])
-        for kind, children in self._branchings:
-            if len(ends) * self.graph.size > MOST_WORK or children.counts.max() > 12:
+        for layer in self._branchings:
+            children = layer.children
+            if self._is_too_much(len(ends)) or children.counts.max() > MOST_BRANCHES:
                 return None
-            owner = np.searchsorted(self.variables.ids, children.most(support(self.variables.at(children.node))[1]))
-            node, left, right = _switches(kind, children)
-            if np.bincount(owner).max() * self.graph.size > MOST_WORK:
+            _, variable = support(self.variables.at(children.node))
+            owner = np.searchsorted(self.variables.ids, children.most(variable))
+            if self._is_too_much(np.bincount(owner).max()):
                 return None
+            node, left, right = _switches(layer.kind, children)
             found = [each for piece in pairwise(ends) for each in self._crossings(left, right, owner[node], *piece)]
-            ends = _with_more(ends, *map(np.concatenate, zip(*found)))
-        return ends if len(ends) * self.graph.size <= MOST_WORK else None
+            columns, roots = map(np.concatenate, zip(*found))
+            ends = _with_more(ends, columns, roots)
+        return None if self._is_too_much(len(ends)) else ends
+
+    def _is_too_much(self, pieces: int) -> bool:
+        return pieces * self.graph.size > MOST_WORK
 
     def _crossings(
         self, left: Array, right: Array, column: Array, low: Array, high: Array
@@ -189,19 +197,38 @@ class _Jets:
             is_centred = anchor[column] == vertex
 
 
+def _jets_of(layer: Layer, inner: Array, levels: Array) -> Array:
+    """From the children's jets. The nodes' `levels` at the probe decide the branches."""
+    children = layer.children
+    if layer.kind == Kind.SUM:
+        return children.fold(np.add, inner * children.weight)
+    if layer.kind == Kind.PRODUCT:
+        return _multiplied(children, inner)
+    if layer.kind == Kind.ABS:
+        return inner * np.where(levels[children.node] < 0, -1, 1)
+    highest_first = np.lexsort((-levels[children.node], children.row))
+    return inner[:, highest_first[starts(children.counts)]]
+
+
 def _multiplied(children: Terms, inner: Array) -> Array:
     """The jets of products whose degree is at most two, so that no term is cut off."""
-    p, (v, s, c), first = children.weight, inner, starts(children.counts)
-    if np.all(p == 2):
-        powers = np.array([v * v, 2 * v * s, s * s + 2 * v * c])
-    else:
-        slope = p * v ** np.maximum(p - 1, 0)
-        powers = np.array([v**p, slope * s, slope * c + (p == 2) * s * s])
+    powers = _raised(inner, children.weight)
+    first = starts(children.counts)
+    one = [[1], [0], [0]]
     a = powers[:, first]
     for place in range(1, children.counts.max()):
-        b = np.where(children.counts > place, powers[:, np.minimum(first + place, len(p) - 1)], [[1], [0], [0]])
+        factor = np.minimum(first + place, len(children.node) - 1)
+        b = np.where(children.counts > place, powers[:, factor], one)
         a = np.array([a[0] * b[0], a[0] * b[1] + a[1] * b[0], a[0] * b[2] + a[1] * b[1] + a[2] * b[0]])
     return a
+
+
+def _raised(jets: Array, p: Array) -> Array:
+    v, s, c = jets
+    if np.all(p == 2):
+        return np.array([v * v, 2 * v * s, s * s + 2 * v * c])
+    slope = p * v ** np.maximum(p - 1, 0)
+    return np.array([v**p, slope * s, slope * c + (p == 2) * s * s])
 
 
 def _switches(kind: Kind, children: Terms) -> tuple[Array, Array, Array]:
@@ -216,13 +243,20 @@ def _switches(kind: Kind, children: Terms) -> tuple[Array, Array, Array]:
 
 def _with_more(ends: Array, columns: Array, roots: Array) -> Array:
     """The sorted columns with these entries added. Shorter ones repeat their last, which adds empty pieces."""
-    n, inner = ends.shape[1], ends[1:-1]
-    columns, roots = np.append(columns, np.nonzero(np.isfinite(inner))[1]), np.append(roots, inner[np.isfinite(inner)])
+    n = ends.shape[1]
+    inner = ends[1:-1]
+    is_kink = np.isfinite(inner)
+    columns = np.append(columns, np.nonzero(is_kink)[1])
+    roots = np.append(roots, inner[is_kink])
     order = np.lexsort((roots, columns))
-    order = order[(np.diff(columns[order], prepend=-1) != 0) | (np.diff(roots[order], prepend=0) != 0)]
-    counts = np.bincount(columns[order], minlength=n)
+    is_distinct = (np.diff(columns[order], prepend=-1) != 0) | (np.diff(roots[order], prepend=0) != 0)
+    columns = columns[order[is_distinct]]
+    roots = roots[order[is_distinct]]
+
+    counts = np.bincount(columns, minlength=n)
+    place = np.arange(len(columns)) - starts(counts)[columns]
     table = np.full((counts.max(initial=0) + 2, n), -np.inf)
-    table[1 + np.arange(len(order)) - starts(counts)[columns[order]], columns[order]] = roots[order]
+    table[1 + place, columns] = roots
     table[-1] = np.inf
     table = np.maximum.accumulate(table)
     table[1:-1, counts == 0] = 0

@@ -22,7 +22,7 @@ from ..arrays import Array, dense, require_room
 from ..atoms import nonzero
 from ..atoms.penalties import FoldedPenalty
 from ..graph.nodes import Kind, Nodes
-from .operands import Complex, Value, conjugate, linear, matmul, modulus, parts, squared, varies
+from .operands import Complex, Value, conjugate, densified, linear, matmul, modulus, parts, squared, varies
 from .penalties import folded
 from .reader import Reader, Rule
 
@@ -35,8 +35,9 @@ LONGEST_CUMSUM = 1000
 def _rearranged(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     """An atom that only moves entries can move node numbers. Where it pads with 0, that is ZERO."""
     is_complex = any(len(parts(arg)) == 2 for arg in args)
-    sides = list(zip(*(reader.pair(arg, is_complex) for arg in args)))[: 1 + is_complex]
-    moved = [Nodes(reader.graph, dense(atom.numeric([part.ids for part in side])).astype(int)) for side in sides]
+    real_then_imaginary = zip(*(reader.split(arg, is_complex) for arg in args))
+    numbers = (atom.numeric([part.ids for part in side]) for side in real_then_imaginary)
+    moved = [Nodes(reader.graph, dense(ids).astype(int)) for ids in numbers]
     return Complex(*moved) if is_complex else moved[0]
 
 
@@ -47,18 +48,15 @@ def _divide(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
             raise ValueError("The problem divides by a constant that is zero.")
         return reader.multiply(top, 1 / dense(bottom))
     reader.is_plainly_nonconvex = True
-    inverse = reader.multiply(conjugate(bottom), squared(bottom) ** -1) if isinstance(bottom, Complex) else bottom**-1
-    return reader.multiply(top, inverse)
+    if isinstance(bottom, Complex):
+        return reader.multiply(top, reader.multiply(conjugate(bottom), squared(bottom) ** -1))
+    return reader.multiply(top, bottom**-1)
 
 
 def _matrix_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
-    left, right = (arg.shape for arg in atom.args)
-    if not left or not right:
+    if not all(arg.shape for arg in atom.args):
         return reader.multiply(*args)
-    is_large = atom.size * left[-1] > (MOST_PRODUCTS if all(map(varies, args)) else MOST_COEFFICIENTS)
-    spelled = min((arg.nnz * max(atom.shape) for arg in args if sp.issparse(arg)), default=np.inf)
-    is_plain = len(left) == len(right) == 2 and min(atom.shape) > 1 and not atom.is_complex()
-    if is_large and is_plain and spelled > MOST_COEFFICIENTS:
+    if _is_too_large_to_spell_out(atom, args):
         reader.is_plainly_nonconvex |= all(map(varies, args))
         value = reader.whole(atom, args)
     else:
@@ -68,25 +66,42 @@ def _matrix_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> V
     return value
 
 
+def _is_too_large_to_spell_out(product: cp.Expression, args: list[Value]) -> bool:
+    left, right = (arg.shape for arg in product.args)
+    is_of_real_matrices = len(left) == len(right) == 2 and min(product.shape) > 1 and not product.is_complex()
+    if not is_of_real_matrices:
+        return False
+    if any(sp.issparse(arg) and arg.nnz * max(product.shape) <= MOST_COEFFICIENTS for arg in args):
+        return False
+    return product.size * left[-1] > (MOST_PRODUCTS if all(map(varies, args)) else MOST_COEFFICIENTS)
+
+
 def _power(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
-    base, exponent = args[0], float(atom.p.value)
+    base = args[0]
+    exponent = float(atom.p.value)
+    is_whole = exponent % 1 == 0
     if isinstance(base, Complex):
-        return reduce(reader.multiply, [base] * int(exponent)) if exponent >= 1 and exponent % 1 == 0 else None
-    if exponent < 0 or exponent % 1:
-        reader.domains.append(base)
-    elif int(exponent).bit_count() > 1:
+        return reduce(reader.multiply, [base] * int(exponent)) if is_whole and exponent >= 1 else None
+    if exponent < 0 or not is_whole:
+        reader.positive(base)
+    elif int(exponent).bit_count() > 1:  # to CVXPY's solvers, only the powers of two are even
         reader.odd_powers.append((atom.args[0], base**exponent))
     return base**exponent
 
 
 def _quadratic_form(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
-    x, P = linear(lambda part: part.reshape(-1), args[0]), args[1]
-    known = reader.is_plainly_nonconvex
-    image = reader.bilinear(reader.times, P if atom.args[1].ndim == 2 else linear(lambda p: p.reshape(1, 1), P), x)
-    form = reduce(operator.add, (matmul(a, b) for a, b in zip(parts(x), parts(image))))
+    x = _reshaped(args[0], -1)
+    P = args[1]
+    was_nonconvex = reader.is_plainly_nonconvex  # a P that varies is left to CVXPY to judge
+    image = reader.bilinear(reader.times, P if atom.args[1].ndim == 2 else _reshaped(P, 1, 1), x)
     diagonal = np.zeros(1) if varies(P) or P.ndim != 2 else P.diagonal().real
-    reader.is_plainly_nonconvex = known or bool(diagonal.min() < 0 < diagonal.max())  # then P is indefinite
-    return form
+    is_indefinite = bool(diagonal.min() < 0 < diagonal.max())
+    reader.is_plainly_nonconvex = was_nonconvex or is_indefinite
+    return reduce(operator.add, map(matmul, parts(x), parts(image)))
+
+
+def _reshaped(value: Value, *shape: int) -> Value:
+    return linear(lambda part: densified(part).reshape(*shape), value)
 
 
 def _geometric_mean(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
@@ -110,11 +125,9 @@ def _cumulative_sum(reader: Reader, atom: cp.Expression, args: list[Value]) -> V
 
 
 def _kronecker(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
-    def spread(value: Value, shape: tuple[int, ...]) -> Value:
-        return linear(lambda part: (part if varies(part) else dense(part)).reshape(*shape), value)
-
-    (m, n), (p, q) = (arg.shape for arg in atom.args)
-    return reader.multiply(spread(args[0], (m, 1, n, 1)), spread(args[1], (1, p, 1, q)))
+    m, n = atom.args[0].shape
+    p, q = atom.args[1].shape
+    return reader.multiply(_reshaped(args[0], m, 1, n, 1), _reshaped(args[1], 1, p, 1, q))
 
 
 def _convolution(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
@@ -123,7 +136,7 @@ def _convolution(reader: Reader, atom: cp.Expression, args: list[Value]) -> Valu
         shape = len(taps) + len(signal) - 1, len(signal)
         return signal.combined(sp.diags_array(list(taps), offsets=-np.arange(len(taps)), shape=shape))
 
-    return reader.bilinear(convolved, dense(args[0]).ravel(), linear(lambda part: part.reshape(-1), args[1]))
+    return reader.bilinear(convolved, dense(args[0]).ravel(), _reshaped(args[1], -1))
 
 
 def _entrywise(reader: Reader, kind: Kind, args: list[Value], shape: tuple[int, ...]) -> Nodes:
@@ -149,7 +162,12 @@ def _gather(atom: cp.Expression, nodes: Nodes) -> Nodes:
 
 def _pnorm(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     p = float(atom.p)
-    powers = squared(args[0]) if p == 2 else (modulus(args[0]) if p > 1 else reader.positive(args[0])) ** p
+    if p == 2:
+        powers = squared(args[0])
+    elif p > 1:
+        powers = modulus(args[0]) ** p
+    else:
+        powers = reader.positive(args[0]) ** p
     return _gather(atom, powers).reduce() ** (1 / p)
 
 
@@ -175,8 +193,7 @@ def _distance_ratio(reader: Reader, atom: cp.Expression, args: list[Value]) -> V
 
 def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     def largest_eigenvalue(sign: float) -> Nodes:
-        call, inputs = reader.call(cp.lambda_max(sign * atom.args[0]), [reader.multiply(np.array(sign), args[0])])
-        return reader.graph.call(call, inputs.ids)
+        return reader.whole(cp.lambda_max(sign * atom.args[0]), [reader.multiply(np.array(sign), args[0])])
 
     reader.is_plainly_nonconvex = True
     return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
@@ -201,6 +218,11 @@ def _cumulative_product(reader: Reader, atom: cp.Expression, args: list[Value]) 
 def _sign(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     """CVXPY's sign is -1 at zero, whatever it declares."""
     return _maximum(reader, atom, [args[0], np.zeros(())]).apply(Kind.NONZERO) * 2.0 - 1.0
+
+
+def _nonzero(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    size = squared(args[0]) if atom.args[0].is_complex() else args[0]
+    return size.apply(Kind.NONZERO)
 
 
 def _exclusive_or(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
@@ -262,9 +284,7 @@ RULES: dict[type, Rule] = {
     cp.entr: lambda reader, atom, args: -_entropy(reader, atom, [args[0], np.ones(())]),
     cp.rel_entr: _entropy,
     cp.kl_div: lambda reader, atom, args: reader.add([_entropy(reader, atom, args), *args], [1.0, -1.0, 1.0]),
-    nonzero: lambda reader, atom, args: (squared(args[0]) if atom.args[0].is_complex() else args[0]).apply(
-        Kind.NONZERO
-    ),
+    nonzero: _nonzero,
     FoldedPenalty: lambda reader, atom, args: folded(args[0], atom.checked(dense(args[1])), atom.gamma, atom.knee),
     cp.sign: _sign,
     logic.Not: lambda reader, atom, args: 1 - args[0],

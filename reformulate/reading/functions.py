@@ -17,7 +17,8 @@ class Spline(cp.Constraint):
     """Some function has these values at the sorted `inputs`, and this measure of the given `penalty`."""
 
     def __init__(self, values: cp.Variable, measure: cp.Variable, inputs: Array, penalty: Penalty) -> None:
-        self.inputs, self.penalty = inputs, penalty
+        self.inputs = inputs
+        self.penalty = penalty
         super().__init__([values, measure])
 
     def is_dcp(self, dpp: bool = False) -> bool:
@@ -31,27 +32,41 @@ class Spline(cp.Constraint):
 
 
 def finite_form(statement: Statement) -> Statement:
+    """The statement itself, if it has no functions."""
     handles = [variable for variable in statement.variables if isinstance(variable, Handle)]
     if not handles:
         return statement
     nodes: dict[int, Any] = {}
     for node in walk(statement.roots, nodes):
         nodes[id(node)] = node
-    copies, ties = {}, []
+    copies: dict[int, cp.Expression] = {}
+    ties = []
     for handle in handles:
         uses = [node for node in nodes.values() if node.args and node.args[0] is handle]
-        samples, penalties = ([use for use in uses if isinstance(use, kind)] for kind in (Samples, Penalty))
-        if len({(type(penalty), penalty.order) for penalty in penalties}) > 1:
-            raise NoReformulation(f"The function {handle.name()} has two different penalties; only one is supported.")
-        inputs = np.unique(np.concatenate([np.ravel(sample.inputs) for sample in samples] or [np.zeros(1)]))
-        penalty = penalties[0] if penalties else variation(handle, 1)
-        values, measure = cp.Variable(len(inputs), name=handle.name()), cp.Variable(name=penalty.name(), nonneg=True)
-        for sample in samples:
-            places = np.searchsorted(inputs, np.ravel(sample.inputs))
-            copies[id(sample)] = cp.reshape(values[places], sample.shape, order="C")
-        copies |= dict.fromkeys(map(id, penalties), measure)
-        ties.append(Spline(values, measure, inputs, penalty))
+        tie = _tie(handle, uses)
+        copies |= {id(use): _standin(use, tie) for use in uses if isinstance(use, Samples | Penalty)}
+        ties.append(tie)
     finite = statement.replacing(copies)
     variables = [variable for variable in statement.variables if not isinstance(variable, Handle)]
     variables += [variable for tie in ties for variable in tie.args]
     return replace(finite, constraints=(*finite.constraints, *ties), variables=tuple(variables))
+
+
+def _tie(handle: Handle, uses: list[cp.Expression]) -> Spline:
+    penalties = [use for use in uses if isinstance(use, Penalty)]
+    if len({(type(penalty), penalty.order) for penalty in penalties}) > 1:
+        raise NoReformulation(f"The function {handle.name()} has two different penalties; only one is supported.")
+    penalty = penalties[0] if penalties else variation(handle, 1)
+    sampled = [np.ravel(use.inputs) for use in uses if isinstance(use, Samples)]
+    inputs = np.unique(np.concatenate(sampled)) if sampled else np.zeros(1)
+    values = cp.Variable(len(inputs), name=handle.name())
+    measure = cp.Variable(name=penalty.name(), nonneg=True)
+    return Spline(values, measure, inputs, penalty)
+
+
+def _standin(use: Samples | Penalty, tie: Spline) -> cp.Expression:
+    values, measure = tie.args
+    if isinstance(use, Penalty):
+        return measure
+    places = np.searchsorted(tie.inputs, np.ravel(use.inputs))
+    return cp.reshape(values[places], use.shape, order="C")

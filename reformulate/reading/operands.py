@@ -21,6 +21,14 @@ def varies(value: Value) -> bool:
     return type(value) is Nodes or type(value) is Complex
 
 
+def shape_of(part: Value) -> tuple[int, ...]:
+    return part.ids.shape if varies(part) else part.shape
+
+
+def densified(value: Value) -> Value:
+    return value if varies(value) else dense(value)
+
+
 def parts(value: Value) -> tuple[Value, ...]:
     """The real part, and the imaginary part if there is one."""
     if isinstance(value, Complex):
@@ -45,20 +53,33 @@ def modulus(value: Value) -> Nodes:
 
 
 def matmul(left: Value, right: Value) -> Nodes:
-    if not varies(right) and right.ndim <= 2 and left.ids.ndim <= 2:
-        flipped = matmul(right.T, left.at(left.ids.T))
-        return flipped.at(flipped.ids.T)
-    if not varies(left) and left.ndim <= 2 and right.ids.ndim <= 2:
-        once = Terms.of_matrix(left.reshape(-1, len(right)), np.arange(len(right)))
-        columns = right.ids.reshape(len(right), -1).T
-        require_room(len(columns) * len(once.node))
-        counts, weights = np.tile(once.counts, len(columns)), np.tile(once.weight, len(columns))
-        terms = Terms.counted(counts, columns.take(once.node, axis=1).ravel(), weights)
-        sums = right.graph.add(Kind.SUM, terms).ids.reshape(len(columns), -1).T
-        return right.at(sums.reshape(left.shape[:-1] + right.ids.shape[1:]))
-    left, right = (side if varies(side) else dense(side) for side in (left, right))
-    dimensions = [(side.ids if varies(side) else side).ndim for side in (left, right)]
-    if dimensions[1] == 1:
+    """The matrix product of real operands, of which at least one varies."""
+    is_stack = len(shape_of(left)) > 2 or len(shape_of(right)) > 2
+    if is_stack or (varies(left) and varies(right)):
+        return _by_entries(densified(left), densified(right))
+    if varies(right):
+        return _matrix_times(left, right)
+    return _transposed(_matrix_times(right.T, _transposed(left)))
+
+
+def _transposed(nodes: Nodes) -> Nodes:
+    return nodes.at(nodes.ids.T)
+
+
+def _matrix_times(matrix: Any, nodes: Nodes) -> Nodes:
+    """The sums for one column are laid out once, and repeated for the others."""
+    pattern = Terms.of_matrix(matrix.reshape(-1, len(nodes)), np.arange(len(nodes)))
+    columns = nodes.ids.reshape(len(nodes), -1).T
+    require_room(len(columns) * len(pattern.node))
+    counts = np.tile(pattern.counts, len(columns))
+    weights = np.tile(pattern.weight, len(columns))
+    terms = Terms.counted(counts, columns.take(pattern.node, axis=1).ravel(), weights)
+    sums = nodes.graph.add(Kind.SUM, terms).ids.reshape(len(columns), -1).T
+    return nodes.at(sums.reshape(matrix.shape[:-1] + nodes.ids.shape[1:]))
+
+
+def _by_entries(left: Value, right: Value) -> Nodes:
+    if len(shape_of(right)) == 1:
         return (left * right).reduce()
-    terms_by_column = left[..., None] * (right if dimensions[0] == 1 else right[..., None, :, :])
+    terms_by_column = left[..., None] * (right if len(shape_of(left)) == 1 else right[..., None, :, :])
     return terms_by_column.at(terms_by_column.ids.swapaxes(-1, -2)).reduce()

@@ -17,8 +17,8 @@ from ..atoms.base import NonconvexAtom
 from ..certificates.attributes import free_entries, is_mirrored
 from ..certificates.evaluation import apply, frozen
 from ..certificates.walking import walk
-from ..graph.nodes import Call, Graph, Kind, Nodes
-from .operands import Complex, Value, linear, matmul, parts, varies
+from ..graph.nodes import ONE, Call, Graph, Kind, Nodes
+from .operands import Complex, Value, densified, linear, matmul, parts, shape_of, varies
 
 SMALLEST_DEFERRED = 100_000
 LARGEST_EXPRESSION = 50_000_000  # entries, each of which costs a few hundred bytes
@@ -34,7 +34,9 @@ class Reader:
     def __init__(
         self, variables: Iterable[cp.Variable], parameters: Mapping[int, Array], rules: Mapping[type, Rule]
     ) -> None:
-        self.graph, self.parameters, self._rules = Graph(), parameters, rules
+        self.graph = Graph()
+        self.parameters = parameters
+        self._rules = rules
         self.arrays: list[Nodes] = []  # of variables; a complex one has two
         self.entries = {variable.id: self._declare(variable) for variable in variables}
         self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
@@ -42,51 +44,47 @@ class Reader:
         self.partial_atoms: list[Nodes] = []  # an output of each call that needs a symmetric or definite matrix
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
         self.is_plainly_nonconvex = False
-        self.defers = False  # whether `times` may put off spelling a product out
+        self._defers = False  # whether `times` may put off spelling a product out
         self._values: dict[int, Value] = {}
         self._alive: list[cp.Expression] = []  # so that no `id` among the keys is used again
 
     def _declare(self, variable: cp.Variable) -> Nodes | Complex:
         require_room(variable.size, LARGEST_EXPRESSION)
-        free, mirrored = free_entries(variable), is_mirrored(variable)
-        own, is_complex = np.triu(free) if mirrored else free, variable.is_complex()
+        free = free_entries(variable)
+        mirrored = is_mirrored(variable)
+        own = np.triu(free) if mirrored else free
+        if not variable.is_complex():
+            return self._new_array(variable.name(), own, mirrored)
+        real = self._new_array(f"real({variable.name()})", own & (not variable.attributes["imag"]), mirrored)
+        is_hermitian = mirrored and not variable.attributes["symmetric"]
+        imag = self._new_array(f"imag({variable.name()})", np.triu(free, 1) if is_hermitian else own, mirrored)
+        if is_hermitian:
+            return Complex(real, imag * np.where(own, 1.0, -1.0))
+        self.graph.complex_parts.append(np.array([real.ids[own], imag.ids[own]]))
+        return Complex(real, imag)
 
-        def fresh(name: str, mask: Array) -> Nodes:
-            self.arrays.append(self.graph.variable_array(name, mask, mirrored))
-            return self.arrays[-1]
+    def _new_array(self, name: str, is_free: Array, mirrored: bool) -> Nodes:
+        array = self.graph.variable_array(name, is_free, mirrored)
+        self.arrays.append(array)
+        return array
 
-        real = fresh(
-            f"real({variable.name()})" if is_complex else variable.name(), own & (not variable.attributes["imag"])
-        )
-        if not is_complex:
-            return real
-        if not mirrored or variable.attributes["symmetric"]:
-            imag = fresh(f"imag({variable.name()})", own)
-            self.graph.complex_parts.append(np.array([real.ids[own], imag.ids[own]]))
-            return Complex(real, imag)
-        imag = fresh(f"imag({variable.name()})", np.triu(free, 1))
-        return Complex(real, imag * np.where(own, 1.0, -1.0))
+    # The walk.
+
+    def objective(self, expression: cp.Expression) -> Nodes:
+        """Only here may products be put off: transforms expect to see at once that a constraint is affine."""
+        self._defers = True
+        real_part = parts(self.read(expression))[0]
+        self._defers = False
+        return self.nodes(real_part).reshape(1)
+
+    def difference(self, left: cp.Expression, right: cp.Expression) -> Value:
+        return self.add([self.read(left), self.read(right)], [1.0, -1.0])
 
     def read(self, expression: cp.Expression) -> Value:
         for node in walk([expression], self._values, _operands):
             self._alive.append(node)
             self._values[id(node)] = self._node(node) if node.args else self._leaf(node)
         return self._values[id(expression)]
-
-    def nodes(self, value: Value) -> Nodes:
-        return value if isinstance(value, Nodes) else self.graph.constants(dense(value))
-
-    def flat(self, value: Value) -> Nodes:
-        return self.graph.concatenate([self.nodes(part) for part in parts(value)])
-
-    def call(self, template: Any, args: list[Value]) -> tuple[Call, Nodes]:
-        children: list[Nodes] = []
-        for arg, value in zip(template.args, args):
-            if varies(value):
-                real, imag = self.pair(value, always=arg.is_complex())
-                children += [real, imag] if arg.is_complex() else [real]
-        data = tuple(None if varies(value) else value for value in args)
-        return Call(template, data), self.graph.concatenate(children)
 
     def _leaf(self, leaf: cp.Expression) -> Value:
         if isinstance(leaf, cp.Variable):
@@ -100,78 +98,113 @@ class Reader:
     def _node(self, atom: cp.Expression) -> Value:
         args = [self._values[id(arg)] for arg in _operands(atom)]
         if not any(map(varies, args)) or not atom.size:
-            value = apply(frozen(atom, self.parameters), list(map(self.read, atom.args)))
-            if not np.isfinite(largest(value)):
-                raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
-            return value
+            return self._constant(atom)
         require_room(atom.size, LARGEST_EXPRESSION)
         atom = frozen(atom, self.parameters)
         self.is_plainly_nonconvex |= isinstance(atom, NonconvexAtom)
         rule = next((self._rules[cls] for cls in type(atom).__mro__ if cls in self._rules), None)
         value = None if rule is None else rule(self, atom, args)
         if value is None:
-            is_map = isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes)
-            value = self.graph.map(atom, args[0]) if is_map else self.whole(atom, args)
-            self._record_domain(atom, value)
+            value = self._without_a_rule(atom, args)
         return linear(lambda part: part.reshape(*atom.shape), value)
 
-    def _record_domain(self, atom: cp.Expression, outputs: Nodes) -> None:
+    def _constant(self, atom: cp.Expression) -> Value:
+        value = apply(frozen(atom, self.parameters), [self.read(arg) for arg in atom.args])
+        if not np.isfinite(largest(value)):
+            raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
+        return value
+
+    def _without_a_rule(self, atom: cp.Expression, args: list[Value]) -> Nodes:
+        is_map = isinstance(atom, Elementwise) and len(args) == 1 and isinstance(args[0], Nodes)
+        outputs = self.graph.map(atom, args[0]) if is_map else self.whole(atom, args)
         for constraint in atom._domain():
             if isinstance(constraint, Inequality):
-                self.positive(self.add(list(map(self.read, constraint.args)), [-1.0, 1.0]))
+                self.positive(self.add([self.read(side) for side in constraint.args], [-1.0, 1.0]))
             else:
                 self.partial_atoms.append(outputs.reshape(-1)[:1])
+        return outputs
+
+    # What the rules build with.
+
+    def nodes(self, value: Value) -> Nodes:
+        return value if isinstance(value, Nodes) else self.graph.constants(dense(value))
+
+    def flat(self, value: Value) -> Nodes:
+        return self.graph.concatenate([self.nodes(part) for part in parts(value)])
+
+    def split(self, value: Value, as_complex: bool) -> list[Nodes]:
+        """The real part; and if it is to be taken as complex, the imaginary part, which may be zero."""
+        real, *imag = map(self.nodes, parts(value))
+        if not as_complex:
+            return [real]
+        return [real, imag[0] if imag else real.at(np.zeros_like(real.ids))]
+
+    def positive(self, value: Nodes) -> Nodes:
+        """The value, now recorded as having to be nonnegative."""
+        self.domains.append(value)
+        return value
+
+    def call(self, template: Any, args: list[Value]) -> tuple[Call, Nodes]:
+        """An atom or a cone as it is, and its children."""
+        children: list[Nodes] = []
+        for arg, value in zip(template.args, args):
+            if varies(value):
+                children += self.split(value, arg.is_complex())
+        data = tuple(None if varies(value) else value for value in args)
+        return Call(template, data), self.graph.concatenate(children)
 
     def whole(self, atom: cp.Expression, args: list[Value]) -> Nodes:
         """The outputs of an atom that stays a call to CVXPY."""
         call, children = self.call(atom, args)
         return self.graph.call(call, children.ids)
 
-    def pair(self, value: Value, always: bool) -> tuple[Nodes, Any]:
-        real, *imag = map(self.nodes, parts(value))
-        return real, imag[0] if imag else real.at(np.zeros_like(real.ids)) if always else None
-
-    def add(self, args: list[Value], weights: list[float] | None = None) -> Value:
-        weighted = list(zip(map(parts, args), weights or [1.0] * len(args)))
-        sides = [[(split[k], weight) for split, weight in weighted if k < len(split)] for k in (0, 1)]
-        shape = np.broadcast_shapes(*{(part.ids if varies(part) else part).shape for part, _ in sides[0]})
-        totals = [self._total(side, shape) for side in sides if side]
-        return Complex(*totals) if len(totals) == 2 else totals[0]
+    def add(self, args: list[Value], weights: list[float]) -> Value:
+        addends = list(zip(map(parts, args), weights))
+        real = [(split[0], weight) for split, weight in addends]
+        imag = [(split[1], weight) for split, weight in addends if len(split) == 2]
+        shape = np.broadcast_shapes(*{shape_of(part) for part, _ in real})
+        total = self._total(real, shape)
+        return Complex(total, self._total(imag, shape)) if imag else total
 
     def _total(self, addends: list[tuple[Value, float]], shape: tuple[int, ...]) -> Nodes:
         columns: list[tuple[Array, Any]] = [(part.ids, weight) for part, weight in addends if varies(part)]
         constant = sum((weight * dense(part) for part, weight in addends if not varies(part)), np.zeros(()))
         if constant.any() or not columns:
-            columns.insert(0, (np.ones(shape, int), constant))
+            columns.insert(0, (np.full(shape, ONE), constant))
         ids, weights = zip(*columns)
         return self.graph.tabulate(Kind.SUM, [np.broadcast_to(ids[0], shape), *ids[1:]], weights)
 
+    def multiply(self, left: Value, right: Value) -> Value:
+        return self.bilinear(lambda a, b: densified(a) * densified(b), left, right)
+
     def bilinear(self, times: Callable[[Value, Value], Value], left: Value, right: Value) -> Value:
+        """A product of real operands, extended to a + ib and c + id."""
         self.is_plainly_nonconvex |= varies(left) and varies(right)
-        (a, *b), (c, *d) = parts(left), parts(right)
-        if not b and not d:
-            return times(a, c)
-        if not b or not d:
-            return Complex(times(a, c), times(b[0], c) if b else times(a, d[0]))
-        return Complex(times(a, c) - times(b[0], d[0]), times(a, d[0]) + times(b[0], c))
+        a, *b = parts(left)
+        c, *d = parts(right)
+        if b and d:
+            return Complex(times(a, c) - times(b[0], d[0]), times(a, d[0]) + times(b[0], c))
+        if b:
+            return Complex(times(a, c), times(b[0], c))
+        if d:
+            return Complex(times(a, c), times(a, d[0]))
+        return times(a, c)
 
     def times(self, left: Value, right: Value) -> Nodes:
         """A real matrix product. A large, full matrix times a vector stays one call until the normal form is needed."""
         matrix, vector = (right.T, left) if varies(left) and not varies(right) else (left, right)
-        is_large = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size >= SMALLEST_DEFERRED
-        if not (self.defers and is_large and varies(vector) and vector.ids.ndim == 1 and matrix[::31].all()):
+        if not (self._defers and varies(vector) and vector.ids.ndim == 1 and _is_large_and_full(matrix)):
             return matmul(left, right)
         template = cp.Parameter(matrix.shape) @ cp.Variable(len(vector))
         outputs = self.graph.call(Call(template, (matrix, None)), vector.ids)
         self.graph.deferred[int(outputs.ids[0]) - 1] = cache(lambda: matmul(matrix, vector))
         return outputs
 
-    def multiply(self, left: Value, right: Value) -> Value:
-        return self.bilinear(lambda a, b: (a if varies(a) else dense(a)) * (b if varies(b) else dense(b)), left, right)
 
-    def positive(self, value: Nodes) -> Nodes:
-        self.domains.append(value)
-        return value
+def _is_large_and_full(matrix: Value) -> bool:
+    """Judged by a sample of its rows."""
+    is_large = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size >= SMALLEST_DEFERRED
+    return is_large and bool(matrix[::31].all())
 
 
 def _operands(atom: cp.Expression) -> list[cp.Expression]:

@@ -46,3 +46,13 @@ def test_a_model_has_only_its_own_arrays():
     assert [array.ids.shape for array in larger.arrays] == [(2, 3), (4,)]
     assert [array.ids.shape for array in larger.with_variables(np.arange(10) >= 6, slack[:0]).arrays] == [(4,)]
     assert [place.shape for place in Matrices.of(model).places] == [(2, 3)]
+
+
+def test_a_band_is_the_same_with_a_maximum_or_an_absolute_value():
+    x = cp.Variable(2)
+    q = cp.sum_squares(x) - 2
+    saddle = cp.square(x[0]) - 2 * cp.square(x[1])
+    for band in (cp.abs(q) <= 1, cp.maximum(q, -q) <= 1):
+        result = rf.reformulate(cp.Problem(cp.Minimize(saddle), [band]), ["s_lemma"]).solve()
+        assert result.status == "optimal"
+        assert result.value == pytest.approx(-6)  # all of ‖x‖² = 3 goes to the second entry

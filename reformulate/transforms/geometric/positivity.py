@@ -3,8 +3,9 @@
 import numpy as np
 
 from ...arrays import Array
+from ...graph.folding import Layer, fold
 from ...graph.model import Model
-from ...graph.nodes import ONE, ZERO, Kind, Nodes, Terms
+from ...graph.nodes import ONE, ZERO, Kind, Nodes
 from ...graph.normal import factors, is_whole
 
 # What is known of a sign, from the least to the most.
@@ -81,14 +82,12 @@ class Positivity:
         levels[ZERO] = NONNEGATIVE
         levels[ONE] = POSITIVE
         levels[self.model.variables.ids] = self.levels
-        for kind, ids in graph.layers(nodes.ids):
-            children = graph.children(ids)
-            levels[ids] = _level_of_operation(kind, children, levels[children.node])
-        return levels[nodes.ids]
+        return fold(nodes, levels, otherwise=_level_of_operation)
 
 
-def _level_of_operation(kind: Kind, children: Terms, levels: Array) -> Array | int:
-    match kind:
+def _level_of_operation(layer: Layer, levels: Array) -> Array | int:
+    children = layer.children
+    match layer.kind:
         case Kind.SUM:
             has_no_negative_term = children.all((levels > UNKNOWN) & (children.weight > 0))
             return np.where(has_no_negative_term, children.most(levels), UNKNOWN)
