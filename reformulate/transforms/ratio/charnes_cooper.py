@@ -23,6 +23,9 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     With (y, s) = (x, 1) / d(x), this is to minimise s n(y / s) over the set's cone, at s d(y / s) = 1.
     That is convex, and exact, where d is affine; where d is concave and n >= 0; and where d is convex
     and some point has n <= 0. The last covers maximising a concave function over a convex one.
+
+    A concave d is replaced by a variable below it. A negative n would drive that to zero and the ratio to -inf,
+    so unless n >= 0 is proved, the step is only a relaxation.
     """
     objective, back = split_constant(model.normal.objective)
     if not _has_quotient(objective):
@@ -44,12 +47,22 @@ def charnes_cooper(model: Model) -> Step | Refusal:
     if isinstance(built, str):
         return Refusal(built, near=True)
     ratio, shape = built
+    conditions = [sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")]
+    is_exact = True
+    if shape == "concave":
+        top_sign = sign_of(model, numerator)
+        if top_sign.value < 0:
+            return Refusal("a ratio over a concave denominator can be minimised where it is positive, not maximised")
+        is_exact = top_sign.value > 0
+        if is_exact:
+            conditions.append(top_sign.condition)
     size = len(model.variables)
     after = f"{show_goal(numerator)} at {show(denominator)} == 1, with every constant times a new scale s >= 0"
     return Step(
         Fractional(ratio),
         "dividing every variable by the ratio's denominator makes the problem convex",
-        conditions=(sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")),
+        "equivalence" if is_exact else "relaxation",
+        conditions=tuple(conditions),
         point_back=lambda x: x[:size],
         bound_back=back,
         keeps_domains=True,
