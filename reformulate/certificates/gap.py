@@ -16,6 +16,8 @@ Status: TypeAlias = Literal["optimal", "feasible", "bound_only", "not_attained",
 
 # Rounding closes no gap larger than this share of what there is to gain over the origin.
 SLIGHT = 1e-4
+# A path's strides grow, so its last gain is at least this share of the one before, unless the cost is levelling off.
+PACE = 0.5
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ class GapRule:
         if not costs[-1] < costs[0]:
             return False
         if infimum == -np.inf:
-            return all(later < earlier for earlier, later in pairwise(costs))
+            gains = [earlier - later for earlier, later in pairwise(costs)]
+            keeps_pace = len(gains) < 2 or gains[-1] >= PACE * gains[-2]
+            return min(gains) > 0 and keeps_pace
         # No point comes within a relative tolerance of zero, so there the path's own start sets the scale.
         allowed = self.tolerated(infimum) or self.tolerance * (costs[0] - infimum)
         return abs(costs[-1] - infimum) <= allowed + rounding(abs(infimum))

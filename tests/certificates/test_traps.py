@@ -107,3 +107,14 @@ def test_infinity_is_no_optimum_after_a_change_of_variable():
     problem = cp.Problem(cp.Minimize((1 / s - y) ** 2 + (y + 1) ** 2), [s >= 1])
     with pytest.warns(rf.GapWarning):
         assert rf.reformulate(problem).solve(time_limit=2).bound == pytest.approx(0.5)
+
+
+def test_a_cost_that_levels_off_is_not_unbounded_whatever_a_step_claims(monkeypatch):
+    def mistaken(model):
+        return rf.Step(model.edited(objective=-model.variables), "it forgets that x / (x + 1) levels off")
+
+    monkeypatch.setitem(rf.registry, "mistaken", mistaken)
+    x = cp.Variable()
+    problem = cp.Problem(cp.Maximize(x / (x + 1)), [x >= 1])
+    with pytest.warns(rf.GapWarning):
+        assert rf.reformulate(problem, ["mistaken"]).solve().status == "feasible"
