@@ -46,7 +46,7 @@ class Function:
         inputs = np.array(x, dtype=float)
         if not np.isfinite(inputs).all():
             raise ValueError(f"The inputs of {self.handle.name()} hold NaN or an infinite number.")
-        return Samples(self.handle, inputs)
+        return FunctionValues(self.handle, inputs)
 
     @property
     def value(self) -> "PPoly | None":
@@ -57,7 +57,7 @@ class Function:
         return f"Function({self.handle.name()!r})"
 
 
-class Samples(NonconvexAtom):
+class FunctionValues(NonconvexAtom):
     def __init__(self, handle: Handle, inputs: Array) -> None:
         self.inputs = inputs
         super().__init__(handle)

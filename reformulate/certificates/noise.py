@@ -11,7 +11,7 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import TINY, Array, dense, largest
 from ..atoms import nonzero, rank
-from ..atoms.functions import Penalty, Samples
+from ..atoms.functions import FunctionValues, Penalty
 from ..atoms.geometry import Mismatch
 from .evaluation import Evaluation, apply, frozen
 from .rounding import SMALLEST_UNIT, ULPS, rounding
@@ -86,7 +86,7 @@ class Noise:
         if all(noise is None for noise in noises) or isinstance(node, _JUMPS):
             return None
         args = [self.tree.values[id(arg)] for arg in node.args]
-        if isinstance(node, Samples | Penalty):
+        if isinstance(node, FunctionValues | Penalty):
             return rounding(node.sizes(args[0]))
         if isinstance(node, _BILINEAR):
             return _through_product(node, args, noises)

@@ -62,10 +62,6 @@ class ConicForm(Epigraph):
                 model = model.mapped(naming).with_ranges_of(model)
         return model
 
-    @property
-    def failed_rows(self) -> Array:
-        return self.marks(self._row_bounds) >= 0
-
     def obstacle(self) -> str | None:
         """What keeps the constraints from being convex, if anything does."""
         return self._obstacle_in_rows() or self._obstacle_in_memberships()

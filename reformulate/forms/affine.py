@@ -19,7 +19,7 @@ FAINTEST = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Flat:
+class AffineSubspace:
     """The points origin + basis @ y of some variables. The basis is None if it is the identity."""
 
     variables: Nodes
@@ -122,14 +122,14 @@ def _through_deferred_product(nodes: Nodes, variables: Nodes) -> tuple[Array, Ar
     return A + extra if extra.nnz else A, b
 
 
-def solve_equalities(equalities: Nodes, variables: Nodes) -> Flat | None:
+def solve_equalities(equalities: Nodes, variables: Nodes) -> AffineSubspace | None:
     """The solutions, where there are many. Each equality holds on them to the rounding of its own terms."""
     if not len(equalities):
-        return Flat(variables, np.zeros(len(variables)))
+        return AffineSubspace(variables, np.zeros(len(variables)))
     A, b = equalities.affine(variables)
     elimination = Elimination.of(dense(A))
     if not len(elimination.free):
         return None
     origin = elimination.solution(-b)
     directions = elimination.null_space()
-    return None if origin is None or directions is None else Flat(variables, origin, directions.basis)
+    return None if origin is None or directions is None else AffineSubspace(variables, origin, directions.basis)

@@ -86,7 +86,7 @@ def unseen(seen: Size, order: int, degree: Size) -> Size:
 
 
 @dataclass
-class Samples:
+class SampledComparison:
     """An objective beside a guess at it, at random matrices with orthonormal columns."""
 
     excesses: list[float] = field(default_factory=list)

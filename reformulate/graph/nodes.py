@@ -88,7 +88,7 @@ def _read_argument(arg: cp.Expression, flat: Any, start: int) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Penalties:
+class PenaltyNodes:
     """Nodes that are the MCP or the SCAD penalty of each x. Their other spelling is in reading/penalties.py."""
 
     nodes: "Nodes"
@@ -118,7 +118,7 @@ class Graph:
         self.names: list[tuple[str, Array]] = []  # of arrays of variables; only ever printed
 
         # What the reader saw, and the nodes no longer show.
-        self.penalties: list[Penalties] = []
+        self.penalties: list[PenaltyNodes] = []
         self.matrix_products: list[tuple[Nodes, Nodes, Nodes]] = []  # left, right and product, where both vary
         self.complex_parts = [np.zeros((2, 0), int)]  # the real and the imaginary parts of complex variables
 

@@ -16,7 +16,7 @@ _NAMES = {
     "GeoMeanApprox": "geo_mean",
     "HuberAtom": "huber",
     "MulExpression": "matmul",
-    "Samples": "values",
+    "FunctionValues": "values",
 }
 _OPERATORS = {binary_operators.multiply: "*", binary_operators.DivExpression: "/", binary_operators.MulExpression: "@"}
 _UNTYPED = (promote.Promote, cp.broadcast_to, cp.reshape, wraps.Wrap)  # mostly put in by CVXPY

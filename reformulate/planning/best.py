@@ -21,7 +21,7 @@ from ..heuristics.runaway import has_run_off
 from ..programs.conic import Convex
 from ..programs.contract import Context, Finding
 from ..reading.source import Source
-from ..sensitivity.multipliers import Carried, checked_multipliers
+from ..sensitivity.multipliers import CarriedDual, checked_multipliers
 from ..sensitivity.residual import stationarity_residual
 from .chain import Chain
 
@@ -221,7 +221,7 @@ def _is_ray_valid(argument: Argument, chain: Chain, own: Model) -> bool:
     return not len(own.open_domains) and not len(own.partial_atoms)
 
 
-def _carried_dual(proved: Proved) -> Carried | None:
+def _carried_dual(proved: Proved) -> CarriedDual | None:
     """The dual that proved the bound, if every step of its chain can carry multipliers back."""
     chain = proved.chain
     dual = proved.argument.proof
@@ -229,4 +229,4 @@ def _carried_dual(proved: Proved) -> Carried | None:
     is_carried = all(step.multipliers_back for step in chain.steps)
     if not (is_carried and isinstance(dual, DualPoint) and isinstance(program, Convex)):
         return None
-    return Carried(dual, lambda z: chain.multipliers_back(program.multipliers @ z))
+    return CarriedDual(dual, lambda z: chain.multipliers_back(program.multipliers @ z))

@@ -22,7 +22,7 @@ ILL_CONDITIONED = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class ShiftAndShear:
     """x = origin + y + shear @ y. No column is both changed and used by the shear, so its square is zero."""
 
     before: Conic
@@ -39,7 +39,7 @@ class Centred:
 
     given: Conic
     conic: Conic
-    changes: tuple[Change, ...] = ()
+    changes: tuple[ShiftAndShear, ...] = ()
 
     @classmethod
     def of(cls, conic: Conic) -> "Centred":
@@ -91,7 +91,7 @@ class Centred:
         q = accurate_affine(conic.q, (conic.P, origin))
         b = accurate_affine(conic.b, (conic.A, -origin))
         c = accurate_dot(np.r_[conic.c, conic.q / 2, q / 2], np.r_[1, origin, origin])
-        change = Change(conic, origin, sp.csr_array(conic.P.shape))
+        change = ShiftAndShear(conic, origin, sp.csr_array(conic.P.shape))
         return Centred(self.given, replace(conic, q=q, b=b, c=c), (*self.changes, change))
 
     def sheared(self, x: Array, z: Array, nearness: float) -> "Centred":
@@ -109,7 +109,9 @@ class Centred:
             P = sp.csr_array(basis.T @ conic.P @ basis)
             q = accurate_affine(conic.q, (shear.T.tocsr(), conic.q))
             conic = replace(conic, P=P, q=q, A=accurate_product(conic.A, basis))
-            centred = Centred(self.given, conic, (*centred.changes, Change(centred.conic, np.zeros(len(x)), shear)))
+            centred = Centred(
+                self.given, conic, (*centred.changes, ShiftAndShear(centred.conic, np.zeros(len(x)), shear))
+            )
         return centred
 
 

@@ -25,7 +25,7 @@ COLLAPSE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Equations:
+class ConicEquations:
     """matrix @ w + constant == 0. The last entries of w lie in the cones, or in their duals; the others are free."""
 
     matrix: Sparse

@@ -9,7 +9,7 @@ from ..certificates.cones import Cones
 from ..certificates.conic import Conic
 from ..certificates.infinity import Limit
 from .contract import Context
-from .correction import Equations
+from .correction import ConicEquations
 
 # An entry this far from its typical size may be a solver's stand-in for zero or infinity, so it is looked into.
 EXTREME = 1e5
@@ -48,7 +48,7 @@ def limit_of(conic: Conic, context: Context) -> Limit | None:
         return None
     rough = np.where(np.abs(found.x[:n]) > 1e-12 * largest(found.x[:n]), found.x[:n], 0)
     still = drift[np.abs(drift @ rough) <= 1e-7 * (abs(drift) @ np.abs(rough))]
-    direction = Equations(still, np.zeros(still.shape[0]), Cones(), False).solved(rough, holds_zeros=True)
+    direction = ConicEquations(still, np.zeros(still.shape[0]), Cones(), False).solved(rough, holds_zeros=True)
     if direction is None:
         return None
     limit = Limit(conic, direction * units.columns)

@@ -13,7 +13,7 @@ from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint, Farkas, recedes
 from ..certificates.rounding import rounding
 from .centring import Centred
-from .correction import Equations
+from .correction import ConicEquations
 from .newton import polished
 
 # Columns this near to dependent are sheared before a dual is checked. Rounding is then 1e-9 of a real residual.
@@ -67,7 +67,7 @@ class Solution:
         else:  # a little inside, since the user's own cones are evaluated with other rounding
             slack = conic.cones.member(slack) + 16 * rounding(abs(conic.A) @ np.abs(y)) * conic.cones.inward
         matrix = sp.hstack([conic.A, sp.eye_array(len(slack), format="csr")], format="csr")
-        found = Equations(matrix, -conic.b, conic.cones, False).solved(np.append(y, slack), self.is_sharp)
+        found = ConicEquations(matrix, -conic.b, conic.cones, False).solved(np.append(y, slack), self.is_sharp)
         return None if found is None else self.centred.outward(found[: len(y)])
 
     @cached_property
@@ -146,7 +146,7 @@ class Solution:
         conic = self.centred.conic
         for z in without_noise(conic, self.z, (1e-8, 1e-4, 0)):
             sheared = self.centred.sheared(np.zeros(len(conic.q)), z, NEARLY_DEPENDENT).conic
-            found = Equations(sheared.A.T.tocsr(), np.zeros(len(conic.q)), conic.cones, True).solved(z)
+            found = ConicEquations(sheared.A.T.tocsr(), np.zeros(len(conic.q)), conic.cones, True).solved(z)
             if found is None:
                 continue
             proof = Farkas(sheared, found, 2 * self.centred.former_offsets @ np.abs(found))
@@ -159,7 +159,7 @@ def _corrected_dual(centred: Centred, x: Array, z: Array, columns: Array, holds_
     """The dual with no residual in these columns."""
     conic = centred.conic
     matrix = conic.stationarity if columns.all() else conic.stationarity[columns]
-    found = Equations(matrix, conic.q[columns], conic.cones, dual=True).solved(np.append(x, z), holds_zeros)
+    found = ConicEquations(matrix, conic.q[columns], conic.cones, dual=True).solved(np.append(x, z), holds_zeros)
     if found is None:
         return None
     x, z = np.split(found, [len(x)])
@@ -201,7 +201,7 @@ def _pruned(conic: Conic, x: Array, z: Array, share: float) -> tuple[Array, Arra
 def recession(conic: Conic, rough: Array) -> Array | None:
     """A direction near this one in which the constraints allow any step, and the cost has no curvature."""
     matrix = sp.block_array([[conic.A, sp.eye_array(len(conic.b))], [conic.P, None]], format="csr")
-    equations = Equations(matrix, np.zeros(matrix.shape[0]), conic.cones, False)
+    equations = ConicEquations(matrix, np.zeros(matrix.shape[0]), conic.cones, False)
     start = np.append(rough, -conic.A @ rough)
     sizes = np.append(np.abs(rough) / conic.units.columns, conic.cones.weakest(conic.A @ rough / conic.units.rows))
     for cleaned in _above(start, sizes, (1e-8, 1e-4, 0)):

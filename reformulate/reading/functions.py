@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..atoms.functions import Handle, Penalty, Samples, variation
+from ..atoms.functions import FunctionValues, Handle, Penalty, variation
 from ..certificates.statement import Statement
 from ..certificates.walking import walk
 from ..errors import NoReformulation
@@ -44,7 +44,7 @@ def finite_form(statement: Statement) -> Statement:
     for handle in handles:
         uses = [node for node in nodes.values() if node.args and node.args[0] is handle]
         tie = _tie(handle, uses)
-        copies |= {id(use): _standin(use, tie) for use in uses if isinstance(use, Samples | Penalty)}
+        copies |= {id(use): _standin(use, tie) for use in uses if isinstance(use, FunctionValues | Penalty)}
         ties.append(tie)
     finite = statement.replacing(copies)
     variables = [variable for variable in statement.variables if not isinstance(variable, Handle)]
@@ -57,14 +57,14 @@ def _tie(handle: Handle, uses: list[cp.Expression]) -> Spline:
     if len({(type(penalty), penalty.order) for penalty in penalties}) > 1:
         raise NoReformulation(f"The function {handle.name()} has two different penalties; only one is supported.")
     penalty = penalties[0] if penalties else variation(handle, 1)
-    sampled = [np.ravel(use.inputs) for use in uses if isinstance(use, Samples)]
+    sampled = [np.ravel(use.inputs) for use in uses if isinstance(use, FunctionValues)]
     inputs = np.unique(np.concatenate(sampled)) if sampled else np.zeros(1)
     values = cp.Variable(len(inputs), name=handle.name())
     measure = cp.Variable(name=penalty.name(), nonneg=True)
     return Spline(values, measure, inputs, penalty)
 
 
-def _standin(use: Samples | Penalty, tie: Spline) -> cp.Expression:
+def _standin(use: FunctionValues | Penalty, tie: Spline) -> cp.Expression:
     values, measure = tie.args
     if isinstance(use, Penalty):
         return measure

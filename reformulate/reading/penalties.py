@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..graph.nodes import ZERO, Kind, Memo, Nodes, Penalties
+from ..graph.nodes import ZERO, Kind, Memo, Nodes, PenaltyNodes
 from ..graph.normal import simplify
 from ..graph.ranges import Ranges
 
@@ -23,7 +23,7 @@ def folded(x: Nodes, lam: Array, gamma: float, knee: int) -> Nodes:
     excess = _positive_part(size - knee * lam) if knee else size
     # The outer maximum changes no value. It shows the sign, and makes the penalty one node that can be respelled.
     nodes = _positive_part(size * lam - excess**2 / (2 * (gamma - knee)))
-    x.graph.penalties.append(Penalties(nodes, inner, lam, gamma, knee))
+    x.graph.penalties.append(PenaltyNodes(nodes, inner, lam, gamma, knee))
     return x.at(np.full(x.ids.shape, ZERO)).updated(acts, nodes)
 
 
@@ -41,7 +41,7 @@ def weakly_convex(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     return found >= 0, atoms.at(found[found >= 0])
 
 
-def _as_difference(penalties: Penalties, chosen: Array) -> Nodes:
+def _as_difference(penalties: PenaltyNodes, chosen: Array) -> Nodes:
     """The chosen penalties as convex functions less x² / (2 (gamma - knee))."""
     x = penalties.x[chosen]
     lam = penalties.lam[chosen]

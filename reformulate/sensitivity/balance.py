@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from ..arrays import Array, Sparse, largest, rescaled
 from ..certificates.rounding import rounding
-from .equations import REDUNDANCY, Equations
+from .equations import REDUNDANCY, StepEquations
 
 MOST_EXCHANGES = 30
 TYPICAL_GAP = 1e-8  # as a share of the cost's terms
@@ -34,7 +34,7 @@ class Linearised:
 class TightRows:
     """How the point moves when the limits of its tight rows do."""
 
-    equations: Equations
+    equations: StepEquations
     which: Array
     equal: Array
     row_unit: Array
@@ -56,7 +56,7 @@ class TightRows:
             kept = equal | (leftover <= 1e-3 * largest(leftover))
             if kept.all():
                 break
-            equations, levels, equal = Equations(equations.J[kept]), levels[kept], equal[kept]
+            equations, levels, equal = StepEquations(equations.J[kept]), levels[kept], equal[kept]
         return None
 
 
@@ -71,7 +71,7 @@ class Solved:
     least_share: float  # that any priced row has of the forces
 
 
-class Balance:
+class OptimalityConditions:
     """The conditions in units where each variable's forces, each row's length and the cost's terms are 1.
 
     `damping` is added to the Hessian's diagonal in those units, as the objective may be flat.
@@ -102,7 +102,7 @@ class Balance:
         """Rough multipliers by least squares, where each row pays for its slack."""
         is_near = self._room <= 1e-5
         prices = np.zeros(len(is_near))
-        prices[is_near] = Equations(self._J[is_near], give=1e3 * self._room[is_near]).solve(force=-self._slope)[1]
+        prices[is_near] = StepEquations(self._J[is_near], give=1e3 * self._room[is_near]).solve(force=-self._slope)[1]
         return np.where(self._equal, prices, np.maximum(prices, 0)) / self._lengths
 
     def solve(self, multipliers: Array) -> Solved | None:
@@ -112,7 +112,7 @@ class Balance:
         was_negative = np.zeros(len(tight), bool)
         has_clashed = False
         for _ in range(MOST_EXCHANGES):
-            equations = Equations(self._J[tight], H=self._H)
+            equations = StepEquations(self._J[tight], H=self._H)
             step, leftover = equations.step_to(self._slack[tight])
             if not np.isfinite(step).all():
                 return None
@@ -163,20 +163,20 @@ class Balance:
         room = room * TYPICAL_GAP / max(largest(prices * room), rounding(1.0))
         give = np.where(has_room, np.maximum(room / prices, 100 * REDUNDANCY), 0)
         J = self._J[rows]
-        change = Equations(J, give).solve(-self._slope - prices @ J, give * prices)[1]
+        change = StepEquations(J, give).solve(-self._slope - prices @ J, give * prices)[1]
         rows[rows] = ~has_room | (prices + change > 0.1 * prices + NO_PRICE)
         return rows
 
-    def _fitted(self, prices: Array, rows: Array, equations: Equations) -> Array:
+    def _fitted(self, prices: Array, rows: Array, equations: StepEquations) -> Array:
         """The nearest prices on these rows that balance the slope in least squares. Without curvature no step helps."""
         if rows.sum() < equations.count:
-            equations = Equations(self._J[rows])
+            equations = StepEquations(self._J[rows])
         prices = prices * rows
         for _ in range(2):
             prices[rows] += equations.solve(-self._slope - prices[rows] @ equations.J)[1]
         return prices
 
-    def _balanced(self, step: Array, prices: Array, rows: Array, equations: Equations) -> tuple[Array, Array]:
+    def _balanced(self, step: Array, prices: Array, rows: Array, equations: StepEquations) -> tuple[Array, Array]:
         """The step along these rows, and the prices on them, that balance the slope."""
         levels = equations.J @ step
         prices = prices * rows

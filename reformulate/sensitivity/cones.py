@@ -11,7 +11,7 @@ from ..certificates.rounding import rounding
 from ..graph.nodes import Graph, Nodes
 from ..graph.values import Values
 from .newton import Smooth, settled
-from .walls import Outline, by_cone
+from .walls import ConeRows, by_cone
 
 # On a smooth wall the terms of slack @ dual cancel to less than this share. At a tip they do not cancel.
 CANCELLED = 1e-4
@@ -24,7 +24,7 @@ VAGUE = 1e-2  # the least that an entry of its dual counts for
 
 
 @dataclass(frozen=True, eq=False)
-class Coned:
+class SmoothConic:
     """Minimise a smooth `objective` subject to smooth `slacks` in `cones`."""
 
     variables: Nodes
@@ -33,7 +33,7 @@ class Coned:
     cones: Cones
 
     @classmethod
-    def of(cls, conic: Conic) -> "Coned":
+    def of(cls, conic: Conic) -> "SmoothConic":
         x = Graph().variables(len(conic.q))
         is_squared = np.diff(conic.P.indptr) > 0
         squares = x[is_squared] * x.combined(conic.P[is_squared] / 2) if is_squared.any() else x[:0]
@@ -42,7 +42,7 @@ class Coned:
         return cls(x, objective, conic.b - x.combined(conic.A), conic.cones)
 
 
-def checked_dual(problem: Coned, x: Array, z: Array, row_units: Array) -> Array | None:
+def checked_dual(problem: SmoothConic, x: Array, z: Array, row_units: Array) -> Array | None:
     """The dual, refined and with exact zeros on the slack cones; None if x and z are not near an optimal pair."""
     cones = problem.cones
     if cones.is_polyhedral:
@@ -61,7 +61,7 @@ def checked_dual(problem: Coned, x: Array, z: Array, row_units: Array) -> Array 
 class _Pair:
     """A point and a dual that are nearly complementary."""
 
-    def __init__(self, problem: Coned, x: Array, z: Array, row_units: Array) -> None:
+    def __init__(self, problem: SmoothConic, x: Array, z: Array, row_units: Array) -> None:
         self.problem, self.x, self.z = problem, x, z
         self.cones = cones = problem.cones
         self.slacks = Values(problem.slacks, problem.variables, x)
@@ -103,7 +103,7 @@ class _Pair:
         """The dual if Newton's steps settle, and the cones for which their rows then do not stand."""
         problem, cones = self.problem, self.cones
         count = len(is_wall)
-        outline = Outline(cones, self.slacks.value, self.z, is_wall, is_tip)
+        outline = ConeRows(cones, self.slacks.value, self.z, is_wall, is_tip)
         has_row = self.is_curved & ~is_tip
         unit_worth = np.where(has_row, self.worth / outline.multipliers[:count], 0)
         start = Smooth(problem.variables, problem.objective, outline.rows(problem.slacks), outline.equal).at(self.x)

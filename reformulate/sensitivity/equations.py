@@ -15,7 +15,7 @@ REDUNDANCY = 1e-11
 FULL = 0.2  # a matrix with this share of its entries in use is faster to treat as dense
 
 
-class Equations:
+class StepEquations:
     """H d + J'z = force and J d - give * z = levels, for rows J of unit length. H is the identity by default."""
 
     def __init__(self, J: Array | Sparse, give: Array | float = 0.0, H: Sparse | None = None) -> None:

@@ -10,7 +10,7 @@ from ..convexity.conic_form import ConicForm
 from ..convexity.epigraph import is_convex
 from ..graph.model import Model
 from ..graph.nodes import ZERO, Call, Kind, Nodes, Terms
-from .cones import Coned
+from .cones import SmoothConic
 
 NO_COST = 1e-6  # a root that adds only this share of the cost is taken to be at zero
 
@@ -89,7 +89,7 @@ def _free(model: Model, added: Nodes) -> Model:
     return bare.with_variables(np.ones(len(model.variables), bool), added)
 
 
-class Lifted:
+class KinkFreeModel:
     """A model as a smooth problem over cones. Its expressions are copies, with variables in place of the kinks."""
 
     def __init__(self, model: Model, x: Array, choice: Choice) -> None:
@@ -119,7 +119,7 @@ class Lifted:
         inner = conic.b - layout.columns.combined(conic.A)
         slacks = graph.concatenate([-zero, inner[: conic.cones.zero], -nonneg, inner[conic.cones.zero :]])
         cones = replace(conic.cones, zero=conic.cones.zero + len(zero), nonneg=conic.cones.nonneg + len(nonneg))
-        self.problem = Coned(layout.columns, self._copy(model.objective), slacks, cones)
+        self.problem = SmoothConic(layout.columns, self._copy(model.objective), slacks, cones)
 
         self._row_places = np.where(model.equal, model.equal.cumsum(), cones.zero + (~model.equal).cumsum()) - 1
         self._inner_places = np.r_[len(zero) : cones.zero, cones.zero + len(nonneg) : len(slacks)]

@@ -22,9 +22,9 @@ from ..graph.values import Values
 from ..programs.attempts import LARGE_BLOCK, solutions
 from ..programs.contract import Context
 from ..programs.solution import Solution
-from .cones import Coned, checked_dual
+from .cones import SmoothConic, checked_dual
 from .faint import beside_the_largest
-from .kinks import Lifted, bend, choices
+from .kinks import KinkFreeModel, bend, choices
 from .newton import Smooth, settled
 
 MOST_ROWS = 30_000  # or variables, where there is no solver's dual to start from
@@ -34,7 +34,7 @@ FEE = 1e-2  # on the square of a step, in typical units
 
 
 @dataclass(frozen=True, eq=False)
-class Carried:
+class CarriedDual:
     """A dual of the model's own conic form, and the map from such a dual to the model's multipliers."""
 
     dual: DualPoint
@@ -42,14 +42,14 @@ class Carried:
 
 
 @np.errstate(all="ignore")
-def checked_multipliers(model: Model, x: Array, carried: Carried | None, context: Context) -> Array | None:
+def checked_multipliers(model: Model, x: Array, carried: CarriedDual | None, context: Context) -> Array | None:
     accurate = replace(context, solver="CLARABEL", options={})
     with suppress(NoReformulation, cp.SolverError), within_limits():  # the answer stands without them
         return next((found for found in _attempts(model, x, carried, accurate) if found is not None), None)
     return None
 
 
-def _attempts(model: Model, x: Array, carried: Carried | None, context: Context) -> Iterator[Array | None]:
+def _attempts(model: Model, x: Array, carried: CarriedDual | None, context: Context) -> Iterator[Array | None]:
     """The cheapest first."""
     if carried is not None:
         yield _from_conic_form(carried, carried.dual.x, carried.dual.z)
@@ -103,9 +103,9 @@ def _solutions(conic: Conic, context: Context) -> Iterator[Solution]:
     return (solution for solution in islice(solutions(conic, context), MOST_SOLVES) if solution.hint == "solved")
 
 
-def _from_conic_form(carried: Carried, x: Array, z: Array) -> Array | None:
+def _from_conic_form(carried: CarriedDual, x: Array, z: Array) -> Array | None:
     conic = carried.dual.conic
-    checked = checked_dual(Coned.of(conic), x, z, conic.units.rows)
+    checked = checked_dual(SmoothConic.of(conic), x, z, conic.units.rows)
     return None if checked is None else carried.back(checked)
 
 
@@ -116,7 +116,7 @@ def _from_gradients(model: Model, x: Array) -> Array | None:
 
 def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | None]:
     for choice in choices(model, x):
-        lifted = Lifted(model, x, choice)
+        lifted = KinkFreeModel(model, x, choice)
         if lifted.obstacle:
             continue
         tangent = _tangent(lifted.problem, lifted.start, len(x))
@@ -127,7 +127,7 @@ def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | No
             yield None if z is None else lifted.multipliers(z)
 
 
-def _tangent(problem: Coned, x: Array, own: int) -> Conic:
+def _tangent(problem: SmoothConic, x: Array, own: int) -> Conic:
     """The problem in the step from x, with its smooth parts linearised, and a fee on the first `own` entries."""
     cost = Values(problem.objective, problem.variables, x)
     slacks = Values(problem.slacks, problem.variables, x)

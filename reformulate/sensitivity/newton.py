@@ -19,7 +19,7 @@ from ..errors import TooLarge
 from ..graph.model import Model
 from ..graph.nodes import Nodes
 from ..graph.values import Values
-from .balance import Balance, Linearised, Solved
+from .balance import Linearised, OptimalityConditions, Solved
 
 # The share of an entry's terms that may stay unbalanced. For a small multiplier, steps go on towards the second.
 BALANCED = 1e-4
@@ -85,7 +85,7 @@ class Point:
         """For each variable, the size of the terms in the Lagrangian's gradient."""
         return self.slope_sizes + np.abs(multipliers) @ self.magnitudes
 
-    def balance(self, forces: Array, hessian: Sparse | None = None, damping: float = 0.0) -> Balance:
+    def balance(self, forces: Array, hessian: Sparse | None = None, damping: float = 0.0) -> OptimalityConditions:
         cost_size = float(forces @ np.abs(self.x)) or 1.0
         # A variable that bears no force yet is given one that would matter to the cost.
         typical = cost_size / np.where(self.x == 0, largest(self.x) or 1.0, np.abs(self.x))
@@ -94,7 +94,7 @@ class Point:
             # Far from the origin the cost's terms overstate how much it varies, and its curvature does not.
             variation = np.sum(forces**2 / bends, where=bends > 0)
             cost_size = min(cost_size, variation + abs(self.cost.value[0]))
-        return Balance(self.linearised, forces, cost_size, hessian, damping)
+        return OptimalityConditions(self.linearised, forces, cost_size, hessian, damping)
 
     def hessian(self, multipliers: Array) -> Sparse | None:
         with suppress(TooLarge):

@@ -9,7 +9,7 @@ from ..errors import TooLarge, within_limits
 from ..forms.counts import zero_sets
 from ..graph.model import Model
 from ..graph.nodes import Kind, Nodes
-from .balance import Balance, Linearised
+from .balance import Linearised, OptimalityConditions
 from .multipliers import is_affordable
 from .newton import Smooth
 
@@ -41,7 +41,7 @@ def stationarity_residual(model: Model, x: Array) -> float | None:
 
 def _unbalanced(slope: Array, J: Array | Sparse, is_free: Array, unit: Array) -> Array:
     zeros = np.zeros(len(is_free))
-    balance = Balance(Linearised(slope, J, zeros, zeros, is_free), 1 / unit, 1.0)
+    balance = OptimalityConditions(Linearised(slope, J, zeros, zeros, is_free), 1 / unit, 1.0)
     rough = balance.estimate()
     found = balance.solve(rough)
     return slope + (rough if found is None else found.multipliers) @ J

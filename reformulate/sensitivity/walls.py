@@ -12,7 +12,7 @@ def by_cone(cones: Cones, values: Array) -> Array:
     return np.bincount(cones.owner, values)
 
 
-class Outline:
+class ConeRows:
     """A row for each cone: its wall, or else the tangent plane that the dual z names. Linear rows stay as they are.
 
     A cone that is held at its tip has an equality for each entry instead; those come last.

@@ -18,7 +18,7 @@ from ...programs.conic import findings
 from ...programs.contract import Context
 from .presolve import highest_needed, propagated, tightened
 from .proof import EngineBound
-from .scaling import LARGEST, ZERO, Scaled
+from .scaling import LARGEST, ZERO, ScaledProgram
 
 # Past this many units, a range is so wide that a slope below an engine's tolerance can add up to something.
 WIDE = 1e3
@@ -149,13 +149,13 @@ class MixedConic:
         x = self._point(program, scaled, y)
         return x, EngineBound(scaled.data.engine, program._bound(scaled, value, best) if is_credible else -np.inf)
 
-    def _point(self, presolved: "MixedConic", scaled: Scaled, y: Array | None) -> Array | None:
+    def _point(self, presolved: "MixedConic", scaled: ScaledProgram, y: Array | None) -> Array | None:
         return None if y is None else y[: len(self.origin)] * scaled.columns + (presolved.origin - self.origin)
 
-    def scaled(self, size: float) -> Scaled:
-        return Scaled.of(self.conic, self.integer, self.low, self.high, rounding(self.row_sizes), size)
+    def scaled(self, size: float) -> ScaledProgram:
+        return ScaledProgram.of(self.conic, self.integer, self.low, self.high, rounding(self.row_sizes), size)
 
-    def _bound(self, scaled: Scaled, value: float, best: Incumbent) -> float:
+    def _bound(self, scaled: ScaledProgram, value: float, best: Incumbent) -> float:
         """The engine's value in the program's own terms, with its tolerances paid for."""
         conic = self.conic
         if np.isinf(value):
@@ -172,7 +172,7 @@ class MixedConic:
             least = max(least, step * np.round(least / step))
         return float(cancelled(np.array(least + conic.c), np.array(abs(conic.c))))
 
-    def _is_credible(self, scaled: Scaled, context: Context) -> bool:
+    def _is_credible(self, scaled: ScaledProgram, context: Context) -> bool:
         """Over a wide range, what is below an engine's tolerance can decide the answer. Two signs of that are sought:
 
         wide columns that are nearly dependent, as 1 and a timestamp are, and a relaxation that the engine gets wrong.

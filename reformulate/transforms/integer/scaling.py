@@ -23,7 +23,7 @@ COST = 1e3  # what the incumbent's cost is scaled to, since the tolerances are a
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled:
+class ScaledProgram:
     """A relaxation in an engine's terms, where a point is in units of `columns` and a value in units of `cost`.
 
     `left_out` is the least that the costs too small for the engine add up to.
@@ -36,7 +36,7 @@ class Scaled:
 
     @classmethod
     @np.errstate(invalid="ignore")
-    def of(cls, conic: Conic, integer: Array, low: Array, high: Array, gives: Array, size: float) -> "Scaled":
+    def of(cls, conic: Conic, integer: Array, low: Array, high: Array, gives: Array, size: float) -> "ScaledProgram":
         """Each row may be missed by its entry of `gives`. The cost is expected to have about this size."""
         columns = _column_units(conic, integer, high - low)
         integer = integer & (columns <= LARGEST)

@@ -35,7 +35,7 @@ def flattened_matrices(forms: Quadratic, variables: Nodes) -> Sparse:
 
 
 @dataclass(frozen=True, eq=False)
-class Balance:
+class RiskBalance:
     """With w = units * y, the forms are combinations of the y[i] (S y)[i] that are zero where those follow `budgets`.
 
     The mismatch of the coefficients, entry by entry, is as in a `RiskModel`.
@@ -47,7 +47,7 @@ class Balance:
     units: Array
 
     @classmethod
-    def of(cls, H: Sparse, n: int) -> "Balance | None":
+    def of(cls, H: Sparse, n: int) -> "RiskBalance | None":
         """S is only guessed. What counts is how well the forms that it gives match these."""
         guess = _guess(H, n)
         if guess is None:

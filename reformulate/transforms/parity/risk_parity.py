@@ -13,7 +13,7 @@ from ...graph.quadratic import Quadratic, is_quadratic
 from ...graph.text import show_names
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
-from .covariance import Balance, flattened_matrices
+from .covariance import RiskBalance, flattened_matrices
 from .program import RiskBudgets
 from .proof import RiskModel
 
@@ -49,7 +49,7 @@ def risk_parity(model: Model) -> Step | Refusal:
         names = show_names(w)
         reason = f"to balance risks it needs {names} >= 0 and one budget, such as cp.sum({names}) == 1"
         return Refusal(reason, near=True)
-    balance = Balance.of(flattened_matrices(forms, w), len(w))
+    balance = RiskBalance.of(flattened_matrices(forms, w), len(w))
     if balance is None:
         return no_proportions
     units = balance.units

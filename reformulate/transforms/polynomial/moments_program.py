@@ -17,7 +17,7 @@ from ...programs.attempts import iterates
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solution import Solution
 from ...programs.solvers import ConicProblem
-from .polynomials import Scaled
+from .polynomials import ScaledPolynomials
 from .relaxation import Relaxation, matrix_order, monomials
 
 # The order of a moment matrix past which a relaxation is not built, and past which only the first is.
@@ -63,7 +63,7 @@ class Moments(SelfSolving):
                 yield from self._solved(relaxation, order, problem, extremes, context)
 
     def _solved(
-        self, relaxation: Relaxation, order: int, problem: Scaled, extremes: Extremes, context: Context
+        self, relaxation: Relaxation, order: int, problem: ScaledPolynomials, extremes: Extremes, context: Context
     ) -> Iterator[Finding]:
         boxed = monomials(problem.basis.shape[1], 2 * order, problem.is_boxed)
         is_boxed = np.isin(relaxation.keys[1:], boxed)
@@ -80,14 +80,14 @@ class Moments(SelfSolving):
             if self._is_loose(relaxation.conic, solution, context.incumbent()):
                 return
 
-    def _scaled(self, context: Context) -> tuple[Scaled, Extremes]:
+    def _scaled(self, context: Context) -> tuple[ScaledPolynomials, Extremes]:
         best = self._lifted(context.incumbent())
         ceiling = np.inf
         if best is not None:
             cost = self.polynomial.at(self.polynomial.objective, best).value.item()
             ceiling = cost + 1e-6 * abs(cost) + 1e-12  # a little more, so that the points below it have an interior
         extremes = Extremes(self.polynomial, context, ceiling)
-        problem = Scaled.of(self.polynomial, extremes, best)
+        problem = ScaledPolynomials.of(self.polynomial, extremes, best)
         if problem is None:
             raise NoReformulation("The polynomials have too many terms.")
         return problem, extremes
@@ -106,13 +106,13 @@ class Moments(SelfSolving):
         return conic.cost(solution.x) < cost - 1e-4 * abs(cost) - 1e-6 * largest(conic.q)
 
 
-def _relaxed(problem: Scaled, order: int, with_products: bool = True) -> Relaxation:
+def _relaxed(problem: ScaledPolynomials, order: int, with_products: bool = True) -> Relaxation:
     n = problem.basis.shape[1]
     with_products &= n <= MOST_FOR_PRODUCTS
     return Relaxation.of(problem.cost, problem.limits, problem.equalities, n, order, with_products)
 
 
-def _relaxations(problem: Scaled, order: int, context: Context) -> Iterator[Relaxation]:
+def _relaxations(problem: ScaledPolynomials, order: int, context: Context) -> Iterator[Relaxation]:
     """Dense products of constraints make each factorisation long. Then the first order goes without them at first."""
     full = _relaxed(problem, order)
     seconds = 5e-8 * full.conic.A.nnz * len(full.conic.q)  # roughly, for an interior-point solver

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Array
 from ...certificates.rounding import rounding
 from ...convexity.extremes import Extremes
-from ...forms.affine import Flat, solve_equalities
+from ...forms.affine import AffineSubspace, solve_equalities
 from ...forms.identities import is_polynomial
 from ...forms.piecewise import box
 from ...forms.whole import whole_range
@@ -94,7 +94,7 @@ def with_polynomial_atoms(model: Model) -> tuple[Model, Nodes] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled:
+class ScaledPolynomials:
     """A polynomial model in y, where its variables are origin + basis @ y. Each y that `is_boxed` is in [-1, 1]."""
 
     cost: Polynomials
@@ -106,14 +106,14 @@ class Scaled:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, model: Model, extremes: Extremes, typical: Array | None) -> "Scaled | None":
+    def of(cls, model: Model, extremes: Extremes, typical: Array | None) -> "ScaledPolynomials | None":
         """`typical` is a point whose size stands in for the ranges that are not finite."""
         graph, x = model.graph, model.variables
         low, high = extremes.of(x)
         low, high = np.where(model.integer, whole_range(low, high), [low, high])
         is_linear = model.equal & model.rows.is_affine()
         solved = solve_equalities(model.rows[is_linear], x)
-        flat = solved or Flat(x, np.zeros(len(x)))
+        flat = solved or AffineSubspace(x, np.zeros(len(x)))
         origin, basis = flat.origin, np.eye(len(x)) if flat.basis is None else flat.basis
         kept = ~box(model)[2] & ~(is_linear & (solved is not None))
         # Each free direction is one of the variables.

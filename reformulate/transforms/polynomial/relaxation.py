@@ -11,7 +11,7 @@ from ...arrays import Array, spans, starts
 from ...certificates.cones import Cones
 from ...certificates.conic import Conic
 from ...certificates.proof import Proof
-from ...programs.correction import Equations
+from ...programs.correction import ConicEquations
 from ...programs.solution import Solution, without_noise
 from .proof import NegativeSquares, SumOfSquares
 
@@ -139,7 +139,7 @@ class Relaxation:
 
 def _corrected(conic: Conic, z: Array, is_boxed: Array) -> SumOfSquares:
     is_open = ~is_boxed
-    equations = Equations(conic.A.T.tocsr()[is_open], conic.q[is_open], conic.cones, dual=True)
+    equations = ConicEquations(conic.A.T.tocsr()[is_open], conic.q[is_open], conic.cones, dual=True)
     for start in without_noise(conic, z) if is_open.any() else ():
         found = equations.solved(start * (1 + INWARD * conic.cones.inward))
         if found is not None and (proof := SumOfSquares(conic, found, is_boxed)).bound().value > -np.inf:

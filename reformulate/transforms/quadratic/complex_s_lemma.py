@@ -14,7 +14,7 @@ from ...graph.normal import proportional
 from ...graph.quadratic import is_quadratic
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import complex_variables, continuous, elementwise
-from .lifting import Lifted
+from .lifting import ShorRelaxation
 from .rank_one import RankReduction
 
 MOST_VARIABLES = 100
@@ -47,7 +47,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     functions = [as_quadric(rows.at([node]), model.variables) for node in (*objective.ids, *limited)]
     if not all(_is_hermitian(function, real, imag) for function in functions):
         return Refusal("a quadratic is not Hermitian: it has terms in z * z as well as conj(z) * z", near=True)
-    lifted = Lifted.of(model.edited(objective=objective, rows=rows))
+    lifted = ShorRelaxation.of(model.edited(objective=objective, rows=rows))
     matrices = np.array([_hermitian_matrix(function.restricted(lifted.centre), real, imag) for function in functions])
     is_homogeneous = not matrices[:, 0, 1:].any()
     if len(limited) == 3 and not is_homogeneous:

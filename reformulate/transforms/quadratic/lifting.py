@@ -14,7 +14,7 @@ from ...graph.nodes import ONE, Call, Nodes
 
 
 @dataclass(frozen=True, eq=False)
-class Lifted:
+class ShorRelaxation:
     """A relaxation, linear in the entries of `moments`, which is kept semidefinite. y is the step from `centre`."""
 
     model: Model
@@ -22,7 +22,7 @@ class Lifted:
     centre: Array
 
     @classmethod
-    def of(cls, model: Model) -> "Lifted":
+    def of(cls, model: Model) -> "ShorRelaxation":
         """The model must be normal, with an objective and a few rows of degree at most two."""
         cost, *rows = (as_quadric(model.rows.at([node]), model.variables) for node in model.expressions.ids)
         centre = _centre(cost, rows)

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Array
 from ...certificates.quadric import Factors, Quadric
 from ...certificates.rounding import is_rounding
-from ...forms.affine import Flat, centre_of, is_faithful, solve_equalities
+from ...forms.affine import AffineSubspace, centre_of, is_faithful, solve_equalities
 from ...forms.branches import split_maxima
 from ...forms.monotone import without_roots
 from ...graph.model import Model
@@ -26,7 +26,7 @@ MOST_FACTORISED = 4
 class OneConstraint:
     """low <= limited <= high, on the `flat` that so many `eliminated` linear equalities leave."""
 
-    flat: Flat
+    flat: AffineSubspace
     eliminated: int
     limited: Nodes
     low: float
@@ -128,7 +128,7 @@ def _refusal(reason: str, rows: Nodes) -> Refusal:
     return Refusal(reason, near=not rows.is_affine().all())
 
 
-def _is_implied(rows: Nodes, flat: Flat) -> Array:
+def _is_implied(rows: Nodes, flat: AffineSubspace) -> Array:
     """The linear limits that hold wherever the linear equalities do."""
     is_linear = rows.is_affine()
     on_flat = Factors(*rows[is_linear].affine(flat.variables)).restricted(flat.origin, flat.basis)
@@ -138,7 +138,7 @@ def _is_implied(rows: Nodes, flat: Flat) -> Array:
     return is_implied
 
 
-def _limits(rows: Nodes, equal: Array, flat: Flat) -> tuple[Nodes, float, float] | Refusal:
+def _limits(rows: Nodes, equal: Array, flat: AffineSubspace) -> tuple[Nodes, float, float] | Refusal:
     """(q, low, high), if all the rows limit one quadratic q."""
     if not len(rows):
         return flat.variables[:1] * 0.0, -np.inf, np.inf
@@ -158,7 +158,7 @@ def _limits(rows: Nodes, equal: Array, flat: Flat) -> tuple[Nodes, float, float]
     return q, float(low), float(high)
 
 
-def _as_multiples(rows: Nodes, flat: Flat) -> tuple[Array, Nodes, Array] | None:
+def _as_multiples(rows: Nodes, flat: AffineSubspace) -> tuple[Array, Nodes, Array] | None:
     """(scale, q, offset) with rows = scale * q + offset on the flat, for one expression q."""
     scale, cores, offset = proportional(rows)
     distinct = rows.at(np.unique(cores.ids))

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg as sla
 
 from ...arrays import Array
-from .lifting import Lifted
+from .lifting import ShorRelaxation
 
 # An eigenvalue below this share of the largest is the solver's noise.
 NOISE = 1e-9
@@ -22,7 +22,7 @@ class RankReduction:
     is_homogeneous  No function has a linear term, so the row and the column of the 1 play no part.
     """
 
-    lifted: Lifted
+    lifted: ShorRelaxation
     real: Array
     imag: Array
     constraints: Array

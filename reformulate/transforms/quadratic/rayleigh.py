@@ -9,7 +9,7 @@ from ...arrays import Array, largest
 from ...certificates.proof import Condition, Increasing
 from ...certificates.quadric import Quadric
 from ...convexity.respelling import Respelling
-from ...forms.affine import Flat, centre_of, solve_equalities
+from ...forms.affine import AffineSubspace, centre_of, solve_equalities
 from ...forms.identities import floor_of
 from ...forms.monotone import split_constant, without_roots
 from ...forms.ratio import as_ratio, divisors
@@ -108,13 +108,13 @@ def _is_form(function: Quadric) -> bool:
     return not (function.magnitudes.b.any() or function.magnitudes.c)
 
 
-def _any_multiple(flat: Flat, centre: Array, v: Array) -> Array:
+def _any_multiple(flat: AffineSubspace, centre: Array, v: Array) -> Array:
     """Any multiple of the eigenvector will do, and a long one survives being added to the centre."""
     scale = max(1, largest(centre) / (largest(v) or 1))
     return flat.point(centre + v * scale)
 
 
-def _divided_by_last(pair: QuadraticPair, flat: Flat, centre: Array, v: Array) -> Array:
+def _divided_by_last(pair: QuadraticPair, flat: AffineSubspace, centre: Array, v: Array) -> Array:
     """The x with (x - centre, 1) along the eigenvector. It is NaN if there is none."""
     if _is_at_infinity(v, pair):  # then a direction that changes neither part may bring it back
         flats = flat_directions(pair.cost, pair.limited).basis
@@ -128,7 +128,7 @@ def _is_at_infinity(v: Array, pair: QuadraticPair) -> bool:
     return all(size[-1] @ np.abs(v * v[-1]) <= NOISE * (np.abs(v) @ size @ np.abs(v)) for size in sizes)
 
 
-def _scaled_to_meet(dropped: Model, flat: Flat, centre: Array, v: Array) -> Array:
+def _scaled_to_meet(dropped: Model, flat: AffineSubspace, centre: Array, v: Array) -> Array:
     """The multiple of the eigenvector that best meets the dropped constraints."""
     rows, equal = dropped.constraints
     applies, squared = without_roots(rows, dropped.ranges)

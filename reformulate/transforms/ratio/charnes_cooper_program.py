@@ -17,7 +17,7 @@ from ...programs.centring import Centred
 from ...programs.conic import ConicProgram, evidence, feasible_point, findings, outward
 from ...programs.contract import Context, Finding
 from ...programs.solution import Iterate, Solution, recession
-from .proof import Horizon, Ratio
+from .proof import LimitAlongRay, Ratio
 
 # A point this many typical sizes away may be a solver's stand-in for infinity, so it is looked into.
 FAR = 1e3
@@ -115,12 +115,12 @@ class Fractional(ConicProgram):
         level = ratio.limit(direction)
         excess = ratio.excess(level)
         corrected = Solution(Centred.of(excess), Iterate(start.point, self._old_rows(polished.z))).dual
-        yield Finding(proof=Horizon(ratio, direction, corrected.z), path=path)
+        yield Finding(proof=LimitAlongRay(ratio, direction, corrected.z), path=path)
         size = (np.abs(ratio.numerator) + np.abs(level * ratio.denominator)) @ np.append(np.abs(start.point), 1)
         for found in findings(excess, context):
             if found.point is None or not isinstance(found.proof, DualPoint):
                 continue
-            yield Finding(proof=Horizon(ratio, direction, found.proof.z), path=path)
+            yield Finding(proof=LimitAlongRay(ratio, direction, found.proof.z), path=path)
             if is_rounding(max(excess.cost(found.point), 0), size):
                 yield Finding(found.point)
         yield from map(Finding, path)  # the nearest that is good enough, since rounding grows with the distance

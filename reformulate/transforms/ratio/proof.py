@@ -55,7 +55,7 @@ class Ratio:
 
 
 @dataclass(frozen=True, eq=False)
-class Horizon(Proof):
+class LimitAlongRay(Proof):
     """The ratio tends to a limit along a ray, and by the dual point z exceeds it everywhere."""
 
     ratio: Ratio

@@ -94,7 +94,7 @@ class BestGroups(Proof):
 
 
 @dataclass(frozen=True, eq=False)
-class Equations:
+class NormalisedEquations:
     """A x == y, where A's columns and y have unit length. `sizes` are those of the terms that made up y."""
 
     A: Array
@@ -159,7 +159,7 @@ class Spark(Proof):
     up to 1 over its support. The two solutions' misses add to the shares: the difference has a whole entry of x in it.
     """
 
-    equations: Equations
+    equations: NormalisedEquations
     x: Array
     duals: Array
 
@@ -189,7 +189,7 @@ class Spark(Proof):
 class NoSmallSupport(Proof):
     """No `size` columns span y."""
 
-    equations: Equations
+    equations: NormalisedEquations
     size: float
 
     recomputes = "the bound, by ruling out every smaller support"

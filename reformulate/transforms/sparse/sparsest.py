@@ -11,7 +11,7 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise, equality, term
-from .proof import Equations
+from .proof import NormalisedEquations
 from .sparsest_program import BasisPursuit
 
 BALANCING_ROUNDS = 30
@@ -43,12 +43,12 @@ def sparsest(model: Model) -> Step | Refusal:
     )
 
 
-def _balanced(rows: Nodes, variables: Nodes) -> tuple[Equations, Array]:
+def _balanced(rows: Nodes, variables: Nodes) -> tuple[NormalisedEquations, Array]:
     """The equations with columns and a right side of unit length, and the variables' units in them."""
     A, b = rows.affine(variables)
     row_factors, column_factors = _balancing(dense(A))
     length = np.linalg.norm(row_factors * b) or 1.0
-    equations = Equations(
+    equations = NormalisedEquations(
         A=row_factors[:, None] * dense(A) * column_factors,
         y=-row_factors * b / length,
         sizes=row_factors * constant_sizes(rows) / length,

@@ -12,7 +12,7 @@ import scipy
 
 from ...arrays import Array, largest
 from ...programs.contract import Context, Finding, SelfSolving
-from .proof import Equations, NoSmallSupport, Spark
+from .proof import NormalisedEquations, NoSmallSupport, Spark
 
 MOST_REWEIGHTINGS = 8
 MOST_COMPLETIONS = 20
@@ -27,7 +27,7 @@ MOST_COLUMNS = 400
 class BasisPursuit(SelfSolving):
     """Minimise the number of nonzeros in a solution of the equations. `low` and `high` only guide the search."""
 
-    equations: Equations
+    equations: NormalisedEquations
     low: Array
     high: Array
 
@@ -128,7 +128,7 @@ def _minimiser(cost: Array, context: Context, **constraints: Any) -> Array | Non
     return found.x if found.success else None
 
 
-def _refit(equations: Equations, support: Array) -> Array:
+def _refit(equations: NormalisedEquations, support: Array) -> Array:
     """Least squares on a support, corrected with each row in the units of its own terms."""
     columns = equations.A[:, support]
     x = np.zeros(equations.A.shape[1])
@@ -141,7 +141,7 @@ def _refit(equations: Equations, support: Array) -> Array:
     return _refit(equations, support[~is_noise]) if is_noise.any() else x
 
 
-def _completed(equations: Equations, support: Array, context: Context) -> Array:
+def _completed(equations: NormalisedEquations, support: Array, context: Context) -> Array:
     """The fit on a support, with any columns added whose parts were too small for a solver's tolerance."""
     A = equations.A
     x = _refit(equations, support)

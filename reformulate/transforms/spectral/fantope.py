@@ -7,7 +7,15 @@ import numpy as np
 from ...arrays import Array
 from ...certificates.definite import spectral_error
 from ...certificates.proof import Condition, Increasing
-from ...forms.identities import HIGHEST_DEGREE, SAMPLES, Samples, degrees, floor_of, is_polynomial, without_constant
+from ...forms.identities import (
+    HIGHEST_DEGREE,
+    SAMPLES,
+    SampledComparison,
+    degrees,
+    floor_of,
+    is_polynomial,
+    without_constant,
+)
 from ...forms.monotone import peel_until
 from ...graph.model import Model
 from ...graph.nodes import Nodes
@@ -82,9 +90,9 @@ def _linearised(objective: Nodes, matrix: SquareMatrix, ranks: RankLimits) -> Pr
     return Projection(problem, floor_of(objective), partial(_least_cost_at, objective, matrix))
 
 
-def _samples(objective: Nodes, matrix: SquareMatrix, C: Array, ranks: Array) -> Samples:
+def _samples(objective: Nodes, matrix: SquareMatrix, C: Array, ranks: Array) -> SampledComparison:
     """The objective beside trace(C Z), at a random projection of each of these ranks."""
-    samples = Samples()
+    samples = SampledComparison()
     for seed, k in enumerate(ranks):
         V = random_basis(len(C), k, seed)
         value, slope = matrix.value_and_slope(objective, V @ V.T)

@@ -14,7 +14,7 @@ from ...errors import NoReformulation
 from ...programs.contract import Context, Finding, Program
 from .graded import graded_eigh
 from .polishing import orthonormalised
-from .proof import Anchor, Semidefinite, Threshold, TraceProblem
+from .proof import EigenvalueGap, Semidefinite, Threshold, TraceProblem
 
 LARGEST_SDP = 400
 
@@ -64,7 +64,7 @@ class Projection(Program):
         if context.remaining <= 0:
             return
         if self.cost_at and 0 < spectrum.rank < len(problem.C):
-            yield Finding(proof=Anchor(problem, spectrum.parting, spectrum.basis, self.cost_at(spectrum.basis)))
+            yield Finding(proof=EigenvalueGap(problem, spectrum.parting, spectrum.basis, self.cost_at(spectrum.basis)))
         yield Finding(proof=Semidefinite(problem))
         yield spectrum.finding(margin=100)
         if context.remaining <= 0:

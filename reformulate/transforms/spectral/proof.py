@@ -83,7 +83,7 @@ class Semidefinite(Proof):
 
 
 @dataclass(frozen=True, eq=False)
-class Anchor(Proof):
+class EigenvalueGap(Proof):
     """No projection costs much less than P = VV', which costs `cost`, where `level` parts C's eigenvalues in two.
 
     Let (C - level I)(I - 2P) have a symmetric part above g I, and a skew part of size t. Then Z costs at least

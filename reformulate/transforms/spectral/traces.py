@@ -13,7 +13,7 @@ from ...certificates.definite import spectral_error
 from ...certificates.quadric import Quadric
 from ...forms.affine import as_quadric
 from ...forms.frames import Frame
-from ...forms.identities import HIGHEST_DEGREE, SAMPLES, Samples, degrees
+from ...forms.identities import HIGHEST_DEGREE, SAMPLES, SampledComparison, degrees
 from ...forms.matrices import Matrices
 from ...graph.model import Model
 from ...graph.nodes import Nodes
@@ -157,7 +157,7 @@ class TraceObjective:
         The guess gives its value and its slopes. The objective's slopes show what a large constant would hide.
         """
         rng = np.random.default_rng(0)
-        samples = Samples()
+        samples = SampledComparison()
         for count in range(SAMPLES):
             whitened = [frame.sample(rng, reflection=(-1) ** count) for frame in self.frames]
             probe = self._probe(*whitened)
