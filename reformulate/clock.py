@@ -1,4 +1,4 @@
-"""The deadline of the solve, as a transform sees it: a transform takes only a model, so the planner sets this."""
+"""The deadline of the solve, for code that is handed no `Context`: a transform, or a loop deep within a program."""
 
 import time
 from collections.abc import Iterator
@@ -10,11 +10,11 @@ _deadline = ContextVar("deadline", default=inf)
 
 
 class OutOfTime(Exception):
-    """Planning has passed its deadline. What was cut short is neither a step nor a refusal."""
+    """The deadline has passed. What was cut short is neither an answer nor a refusal."""
 
 
 @contextmanager
-def planning_until(deadline: float) -> Iterator[None]:
+def interrupting_at(deadline: float) -> Iterator[None]:
     earlier = _deadline.set(deadline)
     try:
         yield
@@ -22,11 +22,11 @@ def planning_until(deadline: float) -> Iterator[None]:
         _deadline.reset(earlier)
 
 
-def planning_deadline() -> float:
+def current_deadline() -> float:
     return _deadline.get()
 
 
 def check_clock() -> None:
-    """For a transform to call between trials, and after a solve that the deadline may have cut short."""
+    """To be called between trials, and after a solve that the deadline may have cut short."""
     if time.monotonic() > _deadline.get():
         raise OutOfTime

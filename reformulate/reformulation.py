@@ -15,7 +15,7 @@ from cvxpy.reductions.solution import Solution
 from .certificates.proof import Rewrite
 from .certificates.statement import Statement
 from .certificates.walking import parameters_of
-from .clock import OutOfTime, planning_until
+from .clock import OutOfTime, interrupting_at
 from .errors import GapWarning, within_limits
 from .planning.chain import Chain
 from .planning.explain import explain_steps, steps_as_html
@@ -44,7 +44,7 @@ class Reformulation:
         self._planned: tuple[Plan, PowerReadings] | None = None
         self._cache: ResolveCache | None = None
         self._shown: tuple[Rewrite, ...] = ()
-        with suppress(OutOfTime), planning_until(time.monotonic() + OPENING):
+        with suppress(OutOfTime), interrupting_at(time.monotonic() + OPENING):
             self._shown = self.steps
 
     @contextmanager
@@ -131,7 +131,7 @@ class Reformulation:
         """The chain that worked at other values of the Parameters, if it still applies."""
         if self._cache is None or context.solver is not None or plan.is_started:
             return None
-        with suppress(OutOfTime), planning_until(context.deadline):
+        with suppress(OutOfTime), interrupting_at(context.deadline):
             return self._cache.chain(plan)
         return None
 
@@ -139,7 +139,9 @@ class Reformulation:
         if self._cache and self._cache.names == proved.names:
             if has_failed:
                 self._cache.stop_compiling()
-        elif not (proved.program.narrows_gap or proved.program.is_last_word):
+        elif proved.program.narrows_gap or proved.program.is_last_word:
+            self._cache = None
+        else:
             self._cache = ResolveCache(proved, plan)
 
     def _conclude(self, runner: Runner, readings: PowerReadings) -> tuple[Result, str]:

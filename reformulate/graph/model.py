@@ -223,6 +223,11 @@ class Model:
         nodes = Nodes(self.graph, self.graph.below(roots))
         return nodes if kind is None else nodes[nodes.kind == kind]
 
+    @cached_property
+    def size(self) -> int:
+        """How many nodes it has. The graph also holds those of other models."""
+        return len(self.parts())
+
     def at(self, nodes: Nodes, point: Array) -> Values:
         return Values(nodes, self.variables, point)
 

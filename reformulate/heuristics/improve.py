@@ -23,7 +23,7 @@ COSTLY_STARTS = 4  # for a method that solves many problems from each
 
 def obstacle(model: Model) -> str | None:
     """Why local methods cannot work on this model, if they cannot."""
-    if model.graph.size > MOST_NODES or not len(model.variables):
+    if not 0 < len(model.variables) <= MOST_NODES or model.size > MOST_NODES:
         return f"local methods take from one variable up to {MOST_NODES:,} operations"
     atoms = [model.graph.calls[node].template for node in model.parts(Kind.CALL).ids]
     if names := [type(atom).__name__ for atom in atoms if isinstance(atom, NonconvexAtom)]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.proof import Rewrite
+from ..clock import check_clock
 from ..errors import NoReformulation, TooLarge, within_limits
 from ..graph.model import Model
 from ..programs.contract import Program
@@ -66,6 +67,7 @@ class Chain:
             with np.errstate(all="ignore"), within_limits():
                 outcome = transform(self.last_model)
         except (NoReformulation, cp.SolverError) as obstacle:
+            check_clock()  # a solver may have failed only for lack of time
             return Refusal(str(obstacle), near=isinstance(obstacle, TooLarge))
         if isinstance(outcome, Refusal):
             return outcome
@@ -95,7 +97,7 @@ class Chain:
                 point = point[np.searchsorted(old.variables.ids, new.variables.ids)]
             else:
                 return None
-        return point
+        return point if np.isfinite(point).all() else None
 
     def point_back(self, point: Array) -> Array:
         for step in reversed(self.steps):

@@ -3,14 +3,14 @@
 from ..certificates.proof import WithinRange
 from ..errors import NoReformulation, SolverFailure
 from .explain import explain_refusals
-from .runner import Runner
+from .runner import PATIENCE, Runner
 
 
 def empty_handed(runner: Runner) -> NoReformulation:
     """The error for a solve that has neither a point nor a bound."""
     why = runner.failure or "no usable point or bound was found"
     if runner.context.remaining <= 0:
-        why = "the time limit was reached"
+        why = f"{_limit(runner)} was reached"
     elif not runner.tried:
         return runner.plan.refusal()
     if _had_exact_route(runner):
@@ -22,7 +22,7 @@ def gap_message(runner: Runner) -> str:
     best = runner.best
     reasons = [best.verdict.remark, runner.failure]
     if runner.context.remaining <= 0:
-        reasons.append("The time limit was reached.")
+        reasons.append(f"{_limit(runner).capitalize()} was reached.")
     relaxations = [step.name for step in runner.chain.records if step.relation == "relaxation"]
     has_range_only = best.strongest is None or isinstance(best.strongest.argument.proof, WithinRange)
     if relaxations and has_range_only and runner.chain.program.narrows_gap:
@@ -35,6 +35,10 @@ def gap_message(runner: Runner) -> str:
     if not any(reasons):
         reasons.append(f"The solver was not accurate enough to close the gap after {runner.chain.names[0]}.")
     return "\n".join([f"Not proved optimal: {best.interval()}.", *filter(None, reasons)])
+
+
+def _limit(runner: Runner) -> str:
+    return "the time limit" if runner.has_time_limit else f"the default time limit of {PATIENCE:g} s"
 
 
 def _had_exact_route(runner: Runner) -> bool:

@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
-from ..clock import OutOfTime, check_clock, planning_until
+from ..clock import OutOfTime, check_clock, interrupting_at
 from ..errors import NoReformulation
 from ..forms.big_m import loosened
 from ..programs.contract import Context
@@ -66,11 +66,13 @@ class Plan:
 class Attempt:
     """One transform, to be tried at the end of a chain. Attempts sort by the fields in this order.
 
-    So every chain of the first k transforms comes before any that needs the next, and a short one before a long one.
+    So every chain of the first k transforms comes before any that needs the next. Among those, an exact chain comes
+    before a relaxed one, and a short one before a long one.
     """
 
     is_put_off: bool
     latest_place: int
+    is_relaxed: bool
     length: int
     places: tuple[int, ...]
     chain: Chain = field(compare=False)
@@ -103,7 +105,7 @@ class Agenda:
             may_wait = not (attempt.is_put_off or is_last_resort)
             start = time.monotonic()
             try:
-                with planning_until(min(start + allowance, context.deadline) if may_wait else context.deadline):
+                with interrupting_at(min(start + allowance, context.deadline) if may_wait else context.deadline):
                     chain = self._make(attempt)
             except OutOfTime:
                 if not may_wait:
@@ -151,7 +153,8 @@ class Agenda:
         self._models_seen.add(fingerprint)
         for name in filter(chain.allows, self._places):
             places = tuple(self._places[each] for each in (*chain.names, name))
-            heappush(self._pending, Attempt(False, max(places), len(places), places, chain, name))
+            attempt = Attempt(False, max(places), not chain.is_exact, len(places), places, chain, name)
+            heappush(self._pending, attempt)
 
     def _cost(self, name: str) -> Cost:
         return traits_of(self._plan.transforms[name]).cost

@@ -51,14 +51,17 @@ class PowerReadings:
 
     def require_agreement(self, certificate: Certificate) -> None:
         """The polynomial reading allows more points, so its optimum or its infeasibility settles both."""
-        if not len(self.powers) or certificate.claim.status == "infeasible":
+        if not len(self.source.odd_powers) or certificate.claim.status == "infeasible":
             return
-        if certificate.claim.status != "optimal" or certificate.point is None:
+        if not self._is_optimal_for_both(certificate) and len(self.powers):
             raise self._ambiguity()
+
+    def _is_optimal_for_both(self, certificate: Certificate) -> bool:
+        if certificate.claim.status != "optimal" or certificate.point is None:
+            return False
         tree = Evaluation({**certificate.statement.parameters, **certificate.point})
         noise = Noise(tree)
-        if any(np.any(tree.value(base) < -noise.of(base)) for base in self.source.odd_bases):
-            raise self._ambiguity()
+        return not any(np.any(tree.value(base) < -noise.of(base)) for base in self.source.odd_bases)
 
     def _ambiguity(self) -> NoReformulation:
         children = self.powers[:1].children()

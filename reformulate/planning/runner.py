@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..certificates.certificate import Argument
 from ..certificates.proof import WithinRange
+from ..clock import OutOfTime, interrupting_at
 from ..errors import NoReformulation, within_limits
 from ..heuristics.improve import Improver, obstacle, random_starts
 from ..heuristics.snapping import snapped
@@ -27,6 +29,12 @@ LOCAL_SHARE = 0.35
 UNSURE_SHARE = 0.9
 # Local improvement starts from so many of the chains' latest points.
 RECENT_POINTS = 4
+# A program gets so many seconds past its deadline, to make a witness of what its solver had reached.
+GRACE = 0.3
+# For so many nodes, interval arithmetic takes a moment, so it is done even when time is up.
+QUICK_RANGES = 500_000
+
+Route: TypeAlias = Callable[[Context], Iterator[Finding]]
 
 
 class Runner:
@@ -36,6 +44,7 @@ class Runner:
         self.plan = plan
         self.context = context
         self.best = BestSoFar(plan.source, context)
+        self.has_time_limit = context.deadline < np.inf
         self.tried: list[Chain] = []
         self.failure = ""  # the last error of a solver or a program
         self._report = report
@@ -56,20 +65,24 @@ class Runner:
 
     def solve(self, opening: Chain | None = None) -> None:
         """Try the plan's chains, after an opening one that worked before."""
+        had_time = self.context.remaining > 0
         if opening and self._try(opening):
             return
         self._announce("planning")
         for chain in self._agenda.chains_in_time(self.context):
             if self._try(chain) or self.context.remaining <= 0:
-                return
+                break
             self._announce("planning")
+        is_cut_short = had_time and self.context.remaining <= 0 and not self.best.verdict.is_final
+        if is_cut_short and self.tried and self._model.size < QUICK_RANGES:
+            self._offer_range(self.tried[-1])
 
     def recover(self) -> None:
         """Draw what can be drawn from the user's own solve of the first chain's convex problem."""
         chain = self.plan.first
         self._try(chain, chain.program.recover)
 
-    def _try(self, chain: Chain, route: Callable[[Context], Iterator[Finding]] | None = None) -> bool:
+    def _try(self, chain: Chain, route: Route | None = None) -> bool:
         """Whether this chain ends the solve."""
         self.tried.append(chain)
         if chain.program.narrows_gap:
@@ -83,12 +96,12 @@ class Runner:
             self._improve_recent(chain)
         return self.best.verdict.is_final or chain.is_last_word
 
-    def _follow(self, chain: Chain, route: Callable[[Context], Iterator[Finding]]) -> None:
+    def _follow(self, chain: Chain, route: Route) -> None:
         stage = " → ".join(chain.names)
         self._announce(stage)
         try:
             with within_limits():
-                for finding in route(self._context_for(chain)):
+                for finding in _in_time(route, self._context_for(chain)):
                     self._take(chain, finding)
                     self._announce(stage)
                     if self.best.is_settled:
@@ -149,15 +162,18 @@ class Runner:
         """No exact rewrite has settled the problem. Secure the cheapest bound, and a point for the program to use."""
         if not self._is_narrowing:
             self.best.rule = replace(self.best.rule, is_local=True)
-            if self.context.deadline == np.inf:
+            if not self.has_time_limit:
                 self.context.deadline = time.monotonic() + PATIENCE
-            model = self.plan.root.start  # which has room for what big-Ms swallow
-            least, _ = model.ranges.of(model.objective)
-            self.best.offer_argument(Argument((), WithinRange(least.item())), chain)
+            self._offer_range(chain)
             self._improve_recent(chain)
         if chain.program.needs_incumbent and not self._has_tried_seeds:
             self._has_tried_seeds = True
             self._improve(chain, random_starts(self._model, batch=0), is_fresh=True)
+
+    def _offer_range(self, chain: Chain) -> None:
+        model = self.plan.root.start  # which has room for what big-Ms swallow
+        least, _ = model.ranges.of(model.objective)
+        self.best.offer_argument(Argument((), WithinRange(least.item())), chain)
 
     def _improve_recent(self, chain: Chain) -> None:
         if self._recent:
@@ -186,3 +202,15 @@ class Runner:
         if line != self._reported:
             self._report(line)
         self._reported = line
+
+
+def _in_time(route: Route, context: Context) -> Iterator[Finding]:
+    """A program that runs late is interrupted. Checking what it has found never is."""
+    findings = route(context)
+    while True:
+        try:
+            with interrupting_at(context.deadline + GRACE):
+                finding = next(findings)
+        except (StopIteration, OutOfTime):
+            return
+        yield finding

@@ -15,7 +15,7 @@ import scs
 
 from ..arrays import Array
 from ..certificates.proof import Proof
-from ..clock import planning_deadline
+from ..clock import current_deadline
 from ..errors import NoReformulation
 
 # The solvers' own tolerances are too loose for a certificate.
@@ -60,7 +60,7 @@ class Context:
     @classmethod
     def for_planning(cls) -> "Context":
         """For a solve that a transform needs. Call `check_clock` before refusing on the strength of it."""
-        return cls(deadline=planning_deadline())
+        return cls(deadline=current_deadline())
 
     def without_solver(self) -> "Context":
         """For the solves on the side, which the user's choice of solver was not meant for."""
@@ -136,4 +136,4 @@ class SelfSolving(Program):
         """A relaxation's solution is only where the work starts, so the named solver's part is that one solve."""
         with suppress(cp.SolverError, NoReformulation):
             context.solve(self.convex, solver)
-        return self.direct(context.without_solver())
+        yield from self.direct(context.without_solver())

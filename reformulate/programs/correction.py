@@ -13,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ..arrays import TINY, Array, Sparse, largest, rescaled
 from ..certificates.cones import Cones
 from ..certificates.rounding import is_rounding
+from ..clock import check_clock
 from ..compensated import accurate_affine
 from .least_norm import LeastNorm
 from .room import LEAST_ROOM, Blocks, room
@@ -87,6 +88,7 @@ class ConicEquations:
             return step
 
         def resisted(move: Array) -> Array:
+            check_clock()
             force = np.zeros(len(move))
             for each in blocks:
                 force[self._free + each.rows] = each.resistance(move[self._free :])

@@ -65,9 +65,9 @@ Need: TypeAlias = Callable[[Model], Refusal | None]
 class Cost(IntEnum):
     """The planner's decision list. It tries every chain of cheaper transforms before any that needs a dearer one."""
 
-    # Exact, and the fastest: the problem has an algorithm of its own, or is convex as typed.
+    # The fastest: the problem is convex as typed, or has an algorithm of its own.
     DIRECT = 1
-    # Exact, and one pass over the graph tells whether it applies.
+    # Exact, and a pass over the graph rules out nearly every problem that it does not take.
     REWRITE = 2
     # Exact, but it takes a factorisation, solves or many trials to tell, or to get the answer.
     TRIALS = 3

@@ -102,3 +102,12 @@ def test_a_long_solve_shows_its_stage_and_interval_where_someone_is_looking(plac
     with pytest.warns(rf.GapWarning):
         rf.reformulate(bump(), ["waiting"]).solve(time_limit=0.5 if place == "file" else 20)
     assert stream.getvalue() == "" if place == "file" else line in stream.getvalue()
+
+
+def test_an_exact_program_that_runs_out_of_time_leaves_the_interval_bound(monkeypatch):
+    program = Waiting()
+    program.narrows_gap = False
+    monkeypatch.setitem(rf.registry, "waiting", lambda model: rf.Step(program, "it waits"))
+    with pytest.warns(rf.GapWarning, match="time limit"):
+        result = rf.reformulate(bump(), ["waiting"]).solve(time_limit=0.3)
+    assert (result.status, result.bound) == ("bound_only", pytest.approx(-2))

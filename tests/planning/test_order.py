@@ -7,8 +7,15 @@ import numpy as np
 import pytest
 
 import reformulate as rf
+from problems import CATALOGUE
 from problems.family import corners
+from reformulate.certificates.statement import Statement
 from reformulate.planning.chain import Chain
+from reformulate.planning.planner import Plan
+from reformulate.reading.source import Source
+from reformulate.transforms.registry import chosen_transforms
+
+WITH_NEW_VARIABLES = ("absorb_scale", "reciprocal", "change_variable", "relax_norm")
 
 
 def names(result):
@@ -115,3 +122,14 @@ def test_a_linear_integer_program_goes_straight_to_the_engine(capsys):
     problem = cp.Problem(cp.Maximize(5 * n[0] + 4 * n[1]), [n >= 0, 6 * n[0] + 4 * n[1] <= 24, n[0] + 2 * n[1] <= 6])
     assert rf.reformulate(problem).solve(verbose=True).value == 20
     assert "local improvement" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("family", [each for each in CATALOGUE if each.transform in WITH_NEW_VARIABLES])
+def test_a_point_comes_back_from_new_variables_as_it_went_forward(family):
+    problem = family(np.random.default_rng(0)).problem()
+    chain = Plan(Source(Statement.of(problem, [])), chosen_transforms([family.transform, "charnes_cooper"])).first
+    x = np.clip(
+        np.random.default_rng(0).uniform(0.2, 0.8, len(chain.start.variables)),
+        *chain.start.ranges.of(chain.start.variables),
+    )
+    np.testing.assert_allclose(chain.steps[0].point_back(chain.point_forward(x)), x)

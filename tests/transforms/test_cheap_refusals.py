@@ -10,7 +10,7 @@ import scipy.linalg as sla
 import reformulate as rf
 from problems import CATALOGUE
 from reformulate.certificates.statement import Statement
-from reformulate.clock import OutOfTime, planning_until
+from reformulate.clock import OutOfTime, interrupting_at
 from reformulate.programs.contract import Context
 from reformulate.reading.source import Source
 
@@ -93,7 +93,7 @@ def test_limits_that_the_equalities_imply_are_not_counted():
 def test_the_opening_solve_of_bisection_is_neither_a_step_nor_a_refusal_if_cut_short(monkeypatch):
     model = model_of(instance_for("bisection").problem())
     monkeypatch.setattr("reformulate.transforms.ratio.bisection._is_some_level_convex", lambda *args: True)
-    with planning_until(time.monotonic()), pytest.raises(OutOfTime):
+    with interrupting_at(time.monotonic()), pytest.raises(OutOfTime):
         rf.registry["bisection"](model)
 
 

@@ -98,6 +98,7 @@ def _absorb(model: Model, owner: Array) -> Step | None:
             Condition("each rate occurs only times its size, or in constraints on rates"),
         ),
         point_back=point_back,
+        point_forward=model.evaluator(model.graph.concatenate([model.variables[owner == 0], rates * sizes])),
         then=("convex",) if may_divide_by_zero else None,
         changes=(
             (

@@ -27,7 +27,7 @@ MOST_NODES = 200_000
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """The nodes `old` become expressions `new` in the variables `added`, the first of which stand for `meaning`."""
+    """The nodes `old` become expressions `new` in the variables `added`, which stand for `meaning`."""
 
     old: Nodes
     new: Nodes
@@ -133,7 +133,7 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
     t = _variables_for(1.0 / scale)
     u = model.graph.variables(len(others), f"({show_names(others)} / {show(scale)})")
     join = model.graph.concatenate
-    return Change(join([scale, others]), join([1.0 / t, u / t]), join([t, u]), t, 1.0 / scale)
+    return Change(join([scale, others]), join([1.0 / t, u / t]), join([t, u]), t, join([1.0 / scale, others / scale]))
 
 
 def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen: Array) -> Change:
@@ -202,6 +202,7 @@ def _step(model: Model, change: Change) -> Step | None:
     if not arranged.is_convex.all():
         return None
     target = new.edited(rows=arranged.rows, equal=new.equal[arranged.source], origin=new.origin[arranged.source])
+    kept = model.variables[~np.isin(model.variables.ids, change.old.ids)]
     meaning = show(change.meaning[0])
     subject = meaning if len(change.added) == 1 else f"{meaning} and its like"
     return Step(
@@ -209,6 +210,7 @@ def _step(model: Model, change: Change) -> Step | None:
         f"{subject} can serve as the variable, which removes the obstacle",
         conditions=(Condition(f"{meaning} is monotone over the feasible set"),),
         point_back=point_back,
+        point_forward=model.evaluator(model.graph.concatenate([kept, change.meaning])),
         changes=((model.goal(), show_goal(new.objective)),),
     )
 

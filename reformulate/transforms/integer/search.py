@@ -25,7 +25,7 @@ def search(model: Model) -> Step | Refusal:
 
     Each big-M is a proved range, which may use the best point so far. The form is exact, and the bound is the engine's.
     """
-    if model.graph.size > MOST_NODES:
+    if model.size > MOST_NODES:
         return Refusal("it is too large to search")
     trial = _assuming_ranges(model.normal, model.normal.objective)
     if isinstance(trial, str):

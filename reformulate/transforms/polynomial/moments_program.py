@@ -9,6 +9,7 @@ import numpy as np
 
 from ...arrays import Array, largest
 from ...certificates.conic import Conic
+from ...clock import check_clock
 from ...convexity.extremes import Extremes
 from ...errors import NoReformulation
 from ...graph.model import Model
@@ -46,7 +47,8 @@ class Moments(SelfSolving):
     narrows_gap = True
 
     def write(self) -> cp.Problem:
-        problem, _ = self._scaled(Context())
+        problem, _ = self._scaled(Context.for_planning())
+        check_clock()
         conic = _relaxed(problem, self.lowest_order).conic
         return ConicProblem(conic, conic.units).problem
 

@@ -29,5 +29,5 @@ class LocalSearch(SelfSolving):
 
     def _fitted(self, context: Context) -> Iterator[Finding]:
         start = context.incumbent()
-        if start is not None and not self.model.integer.any():
+        if start is not None and context.remaining > 0 and not self.model.integer.any():
             yield Finding(levenberg_marquardt(self.model, start))

@@ -42,6 +42,7 @@ def relax_norm(model: Model) -> Step | Refusal:
         "relaxation",
         conditions=(Condition("each such term is convex"),),
         point_back=lambda x: x[:size],
+        point_forward=model.evaluator(model.graph.concatenate([model.variables, atoms])),
         changes=((model.typed(failing[0]), after),),
     )
 
