@@ -1,7 +1,7 @@
 """Chooses a local method by the problem's form, and runs it from given or seeded starts."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .supports import SupportSearch
 
 MOST_NODES = 2_000_000
 COSTLY_STARTS = 4  # for a method that solves many problems from each
+SPREADS = (1, 10, 0.3, 100)  # of random starts, in turn
+MOST_INTEGER_MOVES = 2000
 
 
 def obstacle(model: Model) -> str | None:
@@ -34,25 +36,34 @@ def obstacle(model: Model) -> str | None:
 
 def random_starts(model: Model, batch: int) -> Iterator[Array]:
     """Points in the variables' ranges, at several scales where those are open. A larger problem gets fewer."""
-    rng, (low, high) = np.random.default_rng(batch), model.ranges.of(model.variables)
-    is_boxed, n = np.isfinite(high - low), len(low)
-    for k in range(int(np.clip((600 if batch == 0 else 2000) / (n + 30), 2, 40))):
-        spread = rng.normal(size=n) * (1, 10, 0.3, 100)[k % 4]
-        open_ended = np.where(
-            np.isfinite(low), low + np.abs(spread), np.where(np.isfinite(high), high - np.abs(spread), spread)
-        )
-        inside = low + (high - low) * (rng.random(n) if k or batch else 0.5 + 0.01 * rng.random(n))
-        yield np.where(is_boxed & (k % 4 != 2), inside, np.clip(np.where(is_boxed, spread * 3, open_ended), low, high))
+    rng = np.random.default_rng(batch)
+    low, high = model.ranges.of(model.variables)
+    is_boxed = np.isfinite(high - low)
+    n = len(low)
+    effort = 600 if batch == 0 else 2000
+    count = int(np.clip(effort / (n + 30), 2, 40))
+    for k in range(count):
+        spread = SPREADS[k % len(SPREADS)]
+        draws = rng.normal(size=n) * spread
+        shares = rng.random(n)
+        if k == 0 and batch == 0:  # the very first start is near the middle
+            shares = 0.5 + 0.01 * shares
+        in_box = low + (high - low) * shares
+        if spread == min(SPREADS):  # boxed variables are tried near zero too, however wide their boxes
+            in_box = np.clip(3 * draws, low, high)
+        from_ends = [low + np.abs(draws), high - np.abs(draws)]
+        open_ended = np.select([np.isfinite(low), np.isfinite(high)], from_ends, draws)
+        yield np.where(is_boxed, in_box, np.clip(open_ended, low, high))
 
 
 class Improver:
     """The local method that suits a model."""
 
     def __init__(self, model: Model, context: Context) -> None:
-        self.model = model = model.normal
-        self.context = context = context.without_solver()  # a copy, whose deadline each round sets
-        counts = Counts.of(model)
-        self.descent = Descent(model, context, None if counts is None else counts.rows)
+        self.model = model.normal
+        self.context = context.without_solver()  # a copy, whose deadline each round sets
+        counts = Counts.of(self.model)
+        self.descent = Descent(self.model, self.context, None if counts is None else counts.rows)
         self.method = self._best_method(counts)
 
     def _best_method(self, counts: Counts | None) -> Descent | SupportSearch | Reweighting:
@@ -64,9 +75,7 @@ class Improver:
         kinds = model.graph.kind[model.graph.below(model.objective.ids)]
         is_kinked = np.isin(kinds, (Kind.ABS, Kind.MAX, Kind.NONZERO)).any() or model.memberships
         if is_kinked and not model.integer.any():
-            reweighting = Reweighting(model, self.context)
-            if reweighting.is_usable:
-                return reweighting
+            return Reweighting.of(model, self.context) or self.descent
         return self.descent
 
     def solutions(self, starts: Iterable[Array], deadline: float, is_fresh: bool = False) -> Iterator[Array]:
@@ -82,24 +91,29 @@ class Improver:
             if self.context.remaining <= 0 or not np.isfinite(start).all():
                 continue
             if self.model.integer.any():
-                start = self._neighbours(tidy(self.model, start))
+                start = self._with_better_integers(tidy(self.model, start))
             x = self.method(start, is_free)
             if np.isfinite(x).all():
                 yield x
 
-    def _neighbours(self, x: Array) -> Array:
+    def _with_better_integers(self, x: Array) -> Array:
         """Move one integer at a time, while that lowers the violation, or else the cost."""
-        descent, whole = self.descent, np.flatnonzero(self.model.integer)
-        low, high = whole_range(descent.low, descent.high)
+        integers = np.flatnonzero(self.model.integer)
+        low, high = whole_range(self.descent.low, self.descent.high)
         x = np.where(self.model.integer, np.clip(x, low, high), x)
-        merit = descent.measure(x)[::-1]
-        for _ in range(max(1, min(20, 2000 // len(whole)))):
-            before = merit
-            for k, move in ((k, move) for k in whole[:2000] for move in (1, -1)):
-                if low[k] <= x[k] + move <= high[k] and self.context.remaining > 0:
-                    trial = x + move * (np.arange(len(x)) == k)
-                    if (new := descent.measure(trial)[::-1]) < merit:
-                        x, merit = trial, new
-            if merit == before:
+        merit = self.descent.violation_and_cost(x)
+        passes = np.clip(MOST_INTEGER_MOVES // len(integers), 1, 20)
+        for _ in range(passes):
+            merit_before = merit
+            for k, move in product(integers[:MOST_INTEGER_MOVES], (1, -1)):
+                if not low[k] <= x[k] + move <= high[k] or self.context.remaining <= 0:
+                    continue
+                trial = x.copy()
+                trial[k] += move
+                trial_merit = self.descent.violation_and_cost(trial)
+                if trial_merit < merit:
+                    x = trial
+                    merit = trial_merit
+            if merit == merit_before:
                 break
         return x

@@ -11,6 +11,7 @@ from ..programs.contract import Context
 from ..programs.least_norm import LeastNorm
 
 NEWTON_STEPS = 40
+LEAST_SIZE = 1e-6  # share of its typical size that an entry counts as having, so that a zero can move
 
 
 def tidy(model: Model, x: Array) -> Array:
@@ -20,43 +21,57 @@ def tidy(model: Model, x: Array) -> Array:
 
 def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     """Candidates, cheapest first. Each may still be infeasible."""
-    typed = model
-    model = model.normal
-    if typed.integer.any():  # in normal form, x <= 0.1 + M (1 - y) has lost digits of the 0.1
-        floor = ~typed.integer * 1e-6 * _typical_sizes(model, x)
-        yield _restore(typed, x, floor, (typed.lower, typed.upper), context, NEWTON_STEPS)
-    low, high = model.ranges.of(model.variables)
+    normal = model.normal
+    if model.integer.any():  # in normal form, x <= 0.1 + M (1 - y) has lost digits of the 0.1
+        floor = ~model.integer * LEAST_SIZE * _typical_sizes(normal, x)
+        yield _restore(model, x, floor, (model.lower, model.upper), context)
+    low, high = normal.ranges.of(normal.variables)
     if not np.all((low <= x) & (x <= high)):
-        yield (x := np.clip(x, low, np.maximum(low, high)))
-    typical = _typical_sizes(model, x)
-    if np.any(on_edge := ~model.integer & (x == low) & (low < high)):  # as where x / t needs t > 0
-        yield np.where(on_edge, x + 1e-14 * typical, x)
+        x = np.clip(x, low, np.maximum(low, high))
+        yield x
+    typical = _typical_sizes(normal, x)
+    is_on_edge = ~normal.integer & (x == low) & (low < high)
+    if is_on_edge.any():  # as where x / t needs t > 0
+        yield np.where(is_on_edge, x + 1e-14 * typical, x)
     for noise in (1e-12, 1e-9):
-        if np.any(is_noise := (x != 0) & (np.abs(x) < noise * typical)):
+        is_noise = (x != 0) & (np.abs(x) < noise * typical)
+        if is_noise.any():
             yield np.where(is_noise, 0, x)
+    yield from _restorations(normal, x, typical, (low, high), context)
 
-    def restored(model: Model, x: Array, is_free: Array, steps: int = NEWTON_STEPS) -> Array:
-        return _restore(model, x, is_free * 1e-6 * typical, (low, high), context, steps)
 
+def _restorations(
+    model: Model, x: Array, typical: Array, ends: tuple[Array, Array], context: Context
+) -> Iterator[Array]:
+    """Steps onto the constraints, with one set of variables after another free to move."""
+    floor = LEAST_SIZE * typical
+    is_continuous = ~model.integer
     if not x.all():  # zeros may be counted
-        yield restored(model, x, ~model.integer & (x != 0))
-    is_paid = model.integer | np.isin(model.variables.ids, model.graph.below(model.objective.ids))
+        yield _restore(model, x, floor * (is_continuous & (x != 0)), ends, context)
+
     # A variable that costs nothing and enters linearly, as a final state does, takes up its slack first.
+    is_costless = is_continuous & ~_appear_in(model, model.objective.ids)
     atoms = model.rows.terms().node
-    is_idle = ~is_paid & ~np.isin(
-        model.variables.ids, model.graph.below(atoms[model.graph.kind[atoms] > Kind.VARIABLE])
-    )
-    start = restored(model, x, is_idle, steps=1) if is_idle.any() else x
-    yield restored(model, start, ~model.integer)
+    is_idle = is_costless & ~_appear_in(model, atoms[model.graph.kind[atoms] > Kind.VARIABLE])
+    start = _restore(model, x, floor * is_idle, ends, context, steps=1) if is_idle.any() else x
+    yield _restore(model, start, floor * is_continuous, ends, context)
+
     # Keeping the objective's variables, and solving the equalities for the others, is a forward simulation.
-    if is_paid.any() and not is_paid.all():
-        yield restored(model, x, ~is_paid)
+    if is_costless.any() and not is_costless.all():
+        yield _restore(model, x, floor * is_costless, ends, context)
+
     # Otherwise walk along the optimal face, from a little off any centre of symmetry.
-    holding = model.adding(model.objective - model.at(model.objective, x).value)
+    at_no_more_cost = model.adding(model.objective - model.at(model.objective, x).value)
     nudge = 1e-3 * np.random.default_rng(0).normal(size=len(x)) * typical
-    for is_free in (~is_paid, ~model.integer):
+    for is_free in (is_costless, is_continuous):
         if is_free.any() and context.remaining > 0:
-            yield restored(holding, np.clip(x + nudge * is_free, low, high), is_free)
+            start = np.clip(x + nudge * is_free, *ends)
+            yield _restore(at_no_more_cost, start, floor * is_free, ends, context)
+
+
+def _appear_in(model: Model, ids: Array) -> Array:
+    """Which variables lie under these nodes."""
+    return np.isin(model.variables.ids, model.graph.below(ids))
 
 
 def zero_polishes(model: Model, x: Array, context: Context) -> Iterator[Array]:
@@ -64,30 +79,34 @@ def zero_polishes(model: Model, x: Array, context: Context) -> Iterator[Array]:
     model = model.normal
     typical = _typical_sizes(model, x)
     for noise in (1e-12, 1e-7):
-        yield (x := np.where(np.abs(x) < noise * typical, 0, x))
+        x = np.where(np.abs(x) < noise * typical, 0, x)
+        yield x
     terms = model.objective.terms()
-    vanishing, nonpositive = _roots(model.objective.at(terms.node[terms.node != ONE]))
+    vanishing, nonpositive = _conditions_for_zero(model.objective.at(terms.node[terms.node != ONE]))
     exact = model.adding(vanishing, equal=True).adding(nonpositive)
     if len(exact.rows) > len(model.rows):
-        floor = ~model.integer * (x != 0) * 1e-6 * typical
-        yield _restore(exact, x, floor, model.ranges.of(model.variables), context, NEWTON_STEPS)
+        is_free = ~model.integer & (x != 0)
+        yield _restore(exact, x, is_free * LEAST_SIZE * typical, model.ranges.of(model.variables), context)
 
 
-def _roots(atoms: Nodes) -> tuple[Nodes, Nodes]:
+def _conditions_for_zero(atoms: Nodes) -> tuple[Nodes, Nodes]:
     """What has to be zero, and what at most zero, for powers, absolute values and maxima to vanish."""
-    vanishing, nonpositive = [atoms[:0]], [atoms[:0]]
+    graph = atoms.graph
+    vanishing = [atoms[:0]]
+    nonpositive = [atoms[:0]]
     while len(atoms):
         children = atoms.children()
-        is_wrapper = (atoms.kind == Kind.ABS) | (atoms.kind == Kind.PRODUCT) & (children.counts == 1)
-        is_wrapper &= children.all(children.weight > 0)
+        is_power = (atoms.kind == Kind.PRODUCT) & (children.counts == 1)
+        vanishes_with_child = ((atoms.kind == Kind.ABS) | is_power) & children.all(children.weight > 0)
         options = atoms[atoms.kind == Kind.MAX].inner()
         nonpositive.append(options[options.kind != Kind.ABS])
-        inner = atoms.graph.concatenate([atoms[is_wrapper].inner(), options[options.kind == Kind.ABS]])
+        inner = graph.concatenate([atoms[vanishes_with_child].inner(), options[options.kind == Kind.ABS]])
+        # A sum of more such atoms, as under the root of a norm, is taken term by term.
         terms = inner.terms()
         is_total = terms.all((terms.weight > 0) & np.isin(inner.at(terms.node).kind, (Kind.ABS, Kind.PRODUCT)))
         vanishing.append(inner[~is_total])
         atoms = inner.at(terms.node[is_total[terms.row]])
-    return atoms.graph.concatenate(vanishing), atoms.graph.concatenate(nonpositive)
+    return graph.concatenate(vanishing), graph.concatenate(nonpositive)
 
 
 def _typical_sizes(model: Model, x: Array) -> Array:
@@ -99,14 +118,17 @@ def _typical_sizes(model: Model, x: Array) -> Array:
     sums = parts[parts.kind == Kind.SUM].terms()
     values = np.abs(sums.weight * model.at(parts.at(sums.node), x).value)
     sizes = sums.total(np.nan_to_num(values, posinf=0))
-    is_own = (model.graph.kind[sums.node] == Kind.VARIABLE) & (sizes[sums.row] > 2 * values)
-    column = np.searchsorted(model.variables.ids, sums.node[is_own])
+    is_minor = (model.graph.kind[sums.node] == Kind.VARIABLE) & (sizes[sums.row] > 2 * values)
+    column = np.searchsorted(model.variables.ids, sums.node[is_minor])
     needed = np.zeros(len(x))
-    np.maximum.at(needed, column, (sizes[sums.row] / np.abs(sums.weight))[is_own])
-    return np.where(needed > 0, needed, np.where(np.abs(x) > 1e-6, np.abs(x), 1.0))
+    np.maximum.at(needed, column, (sizes[sums.row] / np.abs(sums.weight))[is_minor])
+    own_size = np.where(np.abs(x) > 1e-6, np.abs(x), 1.0)
+    return np.where(needed > 0, needed, own_size)
 
 
-def _restore(model: Model, x: Array, floor: Array, ends: tuple[Array, Array], context: Context, steps: int) -> Array:
+def _restore(
+    model: Model, x: Array, floor: Array, ends: tuple[Array, Array], context: Context, steps: int = NEWTON_STEPS
+) -> Array:
     """Gauss–Newton steps of least relative length onto the equalities and the violated inequalities.
 
     An entry's move counts against its size plus its `floor`. Those with no floor stay.
@@ -123,18 +145,20 @@ def _restore(model: Model, x: Array, floor: Array, ends: tuple[Array, Array], co
         slopes = abs(values.jacobian)
         size = slopes @ np.abs(x * ~model.integer) + np.abs(residual) + TINY
         active |= residual > 0
-        history.append(np.max(np.where(equal, np.abs(residual), residual) / size, initial=0))
+        worst_miss = np.max(np.where(equal, np.abs(residual), residual) / size, initial=0)
         if not np.isfinite(values.value).all():  # until the domains hold, the other misses are unknown
-            history[-1] = np.inf
-        is_stalled = history[-1] > 0.8 * history[-4]
-        if history[-1] <= EPS / 2 or is_stalled or context.remaining <= 0:
+            worst_miss = np.inf
+        is_stalled = worst_miss > 0.8 * history[-3]
+        if worst_miss <= EPS / 2 or is_stalled or context.remaining <= 0:
             break
+        history.append(worst_miss)
         unit = (np.abs(x) + floor) * is_free
         reach = (slopes @ unit)[active]
         scale = 1 / np.where(reach > 0, reach, np.inf)
-        target = (residual + EPS * size * ~equal)[active]
-        step = unit * LeastNorm(rescaled(values.jacobian[active], scale, unit))(scale * target)
-        moved = np.where(np.abs(x - step) > 1e-9 * np.abs(x), x - step, 0)
+        excess = (residual + EPS * size * ~equal)[active]  # an inequality is aimed just inside its limit
+        step = unit * LeastNorm(rescaled(values.jacobian[active], scale, unit))(scale * excess)
+        stays_nonzero = np.abs(x - step) > 1e-9 * np.abs(x)
+        moved = np.where(stays_nonzero, x - step, 0)
         if not np.isfinite(moved).all() or np.array_equal(moved, x):
             break
         is_free &= (low <= moved) & (moved <= high)

@@ -5,7 +5,7 @@ Far enough along a flat direction, rounding swallows every constant: x - y >= 1 
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Sparse
 from ..graph.model import Model
 
 # A term may be this many times as large as the rest of its expression before it needs another explanation.
@@ -24,12 +24,18 @@ def has_run_off(model: Model, x: Array) -> bool:
     constants[constants < NOISE * sizes] = 0
     is_swamped = np.abs(values.value) < sizes / FAR
     is_swamped[len(model.expressions) :] = False
+    is_unexplained = _unexplained(terms, constants, x != 0)
+    has_constant = model.at(values.roots, 0 * x).value != 0
+    return bool(has_constant.any() and np.any(is_swamped & (terms @ is_unexplained > 0)))
+
+
+def _unexplained(terms: Sparse, constants: Array, is_nonzero: Array) -> Array:
+    """The variables whose size no constant accounts for, either directly or through other variables."""
     entries = terms.tocoo()
-    is_open = x != 0
+    is_unexplained = is_nonzero.copy()
     while True:
-        explained = constants + terms @ ~is_open
-        closes = is_open[entries.col] & (entries.data <= FAR * explained[entries.row])
-        if not closes.any():
-            has_constant = model.at(values.roots, 0 * x).value != 0
-            return bool(has_constant.any() and np.any(is_swamped & (terms @ is_open > 0)))
-        is_open[entries.col[closes]] = False
+        explained = constants + terms @ ~is_unexplained
+        is_in_proportion = is_unexplained[entries.col] & (entries.data <= FAR * explained[entries.row])
+        if not is_in_proportion.any():
+            return is_unexplained
+        is_unexplained[entries.col[is_in_proportion]] = False

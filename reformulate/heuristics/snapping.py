@@ -9,26 +9,48 @@ from scipy.sparse.csgraph import connected_components
 from ..arrays import Array, largest
 from ..forms.counts import zero_sets
 from ..graph.model import Model
-from ..graph.nodes import Kind
+from ..graph.nodes import Kind, Nodes
+
+NOISES = (1e-9, 1e-6)  # two ideas of what is small, as shares of the largest entry
 
 
 def snapped(model: Model, x: Array) -> Iterator[Array]:
-    """The point with the entries and differences under a count or a kink set to zero, at two ideas of what is small."""
-    parts = model.parts()
-    inner = parts[(parts.kind == Kind.NONZERO) | (parts.kind == Kind.ABS)].children().node
-    zeros = zero_sets(parts.at(inner)) if len(inner) else None
-    entries = parts.at(inner[parts.at(inner).is_affine()] if zeros is None else zeros.node)
+    """The point with the small entries and differences under a count or a kink set to zero."""
+    entries = _under_counts_and_kinks(model)
     if not len(entries):
         return
     A, b = entries.affine(model.variables)
-    first, counts, n = A.indptr[:-1], np.diff(A.indptr), len(x)
-    data, column = np.append(A.data, [1, 1]), np.append(A.indices, [0, 0])
-    is_pair = (counts == 2) & (b == 0) & (data[first] == -data[first + 1])
-    for noise in (1e-9, 1e-6):
-        is_small = np.abs(A @ x + b) <= noise * (largest(x) or 1) * np.abs(data[first])
-        tied, pinned = first[is_small & is_pair], is_small & (counts == 1)
-        part = connected_components(sp.csr_array((np.ones(len(tied)), (column[tied], column[tied + 1])), (n, n)))[1]
-        level = np.bincount(part, x) / np.bincount(part)
-        level[part[column[first[pinned]]]] = -b[pinned] / data[first[pinned]] + 0.0
-        if not np.array_equal(level[part], x):
-            yield level[part]
+    # The first two terms of each entry. The padding lets them be read from an entry that has fewer.
+    first = A.indptr[:-1]
+    weights = np.append(A.data, [1, 1])
+    columns = np.append(A.indices, [0, 0])
+    weight = weights[first]
+    variable = columns[first]
+    partner = columns[first + 1]
+
+    is_single = np.diff(A.indptr) == 1
+    is_difference = (np.diff(A.indptr) == 2) & (b == 0) & (weight == -weights[first + 1])
+    for noise in NOISES:
+        is_small = np.abs(A @ x + b) <= noise * (largest(x) or 1) * np.abs(weight)
+        is_tied = is_small & is_difference
+        is_pinned = is_small & is_single
+        cluster = _clusters(variable[is_tied], partner[is_tied], len(x))
+        levels = np.bincount(cluster, x) / np.bincount(cluster)
+        levels[cluster[variable[is_pinned]]] = -b[is_pinned] / weight[is_pinned] + 0.0  # which turns -0 into 0
+        if not np.array_equal(levels[cluster], x):
+            yield levels[cluster]
+
+
+def _under_counts_and_kinks(model: Model) -> Nodes:
+    """Affine expressions at whose zeros a count or an absolute value vanishes."""
+    parts = model.parts()
+    is_count_or_kink = (parts.kind == Kind.NONZERO) | (parts.kind == Kind.ABS)
+    inner = parts.at(parts[is_count_or_kink].children().node)
+    zeros = zero_sets(inner) if len(inner) else None
+    return inner[inner.is_affine()] if zeros is None else parts.at(zeros.node)
+
+
+def _clusters(first: Array, second: Array, count: int) -> Array:
+    """A label for each variable, shared by those that these pairs link."""
+    links = sp.csr_array((np.ones(len(first)), (first, second)), (count, count))
+    return connected_components(links)[1]
