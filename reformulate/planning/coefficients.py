@@ -25,8 +25,16 @@ DEEPEST = 6  # coefficients of expressions with coefficients
 
 # The atoms that mean the same when a constant argument becomes a variable.
 _ARITHMETIC = (
-    *(add_expr.AddExpression, binary_operators.MulExpression, binary_operators.DivExpression),
-    *(hstack.Hstack, vstack.Vstack, cp.maximum, cp.minimum, cp.quad_over_lin, cp.rel_entr, cp.kl_div),
+    add_expr.AddExpression,
+    binary_operators.MulExpression,
+    binary_operators.DivExpression,
+    hstack.Hstack,
+    vstack.Vstack,
+    cp.maximum,
+    cp.minimum,
+    cp.quad_over_lin,
+    cp.rel_entr,
+    cp.kl_div,
 )
 
 
@@ -45,7 +53,9 @@ class Coefficients:
         for node in walk(statement.roots, varies):
             varies[id(node)] = isinstance(node, cp.Variable) or any(varies[id(arg)] for arg in node.args)
             has_parameter[id(node)] = bool(held_parameters(node)) or any(has_parameter[id(arg)] for arg in node.args)
-            parents += [node] * varies[id(node)]
+            if varies[id(node)]:
+                parents.append(node)
+
         trees: dict[int, cp.Expression] = {}
         for parent in parents:
             own = {id(arg): arg for arg in parent.args if has_parameter[id(arg)] and not varies[id(arg)]}
@@ -78,37 +88,97 @@ class OpenModel:
     def of(cls, statement: Statement, coefficients: Coefficients, low: Array, high: Array) -> "OpenModel":
         """Of the coefficients it knows only the signs that `low` and `high` share. Negative ones are negated."""
         standins = [cp.Variable(tree.shape, name=as_operand(tree)) for tree in coefficients.trees]
-        signs = np.split(orientation(high), np.cumsum([standin.size for standin in standins]))
-        subtrees = [cp.multiply(sign.reshape(standin.shape), standin) for sign, standin in zip(signs, standins)]
+        signs = orientation(high)
+        signs_by_tree = np.split(signs, np.cumsum([standin.size for standin in standins]))
+        subtrees = [cp.multiply(sign.reshape(standin.shape), standin) for sign, standin in zip(signs_by_tree, standins)]
         opened = statement.replacing(dict(zip(map(id, coefficients.trees), subtrees)))
         model = Source(replace(opened, variables=(*statement.variables, *standins))).checked_model
-        low, high = np.array([low, high]) * orientation(high)
-        own, positive = model.variables[-len(low) :], np.append(model.declared_positive[: -len(low)], low > 0)
-        model = model.edited(declared_positive=positive, statement=statement)
-        return cls(_knowing(model, _signs(own, low, high)), own, own[:0], own[:0], own[:0])
+
+        low = low * signs
+        high = high * signs
+        count = len(signs)
+        own = model.variables[-count:]
+        is_positive = np.append(model.declared_positive[:-count], low > 0)
+        model = model.edited(declared_positive=is_positive, statement=statement)
+        nothing = own[:0]
+        return cls(_knowing(model, _signs(own, low, high)), own, nothing, nothing, nothing)
 
     def with_products_named(self) -> "OpenModel":
         """Each product c g, with c made of coefficients, becomes a variable: c u, with u == g where g is affine.
 
         A convex g gets u >= g, and a concave one u <= g. Those relax the problem, at no loss where it is DPP.
         """
-        named, graph = self, self.model.graph
+        named = self
         facts = self.model.ranges.facts
         for _ in range(DEEPEST):
-            model = named.model
-            whole, c, g, side = _scaled_terms(model, self.coefficients)
-            if not len(whole):
+            terms = _ScaledTerms.of(named.model, self.coefficients)
+            if not len(terms.products):
                 break
-            is_new = g.kind != Kind.VARIABLE
-            u = graph.variables(int(is_new.sum()))
-            t = graph.variables(len(g), f"{show_names(c)}_times_{show_names(g)}")
-            signs, substitution = _signs(t, *model.ranges.of(c * g)), Substitution(whole, t * (whole / (c * g)))
-            model = model.with_variables(np.ones(len(model.variables), bool), graph.concatenate([u, t]))
-            model = model.mapped(substitution).adding((g[is_new] - u) * np.sign(side[is_new] + 0.5), side[is_new] == 0)
-            facts = graph.concatenate([facts, signs])
-            ties = zip((named.products, named.factors, named.bases), (t, c, g.updated(is_new, u)))
-            named = OpenModel(_knowing(model, facts), self.coefficients, *map(graph.concatenate, ties))
+            named, facts = named._naming(terms, facts)
         return named
+
+    def _naming(self, terms: "_ScaledTerms", facts: Nodes) -> tuple["OpenModel", Nodes]:
+        """The model with a variable t for each c g of these terms, and the facts with the signs of those variables."""
+        model = self.model
+        graph = model.graph
+        c = terms.factors
+        g = terms.bases
+        needs_variable = g.kind != Kind.VARIABLE
+        u = graph.variables(int(needs_variable.sum()))
+        t = graph.variables(len(g), f"{show_names(c)}_times_{show_names(g)}")
+        facts = graph.concatenate([facts, _signs(t, *model.ranges.of(c * g))])
+        naming = Substitution(terms.products, t * (terms.products / (c * g)))
+
+        model = model.with_variables(np.ones(len(model.variables), bool), graph.concatenate([u, t])).mapped(naming)
+        curvature = terms.curvature[needs_variable]
+        ties = (g[needs_variable] - u) * np.where(curvature < 0, -1.0, 1.0)
+        model = model.adding(ties, equal=curvature == 0)
+        named = OpenModel(
+            _knowing(model, facts),
+            self.coefficients,
+            products=graph.concatenate([self.products, t]),
+            factors=graph.concatenate([self.factors, c]),
+            bases=graph.concatenate([self.bases, g.updated(needs_variable, u)]),
+        )
+        return named, facts
+
+
+@dataclass(frozen=True, eq=False)
+class _ScaledTerms:
+    """Products that hold a factor made of coefficients. The base is the rest of each, or else the rest's numerator."""
+
+    products: Nodes
+    factors: Nodes
+    bases: Nodes
+    curvature: Array  # of each base: 0 if it is affine, 1 if convex and -1 if concave
+
+    @classmethod
+    def of(cls, model: Model, coefficients: Nodes) -> "_ScaledTerms":
+        graph = model.graph
+        nodes = Nodes(graph, graph.below(model.expressions.ids))
+        products = nodes[nodes.kind == Kind.PRODUCT]
+        parts = products.children()
+        is_coefficient = np.isin(parts.node, coefficients.ids)
+        is_rest = ~is_coefficient
+        is_numerator = is_rest & (parts.weight > 0)
+        is_mixed = parts.any(is_coefficient) & parts.any(is_rest)
+
+        bases = products
+        curvature = np.full(len(products), np.nan)
+        for is_in_base in (is_rest, is_numerator):
+            is_pending = is_mixed & np.isnan(curvature) & parts.any(is_in_base)
+            candidates = simplify(graph.add(Kind.PRODUCT, parts[is_in_base].select(is_pending)))
+            bases = bases.updated(is_pending, candidates)
+            curvature[is_pending] = _curvature(candidates, model)
+        fits = ~np.isnan(curvature)
+        factors = graph.add(Kind.PRODUCT, parts[is_coefficient].select(fits))
+        return cls(products[fits], factors, bases[fits], curvature[fits])
+
+
+def _curvature(nodes: Nodes, model: Model) -> Array:
+    """NaN for those that are neither convex nor concave."""
+    shapes = [nodes.is_affine(), is_convex(nodes, model.ranges), is_convex(-nodes, model.ranges)]
+    return np.select(shapes, [0, 1, -1], np.nan)
 
 
 def orientation(high: Array) -> Array:
@@ -124,21 +194,3 @@ def _knowing(model: Model, facts: Nodes) -> Model:
     """Facts are kept out of the constraints, where they would take a share of the multipliers."""
     model = model.normal
     return model.with_ranges_of(model.adding(facts))
-
-
-def _scaled_terms(model: Model, coefficients: Nodes) -> tuple[Nodes, Nodes, Nodes, Array]:
-    """Products with factors c and g, where g is the rest or else its numerator; and 1, 0 or -1 for g's curvature."""
-    graph = model.graph
-    products = model.variables.at(graph.below(model.expressions.ids))
-    products = products[products.kind == Kind.PRODUCT]
-    parts = products.children()
-    is_coefficient = np.isin(parts.node, coefficients.ids)
-    g, side = products, np.full(len(products), np.nan)
-    is_mixed = parts.any(is_coefficient) & parts.any(~is_coefficient)
-    for kept in (~is_coefficient, ~is_coefficient & (parts.weight > 0)):
-        is_open = is_mixed & np.isnan(side) & parts.any(kept)
-        rest = simplify(graph.add(Kind.PRODUCT, parts[kept].select(is_open)))
-        shapes = [rest.is_affine(), is_convex(rest, model.ranges), is_convex(-rest, model.ranges)]
-        g, side[is_open] = g.updated(is_open, rest), np.select(shapes, [0, 1, -1], np.nan)
-    fits = ~np.isnan(side)
-    return products[fits], graph.add(Kind.PRODUCT, parts[is_coefficient].select(fits)), g[fits], side[fits]

@@ -16,6 +16,7 @@ from .least_norm import least_squares
 # comes one that is within this of it. So a dependence counts only where the other columns are clearer than this.
 CLEAR = 1e-6
 REFINEMENTS = 5
+BALANCING_SWEEPS = 20
 
 Residual = Callable[[Array], tuple[Array, Array]]  # the equations' values at some columns, and the sizes of those
 
@@ -41,14 +42,16 @@ class Elimination:
         row_unit, column_unit = balancing(matrix)
         Q, R, order = sla.qr(matrix * row_unit[:, None] * column_unit, mode="economic", pivoting=True)
         lengths = np.abs(R.diagonal())
-        rank = int(np.sum(lengths > (cutoff or 8 * max(matrix.shape) * EPS) * largest(lengths)))
+        cutoff = cutoff or 8 * max(matrix.shape) * EPS
+        rank = int(np.sum(lengths > cutoff * largest(lengths)))
         return cls(matrix, order[:rank], order[rank:], Q[:, :rank], R[:rank, :rank], row_unit, column_unit)
 
     def solution(self, target: Array) -> Array | None:
         """The x with matrix @ x == target whose free entries are zero."""
 
         def residual(x: Array) -> tuple[Array, Array]:
-            return self.matrix @ x - target[:, None], np.abs(self.matrix) @ np.abs(x) + np.abs(target[:, None])
+            values, sizes = self._applied(x)
+            return values - target[:, None], sizes + np.abs(target[:, None])
 
         found = self._refined(np.zeros((self.matrix.shape[1], 1)), residual)
         return None if found is None else found[:, 0]
@@ -57,20 +60,23 @@ class Elimination:
         """`residual` applies the matrix, where there is a more accurate way than by its entries."""
         start = np.zeros((self.matrix.shape[1], len(self.free)))
         start[self.free, np.arange(len(self.free))] = 1
-        basis = self._refined(start, residual or (lambda x: (self.matrix @ x, np.abs(self.matrix) @ np.abs(x))))
+        basis = self._refined(start, residual or self._applied)
         return None if basis is None else Directions(self.free, basis)
+
+    def _applied(self, x: Array) -> tuple[Array, Array]:
+        return self.matrix @ x, np.abs(self.matrix) @ np.abs(x)
 
     def _refined(self, x: Array, residual: Residual) -> Array | None:
         """The columns, with their pivots moved until every equation holds to the rounding of its own terms."""
         unit = self.column_unit[self.pivots, None]
         for _ in range(REFINEMENTS + 1):
             miss, size = residual(x)
-            misses = ~is_rounding(miss, size).all(axis=0)
-            if not misses.any():
+            is_missed = ~is_rounding(miss, size).all(axis=0)
+            if not is_missed.any():
                 return x
             if not len(self.pivots) or not np.isfinite(miss).all():
                 break
-            step = sla.solve_triangular(self.R, self.Q.T @ (self.row_unit[:, None] * miss * misses))
+            step = sla.solve_triangular(self.R, self.Q.T @ (self.row_unit[:, None] * miss * is_missed))
             moved = x[self.pivots] / unit - step
             # An entry that should be zero has no terms to excuse its noise. One that should not be comes back.
             x[self.pivots] = np.where(np.abs(moved) > 1e-12 * np.abs(step).max(axis=0), moved, 0) * unit
@@ -81,15 +87,15 @@ def balancing(matrix: Array | Sparse) -> tuple[Array, Array]:
     """Powers of two for the rows and the columns that bring the nonzero entries near 1 (Curtis and Reid, 1972)."""
     sizes = abs(sparse(matrix))
     sizes.eliminate_zeros()
-    pattern, logs = (
-        sp.csr_array((data, sizes.indices, sizes.indptr), sizes.shape)
-        for data in (np.sign(sizes.data), np.log2(sizes.data))
-    )
-    row_totals, column_totals = logs.sum(axis=1), logs.sum(axis=0)
-    row_counts, column_counts = (np.maximum(pattern.sum(axis=axis), 1) for axis in (1, 0))
+    pattern = sp.csr_array((np.sign(sizes.data), sizes.indices, sizes.indptr), sizes.shape)
+    logs = sp.csr_array((np.log2(sizes.data), sizes.indices, sizes.indptr), sizes.shape)
+    row_totals = logs.sum(axis=1)
+    column_totals = logs.sum(axis=0)
+    row_counts = np.maximum(pattern.sum(axis=1), 1)
+    column_counts = np.maximum(pattern.sum(axis=0), 1)
     flipped = pattern.T
     columns = np.zeros(sizes.shape[1])
-    for _ in range(20):
+    for _ in range(BALANCING_SWEEPS):
         rows = -(row_totals + pattern @ columns) / row_counts
         columns = -(column_totals + flipped @ rows) / column_counts
     row_unit = _reciprocal(rescaled(sizes, 1.0, 2.0**columns).sum(axis=1))
@@ -105,6 +111,7 @@ def balanced_solution(A: Sparse, target: Array) -> Array:
 
 
 def _reciprocal(sizes: Array) -> Array:
+    """Roughly, as a power of two."""
     return np.ldexp(1.0, -np.frexp(sizes)[1])
 
 

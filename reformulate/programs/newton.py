@@ -16,6 +16,7 @@ from .least_norm import least_squares
 # Slack cones have no curvature of their own, and this much keeps them from drifting.
 DAMPING = 1e-7
 MOST_STEPS = 8
+LARGEST_EXPONENT = 600  # a little short of overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +34,12 @@ class NewtonStep:
 
     @classmethod
     def at(cls, conic: Conic, x: Array, z: Array) -> "NewtonStep | None":
-        cones, units = conic.cones, conic.units
+        cones = conic.cones
+        units = conic.units
         slack = conic.b - conic.A @ x
         first, second, third = cones.triples("exp")
-        if not (cones.exp and np.all(slack[second] > 0) and np.all(slack[first] < 600 * slack[second])):
+        has_tangent = (slack[second] > 0) & (slack[first] < LARGEST_EXPONENT * slack[second])
+        if not cones.exp or not has_tangent.all():
             return None
         curve = contact.exponential(cones, slack, z, np.ones(cones.size, bool))
         curve = replace(curve, curvature=curve.curvature + DAMPING * units.cost / units.rows[second] / slack[second])
@@ -45,8 +48,8 @@ class NewtonStep:
         rows = sp.vstack([every[:linear], curve.tangents, every[linear : first[0]], every[third[-1] + 1 :]], "csr")
         bending = curve.hessian @ conic.A
         P = sp.csr_array(conic.P + conic.A.T @ bending)
-        flat = replace(cones, nonneg=cones.nonneg + cones.exp, exp=0)
-        step = Conic(P, conic.q + conic.P @ x, 0.0, rows @ conic.A, rows @ slack, flat)
+        with_tangents = replace(cones, nonneg=cones.nonneg + cones.exp, exp=0)
+        step = Conic(P, conic.q + conic.P @ x, 0.0, rows @ conic.A, rows @ slack, with_tangents)
         return cls(step, replace(units, rows=abs(rows) @ units.rows), x, rows, bending)
 
     def taken(self, step: Array, z: Array) -> tuple[Array, Array]:
@@ -58,31 +61,39 @@ def polished(conic: Conic, x: Array, z: Array, is_idle: Array, is_tight: Array) 
 
     The other cones touch their boundaries. The optimality conditions are then smooth equations.
     """
-    cones, units = conic.cones, conic.units
+    cones = conic.cones
     if cones.psd.max(initial=0) > contact.LARGEST_BLOCK:
         return None
     touches = ~is_idle & ~is_tight
     tight = sp.eye_array(cones.size, format="csr")[is_tight]
-    to_units = sp.diags_array(1 / units.rows)
     for _ in range(MOST_STEPS):
         slack = accurate_affine(conic.b, (conic.A, -x))
         if not (np.isfinite(slack).all() and np.isfinite(z).all()):
             return None
-        curves = [rule(cones, slack, z, touches) for rule in (contact.rotated, contact.exponential, contact.power)]
-        for order, rows in cones.blocks:
-            if touches[rows[0]]:
-                curve = contact.semidefinite(order, rows, slack / units.rows, z * units.rows / units.cost)
-                tangents, across = curve.tangents @ to_units, curve.across @ to_units
-                curves.append(contact.Contact(tangents, across, curve.curvature * units.cost))
+        curves = _contacts(conic, slack, z, touches)
         held = sp.vstack([tight, *(curve.tangents for curve in curves)], format="csr")
         bending = sum(curve.hessian for curve in curves) @ conic.A
-        if (found := _step(conic, x, slack, z, held, bending)) is None:
+        found = _step(conic, x, slack, z, held, bending)
+        if found is None:
             return None
         step, z = found
         x = x + step
-        if largest(step / (np.abs(x) + units.columns)) < np.sqrt(EPS) / 100:  # the next would be its square
+        if largest(step / (np.abs(x) + conic.units.columns)) < np.sqrt(EPS) / 100:  # the next would be its square
             return x, z
     return None
+
+
+def _contacts(conic: Conic, slack: Array, z: Array, touches: Array) -> list[contact.Contact]:
+    cones = conic.cones
+    units = conic.units
+    contacts = [rule(cones, slack, z, touches) for rule in (contact.rotated, contact.exponential, contact.power)]
+    for order, rows in cones.blocks:
+        if touches[rows[0]]:
+            to_units = sp.diags_array(1 / units.rows)
+            block = contact.semidefinite(order, rows, slack / units.rows, z * units.rows / units.cost)
+            curvature = block.curvature * units.cost
+            contacts.append(contact.Contact(block.tangents @ to_units, block.across @ to_units, curvature))
+    return contacts
 
 
 def _step(conic: Conic, x: Array, slack: Array, z: Array, held: Sparse, bending: Sparse) -> tuple[Array, Array] | None:
@@ -99,10 +110,13 @@ def _step(conic: Conic, x: Array, slack: Array, z: Array, held: Sparse, bending:
         factors = splu(sp.csc_array(system + damping))
     except RuntimeError:  # rounding has swallowed the damping
         return None
-    target = np.append(-accurate_affine(conic.q, (conic.P, x)) * units.columns / units.cost, held @ slack)
-    prices = least_squares(rescaled(held.T.tocsr(), units.rows, np.ones(B.shape[0])), z * units.rows / units.cost)
+    slope = accurate_affine(conic.q, (conic.P, x)) * units.columns / units.cost
+    target = np.append(-slope, held @ slack)
+    normals = rescaled(held.T.tocsr(), units.rows, np.ones(B.shape[0]))
+    prices = least_squares(normals, z * units.rows / units.cost)
     unknowns = np.append(np.zeros(len(x)), prices)
-    for _ in range(3):
+    for _ in range(3):  # refinement takes the damping out again
         unknowns += factors.solve(accurate_affine(target, (system, -unknowns)))
     step = unknowns[: len(x)] * units.columns
-    return step, held.T @ unknowns[len(x) :] * units.cost + bending @ step
+    prices = unknowns[len(x) :]
+    return step, held.T @ prices * units.cost + bending @ step

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, Sparse, largest, rescaled
+from ..arrays import Array, Sparse, largest, narrowed, rescaled
 from ..certificates.rounding import rounding
 from .equations import REDUNDANCY, StepEquations
 
 MOST_EXCHANGES = 30
 TYPICAL_GAP = 1e-8  # as a share of the cost's terms
 NO_PRICE = 1e-9  # so small a share of the forces is what the equations' error leaves of zero
+INVOLVED = 1e-3  # a row takes part in a clash if its leftover is this share of the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,12 @@ class TightRows:
             step, leftover = equations.step_to(levels)
             if not largest(leftover) > 1e-6 * largest(levels):
                 return step * self.step_unit
-            kept = equal | (leftover <= 1e-3 * largest(leftover))
+            kept = equal | (leftover <= INVOLVED * largest(leftover))
             if kept.all():
                 break
-            equations, levels, equal = StepEquations(equations.J[kept]), levels[kept], equal[kept]
+            equations = StepEquations(equations.J[kept])
+            levels = levels[kept]
+            equal = equal[kept]
         return None
 
 
@@ -102,7 +105,8 @@ class OptimalityConditions:
         """Rough multipliers by least squares, where each row pays for its slack."""
         is_near = self._room <= 1e-5
         prices = np.zeros(len(is_near))
-        prices[is_near] = StepEquations(self._J[is_near], give=1e3 * self._room[is_near]).solve(force=-self._slope)[1]
+        equations = StepEquations(self._J[is_near], give=1e3 * self._room[is_near])
+        _, prices[is_near] = equations.solve(force=-self._slope)
         return np.where(self._equal, prices, np.maximum(prices, 0)) / self._lengths
 
     def solve(self, multipliers: Array) -> Solved | None:
@@ -116,13 +120,14 @@ class OptimalityConditions:
             step, leftover = equations.step_to(self._slack[tight])
             if not np.isfinite(step).all():
                 return None
-            is_involved = np.abs(leftover) > 1e-3 * largest(leftover)
+            is_involved = np.abs(leftover) > INVOLVED * largest(leftover)
             noise = np.linalg.norm(self._noise[tight][is_involved])
             if largest(leftover) > noise:
                 # These rows cannot all be tight. Price passes from the looser to the others until some have none.
                 is_loose = is_involved & (leftover > 0) & ~self._equal[tight]
                 if is_loose.any():
-                    tight[tight] = ~_earliest(prices[tight], leftover, is_loose)
+                    loses_price = _earliest(prices[tight], leftover, is_loose)
+                    tight = narrowed(tight, ~loses_price)
                     has_clashed = True
                     continue
                 if largest(leftover) > 10 * noise:
@@ -143,13 +148,20 @@ class OptimalityConditions:
             elif is_crossed.any():
                 tight |= _earliest(self._room, rise, is_crossed) if has_clashed else is_crossed
             else:
-                rows = TightRows(equations, tight, self._equal, self._row_unit, self._step_unit)
-                least_share = np.abs(prices[prices != 0]).min(initial=1.0)
                 precision[tight] += np.abs(leftover)
-                return Solved(
-                    prices / self._lengths, step * self._step_unit, precision * self._row_unit, rows, least_share
-                )
+                return self._in_given_units(prices, step, precision, equations, tight)
         return None
+
+    def _in_given_units(
+        self, prices: Array, step: Array, precision: Array, equations: StepEquations, tight: Array
+    ) -> Solved:
+        return Solved(
+            multipliers=prices / self._lengths,
+            step=step * self._step_unit,
+            precision=precision * self._row_unit,
+            rows=TightRows(equations, tight, self._equal, self._row_unit, self._step_unit),
+            least_share=np.abs(prices[prices != 0]).min(initial=1.0),
+        )
 
     def _likely_tight(self, prices: Array) -> Array:
         """The rows that keep their prices through a Newton step towards price * slack = 0 (Tapia's indicator)."""
@@ -163,9 +175,9 @@ class OptimalityConditions:
         room = room * TYPICAL_GAP / max(largest(prices * room), rounding(1.0))
         give = np.where(has_room, np.maximum(room / prices, 100 * REDUNDANCY), 0)
         J = self._J[rows]
-        change = StepEquations(J, give).solve(-self._slope - prices @ J, give * prices)[1]
-        rows[rows] = ~has_room | (prices + change > 0.1 * prices + NO_PRICE)
-        return rows
+        _, change = StepEquations(J, give).solve(-self._slope - prices @ J, give * prices)
+        keeps_price = prices + change > 0.1 * prices + NO_PRICE
+        return narrowed(rows, ~has_room | keeps_price)
 
     def _fitted(self, prices: Array, rows: Array, equations: StepEquations) -> Array:
         """The nearest prices on these rows that balance the slope in least squares. Without curvature no step helps."""
@@ -195,4 +207,6 @@ def _earliest(distances: Array, speeds: Array, is_moving: Array) -> Array:
 
 
 def _scaled(matrix: Array | Sparse, rows: Array | float, columns: Array) -> Array | Sparse:
-    return rescaled(matrix, rows, columns) if sp.issparse(matrix) else matrix * np.reshape(rows, (-1, 1)) * columns
+    if sp.issparse(matrix):
+        return rescaled(matrix, rows, columns)
+    return matrix * np.reshape(rows, (-1, 1)) * columns

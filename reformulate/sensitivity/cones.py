@@ -10,6 +10,7 @@ from ..certificates.conic import Conic
 from ..certificates.rounding import rounding
 from ..graph.nodes import Graph, Nodes
 from ..graph.values import Values
+from .balance import Solved
 from .newton import Smooth, settled
 from .walls import ConeRows, by_cone
 
@@ -53,17 +54,25 @@ def checked_dual(problem: SmoothConic, x: Array, z: Array, row_units: Array) -> 
     walls = pair.smooth_walls()
     dual = pair.checked(walls)
     # Walls sharpen the dual. But beside planes, which lack their cones' curvature, the steps may drift.
-    if dual is None and walls.any() and not walls[cones.zero + cones.nonneg :].all():
+    has_planes = not walls[cones.zero + cones.nonneg :].all()
+    if dual is None and walls.any() and has_planes:
         return pair.checked(np.zeros_like(walls))
     return dual
 
 
 class _Pair:
-    """A point and a dual that are nearly complementary."""
+    """A point and a dual that are nearly complementary.
+
+    For each cone, `work` is the size of the terms of slack @ dual, and `clearance` is what they cancel to. `worth`
+    is the work with each entry of the slack at its typical size, from `sizes`.
+    """
 
     def __init__(self, problem: SmoothConic, x: Array, z: Array, row_units: Array) -> None:
-        self.problem, self.x, self.z = problem, x, z
-        self.cones = cones = problem.cones
+        cones = problem.cones
+        self.problem = problem
+        self.cones = cones
+        self.x = x
+        self.z = z
         self.slacks = Values(problem.slacks, problem.variables, x)
         slack = self.slacks.value
         self.is_curved = np.arange(cones.owner[-1] + 1) >= cones.zero + cones.nonneg
@@ -101,37 +110,50 @@ class _Pair:
 
     def _refined(self, is_wall: Array, is_tip: Array) -> tuple[Array | None, Array]:
         """The dual if Newton's steps settle, and the cones for which their rows then do not stand."""
-        problem, cones = self.problem, self.cones
+        cones = self.cones
         count = len(is_wall)
-        outline = ConeRows(cones, self.slacks.value, self.z, is_wall, is_tip)
+        rows = ConeRows(cones, self.slacks.value, self.z, is_wall, is_tip)
         has_row = self.is_curved & ~is_tip
-        unit_worth = np.where(has_row, self.worth / outline.multipliers[:count], 0)
-        start = Smooth(problem.variables, problem.objective, outline.rows(problem.slacks), outline.equal).at(self.x)
-        most_worth = max(largest(self.work), start.cost.value_sizes[0])
-
-        def least_forces(multipliers: Array) -> Array:
-            worth = np.minimum(unit_worth * multipliers[:count], most_worth)
-            return self.slacks.gradient_sizes(VAGUE * worth[cones.owner] / self.sizes)
-
-        found = settled(start, outline.multipliers, least_forces)
+        unit_worth = np.where(has_row, self.worth / rows.multipliers[:count], 0)  # at a multiplier of 1
+        found = self._settled(rows, unit_worth)
         if found is None:
             return None, np.zeros(count, bool)
         landed = self.slacks.moved(self.x + found.step).value
-        dual = outline.dual(landed, found.multipliers)
+        dual = rows.dual(landed, found.multipliers)
 
-        # Where the cones leave no room inside them, a dual can close the gap by growing without end. Then a short step
-        # into them is a long one along them.
         is_priced = has_row & (found.multipliers[:count] != 0)
-        drift = largest(((landed - self.slacks.value) / self.sizes)[(is_priced & ~is_wall)[cones.owner]])
-        depth = max(INWARD, VAGUE * drift)  # the further a point has slid along a plane, the more room it takes
-        inward = found.rows.retreat(np.append(-depth * unit_worth, np.zeros(len(outline.equal) - count)))
-        has_room = inward is not None and self._is_short(
-            self.slacks.moved(self.x + found.step + inward).value - landed, ALONG
-        )
+        has_room = self._has_room(found, landed, is_priced & ~is_wall, unit_worth)
         is_right = has_room & (is_wall | self._is_tangent(landed))
         is_outside = np.abs(cones.member(dual, dual=True) - dual) > NEAR**2 * np.abs(dual)
         is_at_tip = self._is_short(landed, NEAR**2) & (by_cone(cones, is_outside) == 0)
         return dual, (is_priced & ~is_right) | (is_tip & ~is_at_tip)
+
+    def _settled(self, rows: ConeRows, unit_worth: Array) -> Solved | None:
+        problem = self.problem
+        start = Smooth(problem.variables, problem.objective, rows.rows(problem.slacks), rows.equal).at(self.x)
+        most_worth = max(largest(self.work), start.cost.value_sizes[0])
+
+        def least_forces(multipliers: Array) -> Array:
+            worth = np.minimum(unit_worth * multipliers[: len(unit_worth)], most_worth)
+            return self.slacks.gradient_sizes(VAGUE * worth[self.cones.owner] / self.sizes)
+
+        return settled(start, rows.multipliers, least_forces)
+
+    def _has_room(self, found: Solved, landed: Array, is_priced_plane: Array, unit_worth: Array) -> Array:
+        """Whether each cone's slack stays near during a short step into all of them.
+
+        Where the cones leave no room inside them, a dual can close the gap by growing without end. Then a short step
+        into them is a long one along them.
+        """
+        moves = (landed - self.slacks.value) / self.sizes
+        drift = largest(moves[is_priced_plane[self.cones.owner]])
+        depth = max(INWARD, VAGUE * drift)  # the further a point has slid along a plane, the more room it takes
+        at_tips = np.zeros(len(found.multipliers) - len(unit_worth))
+        inward = found.rows.retreat(np.append(-depth * unit_worth, at_tips))
+        if inward is None:
+            return np.zeros(len(unit_worth), bool)
+        inside = self.slacks.moved(self.x + found.step + inward).value
+        return self._is_short(inside - landed, ALONG)
 
     def _is_tangent(self, landed: Array) -> Array:
         """Whether each plane touches its cone at the point, and the steps have stayed near there."""

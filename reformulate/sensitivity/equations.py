@@ -22,9 +22,11 @@ class StepEquations:
         self.J = J
         self.count, self.width = J.shape
         diagonal = np.zeros(self.width + self.count)
-        diagonal[: self.width] = H is None
+        if H is None:
+            diagonal[: self.width] = 1
         diagonal[self.width :] = -give - REDUNDANCY
-        is_sparse = sp.issparse(J) and 2 * J.size + (0 if H is None else H.size) < FULL * len(diagonal) ** 2
+        entries = 2 * J.size + (0 if H is None else H.size)
+        is_sparse = sp.issparse(J) and entries < FULL * len(diagonal) ** 2
         self._solve = _sparse_solver(J, H, diagonal) if is_sparse else _dense_solver(J, H, diagonal)
 
     def solve(self, force: Array | float = 0.0, levels: Array | float = 0.0) -> tuple[Array, Array]:
@@ -41,7 +43,8 @@ class StepEquations:
         leftover = levels
         for _ in range(3):
             step = step + self.solve(levels=leftover)[0]
-            previous, leftover = leftover, levels - self.J @ step
+            previous = leftover
+            leftover = levels - self.J @ step
         has_stalled = np.abs(leftover - previous) <= 0.01 * np.abs(leftover)
         is_real = np.abs(leftover) > rounding(largest(step))
         return step, leftover * (has_stalled & is_real)
@@ -63,7 +66,8 @@ def _sparse_solver(J: Sparse, H: Sparse | None, diagonal: Array) -> Callable[[Ar
     bends = sp.coo_array((1, 1)) if H is None else sp.triu(H, format="coo")
     each = np.arange(len(diagonal))
     places = np.r_[rows.col, bends.row, each], np.r_[J.shape[1] + rows.row, bends.col, each]
+    upper_triangle = sp.csc_array((np.r_[rows.data, bends.data, diagonal], places))
     try:
-        return qdldl.Solver(sp.csc_array((np.r_[rows.data, bends.data, diagonal], places)), upper=True).solve
+        return qdldl.Solver(upper_triangle, upper=True).solve
     except RuntimeError:  # rounding has emptied a pivot
         return lambda target: np.full(len(target), np.nan)

@@ -23,7 +23,8 @@ def beside_the_largest(model: Model, x: Array, carried: Array | None) -> Array |
     terms = point.slope_sizes * np.abs(x)
     lengths = np.abs(x) + (largest(x[terms >= FAINT * largest(terms)]) or 1.0)
     full_forces = largest(terms) / lengths
-    if not np.any((point.slope_sizes > 0) & (point.slope_sizes < UNSOLVED * full_forces)):
+    is_unsolved = (point.slope_sizes > 0) & (point.slope_sizes < UNSOLVED * full_forces)
+    if not is_unsolved.any():
         return None
     multipliers = _estimated(model, x, FAINT * full_forces) if carried is None else carried
     if multipliers is None or not largest(point.forces(multipliers) * x) <= RUNAWAY * terms.sum():
@@ -33,14 +34,20 @@ def beside_the_largest(model: Model, x: Array, carried: Array | None) -> Array |
         return None
     is_faint = point.forces(multipliers) < FAINT * full_forces
     is_sure = point.magnitudes @ is_faint == 0
-    origin = np.concatenate([model.origin, *(np.full(len(cone.arguments), cone.origin) for cone in model.memberships)])
-    return np.where(np.isin(origin, origin[is_sure]), multipliers, np.nan)
+    constraint = _constraint_of_each_row(model)
+    return np.where(np.isin(constraint, constraint[is_sure]), multipliers, np.nan)
+
+
+def _constraint_of_each_row(model: Model) -> Array:
+    """For the model's rows, and then for the arguments of its memberships."""
+    of_memberships = [np.full(len(cone.arguments), cone.origin) for cone in model.memberships]
+    return np.concatenate([model.origin, *of_memberships])
 
 
 def _estimated(model: Model, x: Array, faint_forces: Array) -> Array | None:
     point = Smooth.of(model).at(x)
-    multipliers = point.balance(point.slope_sizes + faint_forces).estimate()
-    multipliers = point.balance(point.forces(multipliers) + faint_forces).estimate()
+    multipliers = point.conditions(point.slope_sizes + faint_forces).estimate()
+    multipliers = point.conditions(point.forces(multipliers) + faint_forces).estimate()
     is_balanced = point.imbalance(multipliers, 10 * faint_forces, 0.0) <= BALANCED
     is_tight = largest(multipliers * point.rows.value) <= UNSOLVED * largest(point.slope_sizes * x)
     return multipliers[: len(model.rows)] if is_balanced and is_tight else None

@@ -6,8 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array
+from ..convexity.cone_builder import Layout
 from ..convexity.conic_form import ConicForm
 from ..convexity.epigraph import is_convex
+from ..graph.folding import Layer, layers_of
 from ..graph.model import Model
 from ..graph.nodes import ZERO, Call, Kind, Nodes, Terms
 from .cones import SmoothConic
@@ -47,21 +49,24 @@ def choices(model: Model, x: Array) -> list[Choice]:
     is_concave_root = is_concave_root[is_candidate]
     rates = sp.coo_array(values.derivatives(values.roots.ids, ids))
     pressure = rates.data * np.where(is_concave_root, 1, sides[is_candidate])[rates.col]
-    is_either = np.append(False, model.equal)[rates.row] & (pressure != 0)
-    is_down = np.bincount(rates.col, is_either | (pressure > 0), len(ids)) > 0
-    is_up = np.bincount(rates.col, is_either | (pressure < 0), len(ids)) > 0
-    paid = np.bincount(rates.col, (rates.row == 0) * pressure, len(ids))
-    is_cusp = is_concave_root & ~is_up & (paid > 0) & (paid * values.all[ids] <= NO_COST * abs(values.value[0]))
-    safe = Choice(ids[~is_concave_root & ~is_up], ids[is_cusp])
-    both = ids[~is_concave_root & is_down & is_up]
-    return [Choice(np.append(safe.kinks, both), safe.cusps, is_relaxed=True), safe] if len(both) else [safe]
+    is_in_equality = np.append(False, model.equal)[rates.row] & (pressure != 0)
+    is_pressed_down = np.bincount(rates.col, is_in_equality | (pressure > 0), len(ids)) > 0
+    is_pressed_up = np.bincount(rates.col, is_in_equality | (pressure < 0), len(ids)) > 0
+
+    price = np.bincount(rates.col, (rates.row == 0) * pressure, len(ids))  # in the objective
+    costs_nothing = price * values.all[ids] <= NO_COST * abs(values.value[0])
+    cusps = ids[is_concave_root & ~is_pressed_up & (price > 0) & costs_nothing]
+    safe = Choice(ids[~is_concave_root & ~is_pressed_up], cusps)
+    pressed_both_ways = ids[~is_concave_root & is_pressed_down & is_pressed_up]
+    if not len(pressed_both_ways):
+        return [safe]
+    return [Choice(np.append(safe.kinks, pressed_both_ways), cusps, is_relaxed=True), safe]
 
 
 def _is_root(nodes: Nodes) -> Array:
     factors = nodes.children()
-    return (
-        (nodes.kind == Kind.PRODUCT) & (factors.counts == 1) & factors.all((factors.weight > 0) & (factors.weight < 1))
-    )
+    is_power = (nodes.kind == Kind.PRODUCT) & (factors.counts == 1)
+    return is_power & factors.all((factors.weight > 0) & (factors.weight < 1))
 
 
 def _sides(model: Model, nodes: Nodes) -> Array:
@@ -69,14 +74,14 @@ def _sides(model: Model, nodes: Nodes) -> Array:
     sides = np.isin(nodes.kind, (Kind.ABS, Kind.MAX)).astype(int)
     is_root = _is_root(nodes)
     if is_root.any():  # a root that is convex is a norm
-        sides[is_root] = is_convex(nodes[is_root], _free(model, nodes[:0]).ranges)
+        sides[is_root] = is_convex(nodes[is_root], _unconstrained(model, nodes[:0]).ranges)
     is_output = nodes.kind == Kind.OUTPUT
     calls, which = np.unique(nodes[is_output].inner().ids, return_inverse=True)
     sides[is_output] = np.array([bend(model.graph.calls[call]) for call in calls], int)[which]
     return sides
 
 
-def _free(model: Model, added: Nodes) -> Model:
+def _unconstrained(model: Model, added: Nodes) -> Model:
     """A model with the same variables and some more, but no objective, limits or constraints."""
     nothing = model.rows[:0]
     bare = model.keeping(np.zeros(0, int)).edited(
@@ -93,7 +98,8 @@ class KinkFreeModel:
     """A model as a smooth problem over cones. Its expressions are copies, with variables in place of the kinks."""
 
     def __init__(self, model: Model, x: Array, choice: Choice) -> None:
-        self.graph = graph = model.graph
+        graph = model.graph
+        self.graph = graph
         self._added: list[Nodes] = []
         self._start = [x]
         self._equalities: list[Nodes] = []
@@ -102,15 +108,21 @@ class KinkFreeModel:
         self._values = model.at(model.expressions, x)
         self._copies = np.arange(graph.size)
         self._copy_all(choice)
+
         memberships = tuple(replace(cone, arguments=self._affine(cone.arguments.ids)) for cone in model.memberships)
-        convex = _free(model, graph.concatenate(self._added)).adding(graph.concatenate(self._convex_rows))
+        convex = _unconstrained(model, graph.concatenate(self._added)).adding(graph.concatenate(self._convex_rows))
         form = ConicForm(convex.edited(memberships=memberships))
         self.obstacle = form.obstacle()
         layout = form.layout()
         known = np.concatenate(self._start)
         self.start = np.append(known, np.zeros(len(layout.columns) - len(known)))
 
-        # The smooth rows join the conic form's own: equalities before its equalities, inequalities before the rest.
+        self._join(model, layout)
+        self._to_memberships = form.multipliers(layout)[len(convex.rows) :]
+
+    def _join(self, model: Model, layout: Layout) -> None:
+        """The smooth rows join the conic form's own: equalities before its equalities, inequalities before the rest."""
+        graph = self.graph
         rows = self._copy(model.rows)
         edges = -model.domains[model.domains.is_affine()]
         zero = graph.concatenate([rows[model.equal], *self._equalities])
@@ -123,7 +135,6 @@ class KinkFreeModel:
 
         self._row_places = np.where(model.equal, model.equal.cumsum(), cones.zero + (~model.equal).cumsum()) - 1
         self._inner_places = np.r_[len(zero) : cones.zero, cones.zero + len(nonneg) : len(slacks)]
-        self._to_memberships = form.multipliers(layout)[len(convex.rows) :]
 
     def multipliers(self, dual: Array) -> Array:
         """Those of the model's rows, and then of its memberships."""
@@ -146,24 +157,28 @@ class KinkFreeModel:
         return copies.updated(is_curved, named)
 
     def _copy_all(self, choice: Choice) -> None:
-        graph = self.graph
-        for kind, ids in graph.layers(self._values.roots.ids):
-            if kind == Kind.CALL:
-                for node in ids:
+        for layer in layers_of(self._values.roots):
+            if layer.kind == Kind.CALL:
+                for node in layer.ids:
                     self._copy_call(int(node), choice.kinks)
-            elif kind != Kind.OUTPUT:
-                is_kink = np.isin(ids, choice.kinks)
-                if not is_kink.all():
-                    self._copies[ids[~is_kink]] = graph.add(kind, self._children(ids[~is_kink])).ids
-                if is_kink.any():
-                    self._lift(kind, ids[is_kink])
-                self._hold(ids[np.isin(ids, choice.cusps)])
+            elif layer.kind != Kind.OUTPUT:  # outputs are copied with their calls
+                self._copy_layer(layer, choice)
+
+    def _copy_layer(self, layer: Layer, choice: Choice) -> None:
+        is_kink = np.isin(layer.ids, choice.kinks)
+        smooth = layer.ids[~is_kink]
+        if len(smooth):
+            self._copies[smooth] = self.graph.add(layer.kind, self._children(smooth)).ids
+        if is_kink.any():
+            self._lift(layer.kind, layer.ids[is_kink])
+        self._hold_at_zero(layer.ids[np.isin(layer.ids, choice.cusps)])
 
     def _children(self, ids: Array) -> Terms:
         children = self.graph.children(ids)
         return children.with_nodes(self._copies[children.node])
 
     def _lift(self, kind: Kind, ids: Array) -> None:
+        """Put a variable above each of these kinks, in its place."""
         above = self._variables_for(ids)
         self._copies[ids] = above.ids
         if kind == Kind.PRODUCT:  # a norm
@@ -174,7 +189,7 @@ class KinkFreeModel:
         if kind == Kind.ABS:
             self._inequalities.append(-above.at(children.node) - above)
 
-    def _hold(self, cusps: Array) -> None:
+    def _hold_at_zero(self, cusps: Array) -> None:
         self._equalities.append(Nodes(self.graph, self._children(cusps).node))
         self._copies[cusps] = ZERO
 

@@ -45,7 +45,9 @@ class CarriedDual:
 def checked_multipliers(model: Model, x: Array, carried: CarriedDual | None, context: Context) -> Array | None:
     accurate = replace(context, solver="CLARABEL", options={})
     with suppress(NoReformulation, cp.SolverError), within_limits():  # the answer stands without them
-        return next((found for found in _attempts(model, x, carried, accurate) if found is not None), None)
+        for found in _attempts(model, x, carried, accurate):
+            if found is not None:
+                return found
     return None
 
 
@@ -63,8 +65,10 @@ def _attempts(model: Model, x: Array, carried: CarriedDual | None, context: Cont
         yield _from_gradients(model, x)
 
     partial = None
-    if carried is not None or may_differentiate:
-        partial = beside_the_largest(model, x, None if carried is None else carried.back(carried.dual.z))
+    if carried is not None:
+        partial = beside_the_largest(model, x, carried.back(carried.dual.z))
+    elif may_differentiate:
+        partial = beside_the_largest(model, x, None)
     if partial is not None and not np.isnan(partial).any():
         yield partial
 
@@ -85,7 +89,8 @@ def _has_multipliers(model: Model) -> bool:
     atoms = [call.template for call in graph.calls.values() if not isinstance(call.template, rank)]
     has_jumps |= any(isinstance(atom, NonconvexAtom | cp.length) for atom in atoms)
     has_sets = not all(cone.is_checked_cone for cone in model.memberships)
-    return bool(len(model.variables)) and not (model.integer.any() or has_counts or has_jumps or has_sets)
+    is_discrete = model.integer.any() or has_counts or has_jumps or has_sets
+    return len(model.variables) > 0 and not is_discrete
 
 
 def is_affordable(model: Model) -> bool:
@@ -116,15 +121,16 @@ def _from_gradients(model: Model, x: Array) -> Array | None:
 
 def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | None]:
     for choice in choices(model, x):
-        lifted = KinkFreeModel(model, x, choice)
-        if lifted.obstacle:
+        kink_free = KinkFreeModel(model, x, choice)
+        if kink_free.obstacle:
             continue
-        tangent = _tangent(lifted.problem, lifted.start, len(x))
+        tangent = _tangent(kink_free.problem, kink_free.start, len(x))
         for solution in _solutions(tangent, context):
-            if choice.is_relaxed and largest((solution.x / tangent.units.columns)[: len(x)]) > FEE:
+            step = (solution.x / tangent.units.columns)[: len(x)]
+            if choice.is_relaxed and largest(step) > FEE:  # the relaxation's optimum lies elsewhere
                 break
-            z = checked_dual(lifted.problem, lifted.start + solution.x, solution.z, tangent.units.rows)
-            yield None if z is None else lifted.multipliers(z)
+            z = checked_dual(kink_free.problem, kink_free.start + solution.x, solution.z, tangent.units.rows)
+            yield None if z is None else kink_free.multipliers(z)
 
 
 def _tangent(problem: SmoothConic, x: Array, own: int) -> Conic:

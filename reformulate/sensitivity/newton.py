@@ -85,12 +85,13 @@ class Point:
         """For each variable, the size of the terms in the Lagrangian's gradient."""
         return self.slope_sizes + np.abs(multipliers) @ self.magnitudes
 
-    def balance(self, forces: Array, hessian: Sparse | None = None, damping: float = 0.0) -> OptimalityConditions:
+    def conditions(self, forces: Array, hessian: Sparse | None = None, damping: float = 0.0) -> OptimalityConditions:
         cost_size = float(forces @ np.abs(self.x)) or 1.0
         # A variable that bears no force yet is given one that would matter to the cost.
-        typical = cost_size / np.where(self.x == 0, largest(self.x) or 1.0, np.abs(self.x))
-        forces = np.where(forces > 0, forces, typical)
-        if hessian is not None and (bends := np.abs(hessian.diagonal())).any():
+        lengths = np.where(self.x == 0, largest(self.x) or 1.0, np.abs(self.x))
+        forces = np.where(forces > 0, forces, cost_size / lengths)
+        if hessian is not None and hessian.diagonal().any():
+            bends = np.abs(hessian.diagonal())
             # Far from the origin the cost's terms overstate how much it varies, and its curvature does not.
             variation = np.sum(forces**2 / bends, where=bends > 0)
             cost_size = min(cost_size, variation + abs(self.cost.value[0]))
@@ -104,7 +105,8 @@ class Point:
     def holds(self, multipliers: Array, precision: Array) -> bool:
         """Whether no row is violated, and the priced ones are tight."""
         is_tight = self.problem.equal | (multipliers != 0)
-        return bool(np.all(np.where(is_tight, np.abs(self.rows.value), self.rows.value) <= precision))
+        misses = np.where(is_tight, np.abs(self.rows.value), self.rows.value)
+        return bool(np.all(misses <= precision))
 
     def imbalance(self, multipliers: Array, least_sizes: Array | float, noise: Array | float) -> float:
         """The largest share of its terms by which an entry of the Lagrangian's gradient misses zero."""
@@ -125,18 +127,20 @@ def settled(
     if not np.isfinite(start.slope_sizes).all():
         return None
     if multipliers is None:
-        multipliers = start.balance(start.slope_sizes).estimate()
+        multipliers = start.conditions(start.slope_sizes).estimate()
     here = start
-    best, best_imbalance = None, BALANCED
+    best = None
+    best_imbalance = BALANCED
     history = [np.inf] * 3
     for count in range(MOST_STEPS):
         is_first = count == 0  # most points are good enough without curvature, which is costly
         hessian = None if is_first else here.hessian(multipliers)
         damping = max(0.03**count, LEAST_DAMPING)
-        found = here.balance(here.forces(multipliers) + least_forces(multipliers), hessian, damping).solve(multipliers)
+        forces = here.forces(multipliers) + least_forces(multipliers)
+        found = here.conditions(forces, hessian, damping).solve(multipliers)
+        if found is None and is_first:
+            continue
         if found is None:
-            if is_first:
-                continue
             break
         multipliers = found.multipliers
         probe = _loosening(here, found)
@@ -147,8 +151,11 @@ def settled(
         precision = found.precision + here.magnitudes @ (2 * np.abs(probe))
         is_better = imbalance <= best_imbalance and there.holds(multipliers, precision)
         if is_better and (is_first or _costs_no_more(there, start, multipliers, probe)):
-            best, best_imbalance = replace(found, step=here.x - start.x + found.step), imbalance
-        if best_imbalance <= max(SHARP, BALANCED / 2 * found.least_share) or imbalance > 0.5 * history[-3]:
+            best = replace(found, step=here.x - start.x + found.step)
+            best_imbalance = imbalance
+        is_sharp = best_imbalance <= max(SHARP, BALANCED / 2 * found.least_share)
+        is_stalled = imbalance > 0.5 * history[-3]
+        if is_sharp or is_stalled:
             break
         history.append(imbalance)
         if not is_first:
@@ -161,7 +168,8 @@ def _loosening(point: Point, found: Solved) -> Array:
 
     Where rows are nearly parallel, the equations all but ignore the way along them. So that part is lengthened.
     """
-    J, multipliers = point.linearised.J, found.multipliers
+    J = point.linearised.J
+    multipliers = found.multipliers
     shifts = np.sign(multipliers) * EPS * point.rows.value_sizes
     step = found.rows.response(shifts)
     missing = shifts - J @ step

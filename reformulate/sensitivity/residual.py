@@ -25,25 +25,31 @@ def stationarity_residual(model: Model, x: Array) -> float | None:
     if model.integer.any() or model.memberships or not len(x) or not is_affordable(model):
         return None
     with suppress(TooLarge), within_limits():  # the answer stands without it
-        limits = model.graph.concatenate([model.rows, model.limits_of(True)])
-        rows = model.graph.concatenate([limits, _kinks(model, x)])
-        is_free = np.append(model.equal, np.arange(len(model.rows), len(rows)) >= len(limits))
-        point = Smooth(model.variables, model.objective, rows, is_free).at(x)
-        local = point.linearised
-        unit = np.abs(x) + 1e-3 * (largest(x) or 1.0)
-        is_tight = np.abs(local.slack) <= TIGHT * (abs(local.J) @ unit)
-        force = _unbalanced(local.slope, local.J[is_tight], is_free[is_tight], unit)
-        size = max(largest(local.slope * unit), abs(point.cost.value[0] - model.objective.offset()[0]))
-        residual = largest(force * unit) / (size or 1.0)
+        residual = _residual(model, x)
         return residual if np.isfinite(residual) else None
     return None
 
 
-def _unbalanced(slope: Array, J: Array | Sparse, is_free: Array, unit: Array) -> Array:
-    zeros = np.zeros(len(is_free))
-    balance = OptimalityConditions(Linearised(slope, J, zeros, zeros, is_free), 1 / unit, 1.0)
-    rough = balance.estimate()
-    found = balance.solve(rough)
+def _residual(model: Model, x: Array) -> float:
+    constraints = model.graph.concatenate([model.rows, model.limits_of(True)])
+    rows = model.graph.concatenate([constraints, _kinks(model, x)])
+    has_free_sign = np.arange(len(rows)) >= len(constraints)  # a kink may push either way, as an equality does
+    has_free_sign[: len(model.rows)] = model.equal
+    point = Smooth(model.variables, model.objective, rows, has_free_sign).at(x)
+    local = point.linearised
+    unit = np.abs(x) + 1e-3 * (largest(x) or 1.0)
+    is_tight = np.abs(local.slack) <= TIGHT * (abs(local.J) @ unit)
+    force = _unbalanced(local.slope, local.J[is_tight], has_free_sign[is_tight], unit)
+    varying_cost = point.cost.value[0] - model.objective.offset()[0]
+    size = max(largest(local.slope * unit), abs(varying_cost))
+    return largest(force * unit) / (size or 1.0)
+
+
+def _unbalanced(slope: Array, J: Array | Sparse, equal: Array, unit: Array) -> Array:
+    zeros = np.zeros(len(equal))
+    conditions = OptimalityConditions(Linearised(slope, J, zeros, zeros, equal), 1 / unit, 1.0)
+    rough = conditions.estimate()
+    found = conditions.solve(rough)
     return slope + (rough if found is None else found.multipliers) @ J
 
 
@@ -54,8 +60,10 @@ def _kinks(model: Model, x: Array) -> Nodes:
     inside = parts[parts.kind == Kind.ABS].inner()
     counted = parts[parts.kind == Kind.NONZERO].inner()
     zeros = zero_sets(counted)
+    if zeros is not None:
+        counted = parts.at(zeros.node)
     ties = _ties(model, parts[parts.kind == Kind.MAX], x)
-    every = model.graph.concatenate([inside, counted if zeros is None else parts.at(zeros.node), ties, edges])
+    every = model.graph.concatenate([inside, counted, ties, edges])
     return every.at(np.unique(every.ids))
 
 
