@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from threading import Lock
+from typing import Any
 
 import highspy
 import numpy as np
@@ -19,6 +20,7 @@ from ...errors import NoReformulation
 HIGHS_TOLERANCE = 1e-9
 # In trouble SCIP asks SoPlex for a thousandth of its tolerance. Below 1e-10 that prints a refusal on the terminal.
 SCIP_TOLERANCE = 2.0**-23
+SCIP_INFINITY = 1e20
 SCIP_NO_BOUND = -1e14  # near where its numbers count as huge, and far outside what it is handed
 SCIP_SETTINGS = {
     "numerics/feastol": SCIP_TOLERANCE,
@@ -56,29 +58,46 @@ class EngineData:
 
     def search(self, gap: float, seconds: float) -> tuple[Array | None, float]:
         """The engine's best point, and its bound."""
-        if self.engine == "SCIP" and not has_scip():
+        seconds = max(seconds, 1e-2)
+        if self.engine == "HiGHS":
+            return _highs(self, gap, seconds)
+        if not has_scip():
             raise NoReformulation("SCIP could search this problem exactly: install PySCIPOpt, the `search` extra.")
-        return (_scip if self.engine == "SCIP" else _highs)(self, gap, max(seconds, 1e-2))
+        return _scip(self, gap, seconds)
 
 
 def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
-    engine, A, n = highspy.Highs(), data.A, len(data.q)
-    options = {"output_flag": False, "mip_rel_gap": gap, "mip_abs_gap": 0.0, "time_limit": seconds}
-    for name, value in {**options, "mip_feasibility_tolerance": HIGHS_TOLERANCE}.items():
-        engine.setOptionValue(name, value)
-    every = np.arange(n, dtype=np.int32)
-    engine.addVars(n, data.low, data.high)
-    engine.changeColsCost(n, every, data.q)
-    engine.changeColsIntegrality(n, every, data.integer.astype(np.uint8))
-    pointers, columns = A.indptr[:-1].astype(np.int32), A.indices.astype(np.int32)
-    engine.addRows(A.shape[0], data.floor, data.ceiling, A.nnz, pointers, columns, A.data)
+    engine = highspy.Highs()
+    engine.setOptionValue("output_flag", False)
+    engine.setOptionValue("mip_rel_gap", gap)
+    engine.setOptionValue("mip_abs_gap", 0.0)
+    engine.setOptionValue("time_limit", seconds)
+    engine.setOptionValue("mip_feasibility_tolerance", HIGHS_TOLERANCE)
+    _load_highs(engine, data)
     _run_until_interrupted(engine)
-    status, info, known = engine.getModelStatus(), engine.getInfo(), highspy.HighsModelStatus
-    x = np.array(engine.getSolution().col_value) if info.primal_solution_status == 2 else None
-    if status == known.kInfeasible:
+
+    status = engine.getModelStatus()
+    if status == highspy.HighsModelStatus.kInfeasible:
         return None, np.inf
-    value = info.mip_dual_bound if data.integer.any() else info.objective_function_value
-    return x, value if status == known.kOptimal or (status == known.kTimeLimit and data.integer.any()) else -np.inf
+    info = engine.getInfo()
+    has_point = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
+    point = np.array(engine.getSolution().col_value) if has_point else None
+    is_optimal = status == highspy.HighsModelStatus.kOptimal
+    if not data.integer.any():
+        return point, info.objective_function_value if is_optimal else -np.inf
+    has_bound = is_optimal or status == highspy.HighsModelStatus.kTimeLimit
+    return point, info.mip_dual_bound if has_bound else -np.inf
+
+
+def _load_highs(engine: highspy.Highs, data: EngineData) -> None:
+    A = data.A
+    height, width = A.shape
+    columns = np.arange(width, dtype=np.int32)
+    engine.addVars(width, data.low, data.high)
+    engine.changeColsCost(width, columns, data.q)
+    engine.changeColsIntegrality(width, columns, data.integer.astype(np.uint8))
+    row_starts = A.indptr[:-1].astype(np.int32)
+    engine.addRows(height, data.floor, data.ceiling, A.nnz, row_starts, A.indices.astype(np.int32), A.data)
 
 
 def _run_until_interrupted(engine: highspy.Highs) -> None:
@@ -114,33 +133,13 @@ def _without_error_printing(extension: str) -> Iterator[None]:
 def _scip(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
     import pyscipopt as scip
 
-    engine, cones, A, P = scip.Model(), data.cones, data.A, sp.coo_array(data.P)
+    engine = scip.Model()
     engine.hideOutput()
     engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), **SCIP_SETTINGS})
-    x = [
-        engine.addVar(vtype="I" if is_whole else "C", lb=low, ub=high)
-        for is_whole, low, high in zip(data.integer, data.low.clip(-1e20), data.high.clip(None, 1e20))
-    ]
-    for row in np.flatnonzero(np.isfinite(data.floor) | np.isfinite(data.ceiling)):
-        span = slice(A.indptr[row], A.indptr[row + 1])
-        total = scip.quicksum(a * x[j] for a, j in zip(A.data[span], A.indices[span]))
-        engine.addCons(scip.ExprCons(total, max(data.floor[row], -1e20), min(data.ceiling[row], 1e20)))
-
-    slacks = x[len(x) - cones.size :]
-    for head, length in zip(cones.heads, cones.soc):
-        engine.addCons(scip.quicksum(w**2 for w in slacks[head + 1 : head + length]) <= slacks[head] ** 2)
-    for a, b, c in ([slacks[row] for row in rows] for rows in cones.triples("exp").T):
-        if (fixed := b.getLbOriginal()) == b.getUbOriginal() > 0:
-            engine.addCons(fixed * scip.exp(a / fixed) <= c)
-        else:
-            # A logarithm would keep b and c from zero, which the cone allows. Adding a member relaxes the cone.
-            b, c = b + SCIP_TOLERANCE / 10, c + SCIP_TOLERANCE / 10
-            engine.addCons(a <= b * scip.log(c) - b * scip.log(b))
-    for (first, second, third), alpha in zip(cones.triples("power").T, cones.power):
-        engine.addCons(abs(slacks[third]) <= slacks[first] ** alpha * slacks[second] ** (1 - alpha))
-    curved = engine.addVar(lb=0)
-    engine.addCons(scip.quicksum(a / 2 * x[i] * x[j] for a, i, j in zip(P.data, P.row, P.col)) <= curved)
-    engine.setObjective(scip.quicksum(a * variable for a, variable in zip(data.q, x) if a) + curved)
+    x = _add_variables(engine, data)
+    _add_rows(engine, data, x)
+    _add_cones(engine, data.cones, x[len(x) - data.cones.size :])
+    _set_objective(engine, data, x)
     try:
         with _without_error_printing(scip.scip.__file__):
             engine.optimize()
@@ -149,8 +148,62 @@ def _scip(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, f
     status = engine.getStatus()
     if status == "userinterrupt":
         raise KeyboardInterrupt
-    point = np.array([engine.getBestSol()[variable] for variable in x]) if engine.getNSols() else None
     if status == "infeasible":
         return None, np.inf
+    point = np.array([engine.getBestSol()[variable] for variable in x]) if engine.getNSols() else None
     is_bounded = status in ("optimal", "gaplimit", "timelimit") and engine.getDualbound() > SCIP_NO_BOUND
     return point, engine.getDualbound() if is_bounded else -np.inf
+
+
+def _add_variables(engine: Any, data: EngineData) -> list[Any]:
+    types = ["I" if is_whole else "C" for is_whole in data.integer]
+    lows = np.maximum(data.low, -SCIP_INFINITY)
+    highs = np.minimum(data.high, SCIP_INFINITY)
+    return [engine.addVar(vtype=vtype, lb=low, ub=high) for vtype, low, high in zip(types, lows, highs)]
+
+
+def _add_rows(engine: Any, data: EngineData, x: list[Any]) -> None:
+    from pyscipopt import ExprCons, quicksum
+
+    A = data.A
+    for row in np.flatnonzero(np.isfinite(data.floor) | np.isfinite(data.ceiling)):
+        span = slice(A.indptr[row], A.indptr[row + 1])
+        total = quicksum(a * x[j] for a, j in zip(A.data[span], A.indices[span]))
+        floor = max(data.floor[row], -SCIP_INFINITY)
+        ceiling = min(data.ceiling[row], SCIP_INFINITY)
+        engine.addCons(ExprCons(total, floor, ceiling))
+
+
+def _add_cones(engine: Any, cones: Cones, slacks: list[Any]) -> None:
+    from pyscipopt import quicksum
+
+    for head, length in zip(cones.heads, cones.soc):
+        tail = slacks[head + 1 : head + length]
+        engine.addCons(quicksum(w**2 for w in tail) <= slacks[head] ** 2)
+    for first, second, third in cones.triples("exp").T:
+        engine.addCons(_exponential_cone(slacks[first], slacks[second], slacks[third]))
+    for (first, second, third), alpha in zip(cones.triples("power").T, cones.power):
+        engine.addCons(abs(slacks[third]) <= slacks[first] ** alpha * slacks[second] ** (1 - alpha))
+
+
+def _exponential_cone(x: Any, y: Any, z: Any) -> Any:
+    """y exp(x / y) <= z."""
+    from pyscipopt import exp, log
+
+    least = y.getLbOriginal()
+    if least > 0 and least == y.getUbOriginal():
+        return least * exp(x / least) <= z
+    # A logarithm would keep y and z from zero, which the cone allows. Adding a member relaxes the cone.
+    y = y + SCIP_TOLERANCE / 10
+    z = z + SCIP_TOLERANCE / 10
+    return x <= y * log(z) - y * log(y)
+
+
+def _set_objective(engine: Any, data: EngineData, x: list[Any]) -> None:
+    """SCIP takes only a linear one, so a variable stands above the quadratic part."""
+    from pyscipopt import quicksum
+
+    P = sp.coo_array(data.P)
+    above = engine.addVar(lb=0)
+    engine.addCons(quicksum(a / 2 * x[i] * x[j] for a, i, j in zip(P.data, P.row, P.col)) <= above)
+    engine.setObjective(quicksum(a * variable for a, variable in zip(data.q, x) if a) + above)

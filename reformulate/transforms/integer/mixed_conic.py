@@ -23,6 +23,7 @@ from .scaling import LARGEST, ZERO, ScaledProgram
 # Past this many units, a range is so wide that a slope below an engine's tolerance can add up to something.
 WIDE = 1e3
 MOST_WIDE_ENTRIES = 4_000_000
+GAP_MARGIN = 20  # an engine is asked for a gap this many times smaller than the tolerance
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,20 @@ class MixedConic:
 
     def moved(self, step: Array, is_fixed: Array) -> "MixedConic":
         """The program about another origin, where the columns that are fixed at it stand idle."""
-        conic, keep = self.conic, sp.diags_array(1.0 * ~is_fixed)
+        conic = self.conic
+        keep = sp.diags_array(1.0 * ~is_fixed)
         b = cancelled(accurate_affine(conic.b, (conic.A, -step)), abs(conic.A) @ np.abs(step))
         q = accurate_affine(conic.q, (conic.P, step))
         c = accurate_dot(np.concatenate([[conic.c], conic.q / 2, q / 2]), np.concatenate([[1], step, step]))
-        conic = Conic(
-            sp.csr_array(keep @ conic.P @ keep), q * ~is_fixed, c, sp.csr_array(conic.A @ keep), b, conic.cones
-        )
-        return MixedConic(
-            conic, self.integer, self.low - step, self.high - step, self.origin + step, self.sizes_at(step)
+        P = sp.csr_array(keep @ conic.P @ keep)
+        A = sp.csr_array(conic.A @ keep)
+        return replace(
+            self,
+            conic=Conic(P, q * ~is_fixed, c, A, b, conic.cones),
+            low=self.low - step,
+            high=self.high - step,
+            origin=self.origin + step,
+            row_sizes=self.sizes_at(step),
         )
 
     def polished(self, x: Array, context: Context) -> Iterator[Array]:
@@ -95,10 +101,12 @@ class MixedConic:
 
     def _implied_rows(self) -> tuple[Sparse, Array, Array]:
         """(A, b, sizes) for A x <= b: the linear rows, and the signs that the cones demand."""
-        conic, cones = self.conic, self.conic.cones
+        conic = self.conic
+        cones = conic.cones
         x, y, z = cones.triples("exp")
         is_open = self.low < self.high
         is_constant = abs(conic.A[y]) @ is_open == 0
+        # An exponential cone whose y is fixed at zero needs x <= 0.
         is_off = is_constant & (conic.A[y] @ np.where(is_open, 0, self.low) == conic.b[y])
         signed = np.concatenate([cones.heads, cones.heads + 1, y, z, *cones.triples("power")[:2]])
         above = np.concatenate([cones.rows["zero"], cones.rows["nonneg"], signed])
@@ -109,7 +117,8 @@ class MixedConic:
 
     def relaxation(self) -> Conic:
         """The convex program, with the limits as rows."""
-        conic, each = self.conic, sp.eye_array(len(self.low), format="csr")
+        conic = self.conic
+        each = sp.eye_array(len(self.low), format="csr")
         ends = np.append(-self.low, self.high)
         rows = sp.vstack([-each, each], format="csr")[np.isfinite(ends)]
         A, b = _inequalities(conic)
@@ -117,23 +126,35 @@ class MixedConic:
 
     def presolved(self, ceiling: float) -> "MixedConic":
         """With the same optimum, if that is below the ceiling: ranges, smaller big-Ms, and a nearer origin."""
-        conic, cones = self.conic, self.conic.cones
+        low, high = self._ranges_below(ceiling)
+        nearest = np.clip(0, low, high)
+        step = np.where(np.abs(nearest) >= high - low, nearest, 0)
+        centred = replace(self, low=low, high=high).moved(step, is_fixed=low == high)
+        return centred._with_smaller_big_ms()
+
+    def _ranges_below(self, ceiling: float) -> tuple[Array, Array]:
+        """Ranges that hold some optimal point, if the optimum is below the ceiling."""
+        conic = self.conic
         A, b, sizes = self._implied_rows()
         with_cost = sp.vstack([A, sp.csr_array(conic.q[None])], format="csr")
         limits = np.append(b, ceiling - conic.c)
         low, high = propagated(with_cost, limits, np.append(sizes, abs(conic.c)), self.integer, self.low, self.high)
 
         # A variable that gains nothing by going further need only go as far as the rows ask.
-        is_linear = abs(sp.vstack([conic.A[cones.zero + cones.nonneg :], conic.P])).sum(axis=0) == 0
-        high = np.where(is_linear & (conic.q >= 0), self._whole_above(highest_needed(A, b, low, high)), high)
-        low = np.where(is_linear & (conic.q <= 0), -self._whole_above(highest_needed(-A, b, -high, -low)), low)
+        curved_rows = conic.A[conic.cones.zero + conic.cones.nonneg :]
+        is_linear = abs(sp.vstack([curved_rows, conic.P])).sum(axis=0) == 0
+        highest = self._whole_above(highest_needed(A, b, low, high))
+        high = np.where(is_linear & (conic.q >= 0), highest, high)
+        lowest = -self._whole_above(highest_needed(-A, b, -high, -low))
+        low = np.where(is_linear & (conic.q <= 0), lowest, low)
+        return low, high
 
-        step = np.clip(0, low, high)
-        centred = replace(self, low=low, high=high).moved(np.where(np.abs(step) >= high - low, step, 0), low == high)
-        A, b = _inequalities(centred.conic)
-        A, b, can_bind = tightened(A, b, self.integer, centred.low, centred.high)
-        sizes = np.delete(centred.row_sizes, cones.rows["nonneg"][~can_bind])
-        return replace(centred, conic=_with_inequalities(centred.conic, A[can_bind], b[can_bind]), row_sizes=sizes)
+    def _with_smaller_big_ms(self) -> "MixedConic":
+        """Also without the inequalities that the ranges imply."""
+        A, b = _inequalities(self.conic)
+        A, b, can_bind = tightened(A, b, self.integer, self.low, self.high)
+        sizes = np.delete(self.row_sizes, self.conic.cones.rows["nonneg"][~can_bind])
+        return replace(self, conic=_with_inequalities(self.conic, A[can_bind], b[can_bind]), row_sizes=sizes)
 
     def _whole_above(self, ends: Array) -> Array:
         return np.where(self.integer, np.ceil(ends), ends)
@@ -145,12 +166,16 @@ class MixedConic:
         program = self.presolved(best.ceiling)
         scaled = program.scaled(best.size)
         is_credible = program._is_credible(scaled, context)
-        y, value = scaled.data.search(context.tolerance / 20 * best.gap_share(program.conic.c), context.remaining)
-        x = self._point(program, scaled, y)
-        return x, EngineBound(scaled.data.engine, program._bound(scaled, value, best) if is_credible else -np.inf)
+        gap = context.tolerance / GAP_MARGIN * best.gap_share(program.conic.c)
+        y, value = scaled.data.search(gap, context.remaining)
+        bound = program._bound(scaled, value, best) if is_credible else -np.inf
+        return self._point(program, scaled, y), EngineBound(scaled.data.engine, bound)
 
     def _point(self, presolved: "MixedConic", scaled: ScaledProgram, y: Array | None) -> Array | None:
-        return None if y is None else y[: len(self.origin)] * scaled.columns + (presolved.origin - self.origin)
+        """The engine's point in this program's own terms."""
+        if y is None:
+            return None
+        return y[: len(self.origin)] * scaled.columns + (presolved.origin - self.origin)
 
     def scaled(self, size: float) -> ScaledProgram:
         return ScaledProgram.of(self.conic, self.integer, self.low, self.high, rounding(self.row_sizes), size)
@@ -166,11 +191,17 @@ class MixedConic:
         least = scaled.least(value)
         if not np.isfinite(least):
             return least
-        if not conic.P.nnz and not conic.q.any():
-            least = 0.0
-        elif not conic.P.nnz and not conic.q[~self.integer].any() and (step := _common_step(conic.q)):
-            least = max(least, step * np.round(least / step))
-        return float(cancelled(np.array(least + conic.c), np.array(abs(conic.c))))
+        return float(cancelled(np.array(self._on_grid(least) + conic.c), np.array(abs(conic.c))))
+
+    def _on_grid(self, least: float) -> float:
+        """A bound on the cost without its constant, raised where that cost takes only multiples of one step."""
+        conic = self.conic
+        if conic.P.nnz or conic.q[~self.integer].any():
+            return least
+        if not conic.q.any():
+            return 0.0
+        step = _common_step(conic.q)
+        return max(least, step * np.round(least / step)) if step else least
 
     def _is_credible(self, scaled: ScaledProgram, context: Context) -> bool:
         """Over a wide range, what is below an engine's tolerance can decide the answer. Two signs of that are sought:
@@ -182,11 +213,13 @@ class MixedConic:
             return True
         if _is_nearly_dependent(scaled.data.A[:, np.flatnonzero(is_wide)]):
             return False
-        value = replace(scaled.data, integer=np.zeros_like(scaled.data.integer)).search(0.0, context.remaining / 4)[1]
+        relaxed = replace(scaled.data, integer=np.zeros_like(scaled.data.integer))
+        _, value = relaxed.search(0.0, context.remaining / 4)
         claimed = scaled.least(value) + self.conic.c
         allowed = context.tolerance * scaled.size
         for found in islice(findings(self.relaxation(), context), 4):
-            if found.proof is not None and -np.inf < found.proof.bound().value >= claimed - allowed:
+            proved = -np.inf if found.proof is None else found.proof.bound().value
+            if proved > -np.inf and proved >= claimed - allowed:
                 return True
         return False
 
@@ -204,7 +237,8 @@ class MixedConic:
             reach[self.integer & ~is_loose] = 0
         program = replace(self, low=x - reach, high=x + reach).presolved(np.inf)
         scaled = program.scaled(np.inf)
-        return self._point(program, scaled, scaled.data.search(context.tolerance / 20, context.remaining / 2)[0])
+        y, _ = scaled.data.search(context.tolerance / GAP_MARGIN, context.remaining / 2)
+        return self._point(program, scaled, y)
 
 
 def _inequalities(conic: Conic) -> tuple[Sparse, Array]:
@@ -215,7 +249,8 @@ def _inequalities(conic: Conic) -> tuple[Sparse, Array]:
 
 
 def _with_inequalities(conic: Conic, A: Sparse, b: Array) -> Conic:
-    first, last = conic.cones.zero, conic.cones.zero + conic.cones.nonneg
+    first = conic.cones.zero
+    last = first + conic.cones.nonneg
     return replace(
         conic,
         A=sp.vstack([conic.A[:first], A, conic.A[last:]], format="csr"),
@@ -229,9 +264,14 @@ def _common_step(values: Array) -> float:
     values = np.unique(np.abs(values[values != 0]))
     if not len(values):
         return 0.0
-    ratios, parts = values / values[0], 1
-    while not (is_whole := is_nearly_whole(ratios * parts, ratios * parts)).all():
-        finer = lcm(parts, Fraction(ratios[~is_whole][0]).limit_denominator(int(LARGEST)).denominator)
+    ratios = values / values[0]
+    parts = 1  # into which the least value is divided
+    while True:
+        is_whole = is_nearly_whole(ratios * parts, ratios * parts)
+        if is_whole.all():
+            break
+        fraction = Fraction(ratios[~is_whole][0]).limit_denominator(int(LARGEST))
+        finer = lcm(parts, fraction.denominator)
         if not parts < finer <= LARGEST:
             return 0.0
         parts = finer
@@ -246,4 +286,6 @@ def _is_nearly_dependent(columns: Sparse) -> bool:
     if np.prod(columns.shape) > MOST_WIDE_ENTRIES:
         return True
     values = np.linalg.svd(columns.toarray(), compute_uv=False)
-    return bool(np.any((values < largest(values) / LARGEST) & ~is_rounding(values, float(np.linalg.norm(values)))))
+    is_invisible = values < largest(values) / LARGEST
+    is_zero = is_rounding(values, float(np.linalg.norm(values)))
+    return bool(np.any(is_invisible & ~is_zero))

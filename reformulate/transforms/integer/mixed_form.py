@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cvxpy as cp
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, narrowed
 from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import is_convex
 from ...forms.counts import zero_sets
@@ -25,8 +25,10 @@ class MixedForm(ConicForm):
     """`ends` gives the ranges of expressions, from which every big-M constant comes."""
 
     def __init__(self, model: Model, ends: Callable[[Nodes], tuple[Array, Array]]) -> None:
-        self.ends, self.whole = ends, [model.variables[model.integer]]
-        self._is_convex = has_scip() and is_convex(model.normal.objective, model.ranges).all()
+        self.ends = ends
+        self._integers = model.variables[model.integer]
+        self._added_binaries: list[Nodes] = []
+        self._keeps_convex_products = has_scip() and is_convex(model.normal.objective, model.ranges).all()
         self._continuous = model.variables[~model.integer]
         self._digits: dict[int, Nodes] = {}
         super().__init__(model)
@@ -37,12 +39,14 @@ class MixedForm(ConicForm):
         if isinstance(built, str):
             return built
         conic, layout = built
-        integer = np.isin(layout.columns.ids, self.graph.concatenate(self.whole).ids)
+        whole = self.graph.concatenate([self._integers, *self._added_binaries])
+        integer = np.isin(layout.columns.ids, whole.ids)
         rows = self.multipliers(layout)[: len(self.model.rows)]
         return MixedConic.of(conic, integer, np.broadcast_to(sizes, rows.shape[0]) @ rows)
 
     def _binaries(self, count: int) -> Nodes:
-        self.whole.append(new := self.graph.variables(count))
+        new = self.graph.variables(count)
+        self._added_binaries.append(new)
         self.add("nonneg", self.graph.concatenate([new, 1 - new]))
         return new
 
@@ -50,20 +54,22 @@ class MixedForm(ConicForm):
         """The ends of some expressions, and an addend that marks the fault where one is infinite."""
         low, high = self.ends(nodes)
         is_open = ~np.isfinite(high - low)
-        faults = (nodes * 0.0).updated(
-            is_open, self._fail(nodes[is_open], 0, "{0} has no finite range; add limits on it")
-        )
+        failures = self._fail(nodes[is_open], 0, "{0} has no finite range; add limits on it")
+        faults = (nodes * 0.0).updated(is_open, failures)
         return np.where(is_open, 0, low), np.where(is_open, 0, high), faults
 
     def vanishing(self, rows: Nodes) -> Nodes:
         """A curved equality is two inequalities."""
-        curved = rows[is_curved := ~rows.is_affine()]
-        above, below = self.upper(curved), self.upper(-curved)
+        is_curved = ~rows.is_affine()
+        curved = rows[is_curved]
+        above = self.upper(curved)
+        below = self.upper(-curved)
         self.add("nonneg", -self.graph.concatenate([above, below]))
         zeros = self._fresh(len(curved), None, above, below)
         return rows.updated(is_curved, zeros)
 
     def member(self, cone: Membership, arguments: Nodes) -> bool:
+        """A finite set of numbers has a binary for each, of which one is picked."""
         if not cone.is_a(cp.FiniteSet) or cone.call.data[1] is None:
             return super().member(cone, arguments)
         values = np.ravel(cone.call.data[1])
@@ -75,76 +81,103 @@ class MixedForm(ConicForm):
 
     def prepared(self, nodes: Nodes) -> Nodes:
         """Multiply out polynomials in integers, and bound each product with an integer, before squares are sought."""
-        terms = simplify(nodes).terms()
-        atoms, opens = nodes.at(terms.node), self._is_switched(terms)
-        spread = atoms.updated(opens, expand(atoms[opens], MOST_PRODUCTS, np.inf)).totals(
-            terms.row, terms.size, terms.weight
-        )
-        terms = super().prepared(spread).terms()
-        atoms, parts = nodes.at(terms.node), factors(nodes.at(terms.node))
-        is_switch = np.isin(parts.node, self.whole[0].ids) & is_whole(parts.weight) & (parts.weight > 0)
-        switch = parts.most(parts.node * is_switch) * self._is_switched(terms)
-        if not switch.any():
+        terms = super().prepared(self._multiplied_out(nodes)).terms()
+        atoms = nodes.at(terms.node)
+        parts = factors(atoms)
+        is_integer_factor = np.isin(parts.node, self._integers.ids) & is_whole(parts.weight) & (parts.weight > 0)
+        integer_factor = parts.most(parts.node * is_integer_factor)  # the last of each term's, or else 0
+        chosen = self._needs_binaries(terms) & (integer_factor > 0)
+        if not chosen.any():
             return self.graph.add(Kind.SUM, terms)
-        chosen, side = switch > 0, np.sign(terms.weight[switch > 0])
-        bounds = self._times_integer(nodes.at(switch[chosen]), atoms[chosen] * side)
+        side = np.sign(terms.weight[chosen])
+        bounds = self._times_integer(nodes.at(integer_factor[chosen]), atoms[chosen] * side)
         return simplify(atoms.updated(chosen, bounds * side).totals(terms.row, terms.size, terms.weight))
 
-    def _is_switched(self, terms: Terms) -> Array:
+    def _multiplied_out(self, nodes: Nodes) -> Nodes:
+        terms = simplify(nodes).terms()
+        atoms = nodes.at(terms.node)
+        chosen = self._needs_binaries(terms)
+        expanded = expand(atoms[chosen], MOST_PRODUCTS, np.inf)
+        return atoms.updated(chosen, expanded).totals(terms.row, terms.size, terms.weight)
+
+    def _needs_binaries(self, terms: Terms) -> Array:
         """Products with an integer in them. Convex ones stay, if SCIP is to be used anyway."""
         atoms = Nodes(self.graph, terms.node)
-        is_mixed = (atoms.kind == Kind.PRODUCT) & involves(atoms, self.whole[0])
+        has_integer = (atoms.kind == Kind.PRODUCT) & involves(atoms, self._integers)
         parts = factors(atoms)
-        could_stay = is_mixed & (
-            involves(atoms, self._continuous) | self._is_convex | ~parts.all(parts.weight % 1 == 0)
-        )
-        is_mixed[could_stay] = ~is_convex(atoms[could_stay] * terms.weight[could_stay], self.ranges)
-        is_mixed &= ~(as_squares(self.graph.add(Kind.SUM, terms)).holds & self._is_convex)[terms.row] | (
-            parts.total(parts.weight) != 2
-        )
-        return is_mixed
+        has_fractional_power = ~parts.all(parts.weight % 1 == 0)
+        needs_scip = involves(atoms, self._continuous) | has_fractional_power | self._keeps_convex_products
+        could_stay = has_integer & needs_scip
+        stays = narrowed(could_stay, is_convex(atoms[could_stay] * terms.weight[could_stay], self.ranges))
 
-    def _times_integer(self, switches: Nodes, products: Nodes) -> Nodes:
-        """n g = (low + Σ 2ᵏ bₖ) g, and t >= b g is t >= g - high(g) (1 - b) and t >= low(g) b."""
-        rest = simplify(products / switches)
-        low, high, faults = self._finite(self.graph.concatenate([switches, rest]))
-        first = np.round(low[: len(rest)])  # the nearest whole number leaves none of the range's own out
-        count = np.round(high[: len(rest)]) - first
-        digits = [self._bits(int(node), start, span) for node, start, span in zip(switches.ids, first, count)]
-        owner, bits = np.arange(len(rest)).repeat(list(map(len, digits))), self.graph.concatenate(digits)
-        above = self.upper(rest)
-        t = self._fresh(len(bits), None, (above + faults[: len(rest)] + faults[len(rest) :])[owner])
-        least, most = low[len(rest) :][owner], high[len(rest) :][owner]
-        self.add("nonneg", self.graph.concatenate([t - above[owner] + most * (1 - bits), t - least * bits]))
+        is_sum_of_squares = as_squares(self.graph.add(Kind.SUM, terms)).holds & self._keeps_convex_products
+        stays |= is_sum_of_squares[terms.row] & (parts.total(parts.weight) == 2)
+        return has_integer & ~stays
+
+    def _times_integer(self, integers: Nodes, products: Nodes) -> Nodes:
+        """Upper bounds on products n g, where n is an integer variable.
+
+        n g = (low + Σ 2ᵏ bₖ) g, and t >= b g is t >= g - high(g) (1 - b) and t >= low(g) b.
+        """
+        count = len(products)
+        g = simplify(products / integers)
+        low, high, faults = self._finite(self.graph.concatenate([integers, g]))
+        first = np.round(low[:count])  # the nearest whole number leaves none of the range's own out
+        widths = np.round(high[:count]) - first
+        digits = [self._bits(int(node), start, width) for node, start, width in zip(integers.ids, first, widths)]
+        bits = self.graph.concatenate(digits)
+        owner = np.arange(count).repeat(list(map(len, digits)))
+
+        above = self.upper(g)
+        t = self._fresh(len(bits), None, (above + faults[:count] + faults[count:])[owner])
+        when_on = t - above[owner] + high[count:][owner] * (1 - bits)
+        when_off = t - low[count:][owner] * bits
+        self.add("nonneg", self.graph.concatenate([when_on, when_off]))
         place = np.arange(len(owner)) - np.searchsorted(owner, owner)
-        return t.totals(owner, len(rest), 2.0**place) + self.upper(rest * first)
+        return t.totals(owner, count, 2.0**place) + self.upper(g * first)
 
-    def _bits(self, node: int, first: float, count: float) -> Nodes:
-        if node not in self._digits:
-            integer = Nodes(self.graph, np.array([node]))
-            bits = integer - first if count <= 1 else self._binaries(int(count).bit_length())
-            if count > 1:
-                self.add("zero", integer - first - (bits * 2.0 ** np.arange(len(bits))).reduce())
-            self._digits[node] = bits
-        return self._digits[node]
+    def _bits(self, node: int, first: float, width: float) -> Nodes:
+        """The binary digits of an integer variable less its first value."""
+        if node in self._digits:
+            return self._digits[node]
+        steps = Nodes(self.graph, np.array([node])) - first
+        bits = steps
+        if width > 1:
+            bits = self._binaries(int(width).bit_length())
+            self.add("zero", steps - (bits * 2.0 ** np.arange(len(bits))).reduce())
+        self._digits[node] = bits
+        return bits
 
     def otherwise(self, atoms: Nodes, kind: Kind, side: int) -> Nodes:
+        if kind in (Kind.ABS, Kind.MAX):
+            return -self._below_maxima(atoms, kind)
+        if kind == Kind.NONZERO and side > 0:
+            zeros = zero_sets(atoms.inner())
+            if zeros is not None:
+                return self._above_counts(zeros)
+        return super().otherwise(atoms, kind, side)
+
+    def _above_counts(self, zeros: Terms) -> Nodes:
+        """A binary for each count, which must be on for any of its entries to leave zero."""
+        on = self._binaries(zeros.size)
+        entries = Nodes(self.graph, zeros.node)
+        low, high, faults = self._finite(entries)
+        below_high = np.maximum(high, 0) * on[zeros.row] - entries
+        above_low = entries - np.minimum(low, 0) * on[zeros.row]
+        self.add("nonneg", self.graph.concatenate([below_high, above_low]))
+        return on + faults.totals(zeros.row, zeros.size)
+
+    def _below_maxima(self, atoms: Nodes, kind: Kind) -> Nodes:
+        """t is at most the largest option: at most one of them, which the binaries pick."""
         children = atoms.children()
-        if kind == Kind.NONZERO and side > 0 and (zeros := zero_sets(atoms.at(children.node))) is not None:
-            on, entries = self._binaries(len(atoms)), atoms.at(zeros.node)
-            low, high, faults = self._finite(entries)
-            limits = [np.maximum(high, 0) * on[zeros.row] - entries, entries - np.minimum(low, 0) * on[zeros.row]]
-            self.add("nonneg", self.graph.concatenate(limits))
-            return on + faults.totals(zeros.row, zeros.size)
-        if kind not in (Kind.ABS, Kind.MAX):
-            return super().otherwise(atoms, kind, side)
-        # t is at most the largest option: at most one of them, which the binaries pick.
         if kind == Kind.ABS:
             children = Terms.join([children, children.with_nodes(children.node, -children.weight)])
         options = atoms.at(children.node) * children.weight
-        (low, high, faults), picks = self._finite(options), self._binaries(len(options))
+        low, high, faults = self._finite(options)
+        picks = self._binaries(len(options))
         below = self.lower(options) + faults
         t = self._fresh(len(atoms), children.row, below)
-        self.add("nonneg", below + (children.most(high, -np.inf)[children.row] - low) * (1 - picks) - t[children.row])
+        big_m = children.most(high, -np.inf)[children.row] - low
+        self.add("nonneg", below + big_m * (1 - picks) - t[children.row])
         self.add("zero", picks.totals(children.row, children.size) - 1.0)
-        return -t
+        return t

@@ -10,6 +10,7 @@ from ...compensated import accurate_affine
 MOST_ROUNDS = 100
 # An integer's limit gives way by this much before it is rounded. That can only weaken a range.
 GIVE = 1e-6
+PAYS = 0.9  # another round follows if some range has shrunk below this share of its width
 
 
 @np.errstate(invalid="ignore")
@@ -20,16 +21,20 @@ def propagated(A: Sparse, b: Array, sizes: Array, integer: Array, low: Array, hi
     for _ in range(MOST_ROUNDS):
         others, size = _least_of_others(rows, low, high)
         room = b[rows.row] - others + rounding(size + sizes[rows.row])
-        new_low, new_high = low.copy(), high.copy()
-        np.fmin.at(new_high, rows.col[is_rising], (room / rows.data)[is_rising])
-        np.fmax.at(new_low, rows.col[~is_rising], (room / rows.data)[~is_rising])
+        ends = room / rows.data
+        new_low = low.copy()
+        new_high = high.copy()
+        np.fmin.at(new_high, rows.col[is_rising], ends[is_rising])
+        np.fmax.at(new_low, rows.col[~is_rising], ends[~is_rising])
         new_low = np.where(integer, np.ceil(new_low - GIVE), new_low)
         new_high = np.where(integer, np.floor(new_high + GIVE), new_high)
         is_crossed = new_low > new_high  # the rows still show the contradiction
-        new_low[is_crossed], new_high[is_crossed] = low[is_crossed], high[is_crossed]
+        new_low[is_crossed] = low[is_crossed]
+        new_high[is_crossed] = high[is_crossed]
         has_new_end = (np.isinf(low) != np.isinf(new_low)) | (np.isinf(high) != np.isinf(new_high))
-        pays = np.any(has_new_end | (new_high - new_low < 0.9 * (high - low)))
-        low, high = new_low, new_high
+        pays = np.any(has_new_end | (new_high - new_low < PAYS * (high - low)))
+        low = new_low
+        high = new_high
         if not pays:
             break
     return low, high
@@ -41,7 +46,8 @@ def highest_needed(A: Sparse, b: Array, low: Array, high: Array) -> Array:
     others, size = _least_of_others(-rows, low, high)
     needed = (b[rows.row] + others - rounding(size)) / rows.data
     highest = low.copy()
-    np.maximum.at(highest, rows.col[rows.data < 0], needed[rows.data < 0])
+    helps = rows.data < 0
+    np.maximum.at(highest, rows.col[helps], needed[helps])
     return np.where(np.isfinite(highest), np.minimum(highest, high), high)
 
 
@@ -50,19 +56,28 @@ def _least_of_others(rows: sp.coo_array, low: Array, high: Array) -> tuple[Array
 
     The largest term of a row is kept out of the sum, since taking it away again would leave only its rounding.
     """
-    row, count = rows.row, rows.shape[0]
+    row = rows.row
+    count = rows.shape[0]
     terms = rows.data * np.where(rows.data > 0, low[rows.col], high[rows.col])
-    peaks = np.zeros(count)
-    np.maximum.at(peaks, row, np.abs(terms))
-    tops = np.flatnonzero(np.abs(terms) == peaks[row])
-    is_peak = np.zeros(len(terms), bool)
-    is_peak[tops[np.unique(row[tops], return_index=True)[1]]] = True
+    is_peak = _is_first_largest(row, np.abs(terms), count)
     small = np.where(is_peak, 0, terms)
     peak = np.where(is_peak, 0, np.bincount(row[is_peak], terms[is_peak], count)[row])
     with np.errstate(invalid="ignore"):
         others = np.bincount(row, small, count)[row] - small + peak
-    size = (np.bincount(row, np.abs(small), count) * np.bincount(row, minlength=count))[row] + np.abs(peak)
+    lengths = np.bincount(row, minlength=count)
+    size = (np.bincount(row, np.abs(small), count) * lengths)[row] + np.abs(peak)
     return np.where(np.isnan(others), -np.inf, others), size
+
+
+def _is_first_largest(row: Array, sizes: Array, count: int) -> Array:
+    """Marks one entry of the largest size in each of so many rows."""
+    peaks = np.zeros(count)
+    np.maximum.at(peaks, row, sizes)
+    tied = np.flatnonzero(sizes == peaks[row])
+    _, firsts = np.unique(row[tied], return_index=True)
+    is_first = np.zeros(len(sizes), bool)
+    is_first[tied[firsts]] = True
+    return is_first
 
 
 @np.errstate(invalid="ignore")
@@ -82,6 +97,7 @@ def tightened(A: Sparse, b: Array, integer: Array, low: Array, high: Array) -> t
     is_big = integer[rows.col] & (np.abs(rows.data) > 2 * excess[rows.row]) & can_bind[rows.row]
     data = np.where(is_big, np.sign(rows.data) * excess[rows.row], rows.data)
 
+    # Each limit moves with its coefficients, so that the row is unchanged with those integers at their worst ends.
     big = sp.csr_array((np.ones(is_big.sum()), (rows.row[is_big], np.flatnonzero(is_big))), (count, len(data)))
     ends = np.where(is_big, worst, 0)
     rests = accurate_affine(b, (sp.csr_array(big * -rows.data), ends))

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...arrays import Array, Sparse, largest, rescaled
+from ...certificates.cones import Cones
 from ...certificates.conic import Conic
 from ...certificates.rounding import rounding
 from .engines import EngineData
@@ -41,7 +42,8 @@ class ScaledProgram:
         columns = _column_units(conic, integer, high - low)
         integer = integer & (columns <= LARGEST)
         columns = np.where(integer, 1, columns)
-        low, high = low / columns, high / columns
+        low = low / columns
+        high = high / columns
 
         cost = _cost_unit(conic, columns, size)
         q = conic.q * columns / cost
@@ -52,10 +54,13 @@ class ScaledProgram:
         reach = np.maximum(-low, high)
         left_out -= np.abs(tiny.data) @ (reach[tiny.row] * reach[tiny.col])
 
-        data = _with_slacks(conic, integer, columns, gives, low, high)
-        width = len(data.low)
-        P.resize(width, width)
-        data = replace(data, P=P, q=_padded(q * ~is_small, width), integer=_padded(integer, width))
+        A, b, gives = _standardised(conic, columns, gives)
+        gives = gives + _give_for_faint_limits(A, b, gives, integer)
+        floor = b - gives
+        floor[conic.cones.rows["nonneg"]] = -np.inf
+        curved = replace(conic.cones, zero=0, nonneg=0)
+        without_cones = EngineData(P, q * ~is_small, A, floor, b + gives, low, high, integer, Cones())
+        data = _with_slacks(without_cones, curved, is_exact=gives == 0)
         return cls(_within_range(data), columns, cost, float(left_out * cost))
 
     @property
@@ -73,51 +78,70 @@ def _column_units(conic: Conic, integer: Array, widths: Array) -> Array:
     units = np.minimum(conic.units.columns, widths)
     is_whole = integer & (widths <= LARGEST)
     entries = abs(conic.A).tocoo()
-    steps = np.zeros(len(conic.b))
-    np.maximum.at(steps, entries.row, entries.data * is_whole[entries.col])
-    moves = np.zeros(len(conic.b))
-    np.maximum.at(moves, entries.row, entries.data * np.where(is_whole, 0, units)[entries.col])
-    factors = np.ones(len(units))
-    np.maximum.at(factors, entries.col, (steps / np.where(moves > 0, moves, np.inf))[entries.row])
+    whole_steps = _peaks(entries.row, entries.data * is_whole[entries.col], len(conic.b))
+    other_moves = _peaks(entries.row, entries.data * np.where(is_whole, 0, units)[entries.col], len(conic.b))
+    excess = whole_steps / np.where(other_moves > 0, other_moves, np.inf)
+    factors = np.maximum(_peaks(entries.col, excess[entries.row], len(units)), 1)
     return _power_of_two(np.minimum(units * np.where(is_whole, 1, factors), widths))
 
 
 def _cost_unit(conic: Conic, columns: Array, size: float) -> float:
+    """It brings the expected size to COST, unless that leaves every coefficient below 1 or one above LARGEST."""
     effects = np.abs(conic.q) * columns + conic.P.diagonal() * columns**2
     if not effects.any():
         return 1.0
     size = size if size < np.inf else float(np.median(effects[effects > 0]))
-    return float(_power_of_two(np.array(max(min(size / COST, effects.max()), 2 * effects.max() / LARGEST))))
+    unit = min(size / COST, effects.max())
+    unit = max(unit, 2 * effects.max() / LARGEST)
+    return float(_power_of_two(np.array(unit)))
 
 
-def _with_slacks(conic: Conic, integer: Array, columns: Array, gives: Array, low: Array, high: Array) -> EngineData:
-    """The constraints in these units, with a new column for each row of a cone."""
-    cones, linear = conic.cones, conic.cones.zero + conic.cones.nonneg
+def _standardised(conic: Conic, columns: Array, gives: Array) -> tuple[Sparse, Array, Array]:
+    """A, b and the gives, for columns in these units, rows of about unit size and cones in their standard form."""
+    cones = conic.cones
+    linear = cones.zero + cones.nonneg
     A = rescaled(conic.A, 1.0, columns)
     sizes = np.maximum(_row_peaks(A), 1e-3 * np.abs(conic.b))
     sizes = np.where(sizes > 0, sizes, 1)
-    to_standard = cones.standardiser(np.append(_power_of_two(sizes[:linear]), cones.balanced(sizes)[linear:]))
-    A, b, gives = sp.csr_array(to_standard @ A), to_standard @ conic.b, abs(to_standard) @ gives
-    # In x <= 3 + M (1 - y), the limit is either M or next to nothing. An engine may take that for nothing at all.
-    peaks = _row_peaks(A)
-    steps = _row_peaks(rescaled(A, 1.0, 1.0 * integer))
-    rests = np.abs(b - steps * np.round(b / np.where(steps > 0, steps, 1)))
-    is_faint = (rests > gives + rounding(np.abs(b))) & (rests < SMALLEST * peaks)
-    gives = gives + SMALLEST * peaks * is_faint
-    floor = b - gives
-    floor[cones.rows["nonneg"]] = -np.inf
+    row_units = np.append(_power_of_two(sizes[:linear]), cones.balanced(sizes)[linear:])
+    to_standard = cones.standardiser(row_units)
+    return sp.csr_array(to_standard @ A), to_standard @ conic.b, abs(to_standard) @ gives
 
-    curved = replace(cones, zero=0, nonneg=0)
-    is_constant = ((np.diff(A.indptr) == 0) & (gives == 0))[linear:]
-    slack_low = np.where(is_constant, b[linear:], -np.inf)
-    slack_high = np.where(is_constant, b[linear:], np.inf)
-    signed = np.concatenate([curved.heads, *curved.triples("exp")[1:], *curved.triples("power")[:2]])
-    slack_low[signed] = np.maximum(slack_low[signed], 0)
-    slack_high[signed] = np.maximum(slack_high[signed], 0)
-    A = sp.hstack([A, sp.eye_array(len(b), curved.size, k=-linear)], format="csr")
-    low, high = np.append(low, slack_low), np.append(high, slack_high)
-    return EngineData(
-        P=A[:0], q=b[:0], A=A, floor=floor, ceiling=b + gives, low=low, high=high, integer=b[:0], cones=curved
+
+def _give_for_faint_limits(A: Sparse, b: Array, gives: Array, integer: Array) -> Array:
+    """In x <= 3 + M (1 - y), the limit is either M or next to nothing. An engine may take that for nothing at all."""
+    visible = SMALLEST * _row_peaks(A)
+    steps = _row_peaks(rescaled(A, 1.0, 1.0 * integer))
+    remainders = np.abs(b - steps * np.round(b / np.where(steps > 0, steps, 1)))
+    is_faint = (remainders > gives + rounding(np.abs(b))) & (remainders < visible)
+    return visible * is_faint
+
+
+def _with_slacks(data: EngineData, cones: Cones, is_exact: Array) -> EngineData:
+    """The program with a new column for each of its last rows. Those columns lie in the cones.
+
+    A row that `is_exact` has no give. If it has no terms either, its slack is fixed.
+    """
+    height, width = data.A.shape
+    first = height - cones.size
+    is_constant = ((np.diff(data.A.indptr) == 0) & is_exact)[first:]
+    low = np.where(is_constant, data.ceiling[first:], -np.inf)
+    high = np.where(is_constant, data.ceiling[first:], np.inf)
+    nonnegative = np.concatenate([cones.heads, *cones.triples("exp")[1:], *cones.triples("power")[:2]])
+    low[nonnegative] = np.maximum(low[nonnegative], 0)
+    high[nonnegative] = np.maximum(high[nonnegative], 0)
+
+    P = data.P.copy()
+    P.resize(width + cones.size, width + cones.size)
+    return replace(
+        data,
+        P=P,
+        q=np.pad(data.q, (0, cones.size)),
+        A=sp.hstack([data.A, sp.eye_array(height, cones.size, k=-first)], format="csr"),
+        low=np.append(data.low, low),
+        high=np.append(data.high, high),
+        integer=np.pad(data.integer, (0, cones.size)),
+        cones=cones,
     )
 
 
@@ -130,11 +154,9 @@ def _within_range(data: EngineData) -> EngineData:
     ceiling = data.ceiling / units - _least(small, data.low, data.high)
     # HiGHS's presolve goes wrong on a row that is narrower than its tolerance, yet no equality.
     give = np.where((floor < ceiling) & (ceiling - floor < NARROWEST), NARROWEST / 2, 0)
-    floor = floor - give
-    ceiling = ceiling + give
-    return replace(
-        data, A=A, floor=-_raised(-floor), ceiling=_raised(ceiling), low=-_raised(-data.low), high=_raised(data.high)
-    )
+    floor = _lowered(floor - give)
+    ceiling = _raised(ceiling + give)
+    return replace(data, A=A, floor=floor, ceiling=ceiling, low=_lowered(data.low), high=_raised(data.high))
 
 
 def _raised(limits: Array) -> Array:
@@ -143,7 +165,12 @@ def _raised(limits: Array) -> Array:
     return np.where((limits < 0) & (limits > -SMALLEST), 0, limits)
 
 
+def _lowered(limits: Array) -> Array:
+    return -_raised(-limits)
+
+
 def _split(matrix: Sparse, smallest: float) -> tuple[Sparse, Sparse]:
+    """The entries of at least this size, and the others."""
     kept = matrix.copy()
     kept.data[np.abs(kept.data) < smallest] = 0
     kept.eliminate_zeros()
@@ -151,21 +178,23 @@ def _split(matrix: Sparse, smallest: float) -> tuple[Sparse, Sparse]:
 
 
 def _least(rows: Sparse, low: Array, high: Array) -> Array:
+    """The least value of each row over a box."""
     entries = rows.tocoo()
     ends = np.where(entries.data > 0, low[entries.col], high[entries.col])
     return np.bincount(entries.row, entries.data * ends, rows.shape[0])
 
 
 def _row_peaks(matrix: Sparse) -> Array:
-    peaks = np.zeros(matrix.shape[0])
-    np.maximum.at(peaks, matrix.tocoo().row, np.abs(matrix.data))
+    return _peaks(matrix.tocoo().row, np.abs(matrix.data), matrix.shape[0])
+
+
+def _peaks(groups: Array, sizes: Array, count: int) -> Array:
+    """The largest size in each of so many groups."""
+    peaks = np.zeros(count)
+    np.maximum.at(peaks, groups, sizes)
     return peaks
 
 
 def _power_of_two(sizes: Array) -> Array:
     """The largest one within each size, so that scaling rounds nothing; 1 for a size of 0."""
     return np.where(sizes > 0, np.ldexp(0.5, np.frexp(sizes)[1]), 1.0)
-
-
-def _padded(values: Array, length: int) -> Array:
-    return np.pad(values, (0, length - len(values)))

@@ -36,9 +36,7 @@ class SearchForm:
         is_solved = (high - low > model.integer) if is_thorough else np.isinf(low) & np.isinf(high)
         if is_solved.sum() <= MOST_SOLVED:
             low[is_solved], high[is_solved] = extremes.of(x[is_solved], is_thorough)
-        nearest = np.clip(0, low, high)
-        nearest = np.where(model.integer, np.round(nearest), nearest)
-        self.origin = np.where(np.abs(nearest) > np.maximum(high - low, model.integer), nearest, 0.0)
+        self.origin = _origin(low, high, model.integer)
         self.shift = Substitution(x, x + self.origin) if self.origin.any() else simplify
         lower = np.where(is_solved, np.maximum(low, model.lower), model.lower) - self.origin
         upper = np.where(is_solved, np.minimum(high, model.upper), model.upper) - self.origin
@@ -61,18 +59,20 @@ class SearchForm:
         """Along a curve with no end, an engine stops where the slope gets small."""
         model = self.model
         atoms = model.rows.at(model.expressions.terms().node)
-        below = model.graph.below(
-            np.concatenate([atoms[~atoms.is_affine()].ids, *(cone.arguments.ids for cone in model.memberships)])
-        )
-        return bool(np.isfinite(self.extremes.of(model.variables[np.isin(model.variables.ids, below)])).all())
+        curved = [atoms[~atoms.is_affine()], *(cone.arguments for cone in model.memberships)]
+        below = model.graph.below(np.concatenate([nodes.ids for nodes in curved]))
+        variables = model.variables[np.isin(model.variables.ids, below)]
+        return bool(np.isfinite(self.extremes.of(variables)).all())
 
     def points(self, x: Array | None, context: Context) -> Iterator[Array]:
         """The engine's point, and then one near it in case the engine had only a relaxation."""
-        if x is not None:
-            x = self._rounded(x)
-            yield from self._versions(x, context)
-            if context.remaining > 0 and (near := self.program.search_near(x, context)) is not None:
-                yield from self._versions(self._rounded(near), context)
+        if x is None:
+            return
+        x = self._rounded(x)
+        yield from self._versions(x, context)
+        near = self.program.search_near(x, context) if context.remaining > 0 else None
+        if near is not None:
+            yield from self._versions(self._rounded(near), context)
 
     def _rounded(self, x: Array) -> Array:
         return np.where(self.program.integer, np.round(x), x)
@@ -84,3 +84,11 @@ class SearchForm:
         if not self.model.integer.all():
             for point in self.program.polished(x, replace(context, deadline=context.deadline + 1)):
                 yield self.origin + point[:size]
+
+
+def _origin(low: Array, high: Array, integer: Array) -> Array:
+    """Each range's end nearest to zero, where that is further from zero than the range is wide."""
+    nearest = np.clip(0, low, high)
+    nearest = np.where(integer, np.round(nearest), nearest)
+    is_far = np.abs(nearest) > np.maximum(high - low, integer)
+    return np.where(is_far, nearest, 0.0)
