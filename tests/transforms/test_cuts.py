@@ -1,4 +1,4 @@
-"""Maximum flow against enumeration, in exact arithmetic."""
+"""Cuts against enumeration, in numbers of any size and against the clock."""
 
 from fractions import Fraction
 
@@ -9,9 +9,14 @@ import pytest
 import reformulate as rf
 from problems.cuts import Segmentation
 from problems.family import corners
+from reformulate.arrays import sparse
 from reformulate.programs.contract import Context
+from reformulate.transforms.cuts.max_cut_program import SignQuadratic
 from reformulate.transforms.cuts.min_cut_program import Cut
 from reformulate.transforms.cuts.proof import Network
+
+from ..support.data import NOW
+from ..support.solving import proved
 
 
 def amounts(rng: np.random.Generator, size: int, decades: int) -> np.ndarray:
@@ -92,3 +97,34 @@ def test_an_image_gets_the_value_of_its_linear_program(chunk, monkeypatch):
     monkeypatch.setattr("reformulate.arrays.CHUNK", chunk)
     plan = rf.reformulate(Segmentation(np.random.default_rng(0), 24).typed_with_abs())
     assert plan.solve().value == pytest.approx(plan.solve(solver="HIGHS").value, rel=1e-9)
+
+
+def test_integers_between_fractional_limits():
+    n = cp.Variable(2, integer=True, bounds=[np.array([0.5, 7]), np.array([1.5, 8])])
+    proved(5 * (n[0] - 1) ** 2 + n[1], [], 7)
+
+
+def test_two_values_far_from_the_origin():
+    x = cp.Variable(2)
+    a, b = x - NOW
+    proved(a * b, [(a + 1) * (2 - a) == 0, (b + 1) * (1 - b) == 0], -2, ["max_cut"], slack=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [1e10, 1e18])
+def test_a_huge_penalty_swallows_no_small_cost(penalty):
+    x = cp.Variable(3, boolean=True)
+    small = 0.3 * cp.abs(x[0] - x[1]) + 0.7 * x[1] + 0.2 * cp.abs(x[1] - x[2]) - 0.6 * x[2]
+    proved(penalty * cp.square(x[0] - 1) + small, [], -0.1, ["min_cut"])
+
+
+def test_a_huge_coefficient_excuses_no_other_corner_of_its_constraint():
+    x = cp.Variable(2, boolean=True)
+    proved(x[0] - 2 * x[1], [x[1] <= 1e14 * x[0]], -1, ["min_cut"])
+
+
+def test_annealing_with_no_time_left_still_gives_signs_that_no_flip_improves():
+    upper = np.triu(np.random.default_rng(0).normal(size=(8, 8)), 1)
+    C = upper + upper.T
+    (finding,) = SignQuadratic(sparse(C)).direct(Context(deadline=0))
+    assert np.all(finding.point * (C @ finding.point) < 0)
+    assert finding.proof.bound().value <= min((2 * x - 1) @ C @ (2 * x - 1) for x in corners(8))

@@ -1,13 +1,38 @@
-"""Splines in a model that another step has rewritten."""
+"""What a spline promises beyond its value, and splines in a model that another step has rewritten."""
 
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.integrate import quad
+from scipy.interpolate import make_smoothing_spline
 
 import reformulate as rf
+from problems.splines import curve
 from reformulate.certificates.statement import Statement
 from reformulate.reading.source import Source
 from reformulate.transforms.contract import Refusal
+
+from ..support.solving import solve
+
+
+def test_a_smoothing_spline_is_scipys_between_the_inputs_and_linear_beyond():
+    (x, y), f = curve(np.random.default_rng(0), 30), rf.Function()
+    assert f.value is None
+    result = solve(cp.sum_squares(y - f(x)) + 3 * rf.roughness(f))
+    grid, reference = np.linspace(x[0], x[-1], 500), make_smoothing_spline(x, y, lam=3)
+    np.testing.assert_allclose(result[f](grid), reference(grid), atol=1e-9)
+    assert f.value(x[-1] + 50) == pytest.approx(reference(x[-1]) + 50 * reference(x[-1], 1))
+    assert rf.roughness(f).value == pytest.approx(quad(lambda t: reference(t, 2) ** 2, x[0], x[-1], points=x)[0])
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_inputs_may_nearly_coincide(order):
+    rng, f = np.random.default_rng(order), rf.Function()
+    x = rng.random(3000)
+    result = solve(
+        cp.sum_squares(np.sin(6 * x) + rng.normal(size=3000) - f(x)) + 10.0 ** (2 - 2 * order) * rf.roughness(f, order)
+    )
+    assert np.abs(result[f](x) - np.sin(6 * x)).mean() < 0.1
 
 
 def test_a_roughness_that_has_been_replaced_by_an_expression_is_refused():

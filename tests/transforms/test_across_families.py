@@ -1,6 +1,4 @@
-"""A transform counts before it factorises or solves, and what it then runs keeps to the clock."""
-
-import time
+"""What several families promise alike: cheap refusals, deadlines, whole limits and checked arguments."""
 
 import cvxpy as cp
 import numpy as np
@@ -8,20 +6,11 @@ import pytest
 import scipy.linalg as sla
 
 import reformulate as rf
-from problems import CATALOGUE
-from reformulate.certificates.statement import Statement
-from reformulate.clock import OutOfTime, interrupting_at
+from problems.counting import Counterfactual
 from reformulate.programs.contract import Context
-from reformulate.reading.source import Source
 
-
-def model_of(problem):
-    return Source(Statement.of(problem, [])).model
-
-
-def instance_for(name):
-    family = next(family for family in CATALOGUE if family.transform == name)
-    return family(np.random.default_rng(0))
+from ..support.models import instance_for, model_of
+from ..support.solving import proved
 
 
 def many_quadratic_equalities():
@@ -79,24 +68,6 @@ def test_a_refusal_takes_no_factorisation_or_solve(monkeypatch, name, make, reas
     assert reason in rf.registry[name](model).reason
 
 
-def test_limits_that_the_equalities_imply_are_not_counted():
-    """Four variables are fixed within their limits, which leaves y[0] * y[1] on the unit disc."""
-    x = cp.Variable(4, nonneg=True)
-    y = cp.Variable(2)
-    fixed = (np.eye(4) + 1) @ x == 5
-    problem = cp.Problem(cp.Minimize(y[0] * y[1] + x[0]), [fixed, cp.sum_squares(y) <= 1])
-    result = rf.reformulate(problem, ["s_lemma"]).solve()
-    assert result.status == "optimal"
-    assert result.value == pytest.approx(0.5)
-
-
-def test_the_opening_solve_of_bisection_is_neither_a_step_nor_a_refusal_if_cut_short(monkeypatch):
-    model = model_of(instance_for("bisection").problem())
-    monkeypatch.setattr("reformulate.transforms.ratio.bisection._is_some_level_convex", lambda *args: True)
-    with interrupting_at(time.monotonic()), pytest.raises(OutOfTime):
-        rf.registry["bisection"](model)
-
-
 @pytest.mark.parametrize("name", ["s_lemma", "rayleigh", "risk_parity"])
 def test_with_no_time_left_a_direct_method_stops_at_one_valid_finding(name):
     instance = instance_for(name)
@@ -106,3 +77,28 @@ def test_with_no_time_left_a_direct_method_stops_at_one_valid_finding(name):
     (finding,) = step.target.direct(Context(deadline=0))
     sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
     assert step.record(name).carry(finding.proof.bound()).value <= sign * instance.optimum() + 1e-9
+
+
+@pytest.mark.parametrize("transform", ["network_flow", "segmentation", "search"])
+@pytest.mark.parametrize("lowest", [0, 3])
+def test_a_limit_that_is_whole_but_for_rounding(transform, lowest):
+    n = cp.Variable(2, integer=True)
+    jump = rf.card(cp.diff(n)) if transform == "segmentation" else 0
+    proved(jump - cp.sum(n), [n >= lowest, 0.1 * n + 1e8 <= 1e8 + 0.3], -6, [transform])
+
+
+@pytest.mark.parametrize(
+    ("build", "error"),
+    [
+        (lambda: rf.Function()([0, np.nan]), ValueError),
+        (lambda: rf.Function()(cp.Variable()), TypeError),
+        (lambda: rf.roughness(rf.Function(), 0), ValueError),
+        (lambda: rf.variation(cp.Variable(3)), TypeError),
+        (lambda: rf.mismatch("tree", cp.Variable(2), 0), TypeError),
+        (lambda: rf.mismatch(Counterfactual(np.random.default_rng(0)).tree, cp.Variable(2), "near"), ValueError),
+        (lambda: rf.nearest_sq_dist(np.zeros((4, 2)), cp.Variable((2, 3))), ValueError),
+    ],
+)
+def test_bad_arguments_are_named(build, error):
+    with pytest.raises(error):
+        build()

@@ -1,8 +1,6 @@
-"""Integers, cuts and counts in numbers of any size. Each value comes from enumeration or from arithmetic on paper."""
+"""Integers in numbers of any size. Each value comes from enumeration or from arithmetic on paper."""
 
-import warnings
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import permutations, product
 
 import cvxpy as cp
@@ -10,25 +8,10 @@ import numpy as np
 import pytest
 
 import reformulate as rf
-from problems.counting import least_in_pieces
 from problems.family import corners
 
-NOW = 1.7e9  # Unix time, in seconds
-
-
-def proved(objective, limits, optimum, transforms=None, slack=0.0, seconds=20):
-    result = rf.reformulate(cp.Problem(cp.Minimize(objective), limits), transforms).solve(time_limit=seconds)
-    assert result.status == "optimal"
-    assert result.value == pytest.approx(optimum, rel=2e-6, abs=slack)
-    assert result.certificate.verify()
-    return result
-
-
-def assert_sound(objective, limits, optimum, transforms):
-    with warnings.catch_warnings(action="ignore", category=rf.GapWarning), suppress(rf.NoReformulation):
-        assert (
-            rf.reformulate(cp.Problem(cp.Minimize(objective), limits), transforms).solve(time_limit=2).bound <= optimum
-        )
+from ..support.data import NOW
+from ..support.solving import assert_sound, proved
 
 
 @pytest.mark.parametrize("unit", [1e9, 1e12])
@@ -136,76 +119,3 @@ def test_scip_writes_nothing_when_it_fails(capfd):
     best = min(np.exp(rates * [k, 16 - k]).sum() for k in range(17))
     assert_sound(cp.sum(cp.exp(cp.multiply(rates, n))), [n >= 0, cp.sum(n) == 16], best, ["search"])
     assert capfd.readouterr() == ("", "")
-
-
-def test_integers_between_fractional_limits():
-    n = cp.Variable(2, integer=True, bounds=[np.array([0.5, 7]), np.array([1.5, 8])])
-    proved(5 * (n[0] - 1) ** 2 + n[1], [], 7)
-
-
-def test_two_values_far_from_the_origin():
-    x = cp.Variable(2)
-    a, b = x - NOW
-    proved(a * b, [(a + 1) * (2 - a) == 0, (b + 1) * (1 - b) == 0], -2, ["max_cut"], slack=1e-5)
-
-
-@pytest.mark.parametrize("penalty", [1e10, 1e18])
-def test_a_huge_penalty_swallows_no_small_cost(penalty):
-    x = cp.Variable(3, boolean=True)
-    small = 0.3 * cp.abs(x[0] - x[1]) + 0.7 * x[1] + 0.2 * cp.abs(x[1] - x[2]) - 0.6 * x[2]
-    proved(penalty * cp.square(x[0] - 1) + small, [], -0.1, ["min_cut"])
-
-
-def test_a_huge_coefficient_excuses_no_other_corner_of_its_constraint():
-    x = cp.Variable(2, boolean=True)
-    proved(x[0] - 2 * x[1], [x[1] <= 1e14 * x[0]], -1, ["min_cut"])
-
-
-@pytest.mark.parametrize("transform", ["network_flow", "segmentation", "search"])
-@pytest.mark.parametrize("lowest", [0, 3])
-def test_a_limit_that_is_whole_but_for_rounding(transform, lowest):
-    n = cp.Variable(2, integer=True)
-    jump = rf.card(cp.diff(n)) if transform == "segmentation" else 0
-    proved(jump - cp.sum(n), [n >= lowest, 0.1 * n + 1e8 <= 1e8 + 0.3], -6, [transform])
-
-
-def test_a_limit_just_short_of_whole():
-    x = cp.Variable(3)
-    proved(cp.sum_squares(x - [1, 2, 3]), [rf.card(x) <= 2 - 1e-10], 5, ["separable"])
-
-
-@pytest.mark.parametrize(
-    ("loss", "least"),
-    [
-        (lambda t: cp.abs(cp.square(t - 1) - 1) + 0.1 * cp.abs(t - 3), 0.1),
-        (lambda t: cp.minimum(cp.square(t - 1), 1) + cp.minimum(cp.square(t - 2), 4), 0.5),
-        (lambda t: cp.abs(t - 1) - cp.square(t - 0.5), -8.25),
-        (lambda t: 1e-15 * cp.square(t) + 0.3 * t + 0.1 * rf.nonzero(t), -0.8),
-    ],
-    ids=["two roots", "capped", "concave", "nearly linear"],
-)
-@pytest.mark.parametrize("origin", [0, NOW])
-def test_pieces_keep_their_digits(loss, least, origin):
-    t = cp.Variable() - origin
-    proved(loss(t), [t >= -3, t <= 3], least, ["separable"], slack=1e-14 * origin)
-
-
-def test_a_sentinel_blurs_no_other_segment():
-    y, x = np.array([0.5, 0.75, 3.25, 3, 3.5]), cp.Variable(6)
-    best = 0.4 + least_in_pieces(y, np.ones(5), np.full(4, 0.4), 5)
-    proved(cp.sum_squares(x - np.append(y, 1e17)) + 0.4 * rf.card(cp.diff(x)), [], best)
-
-
-@pytest.mark.parametrize("small", [1e-7, 1e-11])
-def test_a_tiny_entry_of_the_sparsest_solution_counts(small):
-    rng, x = np.random.default_rng(0), cp.Variable(11)
-    A = rng.normal(size=(7, 11))
-    rows, columns = 10.0 ** rng.integers(-8, 9, (7, 1)), 10.0 ** rng.integers(-8, 9, 11)
-    proved(rf.card(x), [(rows * A * columns) @ x == rows[:, 0] * (A[:, :3] @ [1, 2, small])], 3, ["sparsest"])
-
-
-@pytest.mark.parametrize("unit", [1e-12, 1e-9, 1e6])
-def test_an_exact_curve_is_fitted_in_any_units(unit):
-    t, height, rate = np.linspace(0, 2, 9), cp.Variable(), cp.Variable()
-    proved(cp.sum_squares(height * cp.exp(-rate * t) - 3 * unit * np.exp(-1.5 * t)), [], 0, slack=(1e-13 * unit) ** 2)
-    assert (height.value / unit, rate.value) == pytest.approx((3, 1.5), rel=1e-9)

@@ -1,0 +1,111 @@
+"""Spectral problems where a small number stands beside a large one."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.linalg as sla
+
+import reformulate as rf
+
+from ..support.data import readings
+from ..support.solving import assert_not_cut_off, assert_proved
+
+STEEP = np.diag([1e14, 1, 2, 3])
+
+
+def orthonormal_columns(rows, columns):
+    V = cp.Variable((rows, columns))
+    return V, [np.eye(columns) == V.T @ V]
+
+
+def projection(order, rank):
+    Z = cp.Variable((order, order), symmetric=True)
+    return Z, [Z @ Z == Z, cp.trace(Z) == rank]
+
+
+@pytest.mark.parametrize("spelling", ["gram", "factored", "projection"])
+def test_minor_components_in_mixed_units(spelling):
+    X, least = readings()
+    if spelling == "projection":
+        Z, limits = projection(4, 2)
+        assert_proved(cp.trace(X.T @ X @ Z), limits, "fantope", least[:2].sum())
+    else:
+        V, limits = orthonormal_columns(4, 2)
+        cost = cp.trace(V.T @ (X.T @ X) @ V) if spelling == "gram" else cp.sum_squares(X @ V)
+        assert_proved(cost, limits, "orthonormal", least[:2].sum())
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_the_nearest_low_rank_matrix_in_mixed_units(is_wide):
+    X, least = readings()
+    X = X.T if is_wide else X
+    G = cp.Variable((len(X), 2)) @ cp.Variable((2, X.shape[1]))
+    assert_proved(cp.sum_squares(X - G), [], "low_rank", least[:2].sum())
+
+
+@pytest.mark.parametrize("hidden", [lambda v: v, lambda v: v**2, lambda v: v**4], ids=["linear", "square", "quartic"])
+def test_a_small_term_beside_a_steep_trace(hidden):
+    V, limits = orthonormal_columns(4, 2)
+    assert_not_cut_off(cp.trace(V.T @ STEEP @ V) - 10 * hidden(V[3, 0]), limits, "orthonormal", -6)
+
+
+def test_a_small_term_beside_a_steep_trace_of_a_projection():
+    Z, limits = projection(4, 2)
+    assert_not_cut_off(cp.trace(STEEP @ Z) - 40 * Z[2, 3] ** 2, limits, "fantope", -6.5)
+
+
+def test_a_high_power_that_is_small_at_most_points():
+    V, limits = orthonormal_columns(40, 2)
+    cost = cp.trace(V.T @ np.diag(np.arange(40.0)) @ V) - 100 * V[3, 0] ** 64
+    assert_not_cut_off(cost, limits, "orthonormal", -97)
+
+
+def test_unequal_lengths_beside_a_steep_metric():
+    V = cp.Variable((4, 2))
+    limits = [V.T @ np.diag([1e18, 1, 1, 1]) @ V == np.diag([1, 0.5])]
+    assert_not_cut_off(cp.trace(V.T @ np.diag([1e18, 1, 1, 1]) @ V), limits, "orthonormal", 1.5)
+
+
+def test_a_regressor_in_a_small_unit_stays_in_the_span():
+    rng = np.random.default_rng(0)
+    plain, Y = rng.normal(size=(12, 3)), rng.normal(size=(12, 4))
+    least = np.sum(Y**2) - sla.svdvals(sla.orth(plain).T @ Y)[0] ** 2
+    fitted = (plain * [1e9, 1, 1e-3]) @ cp.Variable((3, 1)) @ cp.Variable((1, 4))
+    assert_proved(cp.sum_squares(Y - fitted), [], "low_rank", least)
+
+
+def test_a_small_weight_beside_a_huge_entry():
+    G = cp.Variable((2, 2))
+    misses = G - np.diag([1e9, 1])
+    cost = cp.sum_squares(misses) - 0.5 * misses[1, 1] ** 2
+    assert_not_cut_off(cost, [rf.rank(G) <= 1], "low_rank", 0.5)
+
+
+def test_a_rank_limit_that_limits_nothing():
+    G = cp.Variable((2, 2))
+    assert_proved(cp.norm1(G - np.eye(2)) + 1, [rf.rank(G) <= 2], "low_rank", 1)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6])
+def test_a_rotation_that_fits_all_but_exactly(noise):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(20, 3))
+    B = A @ np.linalg.qr(rng.normal(size=(3, 3)))[0] + noise * rng.normal(size=A.shape)
+    least = np.sum((A @ sla.orthogonal_procrustes(A, B)[0] - B) ** 2) if noise else 0
+    Q, limits = orthonormal_columns(3, 3)
+    assert_proved(cp.sum_squares(A @ Q - B), limits, "orthonormal", least)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-6])
+def test_a_subspace_that_fits_all_but_exactly(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 2)) @ rng.normal(size=(2, 5)) + noise * rng.normal(size=(20, 5))
+    Z, limits = projection(5, 2)
+    assert_proved(cp.sum_squares(X - X @ Z), limits, "fantope", np.sum(sla.svdvals(X)[2:] ** 2) if noise else 0)
+
+
+def test_a_graph_in_two_pieces_has_two_flat_directions():
+    weights = np.triu(np.random.default_rng(0).random((4, 4)), 1)
+    weights = sla.block_diag(*[weights + weights.T] * 2)
+    V, limits = orthonormal_columns(8, 2)
+    assert_proved(cp.trace(V.T @ (np.diag(weights.sum(axis=0)) - weights) @ V), limits, "orthonormal", 0)
