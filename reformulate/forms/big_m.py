@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import EPS, Array
 from ..certificates.rounding import rounding
+from ..errors import NoReformulation
 from ..graph.dependence import involves
 from ..graph.folding import Layer, fold
 from ..graph.model import Model
@@ -17,6 +18,8 @@ from .whole import constant_sizes
 
 # A loss below this share of a constant's fractional part is far within the default tolerance.
 NOTICEABLE = 1e-8
+# Where no room can be made, a loss above this share of the constant is a reason to refuse.
+HARMFUL = 1e-7
 
 
 def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
@@ -35,6 +38,39 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
     is_rounded &= involves(model.rows, model.variables[model.integer])
     rows = model.rows.updated(is_rounded, (model.rows - gives)[is_rounded])
     return replace(model.edited(rows=rows), spelling=model.spelling)
+
+
+def require_no_hidden_loss(model: Model) -> None:
+    """In an equality, or inside an atom, there is no side on which to make room."""
+    if not model.integer.any():
+        return
+    parts = model.parts()
+    arguments = parts[parts.kind > Kind.SUM].inner()
+    sums = model.graph.concatenate([arguments[arguments.kind == Kind.SUM], model.rows[model.equal]])
+    sizes = constant_sizes(sums)
+    fractions = _typed_fractions(sums) + (sizes >= 2**53)
+    is_suspect = (fractions > 0) & (EPS * sizes > HARMFUL * fractions)
+    if not is_suspect.any():
+        return
+    big = _largest_weights(sums[is_suspect], model.variables[model.integer])
+    if np.any(EPS * big > HARMFUL * fractions[is_suspect]):
+        raise NoReformulation(
+            f"A big-M of {big.max():.3g} swallows the digits of a constant beside it, in an equality or inside an "
+            "atom. Use a smaller one."
+        )
+
+
+def would_swallow(model: Model, switches: Nodes) -> bool:
+    """Whether some sum would lose digits of its constant, were these variables replaced by the likes of 1 - y."""
+    parts = model.parts(Kind.SUM)
+    constants = np.abs(parts.offset())
+    return bool(np.any((constants > 0) & (EPS * _largest_weights(parts, switches) > NOTICEABLE * constants)))
+
+
+def _largest_weights(sums: Nodes, variables: Nodes) -> Array:
+    """In each sum, of the terms that hold any of these variables."""
+    terms = sums.terms()
+    return terms.most(np.abs(terms.weight) * involves(sums.at(terms.node), variables))
 
 
 def _typed_fractions(rows: Nodes) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..clock import OutOfTime, check_clock, interrupting_at
 from ..errors import NoReformulation
-from ..forms.big_m import loosened
+from ..forms.big_m import loosened, require_no_hidden_loss
 from ..programs.contract import Context
 from ..reading.source import Source
 from ..transforms.contract import Cost, Refusal, Transform, traits_of
@@ -35,6 +35,7 @@ class Plan:
     @cached_property
     def root(self) -> Chain:
         """The chain of no steps."""
+        require_no_hidden_loss(self.source.model)
         return Chain(loosened(self.source.checked_model))
 
     @property

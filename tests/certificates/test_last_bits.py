@@ -120,3 +120,20 @@ def test_prices_that_cancel_do_not_round_a_bound_to_zero():
     result = quietly_solved(cp.Problem(cp.Maximize(discount**periods @ cp.sqrt(spent)), budget), time_limit=2)
     by_cauchy_schwarz = np.sqrt(wealth * np.sum((discount**2 * interest) ** periods))
     assert result.bound >= by_cauchy_schwarz * (1 - 1e-9)
+
+
+@pytest.mark.parametrize("big", [1e12, 1e15])
+@pytest.mark.parametrize(
+    "switched",
+    [
+        lambda x, w, on, big: [x / (0.3 + big * (1 - on)) <= 1],
+        lambda x, w, on, big: [x <= cp.sqrt(0.09 + big * (1 - on))],
+        lambda x, w, on, big: [w == 0.3 + big * (1 - on), x <= w],
+        lambda x, w, on, big: [w == 1 - on, x <= 0.3 + big * w],
+        lambda x, w, on, big: [w == 1 - on * on, x <= 0.3 + big * w],
+    ],
+)
+def test_a_big_m_swallows_nothing_in_other_spellings(switched, big):
+    x, w, on = cp.Variable(bounds=[0, 0.6]), cp.Variable(), cp.Variable(boolean=True)
+    result = quietly_solved(cp.Problem(cp.Maximize(x + on), switched(x, w, on, big)), time_limit=0.5)
+    assert result is None or result.bound >= 1.3 - 1e-9

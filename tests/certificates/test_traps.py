@@ -118,3 +118,17 @@ def test_a_cost_that_levels_off_is_not_unbounded_whatever_a_step_claims(monkeypa
     problem = cp.Problem(cp.Maximize(x / (x + 1)), [x >= 1])
     with pytest.warns(rf.GapWarning):
         assert rf.reformulate(problem, ["mistaken"]).solve().status == "feasible"
+
+
+def test_a_positive_variable_may_be_zero_where_only_a_relaxation_is_geometric():
+    v, z = cp.Variable(2, pos=True), cp.Variable(pos=True)
+    limits = [v[0] * z <= v[0], z >= 2, z <= 5, v <= 1, rf.card(v) <= 1]  # v[0] = 0 lets z reach 5
+    with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
+        assert rf.reformulate(cp.Problem(cp.Minimize(1 / z), limits)).solve(time_limit=1).bound <= 0.2
+
+
+def test_a_positive_variable_may_be_zero_where_only_a_rewrite_is_geometric():
+    x, z, excess = cp.Variable(pos=True), cp.Variable(pos=True), cp.Variable()
+    limits = [excess == x * z - x, excess <= 0, z <= 5, x <= 1]  # x = 0 lets z reach 5
+    with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
+        assert rf.reformulate(cp.Problem(cp.Minimize(1 / z), limits)).solve(time_limit=1).bound <= 0.2

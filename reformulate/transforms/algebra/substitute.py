@@ -5,6 +5,7 @@ import numpy as np
 from ...arrays import Array
 from ...certificates.proof import Condition
 from ...clock import check_clock
+from ...forms.big_m import would_swallow
 from ...graph.dependence import incidence, involves
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes, Terms
@@ -37,6 +38,9 @@ def _substitute(original: Model, linear: bool) -> Step | Refusal:
         rows, old, new = _definitions(model, linear)
         if not len(rows):
             break
+        switches = old[involves(new, model.variables[model.integer])] if model.integer.any() else old[:0]
+        if len(switches) and would_swallow(model, switches):
+            return Refusal("a big-M would swallow the digits of a constant beside it")
         changes.append((model.typed(rows[0]), f"{show(new[0])} in place of {show(old[0])}"))
         is_kept = ~np.isin(np.arange(len(model.rows)), rows)
         model, _ = model.keeping(is_kept).substituted(old, new, added=old[:0])

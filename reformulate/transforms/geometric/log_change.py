@@ -77,7 +77,8 @@ def _prove_positive(positivity: Positivity, objective: Nodes) -> tuple[Increasin
         back = (Increasing("cap", 0.0),)
     if not positivity.is_complete:
         name = positivity.model.name_variable(positivity.levels < POSITIVE)
-        raise NotGeometric(f"{name} is not known to be strictly positive, as pos=True would declare")
+        remedy = "a limit above zero" if positivity.model.spelling is None else "pos=True"
+        raise NotGeometric(f"{name} is not known to be strictly positive, as {remedy} would declare")
     return back
 
 

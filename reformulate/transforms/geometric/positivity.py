@@ -13,12 +13,17 @@ UNKNOWN, NONNEGATIVE, POSITIVE = 0, 1, 2
 
 
 class Positivity:
-    """`levels` holds what is known of each variable's sign. Here `pos=True` is strict."""
+    """`levels` holds what is known of each variable's sign.
+
+    `pos=True` is strict only where the problem as typed is the geometric program, and is not DCP.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         low, _ = model.ranges.of(model.variables)
-        is_positive = model.declared_positive | (low > 0)
+        is_positive = low > 0
+        if model.declared_positive.any() and model.spelling is not None and not model.spelling.is_dcp:
+            is_positive |= model.declared_positive
         self.levels = np.select([is_positive, low == 0], [POSITIVE, NONNEGATIVE], UNKNOWN)
 
     @property

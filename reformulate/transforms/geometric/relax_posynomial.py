@@ -27,7 +27,8 @@ def relax_posynomial(model: Model) -> Step | Refusal:
     orientation = np.where(subtracted[is_loosened] == 1, 1.0, -1.0)  # the monomial is to be the larger side
     rows = model.rows.updated(is_loosened, model.rows[is_loosened] * orientation)
     relaxed = model.edited(rows=rows, equal=model.equal & ~is_loosened)
-    step = log_change(relaxed.with_ranges_of(model))
+    relaxed = replace(relaxed.with_ranges_of(model), spelling=model.spelling)  # it is as geometric as it was typed
+    step = log_change(relaxed)
     if isinstance(step, Refusal):
         return replace(step, near=False)
     equalities = counted(int(is_loosened.sum()), "posynomial equality", "posynomial equalities")
