@@ -31,7 +31,9 @@ from .result import Result
 from .transforms.contract import Transform
 
 # `reformulate` plans for this many seconds. Whatever is left to plan then falls under a solve's time limit.
-OPENING = 0.5
+OPENING = 0.45
+# An attempt under way gets this much longer, since one that is interrupted has to be made again.
+OVERTIME = 0.3
 
 
 class Reformulation:
@@ -44,8 +46,9 @@ class Reformulation:
         self._planned: tuple[Plan, PowerReadings] | None = None
         self._cache: ResolveCache | None = None
         self._shown: tuple[Rewrite, ...] = ()
-        with suppress(OutOfTime), interrupting_at(time.monotonic() + OPENING):
-            self._shown = self.steps
+        time_to_stop = time.monotonic() + OPENING
+        with suppress(OutOfTime), interrupting_at(time_to_stop + OVERTIME), self._working() as (plan, _):
+            self._shown = plan.first_by(time_to_stop).records
 
     @contextmanager
     def _working(self) -> Iterator[tuple[Plan, PowerReadings]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, narrowed
 from ..forms.ratio import as_ratio, logarithms, magnitudes
-from ..graph.expanding import expand
+from ..graph.expanding import expand, term_counts
 from ..graph.nodes import ONE, Kind, Memo, Nodes
 from ..graph.normal import factors, is_whole, proportional, simplify
 from ..graph.quadratic import as_squares
@@ -20,6 +20,7 @@ PASSES = 12
 # Limits on what is multiplied out.
 MOST_SUMS = 4
 MOST_EXPANDED = 200_000
+TOO_MANY = 2 * MOST_EXPANDED  # before like terms are collected; it would only stop halfway
 LONGEST_NUMERATOR = 50
 
 
@@ -199,6 +200,8 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     is_long = opens & bases.is_affine() & (bases.children().counts > LONGEST_NUMERATOR)
     stands |= is_quotient & parts.any(is_long)  # no term of it would be convex
     applies = parts.any(opens) & ~stands & (parts.total(opens * parts.weight) <= MOST_SUMS)
+    if applies.any() and term_counts(atoms[applies]).sum() > TOO_MANY:
+        applies[:] = False
     return applies, expand(atoms[applies], MOST_EXPANDED)
 
 

@@ -49,7 +49,7 @@ def _sums_to_open(atoms: Nodes, parts: Terms, most_from_one: float) -> tuple[Arr
     newest_sum = parts.most(np.where(opens, parts.node, 0))
     opening = np.flatnonzero(newest_sum)
     if len(opening) and most_from_one < np.inf:
-        opening = opening[_term_counts(atoms[opening]) <= most_from_one]
+        opening = opening[term_counts(atoms[opening]) <= most_from_one]
     return opening, atoms.at(newest_sum[opening])
 
 
@@ -72,7 +72,7 @@ def _collected(terms: Terms, lost: Array) -> tuple[Terms, Array]:
 
 
 @np.errstate(all="ignore")
-def _term_counts(nodes: Nodes) -> Array:
+def term_counts(nodes: Nodes) -> Array:
     """At most how many terms each has when multiplied out. Shared subtrees can make that astronomical."""
     return fold(nodes, np.ones(nodes.graph.size), {Kind.SUM: _terms_of_sums, Kind.PRODUCT: _terms_of_products})
 

@@ -48,7 +48,11 @@ class Plan:
 
     @cached_property
     def first(self) -> Chain:
-        for chain in Agenda(self).chains():
+        return self.first_by(np.inf)
+
+    def first_by(self, time_to_stop: float) -> Chain:
+        """Raises `OutOfTime` rather than make an attempt after that time."""
+        for chain in Agenda(self).chains(time_to_stop):
             return chain
         raise self.refusal()
 
@@ -90,8 +94,10 @@ class Agenda:
         self._models_seen: set[tuple[object, ...]] = set()
         self._spent: set[str] = set()
 
-    def chains(self) -> Iterator[Chain]:
+    def chains(self, time_to_stop: float) -> Iterator[Chain]:
         for attempt in self._attempts():
+            if time.monotonic() > time_to_stop:
+                raise OutOfTime
             if chain := self._make(attempt):
                 yield chain
 

@@ -71,10 +71,14 @@ class ConicProgram(Program):
 
 @dataclass(eq=False)
 class Convex(ConicProgram):
-    """A conic program as it stands. `multipliers` maps its dual to the multipliers of the model that it came from."""
+    """A conic program as it stands. `multipliers` maps its dual to the multipliers of the model that it came from.
+
+    If that model `has_interior`, a solver's point is usually feasible in it as it is, and correcting it can wait.
+    """
 
     arrays: Conic
     multipliers: Sparse | None = None
+    has_interior: bool = False
 
     @property
     def conic(self) -> Conic:
@@ -88,7 +92,9 @@ class Convex(ConicProgram):
         return replace(self, arrays=self.arrays.substituted(basis, origin, earlier_fit))
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
-        return conclusions(self.conic, solution, context)
+        if self.has_interior and self.conic.cones.size >= SMALL and solution.hint == "solved":
+            yield Finding(solution.x, solution.dual)
+        yield from conclusions(self.conic, solution, context)
 
 
 def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ from .room import LEAST_ROOM, Blocks, room
 
 MOST_FACTORISATIONS = 6
 MOST_ITERATIONS = 60  # of conjugate gradients
-MOST_STEPS = 8  # with one factorisation
+MOST_STEPS = 40  # with one factorisation. On a long chain of equations, its damping makes each gain only a digit.
 # An entry that a step shrinks by this factor was meant to vanish.
 COLLAPSE = 1e-6
 

@@ -25,6 +25,7 @@ _TRANSFORMS = (
     "convex.conic:respell",
     "ratio.charnes_cooper:charnes_cooper",
     "algebra.slem_to_norm:slem_to_norm",
+    "algebra.substitute:substitute",
     "algebra.rearrange:rearrange",
     "algebra.peel:peel",
     "geometric.log_change:log_change",
@@ -35,7 +36,6 @@ _TRANSFORMS = (
     # Rewrites that remove variables, then those that change them, then those that take solves or trials.
     "algebra.fix_phase:fix_phase",
     "quadratic.complex_s_lemma:complex_s_lemma",
-    "algebra.substitute:substitute",
     "algebra.drop_epigraph:drop_epigraph",
     "algebra.absorb_scale:absorb_scale",
     "algebra.change_variable:reciprocal",

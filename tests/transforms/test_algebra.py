@@ -1,6 +1,7 @@
-"""A symmetry that a tiny number breaks is no symmetry."""
+"""Rewrites from one model to another."""
 
 import cvxpy as cp
+import numpy as np
 import pytest
 
 import reformulate as rf
@@ -17,3 +18,14 @@ def test_symmetry_that_a_tiny_coefficient_breaks():
     limits = [W[0, 1] - W[1, 0] == 1e-14 * leak, cp.sum(W, axis=1) == 1]
     with pytest.raises(rf.NoReformulation, match="symmetric"):
         rf.reformulate(cp.Problem(cp.Minimize(rf.slem(W)), limits), transforms=["slem_to_norm"])
+
+
+def test_a_likelihood_with_many_observations_is_convex_in_its_natural_parameters():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 20))
+    y = X @ rng.normal(size=20) + 2 * rng.normal(size=1500)
+    slopes, noise = cp.Variable(20), cp.Variable(pos=True)
+    cost = 1500 * cp.log(noise) + cp.sum_squares(y - X @ slopes) / (2 * noise**2)
+    result = rf.reformulate(cp.Problem(cp.Minimize(cost))).solve()
+    variance = np.linalg.lstsq(X, y)[1][0] / 1500
+    assert (result.status, result.value) == ("optimal", pytest.approx(750 * (np.log(variance) + 1)))

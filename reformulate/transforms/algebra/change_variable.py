@@ -13,15 +13,18 @@ from ...clock import check_clock
 from ...convexity.epigraph import is_convex
 from ...convexity.rearranging import rearrange
 from ...forms.ratio import as_ratio
-from ...graph.dependence import incidence, support
+from ...graph.dependence import incidence, involves, support
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
+from ...graph.normal import Substitution, factors, simplify
+from ...graph.ranges import Ranges
 from ...graph.text import show, show_goal, show_names
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
+from .faults import faulty_expressions
 
 MOST_TRIES = 8  # arrays, for each proposal
-FIRST_EQUALITIES = 8  # that are tested before the rest, as they are the quickest to rule a change out
+SAMPLED_ROWS = 4  # of the faulty ones, which rule most changes out before the whole model is rewritten
 MOST_NODES = 200_000
 
 
@@ -132,8 +135,15 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
         return None
     t = _variables_for(1.0 / scale)
     u = model.graph.variables(len(others), f"({show_names(others)} / {show(scale)})")
+    # An affine expression in them goes over t whole, so that a residual stays one factor.
+    inner = scale.at(model.graph.below(divided.ids))
+    sums = inner[(inner.kind == Kind.SUM) & inner.is_affine()]
+    sums = sums[~involves(sums, scale) & involves(sums, others)]
+    A, b = sums.affine(others)
     join = model.graph.concatenate
-    return Change(join([scale, others]), join([1.0 / t, u / t]), join([t, u]), t, join([1.0 / scale, others / scale]))
+    old = join([scale, others, sums])
+    new = join([1.0 / t, u / t, (u.combined(A) + t * b) / t])
+    return Change(old, new, join([t, u]), t, join([1.0 / scale, others / scale]))
 
 
 def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen: Array) -> Change:
@@ -164,18 +174,48 @@ def _first_convex(model: Model, proposals: Callable[[Model], Iterator[Proposal]]
     if len(model.parts()) > MOST_NODES:
         return Refusal(f"it takes at most {MOST_NODES:,} operations")
     model = model.normal
-    is_curved_equality = np.append(False, model.equal & ~model.rows.is_affine())
-    is_faulty = is_curved_equality | ~is_convex(model.expressions, model.ranges)
+    is_faulty = faulty_expressions(model)
     if not is_faulty.any():
         return Refusal("the problem is convex as it stands")
     faults = incidence(model.expressions[is_faulty], model.variables)
+    sample = _Sample.of(model, np.flatnonzero(is_faulty[1:])[:SAMPLED_ROWS])
     for is_eligible, change_of in proposals(model):
         for group in _groups(model, is_eligible, faults):
             check_clock()
             change = change_of(group)
-            if change and (step := _step(model, change)):
+            if change and sample.is_cured_by(change) and (step := _step(model, change)):
                 return step
     return Refusal("no such change of variable makes the problem convex")
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """A few rows, and as `facts` the ranges that the whole model gives their parts."""
+
+    rows: Nodes
+    equal: Array
+    facts: Nodes
+
+    @classmethod
+    def of(cls, model: Model, chosen: Array) -> "_Sample":
+        rows = model.rows[chosen]
+        parts = rows.at(model.graph.below(rows.ids))
+        parts = parts[parts.kind > Kind.ONE]
+        low, high = model.ranges.of(parts)
+        has_low = np.isfinite(low)
+        has_high = np.isfinite(high)
+        above = low[has_low] - parts[has_low]
+        below = parts[has_high] - high[has_high]
+        return cls(rows, model.equal[chosen], model.graph.concatenate([above, below]))
+
+    def is_cured_by(self, change: Change) -> bool:
+        if not len(self.rows):
+            return True
+        substitution = Substitution(change.old, change.new)
+        rows = substitution(self.rows)
+        used = change.nonnegative[np.isin(change.nonnegative.ids, rows.graph.below(rows.ids))]
+        ranges = Ranges(rows.graph.concatenate([substitution(self.facts), -used]), rows[:0])
+        return bool(rearrange(rows, self.equal, ranges).is_convex.all())
 
 
 def _groups(model: Model, is_eligible: Array, faults: Sparse) -> list[Array]:
@@ -192,10 +232,7 @@ def _groups(model: Model, is_eligible: Array, faults: Sparse) -> list[Array]:
 def _step(model: Model, change: Change) -> Step | None:
     """The step, if the change leaves convex constraints, and an objective that is convex or one ratio."""
     new, point_back = model.substituted(change.old, change.new, change.added)
-    new = new.adding(-change.nonnegative)
-    equalities = new.rows[new.equal][:FIRST_EQUALITIES]
-    if not rearrange(equalities, np.ones(len(equalities), bool), new.ranges).is_convex.all():
-        return None
+    new = new.edited(objective=_with_powers_cancelled(new.objective, change.nonnegative)).adding(-change.nonnegative)
     if not _is_convex_or_ratio(new):
         return None
     arranged = rearrange(new.rows, new.equal, new.ranges)
@@ -213,6 +250,22 @@ def _step(model: Model, change: Change) -> Step | None:
         point_forward=model.evaluator(model.graph.concatenate([kept, change.meaning])),
         changes=((model.goal(), show_goal(new.objective)),),
     )
+
+
+def _with_powers_cancelled(objective: Nodes, variables: Nodes) -> Nodes:
+    """t² (a² / t² + b² / t²) as a² + b². Multiplying everything out would square each long residual out too."""
+    terms = objective.terms()
+    atoms = objective.at(terms.node)
+    parts = factors(atoms)
+    bases = objective.at(parts.node)
+    is_sum = (bases.kind == Kind.SUM) & ~bases.is_affine() & (parts.weight == 1)
+    fits = (parts.counts == 2) & parts.any(is_sum) & parts.any(np.isin(parts.node, variables.ids))
+    if not fits.any():
+        return objective
+    sums = bases[is_sum & fits[parts.row]]
+    addends = sums.terms()
+    products = simplify(atoms[fits] / sums)[addends.row] * objective.at(addends.node)
+    return simplify(atoms.updated(fits, products.sums(addends)).sums(terms))
 
 
 def _is_convex_or_ratio(model: Model) -> bool:

@@ -4,7 +4,6 @@ import numpy as np
 
 from ...clock import check_clock
 from ...convexity.conic_form import ConicForm
-from ...convexity.epigraph import is_convex
 from ...convexity.signs import sign_of
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -12,6 +11,7 @@ from ...graph.quadratic import Quadratic
 from ...programs.conic import rough_nearest
 from ...programs.contract import Context
 from ..contract import Cost, Refusal, Step, counted, transform
+from .faults import faulty_expressions
 
 MOST_SOLVES = 40
 PROBES = 6
@@ -45,7 +45,7 @@ def prove_signs(model: Model) -> Step | Refusal:
 def _factors_in_the_way(model: Model) -> Nodes:
     """The affine factors of unknown sign, in expressions that are not convex."""
     nodes = model.graph.concatenate([model.objective, model.rows])
-    nodes = nodes[np.append(False, model.equal) | ~is_convex(nodes, model.ranges)]
+    nodes = nodes[faulty_expressions(model)]
     quadratic = Quadratic.of(nodes)
     is_long_quadratic = quadratic.is_complete() & (quadratic.products.counts != 1)  # signs do not make it convex
     inner = nodes.at(model.graph.below(nodes.ids[~is_long_quadratic]))

@@ -13,11 +13,13 @@ from ...graph.normal import Substitution, simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import equality, nonlinear_equality
+from .faults import faulty_expressions
 
 DEEPEST = 30  # definitions in terms of definitions
+MANY_FAULTS = 20
 
 
-@transform(Cost.TRIALS, needs=[nonlinear_equality], is_pointwise=True)
+@transform(Cost.REWRITE, needs=[nonlinear_equality], is_pointwise=True)
 def substitute(model: Model) -> Step | Refusal:
     """A variable v with a nonlinear equality v == g(x) is replaced by g(x) everywhere. Always exact."""
     return _substitute(model.normal, linear=False)
@@ -26,7 +28,21 @@ def substitute(model: Model) -> Step | Refusal:
 @transform(Cost.TRIALS, needs=[equality])
 def eliminate(model: Model) -> Step | Refusal:
     """A variable v inside a nonlinear term, with a linear equality v == a'x + b, is replaced by that. Always exact."""
-    return _substitute(model.normal, linear=True)
+    model = model.normal
+    if not _reaches_the_faults(model):
+        return Refusal("few of the terms that are not convex have a variable that a linear equality defines")
+    return _substitute(model, linear=True)
+
+
+def _reaches_the_faults(model: Model) -> bool:
+    """A long plan's one initial state is no cure for it, and the planner would try everything again for nothing."""
+    expressions = model.graph.concatenate([model.objective, model.rows])
+    if np.sum(~expressions.is_affine()) <= MANY_FAULTS:
+        return True
+    faults = expressions[faulty_expressions(model)]
+    linear = model.rows[model.equal & model.rows.is_affine()]
+    defined = linear.at(linear.terms().varying().node)
+    return len(faults) <= MANY_FAULTS or involves(faults, defined).sum() * MANY_FAULTS >= len(faults)
 
 
 def _substitute(original: Model, linear: bool) -> Step | Refusal:

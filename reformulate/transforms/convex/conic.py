@@ -54,7 +54,7 @@ def _to_conic(model: Model, summary: str) -> Step | Refusal:
     conic, layout = built
     size = len(model.variables)
     return Step(
-        Convex(conic, form.multipliers(layout)),
+        Convex(conic, form.multipliers(layout), has_interior=not (model.equal.any() or model.memberships)),
         summary,
         conditions=(Condition("the objective and every constraint are convex"),),
         point_back=lambda x: x[:size],

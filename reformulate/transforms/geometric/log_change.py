@@ -50,7 +50,7 @@ def _in_logarithms(model: Model, positivity: Positivity) -> Step:
     logarithms.add_inequalities(rows[~equal])
     size = len(model.variables)
     return Step(
-        Convex(logarithms.program(cost)),
+        Convex(logarithms.program(cost), has_interior=not equal.any()),
         "it is a geometric program, which is convex in the logarithms of the variables",
         conditions=(
             Condition("every variable is positive"),
