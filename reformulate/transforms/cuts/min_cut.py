@@ -18,7 +18,17 @@ from .networks import as_network
 from .pairs import Tables, pairwise
 
 
-@transform(Cost.DIRECT, needs=[integers, elementwise])
+def _narrow_rows(model: Model) -> Refusal | None:
+    """A row on integers has room for two booleans and an indicator. The first of each constraint stands for all."""
+    firsts = np.flatnonzero(np.diff(model.origin, prepend=np.inf))
+    linear = firsts[model.rows[firsts].is_affine()]
+    terms = model.rows[linear].terms().varying()
+    is_integer = model.integer[np.searchsorted(model.variables.ids, terms.node)]
+    wide = linear[(terms.counts > 3) & terms.all(is_integer)]
+    return Refusal(f"{model.name(wide[0])} ties together more than two variables", near=True) if len(wide) else None
+
+
+@transform(Cost.DIRECT, needs=[integers, elementwise, _narrow_rows])
 def min_cut(model: Model) -> Step | Refusal:
     """Minimise a sum of functions of at most two booleans, under precedences and fixed values.
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 
-from ...arrays import Array
+from ...arrays import Array, Sparse
 from ...certificates.definite import spectral_error
-from ...certificates.duals import DualPoint
 from ...certificates.proof import Bound, Proof
-from ...certificates.rounding import cancelled, charged_sum
+from ...certificates.rounding import cancelled, charged_sum, charges, rounding
+from ...compensated import accurate_affine
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,5 +105,45 @@ class DiagonalShift(Proof):
         return Bound(charged_sum(np.append(self.y, len(self.y) * least)))
 
 
-class Potentials(DualPoint):
+@dataclass(frozen=True, eq=False)
+class FlowProblem:
+    """Minimise cost'x + offset with floor <= Ax <= ceiling and lower <= x <= upper. `columns` is A's transpose."""
+
+    cost: Array
+    offset: float
+    columns: Sparse
+    floor: Array
+    ceiling: Array
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Potentials(Proof):
+    """For any y, the cost is y'Ax + (cost - A'y)'x. Each term is minimised over its own limits."""
+
+    problem: FlowProblem
+    x: Array
+    y: Array
+
     recomputes = "the bound, from the nodes' potentials"
+
+    def bound(self) -> Bound:
+        problem = self.problem
+        if not (np.isfinite(self.x).all() and np.isfinite(self.y).all()):
+            return Bound()
+        limit = np.where(self.y > 0, problem.floor, problem.ceiling)
+        y = np.where(np.isfinite(limit), self.y, 0.0)
+        terms = np.append(y[y != 0] * limit[y != 0], self._charges(y))
+        value = problem.offset + charged_sum(terms)
+        return Bound(value) if np.isfinite(value) else Bound()
+
+    def _charges(self, y: Array) -> Array:
+        """Most arcs start from zero and are clearly too dear. They add nothing, so they need no more digits."""
+        problem = self.problem
+        columns = problem.columns
+        size = np.abs(problem.cost) + abs(columns) @ np.abs(y)
+        is_dear = problem.cost - columns @ y > np.diff(columns.indptr) * rounding(size)
+        rest = np.flatnonzero(~is_dear | (problem.lower != 0))
+        reduced = accurate_affine(problem.cost[rest], (columns[rest], -y))
+        return charges(reduced, size[rest], self.x[rest], problem.lower[rest], problem.upper[rest])

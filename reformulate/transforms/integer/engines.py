@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -16,6 +15,7 @@ import scipy.sparse as sp
 from ...arrays import Array, Sparse
 from ...certificates.cones import Cones
 from ...errors import NoReformulation
+from ...programs.highs import loaded_highs, run_until_interrupted
 
 HIGHS_TOLERANCE = 1e-9
 # In trouble SCIP asks SoPlex for a thousandth of its tolerance. Below 1e-10 that prints a refusal on the terminal.
@@ -67,14 +67,14 @@ class EngineData:
 
 
 def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
-    engine = highspy.Highs()
-    engine.setOptionValue("output_flag", False)
+    engine = loaded_highs(data.q, data.A, data.floor, data.ceiling, data.low, data.high)
+    width = len(data.q)
+    engine.changeColsIntegrality(width, np.arange(width, dtype=np.int32), data.integer.astype(np.uint8))
     engine.setOptionValue("mip_rel_gap", gap)
     engine.setOptionValue("mip_abs_gap", 0.0)
     engine.setOptionValue("time_limit", seconds)
     engine.setOptionValue("mip_feasibility_tolerance", HIGHS_TOLERANCE)
-    _load_highs(engine, data)
-    _run_until_interrupted(engine)
+    run_until_interrupted(engine)
 
     status = engine.getModelStatus()
     if status == highspy.HighsModelStatus.kInfeasible:
@@ -87,32 +87,6 @@ def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, 
         return point, info.objective_function_value if is_optimal else -np.inf
     has_bound = is_optimal or status == highspy.HighsModelStatus.kTimeLimit
     return point, info.mip_dual_bound if has_bound else -np.inf
-
-
-def _load_highs(engine: highspy.Highs, data: EngineData) -> None:
-    A = data.A
-    height, width = A.shape
-    columns = np.arange(width, dtype=np.int32)
-    engine.addVars(width, data.low, data.high)
-    engine.changeColsCost(width, columns, data.q)
-    engine.changeColsIntegrality(width, columns, data.integer.astype(np.uint8))
-    row_starts = A.indptr[:-1].astype(np.int32)
-    engine.addRows(height, data.floor, data.ceiling, A.nnz, row_starts, A.indices.astype(np.int32), A.data)
-
-
-def _run_until_interrupted(engine: highspy.Highs) -> None:
-    """Python sees Ctrl-C only while it runs, so the search goes into a thread of its own."""
-
-    def run() -> None:
-        engine.run()
-        engine.resetGlobalScheduler(False)  # on Windows, a thread that leaves its workers behind hangs
-
-    engine.HandleUserInterrupt = True
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            pool.submit(run).result()
-        finally:
-            engine.cancelSolve()
 
 
 @contextmanager
