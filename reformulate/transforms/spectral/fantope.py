@@ -13,10 +13,9 @@ from ...forms.identities import (
     SampledComparison,
     degrees,
     floor_of,
-    is_polynomial,
     without_constant,
 )
-from ...forms.monotone import peel_until
+from ...forms.monotone import polynomial_within
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ..contract import Cost, Refusal, Step, transform
@@ -46,7 +45,7 @@ def fantope(model: Model) -> Step | Refusal:
     ranks = RankLimits.among(~is_met, matrix)
     if ranks.fewest > ranks.most:
         return Refusal("no projection has the rank that is asked for", near=True)
-    peeled = peel_until(matrix.with_rank_as_trace(model.objective), model, lambda node: bool(is_polynomial(node).all()))
+    peeled = polynomial_within(matrix.with_rank_as_trace(model.objective), model)
     if peeled is None:
         return _NOT_LINEAR
     polynomial, outer_functions = peeled
