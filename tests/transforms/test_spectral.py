@@ -109,3 +109,34 @@ def test_a_graph_in_two_pieces_has_two_flat_directions():
     weights = sla.block_diag(*[weights + weights.T] * 2)
     V, limits = orthonormal_columns(8, 2)
     assert_proved(cp.trace(V.T @ (np.diag(weights.sum(axis=0)) - weights) @ V), limits, "orthonormal", 0)
+
+
+def _hankel(rows: int, columns: int) -> cp.Expression:
+    return cp.Variable(rows + columns - 1)[np.add.outer(np.arange(rows), np.arange(columns))]
+
+
+def _low_rank_spellings() -> dict[str, tuple[cp.Expression, list[cp.Constraint], str]]:
+    U, V, hankel = cp.Variable((5, 2)), cp.Variable((5, 2)), _hankel(5, 5)
+    centring = np.eye(5) - 1 / 5
+    mixing = np.random.default_rng(0).normal(size=(5, 5))
+    symmetric = cp.Variable((5, 5), symmetric=True)
+    return {
+        "free": (U @ V.T, [], "equivalence"),
+        "gram": (U @ U.T, [], "equivalence"),
+        "centred": ((centring @ U) @ V.T, [], "equivalence"),
+        "mixed": ((mixing @ U) @ V.T, [], "equivalence"),
+        "symmetric": (symmetric, [rf.rank(symmetric) <= 2], "equivalence"),
+        "hankel factor": (_hankel(5, 2) @ V.T, [], "relaxation"),
+        "hankel matrix": (hankel, [rf.rank(hankel) <= 2], "relaxation"),
+        "shared variables": (U @ U[::-1].T, [], "relaxation"),
+        "repeated column": (U[:, [0, 0]] @ V.T, [], "relaxation"),
+        "masked factor": (cp.multiply(np.arange(10).reshape(5, 2) % 3, U) @ V.T, [], "relaxation"),
+    }
+
+
+@pytest.mark.parametrize("name", _low_rank_spellings())
+def test_low_rank_is_an_equivalence_only_without_ties(name):
+    G, limits, relation = _low_rank_spellings()[name]
+    Y = np.random.default_rng(1).normal(size=(5, 5))
+    (step,) = rf.reformulate(cp.Problem(cp.Minimize(cp.sum_squares(Y - G)), limits), ["low_rank"]).steps
+    assert step.relation == relation

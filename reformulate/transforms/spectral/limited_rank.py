@@ -67,6 +67,12 @@ class RankConstraint:
     def constraints_used(self) -> int:
         return 2 if self.is_semidefinite else 1
 
+    @property
+    def is_untied(self) -> bool:
+        """Whether no entries are tied but by symmetry. A Hankel matrix is symmetric too."""
+        n = len(self.G)
+        return len(self.model.variables) == (n * (n + 1) // 2 if self.is_symmetric else self.G.ids.size)
+
     def spans(self) -> tuple[Span, Span]:
         return Span(), Span()
 
@@ -113,6 +119,11 @@ class ThinProduct:
     @property
     def is_semidefinite(self) -> bool:
         return self.is_symmetric
+
+    @property
+    def is_untied(self) -> bool:
+        """Whether the factors are the same, or share no variable."""
+        return self.is_symmetric or not np.isin(self.left.terms().node, self.right.terms().node).any()
 
     def spans(self) -> tuple[Span, Span]:
         """Of G's columns, and of its rows. Finding them takes factorisations."""

@@ -28,7 +28,8 @@ def low_rank(model: Model) -> Step | Refusal:
     """Minimise ‖Y - G‖² where rank(G) <= k, or G is a product U @ V.T or Z @ Z.T with k columns.
 
     The best G projects Y onto its top singular vectors; a semidefinite G first drops Y's negative
-    eigenvalues. Exact without weights, masks or other constraints; such constraints are dropped.
+    eigenvalues. Exact without weights, masks, other constraints or ties among the entries, as in a Hankel
+    matrix. Such constraints and ties are dropped.
     """
     matrix = RankConstraint.of(model) or ThinProduct.of(model)
     if matrix is None:
@@ -46,12 +47,14 @@ def low_rank(model: Model) -> Step | Refusal:
     target = _Target.of(distance.target, matrix)
     # Where the weights differ in their last digits, the least of them still gives a bound.
     scale = Increasing("scale", float(distance.weights.min()))
-    is_exact = matrix.constraints_used == len(model.rows) + len(model.memberships) + len(model.limits)
-    dropped = "" if is_exact else "; other constraints are dropped"
+    is_alone = matrix.constraints_used == len(model.rows) + len(model.memberships) + len(model.limits)
+    is_free = matrix.is_untied and target.columns.is_filled and target.rows.is_filled
+    dropped = "" if is_alone else "; other constraints are dropped"
+    dropped += "" if is_free else "; ties among the entries are dropped"
     return Step(
         LowRank(target.tall, min(matrix.rank, target.tall.shape[1])),
         f"the nearest matrix of rank {matrix.rank} comes from the top singular vectors",
-        "equivalence" if is_exact else "relaxation",
+        "equivalence" if is_alone and is_free else "relaxation",
         conditions=(Condition(f"the objective is a squared distance{dropped}"),),
         point_back=lambda V: matrix.point(*target.factors(V)),
         bound_back=(*target.bound_back, scale, Increasing("shift", distance.least), *outer_functions),
