@@ -23,6 +23,8 @@ from .proof import LimitAlongRay, Ratio
 FAR = 1e3
 # Beyond the tolerance, the horizon ties with the optimum if it is within this share of a typical cost.
 TIE = 1e-9
+# Squares stay factored where multiplying them out would give this many times the entries.
+FILL = 4
 
 
 @dataclass(eq=False)
@@ -147,7 +149,7 @@ class _SquaredNorm:
     """A homogenisation whose denominator is `weight` times one column, which is only a bound on a norm ‖Fy‖.
 
     Over a cone, minimising q'y at ‖Fy‖ = 1 and minimising q'y + ‖Fy‖²/2 give the same ray and duals.
-    The second is several times faster for a dense F, as in a Sharpe ratio.
+    The second is several times faster for a dense or a wide F, as in a Sharpe ratio.
 
     unit_row   Where the denominator is set to 1.
     cone_rows  The norm's rotated cone: the column twice, and then F.
@@ -181,18 +183,40 @@ class _SquaredNorm:
         F = conic.A[head + 2 : self.cone_rows.stop]
         kept = np.r_[: self.unit_row, self.unit_row + 1 : head, self.cone_rows.stop : conic.cones.size]
         cones = replace(conic.cones, zero=conic.cones.zero - 1, soc=conic.cones.soc[conic.cones.heads != head])
-        quadratic = Conic(product(F.T.tocsr(), F), conic.q, 0.0, conic.A[kept], conic.b[kept], cones)
-        found = next(solutions(quadratic, context), None)
+        linear = Conic.linear(conic.q, 0.0, conic.A[kept], conic.b[kept], cones)
+        found = next(solutions(_plus_squares(linear, F), context), None)
         if found is None or found.hint != "solved":
             return None
-        image = F @ found.x
+        x = found.x[: len(conic.q)].copy()
+        image = F @ x
         norm = np.linalg.norm(image)
         if not norm > 0:
             return None
-        x = found.x.copy()
         x[self.column] = norm
         z = np.zeros(conic.cones.size)
-        z[kept] = found.z
+        z[kept] = found.z[len(found.z) - len(kept) :]
         z[self.unit_row] = norm / self.weight
         z[self.cone_rows] = np.r_[norm / 2, norm / 2, image]
         return Solution(Centred.of(conic), Iterate(x / (norm * self.weight), z))
+
+
+def _plus_squares(linear: Conic, F: Sparse) -> Conic:
+    """The program with ‖Fy‖²/2 added to its cost.
+
+    The F'F of a factor model is dense, so each factor gets a variable instead. Those come last, and their rows first.
+    """
+    lengths = np.diff(F.indptr).astype(int)
+    if lengths.max(initial=0) ** 2 <= FILL * F.nnz:
+        return replace(linear, P=product(F.T.tocsr(), F))
+    factors = F[lengths > 1]
+    singles = F[lengths <= 1]
+    count = factors.shape[0]
+    identity = sp.eye_array(count)
+    return Conic(
+        P=sp.block_diag([singles.T @ singles, identity], format="csr"),
+        q=np.append(linear.q, np.zeros(count)),
+        c=0.0,
+        A=sp.block_array([[factors, -identity], [linear.A, None]], format="csr"),
+        b=np.append(np.zeros(count), linear.b),
+        cones=replace(linear.cones, zero=linear.cones.zero + count),
+    )
