@@ -14,6 +14,7 @@ from .rounding import cancelled
 
 # BLAS is faster than a sparse product once more than one entry in so many is stored.
 DENSE_FROM = 20
+MOST_SPARSE_ENTRIES = 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +131,26 @@ class Quadric:
     def A(self) -> Array:
         return _form(self.left.linear, self.weight, self.right.linear)
 
+    @cached_property
+    def _spread(self) -> Array:
+        """How many entries each product adds to A."""
+        return np.diff(self.left.linear.indptr) * np.diff(self.right.linear.indptr).astype(float)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self._spread.sum() <= min(self.order**2 / DENSE_FROM, MOST_SPARSE_ENTRIES))
+
+    @property
+    def is_diagonal(self) -> bool:
+        if self._spread.max(initial=0) > 1:
+            return False
+        return self.sparse_A.count_nonzero() == np.count_nonzero(self.sparse_A.diagonal())
+
+    @cached_property
+    def sparse_A(self) -> Sparse:
+        half = sp.csr_array(self.left.linear.T * (self.weight / 2)) @ self.right.linear
+        return sp.csr_array(half + half.T)
+
     @property
     def b(self) -> Array:
         from_left = self.left.linear.T @ (self.weight * self.right.offset)
@@ -143,8 +164,18 @@ class Quadric:
     @property
     def error(self) -> Array:
         """How far each entry of A may be off."""
-        longest_columns = [np.bincount(side.linear.indices).max(initial=0) for side in (self.left, self.right)]
-        return accumulated(self.magnitudes.A, int(min(longest_columns)))
+        return accumulated(self.magnitudes.A, min(self._longest_columns))
+
+    @property
+    def _longest_columns(self) -> list[int]:
+        """On each side, the most factors that share a variable."""
+        return [int(np.bincount(side.linear.indices).max(initial=0)) for side in (self.left, self.right)]
+
+    def sparse_expansion(self) -> "Expansion":
+        """With sparse matrices."""
+        count = max(self._longest_columns) + 2
+        sizes = self.magnitudes
+        return Expansion(self.sparse_A, self.b, accumulated(sizes.sparse_A, count), accumulated(sizes.b, count))
 
     def expansion(self, basis: Array | None = None) -> "Expansion":
         """As a function of y, at basis @ y. Where the basis makes A nearly diagonal, small eigenvalues are right."""

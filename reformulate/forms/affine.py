@@ -66,6 +66,10 @@ def centre_of(first: Quadric, second: Quadric) -> Array:
     x = np.zeros(first.order)
     if not (squares.b.any() or others.b.any()):
         return x
+    if squares.is_diagonal and squares.sparse_A.diagonal().all():  # a ball, which may be too large for a dense matrix
+        for _ in range(2):
+            x = x - squares.about(x).b / squares.sparse_A.diagonal()
+        return x
     diagonal = squares.A.diagonal()
     if not is_clearly_definite(squares.A):
         is_shared = (diagonal > 0) & (others.A.diagonal() > 0)

@@ -4,8 +4,11 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.linalg as sla
+import scipy.sparse as sp
+from scipy.optimize import brentq
 
 import reformulate as rf
+from reformulate.certificates.definite import lies_above
 
 from ..support.data import readings
 from ..support.solving import assert_not_cut_off, assert_proved, solved
@@ -65,3 +68,59 @@ def test_limits_that_the_equalities_imply_are_not_counted():
     result = rf.reformulate(problem, ["s_lemma"]).solve()
     assert result.status == "optimal"
     assert result.value == pytest.approx(0.5)
+
+
+def ring(n):
+    """A sparse matrix whose eigenvalues are 2 cos(2 pi k / n), with the Fourier vectors."""
+    return sp.csr_array(sp.diags_array([1.0] * 4, offsets=[1, -1, n - 1, 1 - n], shape=(n, n)))
+
+
+def least_on_the_ring(b, radius):
+    """The dual of minimising x'(ring)x + 2b'x on a sphere."""
+    values = 2 * np.cos(2 * np.pi * np.arange(len(b)) / len(b))
+    weights = np.abs(np.fft.fft(b)) ** 2 / len(b)
+    v = brentq(lambda v: np.sum(weights / (values + v) ** 2) - radius**2, 2 + 1e-9, 1e6, xtol=1e-14)
+    return -np.sum(weights / (values + v)) - v * radius**2
+
+
+@pytest.mark.parametrize("n", [300, 7000])
+@pytest.mark.parametrize("spelling", ["ball", "sphere", "shell in odd units"])
+def test_a_sparse_trust_region(n, spelling):
+    rng = np.random.default_rng(0)
+    b = rng.normal(size=n)
+    y = cp.Variable(n)
+    x = cp.multiply(10 ** rng.uniform(-4, 4, n), y) - 100 if spelling == "shell in odd units" else y
+    limits = {
+        "ball": [cp.norm(x) <= 100],
+        "sphere": [x @ x == 1e4],
+        "shell in odd units": [cp.sum_squares(x) <= 1e4, cp.norm(x) >= 3],
+    }
+    assert_proved(x @ (ring(n) @ x) + 2 * b @ x, limits[spelling], "s_lemma", least_on_the_ring(b, 100))
+
+
+@pytest.mark.parametrize("pull", [0.0, 1e-3])
+def test_the_hard_case_of_a_sparse_trust_region(pull):
+    """The linear term is along an eigenvector of the value 2, and the least eigenvalue is -5."""
+    n = 7000
+    A = sp.block_diag([ring(n - 2), [[-1, 4], [4, -1]]], format="csr")
+    b = np.append(np.full(n - 2, pull), [0, 0])
+    x = cp.Variable(n)
+    assert_proved(x @ (A @ x) + 2 * b @ x, [cp.norm(x) <= 1], "s_lemma", -5 - b @ b / 7)
+
+
+def test_a_large_quadratic_on_a_cylinder_is_refused():
+    x = cp.Variable(7000)
+    assert solved(cp.Minimize(x @ (ring(7000) @ x)), [cp.norm(x[1:]) <= 1], ["s_lemma"]) is None
+
+
+@pytest.mark.parametrize("spread", [0, 6])
+@pytest.mark.parametrize(("clearance", "holds"), [(1e-5, True), (0.0, False), (-1e-9, False), (-1.0, False)])
+def test_a_sparse_matrix_lies_above_a_floor_only_if_it_does(spread, clearance, holds):
+    rng = np.random.default_rng(1)
+    half = sp.random_array((200, 200), density=0.02, rng=rng, data_sampler=rng.standard_normal)
+    matrix = (half + half.T).toarray()
+    matrix += (1e-7 + clearance - sla.eigvalsh(matrix)[0]) * np.eye(200)
+    unit = 10 ** rng.uniform(-spread, spread, 200)
+    matrix = sp.csr_array(matrix * np.outer(unit, unit))
+    assert lies_above(matrix, 0 * matrix, 1e-7 * unit**2) == holds
+    assert not lies_above(matrix, 1e-3 * abs(matrix), 1e-7 * unit**2)

@@ -15,6 +15,7 @@ from ...graph.nodes import ONE, Nodes
 from ...graph.normal import factors, proportional, simplify, unit_multiples
 from ...graph.quadratic import as_squares, is_quadratic
 from ..contract import Refusal
+from .program import MOST_VARIABLES
 
 # The upper and the lower limit may each spell the quadratic in its own way.
 MOST_SPELLINGS = 2
@@ -164,7 +165,7 @@ def _as_multiples(rows: Nodes, flat: AffineSubspace) -> tuple[Array, Nodes, Arra
     distinct = rows.at(np.unique(cores.ids))
     if len(distinct) == 1:
         return scale, distinct, offset
-    if len(distinct) > MOST_SPELLINGS:
+    if len(distinct) > MOST_SPELLINGS or len(flat.variables) > MOST_VARIABLES:
         return None
     relation = _relation(flat.quadric(distinct[:1]), flat.quadric(distinct[1:]))
     if relation is None:

@@ -17,8 +17,11 @@ from ...programs.pencil import is_clearly_definite
 from .diagonal import DiagonalPair
 from .proof import QuadraticPair
 from .rays import RaySearch
+from .trust_region import TrustRegion
 
-MOST_VARIABLES = 6000  # the matrices are dense
+MOST_VARIABLES = 6000  # of a problem whose matrices are dense
+# With fewer variables, all the eigenvectors cost less than Lanczos's iteration.
+FEWEST_FOR_LANCZOS = 200
 LARGEST_SDP = 400
 REFINEMENTS = 3
 # A refinement holds the factors as dense arrays, of at most so many entries.
@@ -73,6 +76,10 @@ class TwoQuadratics(Program):
 
     def _rounds(self, guess: float | None, context: Context) -> Iterator[Finding]:
         """Each round multiplies the factors out in the basis that the last one found, and so sees more digits."""
+        if guess is None and self._trust_region is not None:
+            yield from self._trust_region.findings(context.tolerance)
+        if len(self.centre) > MOST_VARIABLES:
+            return
         diagonal = DiagonalPair.of(self.pair, self._centred, self.centre, self._flat_directions(), None, guess)
         multiplier = diagonal.separable.multiplier()
         yield from self._findings(diagonal, multiplier, context)
@@ -115,6 +122,10 @@ class TwoQuadratics(Program):
         matrix = np.block([[function.A, function.b[:, None]], [function.b, 0]]) * unit * unit[:, None]
         size = largest(matrix) or 1.0
         return matrix / size, size
+
+    @cached_property
+    def _trust_region(self) -> TrustRegion | None:
+        return TrustRegion.of(self.pair) if len(self.centre) >= FEWEST_FOR_LANCZOS else None
 
     @cached_property
     def _centred(self) -> QuadraticPair:

@@ -1,14 +1,14 @@
 """One quadratic under another, and the multiplier that bounds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.linalg as sla
 
 from ...arrays import Array
-from ...certificates.definite import safe_factor
+from ...certificates.definite import lies_above, safe_factor
 from ...certificates.proof import Bound, Proof
-from ...certificates.quadric import Directions, Expansion, Quadric
+from ...certificates.quadric import Directions, Quadric
 from ...certificates.rounding import is_rounding, least_sum
 
 
@@ -61,9 +61,8 @@ class Multiplier(Proof):
             return Bound()
         cost = self.pair.cost.about(self.x)
         limited = self.pair.limited.about(self.x)
-        lagrangian = self.flat.across(cost, self.basis).plus(v, self.flat.across(limited, self.basis))
         # Doubled, so that far from the minimiser it cannot cancel the value and leave what looks like rounding.
-        descent = 2 * _descent(lagrangian)
+        descent = 2 * self._descent(cost, limited)
         no_step = 0 * self.x
         costs = cost.terms(no_step)
         if v == 0:
@@ -79,17 +78,30 @@ class Multiplier(Proof):
             return False
         return not len(self.flat.free) or self.pair.lagrangian(self.multiplier).is_flat_along(directions)
 
+    def _descent(self, cost: Quadric, limited: Quadric) -> float:
+        """How far the Lagrangian can fall from the origin: at most b' A⁻¹ b, or without end unless A is definite."""
+        function = self.flat.across(cost, self.basis).plus(self.multiplier, self.flat.across(limited, self.basis))
+        if not len(function.b):
+            return 0.0
+        factor = safe_factor(function.A, function.A_error)
+        if factor is None:
+            return np.inf
+        inverse, _ = sla.lapack.dtrtri(factor)
+        slopes = np.abs(function.b @ inverse) + function.b_error @ np.abs(inverse)
+        return float(np.sum(slopes**2))
 
-def _descent(function: Expansion) -> float:
-    """How far below zero the function can fall: at most b' A⁻¹ b, or without end unless A is definite."""
-    if not len(function.b):
-        return 0.0
-    factor = safe_factor(function.A, function.A_error)
-    if factor is None:
-        return np.inf
-    inverse, _ = sla.lapack.dtrtri(factor)
-    slopes = np.abs(function.b @ inverse) + function.b_error @ np.abs(inverse)
-    return float(np.sum(slopes**2))
+
+@dataclass(frozen=True, eq=False)
+class SparseMultiplier(Multiplier):
+    """The same where the Lagrangian's matrix is sparse. That must lie above the positive diagonal `floor`."""
+
+    floor: Array = field(kw_only=True)
+
+    def _descent(self, cost: Quadric, limited: Quadric) -> float:
+        function = cost.sparse_expansion().plus(self.multiplier, limited.sparse_expansion())
+        if not lies_above(function.A, function.A_error, self.floor):
+            return np.inf
+        return float(np.sum((np.abs(function.b) + function.b_error) ** 2 / self.floor))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,12 @@ from ...graph.model import Model
 from ...graph.quadratic import is_quadratic
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous, elementwise
-from .one_constraint import one_constraint
+from .one_constraint import MOST_SPELLINGS, one_constraint
 from .program import MOST_VARIABLES, TwoQuadratics
 from .proof import QuadraticPair
+from .trust_region import TrustRegion
+
+_TOO_LARGE = f"it takes at most {MOST_VARIABLES:,} variables, except for a sparse quadratic on a ball"
 
 
 @transform(Cost.TRIALS, needs=[continuous, elementwise])
@@ -21,8 +24,9 @@ def s_lemma(model: Model) -> Step | Refusal:
     program. It is exact where some point lies strictly between the limits, or for an equality
     where q takes values on both sides of it.
     """
-    if len(model.variables) > MOST_VARIABLES:
-        return Refusal(f"it takes at most {MOST_VARIABLES:,} variables")
+    is_large = len(model.variables) > MOST_VARIABLES
+    if is_large and not _has_only_curved_limits(model):
+        return Refusal(_TOO_LARGE)
     model = model.normal
     peeled = peel_until(model.objective, model, is_quadratic)
     if peeled is None:
@@ -33,6 +37,8 @@ def s_lemma(model: Model) -> Step | Refusal:
         return constraint
     flat = constraint.flat
     pair = QuadraticPair(flat.quadric(objective), flat.quadric(constraint.limited), constraint.low, constraint.high)
+    if is_large and not (pair.cost.is_sparse and TrustRegion.of(pair)):
+        return Refusal(_TOO_LARGE)
     conditions = [Condition("the objective is quadratic, and there is one quadratic constraint")]
     if constraint.eliminated:
         equalities = counted(constraint.eliminated, "linear equality", "linear equalities")
@@ -44,3 +50,8 @@ def s_lemma(model: Model) -> Step | Refusal:
         point_back=flat.point,
         bound_back=back,
     )
+
+
+def _has_only_curved_limits(model: Model) -> bool:
+    rows, _ = model.constraints
+    return 0 < len(rows) <= MOST_SPELLINGS and not rows.is_affine().any()
