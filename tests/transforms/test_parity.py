@@ -1,9 +1,10 @@
-"""Risk parity in mixed units."""
+"""Risk parity in mixed units, and among many assets."""
 
 import cvxpy as cp
 import numpy as np
+import pytest
 
-from ..support.solving import assert_proved
+from ..support.solving import assert_proved, solved
 
 
 def test_risk_parity_between_assets_in_mixed_units():
@@ -13,3 +14,32 @@ def test_risk_parity_between_assets_in_mixed_units():
     risks = cp.multiply(w, S @ w)
     # With equal correlations, the weights are in inverse proportion to the volatilities.
     assert_proved(w[2], [cp.sum(w) == 1, risks[1:] == risks[0]], "risk_parity", 1e-5 / np.sum(1 / units))
+
+
+def balanced_market(n, spread):
+    """A covariance, a portfolio, and the shares of the risk that it has."""
+    rng = np.random.default_rng(0)
+    units = 10 ** rng.uniform(-spread, spread, n)
+    F = rng.uniform(0, 1, (n, 3))
+    S = (F @ F.T + np.eye(n)) * np.outer(units, units)
+    weights = rng.uniform(0.1, 2, n) / units
+    weights /= weights.sum()
+    return S, weights, weights * (S @ weights) / (weights @ S @ weights)
+
+
+@pytest.mark.parametrize("spread", [0, 3])
+@pytest.mark.parametrize("spelling", ["quad_form", "sum", "ratio"])
+def test_contributions_against_the_total_risk(spelling, spread):
+    S, weights, shares = balanced_market(40, spread)
+    w = cp.Variable(40, nonneg=True)
+    risks = cp.multiply(w, S @ w)
+    total = cp.quad_form(w, S) if spelling == "quad_form" else cp.sum(risks)
+    balance = risks / total == shares if spelling == "ratio" else risks == shares * total
+    assert_proved(w[0], [cp.sum(w) == 1, balance], "risk_parity", weights[0])
+
+
+def test_shares_that_do_not_add_up_are_refused():
+    S, _, shares = balanced_market(40, 0)
+    w = cp.Variable(40, nonneg=True)
+    balance = cp.multiply(w, S @ w) == 1.001 * shares * cp.quad_form(w, S)
+    assert solved(cp.Minimize(w[0]), [cp.sum(w) == 1, balance], ["risk_parity"]) is None

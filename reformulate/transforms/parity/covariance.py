@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 from ...arrays import EPS, Array, Sparse, rescaled
 from ...forms.identities import RESEMBLANCE
 from ...graph.nodes import Nodes
+from ...graph.normal import simplify
 from ...graph.quadratic import Quadratic
 from ...programs.pencil import is_clearly_definite
 
@@ -21,6 +22,8 @@ from ...programs.pencil import is_clearly_definite
 FIRST_ORDER = 0.01
 # A guessed correlation whose square is below this is only noise.
 UNCORRELATED = 1e-24
+# Forms with fewer products than this, on average, are left as they are.
+FEW_TERMS = 10
 
 
 def flattened_matrices(forms: Quadratic, variables: Nodes) -> Sparse:
@@ -32,6 +35,27 @@ def flattened_matrices(forms: Quadratic, variables: Nodes) -> Sparse:
     column = np.searchsorted(variables.ids, node)
     place = column[entries.row] * n + column[entries.col]
     return sp.csr_array((entries.data, (owner[entries.row], place)), (count, n * n))
+
+
+def without_shared_total(forms: Nodes) -> Nodes | None:
+    """Normal forms with the same span, in which only one has the total risk; None unless that shortens them.
+
+    Where each contribution is held against the total, every form has the whole covariance in it: n³ entries in all.
+    """
+    terms = forms.terms()
+    weights = terms.matrix(forms.graph.distinct(terms.node))
+    if weights.nnz < FEW_TERMS * len(forms) or 2 * weights.nnz < np.prod(weights.shape):
+        return None
+    table = weights.toarray()
+    table /= np.abs(table).max(axis=1, keepdims=True)
+    # The form with the largest share of the total is the one that adds least of its own to the others.
+    pivot = int(np.argmax(np.median(np.abs(table), axis=1)))
+    own = weights[[pivot]]
+    ratios = weights[:, own.indices].toarray() / own.data
+    multiples = np.quantile(ratios, 0.5, axis=1, method="lower")
+    multiples[pivot] = 0
+    reduced = simplify(forms - forms[[pivot]] * multiples)
+    return reduced if 2 * len(reduced.terms().node) < weights.nnz else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...certificates.proof import Condition, Increasing
 from ...forms.monotone import peel_until, split_constant
-from ...forms.ratio import as_ratio
+from ...forms.ratio import as_ratio, divisors
 from ...graph.expanding import expand
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -13,7 +13,7 @@ from ...graph.quadratic import Quadratic, is_quadratic
 from ...graph.text import show_names
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
-from .covariance import RiskBalance, flattened_matrices
+from .covariance import RiskBalance, flattened_matrices, without_shared_total
 from .program import RiskBudgets
 from .proof import RiskModel
 
@@ -40,7 +40,7 @@ def risk_parity(model: Model) -> Step | Refusal:
         return Refusal("nothing balances risk contributions")
     rows, objective, back = found
     no_proportions = Refusal("the nonlinear equalities do not fix the proportions of risk contributions")
-    forms = _as_quadratic_forms(rows, len(w))
+    forms = _as_quadratic_forms(rows)
     if forms is None:
         return no_proportions
     prices, offset = model.rows[model.equal & is_linear].affine(w)
@@ -49,7 +49,7 @@ def risk_parity(model: Model) -> Step | Refusal:
         names = show_names(w)
         reason = f"to balance risks it needs {names} >= 0 and one budget, such as cp.sum({names}) == 1"
         return Refusal(reason, near=True)
-    balance = RiskBalance.of(flattened_matrices(forms, w), len(w))
+    balance = _balance_of(forms, w)
     if balance is None:
         return no_proportions
     units = balance.units
@@ -97,13 +97,22 @@ def _misses(objective: Nodes) -> Nodes | None:
     return atoms.at(parts.node[parts.weight > 0])
 
 
-def _as_quadratic_forms(rows: Nodes, n: int) -> Quadratic | None:
-    """The rows' numerators, if they have no terms but those of degree two, and are not too large for n assets."""
-    numerators, _ = as_ratio(rows)
+def _as_quadratic_forms(rows: Nodes) -> Nodes | None:
+    """The rows' numerators, if they are quadratic."""
+    numerators = as_ratio(rows)[0] if divisors(rows).counts.any() else rows
     if not is_quadratic(numerators):
-        numerators = expand(numerators, MOST_TERMS)
-    quadratic = Quadratic.of(numerators)
-    if len(quadratic.left) * n > MOST_ENTRIES or not quadratic.is_complete().all():
-        return None
-    lower_terms = simplify(quadratic.without_curvature()).terms()
-    return None if len(lower_terms.node) else quadratic
+        numerators = simplify(expand(numerators, MOST_TERMS))
+    return numerators if is_quadratic(numerators) else None
+
+
+def _balance_of(forms: Nodes, w: Nodes) -> RiskBalance | None:
+    """There must be no terms but those of degree two. Shortened forms are far cheaper to match, so they come first."""
+    for spelling in (without_shared_total(forms), forms):
+        if spelling is None:
+            continue
+        quadratic = Quadratic.of(spelling)
+        if len(quadratic.left) * len(w) > MOST_ENTRIES or len(simplify(quadratic.without_curvature()).terms().node):
+            return None
+        if balance := RiskBalance.of(flattened_matrices(quadratic, w), len(w)):
+            return balance
+    return None
