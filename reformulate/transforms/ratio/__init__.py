@@ -7,5 +7,8 @@ charnes_cooper_program  Solves its homogenisation, and looks into an optimum at 
 bisection               Recognises an objective whose sublevel sets are convex.
 sublevels               Writes those sets as constraints.
 bisection_program       Searches over the levels.
+worst_ratio             Compiles the largest of several ratios once, for all levels.
+dinkelbach              Chooses the levels for that.
+simplex                 Solves each level's linear program from the last one's basis.
 proof                   The witnesses: a ray to the horizon, and a level that no point reaches.
 """

@@ -1,5 +1,7 @@
 """Quasiconvex objectives."""
 
+from collections.abc import Callable
+
 import cvxpy as cp
 import numpy as np
 
@@ -18,7 +20,9 @@ from ...programs.contract import Context, Finding
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .bisection_program import Bisection, starting_points
+from .dinkelbach import Dinkelbach
 from .sublevels import Sublevels
+from .worst_ratio import WorstRatio
 
 # A longer sum is not rearranged, unless its terms have one denominator.
 MOST_NONLINEAR_TERMS = 4
@@ -29,23 +33,22 @@ def bisection(model: Model) -> Step | Refusal:
     """Minimise f where each set {f <= t} rearranges into convex constraints, as for the largest of several ratios.
 
     Each level t is then one convex problem: either a point reaches it, or its dual shows that none does.
+    The largest of several ratios is compiled once, and its levels are chosen by Dinkelbach's iteration.
     """
     model = model.normal
     if not model.rows[model.equal].is_affine().all() and not model.graph.calls:
         return Refusal("an equality is not affine")
     objective, back = split_constant(model.objective)
-    if is_convex(objective, model.ranges).all():
-        return Refusal("the objective is convex")
     sublevels = Sublevels(model, objective)
     (least,), (most,) = model.ranges.of(objective)
-    if not _is_short(objective) or not _is_some_level_convex(sublevels, trial_levels(least, most)):
-        return Refusal("the objective's sublevel sets are not convex")
-    form = ConicForm(model)
-    if obstacle := form.obstacle():
-        return Refusal(obstacle, near=True)
-    feasible = form.layout().feasible
+    if is_convex(objective, model.ranges).all():
+        return Refusal("the objective is convex")
+    ratios = WorstRatio.of(model, objective)
+    feasible = _feasible_set(sublevels, trial_levels(least, most)) if ratios is None else ratios.feasible
+    if isinstance(feasible, Refusal):
+        return feasible
     try:
-        opening = _opening(sublevels, feasible)
+        opening = _opening(sublevels, feasible, sublevels.rows if ratios is None else ratios.rows)
     except cp.SolverError:
         check_clock()
         return Refusal("the solver found no point that meets the constraints", near=True)
@@ -53,8 +56,9 @@ def bisection(model: Model) -> Step | Refusal:
         return Refusal("the objective's sublevel sets are not convex at the values that it takes")
     start, rows = opening
     size = len(model.variables)
+    search = (sublevels, feasible, least, start)
     return Step(
-        Bisection(sublevels, feasible, least, start),
+        Bisection(*search) if ratios is None else Dinkelbach(*search, ratios),
         "the objective is quasiconvex, so a search over its levels solves one convex problem for each",
         conditions=(Condition("the constraints and the objective's sublevel sets are convex"),),
         point_back=lambda x: x[:size],
@@ -63,20 +67,29 @@ def bisection(model: Model) -> Step | Refusal:
     )
 
 
+def _feasible_set(sublevels: Sublevels, levels: list[float]) -> Conic | Refusal:
+    """The constraints in conic form, if they are convex and so is the sublevel set of one of these levels."""
+    if not _is_short(sublevels.objective) or not _is_some_level_convex(sublevels, levels):
+        return Refusal("the objective's sublevel sets are not convex")
+    form = ConicForm(sublevels.model)
+    if obstacle := form.obstacle():
+        return Refusal(obstacle, near=True)
+    return form.layout().feasible
+
+
 def _is_short(objective: Nodes) -> bool:
     kinds = objective.at(objective.terms().node).kind
     return bool(np.sum(kinds > Kind.VARIABLE) <= MOST_NONLINEAR_TERMS or divisors(objective).counts[0] == 1)
 
 
 def _is_some_level_convex(sublevels: Sublevels, levels: list[float]) -> bool:
-    for level in levels:
-        check_clock()
-        if sublevels.rows(level) is not None:
-            return True
-    return False
+    """The first nearly always decides in favour, if any does."""
+    return any(sublevels.is_any_convex(batch) for batch in (levels[:1], levels[1:]) if batch)
 
 
-def _opening(sublevels: Sublevels, feasible: Conic) -> tuple[Finding, Nodes | None] | None:
+def _opening(
+    sublevels: Sublevels, feasible: Conic, rows_at: Callable[[float], Nodes | None]
+) -> tuple[Finding, Nodes | None] | None:
     """A feasible point whose own sublevel set is convex, with that set's rows; or else a finding without a point.
 
     Only the levels below some feasible point's matter, so it takes a solve to tell whether the transform applies.
@@ -86,7 +99,7 @@ def _opening(sublevels: Sublevels, feasible: Conic) -> tuple[Finding, Nodes | No
         if start.point is None:
             return start, None
         level = sublevels.cost(start.point)
-        rows = sublevels.rows(level) if np.isfinite(level) else None
+        rows = rows_at(level) if np.isfinite(level) else None
         if rows:
             return start, rows
     return None

@@ -25,12 +25,26 @@ LEAST_MARGIN = 1e-11
 
 
 @dataclass
-class _Bracket:
+class Bracket:
     """No point costs less than `low`, and the point `best` costs `high`."""
 
     low: float
     high: float
     best: Array
+
+    def __post_init__(self) -> None:
+        self.size = abs(self.high) or 1.0
+
+    def margin(self, cost: float, context: Context) -> float:
+        return MARGIN * context.tolerance * abs(cost) + LEAST_MARGIN * self.size
+
+    def offer(self, x: Array, cost: float) -> bool:
+        """Keep the point if it is the best so far."""
+        is_better = cost < self.high
+        if is_better:
+            self.best = x
+            self.high = cost
+        return is_better
 
 
 @dataclass(eq=False)
@@ -56,17 +70,16 @@ class Bisection(Program):
             return
         if np.isfinite(self.least):
             yield Finding(proof=WithinRange(self.least))
-        yield from self._narrow(_Bracket(self.least, self.sublevels.cost(x), x), context)
+        yield from self.narrow(Bracket(self.least, self.sublevels.cost(x), x), context)
 
-    def _narrow(self, bracket: _Bracket, context: Context) -> Iterator[Finding]:
+    def narrow(self, bracket: Bracket, context: Context) -> Iterator[Finding]:
         """Dinkelbach's step, to just under the best value, improves or proves it. Every third step bisects, for safety.
 
         The bracket may have no lower end, so a bisection goes down by no more than a stride, which grows.
         """
-        size = abs(bracket.high) or 1.0
-        stride = size
+        stride = bracket.size
         for count in range(1, MOST_LEVELS + 1):
-            margin = MARGIN * context.tolerance * abs(bracket.high) + LEAST_MARGIN * size
+            margin = bracket.margin(bracket.high, context)
             if count % 3:
                 level = bracket.high - margin
             else:
@@ -79,7 +92,7 @@ class Bisection(Program):
                 return
 
     def _decide(
-        self, level: float, margin: float, bracket: _Bracket, context: Context
+        self, level: float, margin: float, bracket: Bracket, context: Context
     ) -> Generator[Finding, None, bool]:
         """Move an end of the bracket to the level, or past it. False if neither side can be shown."""
         violation = self.sublevels.violation(level, bracket.best)
@@ -91,9 +104,7 @@ class Bisection(Program):
             is_reached = False
             x = solution.point
             cost = np.inf if x is None else self.sublevels.cost(x)
-            if x is not None and cost < bracket.high:
-                bracket.best = x
-                bracket.high = cost
+            if x is not None and bracket.offer(x, cost):
                 is_reached = cost < level + margin / 2
                 yield Finding(x)
             if solution.bound > 0:

@@ -20,12 +20,18 @@ class Sublevels:
     objective: Nodes
 
     def cost(self, x: Array) -> float:
-        return self._values(self.objective, x).item()
+        return self.values(self.objective, x).item()
 
     def rows(self, level: float) -> Nodes | None:
         """Convex expressions that are at most 0 where the objective is at most this level, if rearranging finds any."""
         rearranged = rearrange(self.objective - level, np.zeros(1, bool), self.model.ranges)
         return rearranged.rows if rearranged.is_convex.all() else None
+
+    def is_any_convex(self, levels: list[float]) -> bool:
+        """Whether one of these levels has such rows. They are rearranged in one pass."""
+        count = len(levels)
+        rows = self.objective[np.zeros(count, int)] - np.array(levels)
+        return bool(rearrange(rows, np.zeros(count, bool), self.model.ranges).all_convex(count).any())
 
     def violation(self, level: float, x: Array) -> Conic | None:
         """The program that minimises the worst of those rows, each relative to the size of its terms at x."""
@@ -42,9 +48,9 @@ class Sublevels:
 
     def _sizes(self, rows: Nodes, x: Array) -> Array:
         terms = rows.terms()
-        values = terms.weight * self._values(rows.at(terms.node), x)
+        values = terms.weight * self.values(rows.at(terms.node), x)
         sizes = terms.total(np.abs(values))
         return np.where((sizes > 0) & (sizes < np.inf), sizes, 1)
 
-    def _values(self, nodes: Nodes, x: Array) -> Array:
+    def values(self, nodes: Nodes, x: Array) -> Array:
         return self.model.at(nodes, x[: len(self.model.variables)]).value
