@@ -25,15 +25,14 @@ class Race:
     theirs: Callable[[], float | None]
     repeats: int = 5
 
-    def run(self) -> str:
+    def run(self) -> tuple[float, float]:
+        """Our median time, and the rival's."""
         laps = [(timed(self.ours), timed(self.theirs)) for _ in range(self.repeats)]
         ours, theirs = (statistics.median(lap[side][0] for lap in laps) for side in (0, 1))
         values = [value for _, value in laps[0]]
         if None not in values and not np.isclose(*values, rtol=1e-4):
             raise AssertionError(f"{self.problem}: the values {values} disagree")
-        verdict = "met" if ours <= self.target * theirs else "**missed**"
-        figures = f"{ours:.3g} s | {theirs:.3g} s | {ours / theirs:.2g}× | {self.target:.3g}×, {verdict}"
-        return f"| {self.problem} | {self.rival} | {figures} |"
+        return ours, theirs
 
 
 def race(build: Callable[[np.random.Generator], Race]) -> Callable[[np.random.Generator], Race]:

@@ -158,6 +158,8 @@ def _exponentiate(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """Σ w log a + c against 0 is eᶜ Π aʷ against 1."""
     terms = rows.terms()
     which = np.flatnonzero(terms.all((terms.node == ONE) | (rows.at(terms.node).kind == Kind.LOG)))
+    if not len(which):
+        return which, rows[:0]
     logs = terms.select(which).varying()
     unit = logs.most(np.abs(logs.weight))
     powers = logs.with_nodes(rows.at(logs.node).inner().ids, np.abs(logs.weight) / unit[logs.row])
@@ -174,9 +176,12 @@ def _divide_by_exp(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     is_exp = rows.at(terms.node).kind == Kind.EXP
     is_larger = terms.weight < 0
     applies = terms.all(is_exp | (terms.node == ONE)) & (terms.total(is_larger) == 1) & terms.any(is_exp & is_larger)
-    terms = terms.select(applies)
+    which = np.flatnonzero(applies)
+    if not len(which):
+        return which, rows[:0]
+    terms = terms.select(which)
     larger = rows.at(terms.node[terms.weight < 0])
-    return np.flatnonzero(applies), (rows.at(terms.node) / larger[terms.row]).sums(terms)
+    return which, (rows.at(terms.node) / larger[terms.row]).sums(terms)
 
 
 def _clear_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -200,6 +205,8 @@ def _balance_degrees(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     is_larger = sizes.is_known & (sizes.sign * products.weight < 0) & sizes.parts.all(sizes.parts.weight > 0)
     is_only_one = products.spread(products.total(is_larger) == 1)
     chosen = is_larger & is_only_one & ~are_equal(degree, 1.0)
+    if not chosen.any():
+        return products.row[:0], rows[:0]
 
     larger = products[chosen]
     parts = sizes.parts.select(chosen)
@@ -215,6 +222,8 @@ def _square_norms(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     terms = rows.terms()
     has_two_sides = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
     which = np.flatnonzero(has_two_sides & terms.all(terms.node != ONE))
+    if not len(which):
+        return which, rows[:0]
     pairs = terms.select(which)
     sides = rows.at(pairs.node)
     squares = simplify(sides**2)

@@ -93,6 +93,8 @@ def _log_of_exp(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 def _is_signed_product(nodes: Nodes, ranges: Ranges) -> Array:
     """Which nodes are products with no factor whose unknown sign would matter."""
     is_product = nodes.kind == Kind.PRODUCT
+    if not is_product.any():
+        return is_product
     return narrowed(is_product, magnitudes(nodes[is_product], ranges).is_known)
 
 
@@ -124,10 +126,12 @@ def _root_of_product(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     bases = atoms.at(parts.node)
     core = _lone_term(bases)
     opens = _is_signed_product(core, ranges)
+    applies = parts.any(opens)
+    if not applies.any():
+        return applies, atoms[:0]
     inner = magnitudes(core[opens], ranges).parts
     roots = graph.add(Kind.PRODUCT, inner.with_weights(inner.weight * parts.weight[opens][inner.row]))
     powers = (bases**parts.weight).updated(opens, roots)
-    applies = parts.any(opens)
     return applies, graph.add(Kind.PRODUCT, parts.with_nodes(powers.ids, np.ones(len(powers))).select(applies))
 
 
@@ -136,6 +140,8 @@ def _exp_over_powers(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     parts = factors(atoms)
     is_exp = atoms.at(parts.node).kind == Kind.EXP
     applies = parts.any(is_exp) & parts.all(is_exp | (parts.weight < 0))
+    if not applies.any():
+        return applies, atoms[:0]
     candidates = parts[applies[parts.row]]
     applies &= candidates.all(ranges.sign(atoms.at(candidates.node)) > 0)
     parts = parts.select(applies)
@@ -146,6 +152,8 @@ def _parallel_quotient(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """(a y + b) / (c y + d) = a / c + (b - d a / c) / (c y + d)."""
     parts = factors(atoms)
     applies = (parts.counts == 2) & (parts.total(parts.weight) == 0) & parts.all(np.abs(parts.weight) == 1)
+    if not applies.any():
+        return applies, atoms[:0]
     parts = parts.select(applies)
     top = atoms.at(parts.node[parts.weight > 0])
     bottom = atoms.at(parts.node[parts.weight < 0])
@@ -168,6 +176,8 @@ def _times_log(atoms: Nodes) -> tuple[Array, Nodes, Nodes]:
 def _entropy(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """m log(Π bᵉ) = Σ e (m log m - m log(m / b)), for affine b. The terms m log m then add up or cancel."""
     applies, m, argument = _times_log(atoms)
+    if not applies.any():
+        return applies, atoms[:0]
     top, bottom = as_ratio(argument)
     turn = ranges.sign(bottom)  # the argument is positive, so the top has the bottom's sign
     sign = ranges.sign(m)
@@ -200,8 +210,8 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     is_long = opens & bases.is_affine() & (bases.children().counts > LONGEST_NUMERATOR)
     stands |= is_quotient & parts.any(is_long)  # no term of it would be convex
     applies = parts.any(opens) & ~stands & (parts.total(opens * parts.weight) <= MOST_SUMS)
-    if applies.any() and term_counts(atoms[applies]).sum() > TOO_MANY:
-        applies[:] = False
+    if not applies.any() or term_counts(atoms[applies]).sum() > TOO_MANY:
+        return np.zeros_like(applies), atoms[:0]
     return applies, expand(atoms[applies], MOST_EXPANDED)
 
 
