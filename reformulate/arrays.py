@@ -1,5 +1,6 @@
 """Array types and the few array idioms that every floor uses."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,10 +11,12 @@ from .errors import TooLarge
 
 Array: TypeAlias = npt.NDArray[Any]
 Sparse: TypeAlias = sp.csr_array
+Run: TypeAlias = range | Array  # integers, which need no array where they are consecutive
 
 EPS = float(np.finfo(float).eps)
 TINY = float(np.finfo(float).tiny)
 CHUNK = 2**15  # so many entries, and the temporaries made from them, stay in the processor's cache
+MANY = 1000  # entries, past which it pays to look for a pattern
 MOST_ENTRIES = 200_000_000  # of any one array that is built
 
 
@@ -55,6 +58,61 @@ def chunks(size: int) -> list[slice]:
     return [slice(start, start + CHUNK) for start in range(0, size or 1, CHUNK)]
 
 
+def by_chunks(function: Callable[..., Array], *arrays: Array) -> Array:
+    """A function that treats each place on the last axis by itself, applied to a chunk of places at a time."""
+    size = arrays[0].shape[-1]
+    first = function(*(array[..., :CHUNK] for array in arrays))
+    if size <= CHUNK:
+        return first
+    result = np.empty((*first.shape[:-1], size), first.dtype)
+    result[..., :CHUNK] = first
+    for chunk in chunks(size)[1:]:
+        result[..., chunk] = function(*(array[..., chunk] for array in arrays))
+    return result
+
+
+def repeated(value: float, size: int) -> Array:
+    """`np.full`, for reading only: a long one takes no memory."""
+    one = np.array((value,))
+    if size <= MANY:
+        return one.repeat(size)
+    one.setflags(write=False)
+    return np.ndarray(size, one.dtype, one, strides=(0,))
+
+
+def where(mask: Array) -> Array | slice:
+    """The mask; or a slice, which copies nothing, if a long one is set on a single stretch."""
+    if len(mask) < MANY:
+        return mask
+    first = int(mask.argmax())
+    stretch = slice(first, first + np.count_nonzero(mask))
+    return stretch if mask[stretch].all() else mask
+
+
+def as_run(ids: Run) -> Run:
+    """A range, if the integers are consecutive."""
+    if isinstance(ids, range) or not len(ids):
+        return ids
+    run = range(ids[0], ids[-1] + 1)
+    is_consecutive = len(run) == len(ids) and (len(ids) < 3 or (ids[1:] > ids[:-1]).all())
+    return run if is_consecutive else ids
+
+
+def as_index(run: Run) -> slice | Array:
+    return slice(run.start, run.stop) if isinstance(run, range) else run
+
+
+def spelled_out(run: Run) -> Array:
+    return np.arange(run.start, run.stop) if isinstance(run, range) else run
+
+
+def enlarged(array: Array, size: int) -> Array:
+    """A copy with ample room for so many entries. Untouched pages cost nothing."""
+    larger = np.zeros(4 * size, array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
 def starts(counts: Array) -> Array:
     """Where each run begins when runs of these lengths lie end to end."""
     return counts.cumsum() - counts
@@ -68,6 +126,8 @@ def spans(first: Array, counts: Array) -> Array:
 
 def positions(ordered: Array, values: Array) -> Array:
     """Where each value stands in a sorted array of distinct integers that holds it."""
+    if len(ordered) and ordered[-1] - ordered[0] == len(ordered) - 1:
+        return values - ordered[0]
     if not len(ordered) or ordered[-1] - ordered[0] >= 8 * len(values):
         return np.searchsorted(ordered, values)
     table = np.empty(ordered[-1] - ordered[0] + 1, int)

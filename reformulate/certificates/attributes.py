@@ -10,10 +10,10 @@ from .evaluation import Evaluation
 
 
 def entries(variable: cp.Variable, attribute: str) -> Array:
-    """Which entries of a variable have an attribute that can be given for only some of them."""
+    """Which entries of a variable have an attribute that can be given for only some; one answer if it is for all."""
     given = variable.attributes[attribute]
     if isinstance(given, bool):
-        return np.full(variable.shape, given)
+        return np.array(given)
     # CVXPY 1.10 reads a list as positions; 1.9 reads it, like a sparsity pattern, as one array for each axis.
     as_index = getattr(variable, "_discrete_numpy_index", tuple)
     index = variable.sparse_idx if attribute == "sparsity" else as_index(given)
@@ -36,7 +36,7 @@ def is_mirrored(variable: cp.Variable) -> bool:
 
 
 def limits(variable: cp.Variable, parameters: Mapping[int, Array]) -> tuple[Array, Array]:
-    """The lower and upper limits that a variable's attributes set on each entry."""
+    """The lower and upper limits that a variable's attributes set. They broadcast to its shape."""
     attributes = variable.attributes
     is_boolean = entries(variable, "boolean")
     is_nonneg = is_boolean | attributes["nonneg"] | attributes["pos"]
@@ -56,10 +56,10 @@ def fits_exactly(variable: cp.Variable, value: Array, parameters: Mapping[int, A
     if np.shape(value) != variable.shape:
         return False
     lower, upper = limits(variable, parameters)
-    whole = value[entries(variable, "boolean") | entries(variable, "integer")]
+    is_integer = entries(variable, "boolean") | entries(variable, "integer")
     return bool(
         np.all((lower <= value.real) & (value.real <= upper))
-        and np.all(whole == np.round(whole))
+        and not (is_integer.any() and np.any(is_integer & (value != np.round(value))))
         and not np.any(value[~free_entries(variable)])
         and (variable.is_complex() or not np.iscomplexobj(value))
         and not (variable.attributes["imag"] and np.any(value.real))

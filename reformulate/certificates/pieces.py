@@ -1,10 +1,11 @@
 """Many piecewise quadratic functions, each of one variable."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, by_chunks
 from .rounding import least_sum, rounding
 
 
@@ -20,8 +21,14 @@ class Pieces:
     curvature: Array
 
     def __getitem__(self, which: Array) -> "Pieces":
-        arrays = self.low, self.high, self.anchor, self.value, self.slope, self.curvature
-        return Pieces(*(array[:, which] for array in arrays))
+        return Pieces(*(array[:, which] for array in self._arrays))
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.low, self.high, self.anchor, self.value, self.slope, self.curvature
+
+    def _by_chunks(self, method: Callable[["Pieces"], Array]) -> Array:
+        return by_chunks(lambda *arrays: method(Pieces(*arrays)), *self._arrays)
 
     @np.errstate(all="ignore")
     def _on_each_piece(self, t: Array) -> Array:
@@ -50,7 +57,10 @@ class Pieces:
 
     def least_places(self) -> Array:
         """Where each piece is least."""
-        places = np.clip(self.vertex(), self.low, self.high)
+        return self._by_chunks(Pieces._least_places)
+
+    def _least_places(self) -> Array:
+        places = np.minimum(np.maximum(self.vertex(), self.low), self.high)
         if np.any(self.curvature <= 0):
             for end in (self.low, self.high):
                 is_lower = self._on_each_piece(end) < self._on_each_piece(places)
@@ -73,6 +83,6 @@ class Pieces:
         is_sloping_line = (self.curvature == 0) & (self.slope != 0)
         if np.any((self.curvature < 0) | is_sloping_line):
             return None
-        y = self.vertex()
-        least = self._on_each_piece(y)[0]
+        y = self._by_chunks(Pieces.vertex)
+        least = self._by_chunks(lambda pieces: pieces._on_each_piece(pieces.vertex()))[0]
         return self.curvature[0], y[0], least_sum(least[least != 0])

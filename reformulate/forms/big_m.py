@@ -11,7 +11,7 @@ from ..arrays import EPS, Array
 from ..certificates.rounding import rounding
 from ..errors import NoReformulation
 from ..graph.dependence import involves
-from ..graph.folding import Layer, fold
+from ..graph.folding import Layer, fold, layers_of
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes
 from .whole import constant_sizes
@@ -44,9 +44,8 @@ def require_no_hidden_loss(model: Model) -> None:
     """In an equality, or inside an atom, there is no side on which to make room."""
     if not model.integer.any():
         return
-    parts = model.parts()
-    arguments = parts[parts.kind > Kind.SUM].inner()
-    sums = model.graph.concatenate([arguments[arguments.kind == Kind.SUM], model.rows[model.equal]])
+    sums = model.graph.concatenate([_argument_sums(model), model.rows[model.equal]])
+    sums = sums[involves(sums, sums.at([ONE]))]
     sizes = constant_sizes(sums)
     fractions = _typed_fractions(sums) + (sizes >= 2**53)
     is_suspect = (fractions > 0) & (EPS * sizes > HARMFUL * fractions)
@@ -58,6 +57,16 @@ def require_no_hidden_loss(model: Model) -> None:
             f"A big-M of {big.max():.3g} swallows the digits of a constant beside it, in an equality or inside an "
             "atom. Use a smaller one."
         )
+
+
+def _argument_sums(model: Model) -> Nodes:
+    """The sums that stand directly inside an atom."""
+    graph = model.graph
+    is_argument = np.zeros(graph.size, bool)
+    for layer in layers_of(graph.concatenate([model.objective, model.rows])):
+        if layer.kind > Kind.SUM:
+            layer.children.mark(is_argument)
+    return Nodes(graph, np.flatnonzero(is_argument & (graph.kind[: graph.size] == np.int8(Kind.SUM))))
 
 
 def would_swallow(model: Model, switches: Nodes) -> bool:

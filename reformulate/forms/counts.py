@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, repeated
 from ..certificates.rounding import is_rounding, rounded_down
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes, Terms
@@ -34,8 +34,9 @@ class Counts:
         """None where a count is rewarded, weighted within a limit, or in two limits. Repeats are not merged."""
         graph = model.graph
         goal = model.objective.terms()
-        is_priced = graph.kind[goal.node] == Kind.NONZERO
-        if np.any(goal.weight[is_priced] < 0):
+        is_priced = goal.take(graph.kind) == np.int8(Kind.NONZERO)
+        priced = goal[is_priced]
+        if np.any(priced.weight < 0):
             return None
 
         terms = model.rows.terms()
@@ -48,7 +49,7 @@ class Counts:
         if not is_rounding(limited.weight / unit[limited.row] - 1, 1.0).all():
             return None
 
-        counts = Nodes(graph, np.append(goal.node[is_priced], limited.node))
+        counts = Nodes(graph, _joined(priced.node, limited.node))
         zeros = zero_sets(counts.inner())
         if zeros is None:
             return None
@@ -56,8 +57,8 @@ class Counts:
             loss=goal[~is_priced & (goal.node != ONE)],
             offset=float(goal.weight[goal.node == ONE].sum()),
             zeros=zeros,
-            prices=np.append(goal.weight[is_priced], np.zeros(len(limited.node))),
-            budgets=np.append(np.full(is_priced.sum(), -1), limited.row),
+            prices=_joined(priced.weight, np.zeros(len(limited.node))),
+            budgets=_joined(repeated(-1, len(priced.node)), limited.row),
             limits=rounded_down(-limiting.offset() / unit, constant_sizes(model.rows[rows]) / np.abs(unit)),
             rows=rows,
         )
@@ -85,8 +86,14 @@ class Counts:
         return first, np.bincount(which, self.prices), budgets
 
 
+def _joined(first: Array, second: Array) -> Array:
+    return np.append(first, second) if len(second) else first
+
+
 def zero_sets(nodes: Nodes) -> Terms | None:
     """For each expression, affine ones that all vanish exactly where it does, as a norm's entries do."""
+    if nodes.is_affine().all():
+        return Terms.lone(nodes.ids)
     row = np.arange(len(nodes))
     found = nodes
     while not found.is_affine().all():

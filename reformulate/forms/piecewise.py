@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from ..arrays import Array, starts
+from ..arrays import Array, as_index, as_run, by_chunks, starts
 from ..certificates.pieces import Pieces
 from ..certificates.rounding import cancelled, rounding
 from ..graph.dependence import support
@@ -28,6 +28,8 @@ def box(model: Model, widened: bool = False) -> tuple[Array, Array, Array]:
     """
     terms = model.rows.terms()
     is_limit = model.rows.is_affine() & (terms.total(terms.node != ONE) == 1)
+    if not is_limit.any():
+        return model.lower.copy(), model.upper.copy(), is_limit
     own = terms[(terms.node != ONE) & is_limit[terms.row]]
     column = np.searchsorted(model.variables.ids, own.node)
     level = -model.rows[is_limit].offset() / own.weight
@@ -66,39 +68,59 @@ def as_pieces(
 ) -> Pieces | None:
     """A sum of terms, none of them constant, as one piecewise quadratic for each of the sorted variables."""
     atoms = variables.at(terms.node)
-    first, last = support(atoms)
-    if np.any(first != last) or not np.isin(last[last != ZERO], variables.ids).all():
-        return None
-    if not _is_piecewise_quadratic(atoms):
+    column = _owners(atoms, variables)
+    if column is None or not _is_piecewise_quadratic(atoms):
         return None
     jets = _Jets(atoms, variables)
     ends = jets.kinks()
     if ends is None:
         return None
-    column = np.searchsorted(variables.ids, last)
-    probes = _inside(ends[:-1], ends[1:])
     low = np.maximum(ends[:-1], lower)
     high = np.minimum(ends[1:], upper)
+    own = as_index(as_run(atoms.ids))
+    n = len(variables)
+    has_one_term_each = len(column) == n and isinstance(as_run(column), range)
 
-    def by_variable(coefficient: Array) -> Array:
-        shares = terms.weight * coefficient[atoms.ids]
-        total = np.bincount(column, shares, len(variables))
-        return cancelled(total, np.bincount(column, np.abs(shares), len(variables)))
+    def by_variable(coefficient: Array, total: Array) -> None:
+        if has_one_term_each:
+            np.multiply(terms.weight, coefficient[own], out=total)
+        else:
+            shares = terms.weight * coefficient[own]
+            total[:] = by_chunks(cancelled, np.bincount(column, shares, n), np.bincount(column, np.abs(shares), n))
+
+    # Both expansions are written here, the second over the first.
+    coefficients = np.empty((3, *low.shape))
 
     def about(anchors: Array) -> Pieces:
-        by_piece = [list(map(by_variable, jets.at(probe, anchor))) for probe, anchor in zip(probes, anchors)]
-        return Pieces(low, high, anchors, *np.swapaxes(by_piece, 0, 1))
+        for piece, anchor in enumerate(anchors):
+            jet = jets.at(ends[piece], ends[piece + 1], anchor)
+            for coefficient, total in zip(jet, coefficients[:, piece]):
+                by_variable(coefficient, total)
+        return Pieces(low, high, anchors, *coefficients)
 
-    rough = about(_nearest_zero(low, high))
+    rough = about(by_chunks(_nearest_zero, low, high))
     # About its own least point, a piece has no large terms that cancel where it matters.
     places = rough.least_places()
-    return about(np.where(np.isfinite(places), places, rough.anchor))
+    np.copyto(places, rough.anchor, where=~np.isfinite(places))
+    return about(places)
+
+
+def _owners(atoms: Nodes, variables: Nodes) -> Array | None:
+    """The position of each atom's variable, if none has two, or one that is not among these. A constant's is 0."""
+    first, last = support(atoms)
+    if np.any(first != last):
+        return None
+    place = np.full(max(last.max(initial=ZERO), variables.ids.max(initial=ZERO)) + 1, -1, np.int32)
+    place[as_index(as_run(variables.ids))] = np.arange(len(variables), dtype=np.int32)
+    place[ZERO] = 0
+    column = place[as_index(as_run(last))]
+    return column if column.min(initial=0) >= 0 else None
 
 
 def _is_piecewise_quadratic(atoms: Nodes) -> bool:
     """Whether every node under these is. Degrees are counted only as far as 3."""
     graph = atoms.graph
-    degrees = (graph.kind[: graph.size] == Kind.VARIABLE).astype(np.int8)
+    degrees = (graph.kind[: graph.size] == np.int8(Kind.VARIABLE)).view(np.int8)
     rules = {Kind.SUM: largest_child, Kind.ABS: largest_child, Kind.MAX: largest_child, Kind.PRODUCT: _product_degrees}
     fold(atoms, degrees, rules, otherwise=lambda layer, inner: 3)
     return bool(degrees.max() <= 2)
@@ -110,7 +132,8 @@ def _product_degrees(products: Layer, inner: Array) -> Array | int:
 
 
 def _nearest_zero(low: Array, high: Array) -> Array:
-    return np.nan_to_num(np.clip(0.0, low, high), posinf=0, neginf=0)
+    nearest = np.minimum(np.maximum(low, 0.0), high)
+    return np.where(np.isfinite(nearest), nearest, 0.0)
 
 
 @np.errstate(invalid="ignore")
@@ -123,12 +146,16 @@ def _inside(low: Array, high: Array) -> Array:
 
 
 class _Jets:
-    """Each node as value + slope t + curvature t² about an anchor, on the piece that holds a probe."""
+    """Each node as value + slope t + curvature t² about an anchor, on one piece."""
 
     def __init__(self, atoms: Nodes, variables: Nodes) -> None:
         self.atoms = atoms
         self.graph = atoms.graph
         self.variables = variables
+        self._own = as_index(as_run(variables.ids))
+        self._table = np.zeros((3, self.graph.size))
+        self._table[0, ONE] = 1
+        self._table[1, self._own] = 1
         self._layers = list(layers_of(atoms))
         self._branchings = [layer for layer in self._layers if layer.kind in (Kind.ABS, Kind.MAX)]
 
@@ -136,20 +163,19 @@ class _Jets:
     def _values(self) -> Values:
         return Values(self.atoms, self.variables, np.zeros(len(self.variables)))
 
-    def at(self, probe: Array, anchor: Array) -> Array:
-        jet = np.zeros((3, self.graph.size))
-        jet[0, ONE] = 1
-        jet[0, self.variables.ids] = anchor
-        jet[1, self.variables.ids] = 1
-        levels = self._values.moved(probe).all if self._branchings else jet[0]
+    def at(self, low: Array, high: Array, anchor: Array) -> Array:
+        """The jets of all nodes, on the piece between these ends. The next call overwrites them."""
+        jet = self._table
+        jet[0, self._own] = anchor
+        levels = self._values.moved(_inside(low, high)).all if self._branchings else jet[0]
         for layer in self._layers:
-            jet[:, layer.ids] = _jets_of(layer, jet[:, layer.children.node], levels)
+            jet[:, layer.index] = _jets_of(layer, jet, levels)
         return jet
 
     def kinks(self) -> Array | None:
         """For each variable, a sorted column of the places where some branch changes, from -inf to inf."""
         n = len(self.variables)
-        ends = np.array([np.full(n, -np.inf), np.full(n, np.inf)])
+        ends = np.broadcast_to([[-np.inf], [np.inf]], (2, n))
         for layer in self._branchings:
             children = layer.children
             if self._is_too_much(len(ends)) or children.counts.max() > MOST_BRANCHES:
@@ -175,11 +201,10 @@ class _Jets:
         Two roots that are close together and far from the anchor, as those of (t - 1e9)² - 1 are, would be lost
         to rounding. So they wait until their variable is expanded about their own vertex.
         """
-        probe = _inside(low, high)
         anchor = _nearest_zero(low, high)
         is_centred = np.zeros(len(column), bool)
         while True:
-            jet = self.at(probe, anchor)
+            jet = self.at(low, high, anchor)
             v, s, c = jet[:, left] - jet[:, right]
             with np.errstate(all="ignore"):
                 discriminant = s * s - 4 * v * c
@@ -197,11 +222,12 @@ class _Jets:
             is_centred = anchor[column] == vertex
 
 
-def _jets_of(layer: Layer, inner: Array, levels: Array) -> Array:
-    """From the children's jets. The nodes' `levels` at the probe decide the branches."""
+def _jets_of(layer: Layer, jet: Array, levels: Array) -> Array:
+    """From the children's jets. The nodes' `levels` within the piece decide the branches."""
     children = layer.children
     if layer.kind == Kind.SUM:
-        return children.fold(np.add, inner * children.weight)
+        return children.combine(jet)
+    inner = children.take(jet)
     if layer.kind == Kind.PRODUCT:
         return _multiplied(children, inner)
     if layer.kind == Kind.ABS:
@@ -213,6 +239,8 @@ def _jets_of(layer: Layer, inner: Array, levels: Array) -> Array:
 def _multiplied(children: Terms, inner: Array) -> Array:
     """The jets of products whose degree is at most two, so that no term is cut off."""
     powers = _raised(inner, children.weight)
+    if children.width == 1:
+        return powers
     first = starts(children.counts)
     one = [[1], [0], [0]]
     a = powers[:, first]

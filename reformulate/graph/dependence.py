@@ -3,24 +3,26 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, Sparse, product
+from ..arrays import Array, Sparse, as_index, as_run, product, spelled_out
 from .folding import Layer, fold, largest_child
-from .nodes import ZERO, Kind, Nodes, Terms
+from .nodes import Kind, Nodes, Terms
 
 
 def support(nodes: Nodes) -> tuple[Array, Array]:
-    """The first and the last variable that each expression depends on; ZERO for a constant."""
+    """The first and the last variable that each expression depends on, in 32 bits; ZERO for a constant."""
     graph = nodes.graph
-    variables = np.flatnonzero(graph.kind[: graph.size] == Kind.VARIABLE)
-
-    def largest_label(labels: Array) -> Array:
-        table = np.full(graph.size, ZERO)
-        table[variables] = labels
-        return fold(nodes, table, otherwise=largest_child)
-
-    last = largest_label(variables)
-    first = graph.size - largest_label(graph.size - variables)
-    return np.minimum(first, last), last
+    variables = as_run(np.flatnonzero(graph.kind[: graph.size] == np.int8(Kind.VARIABLE)))
+    # Two labels for each variable, one of which falls as the other rises. So the largest of both are all it takes.
+    table = np.zeros((2, graph.size), np.int32)
+    rising, falling = table
+    own = as_index(variables)
+    rising[own] = spelled_out(variables)
+    falling[own] = graph.size - rising[own]
+    labels = fold(nodes, table, otherwise=largest_child)
+    last = labels[0, ...]
+    first = labels[1, ...]
+    np.subtract(graph.size, first, out=first)
+    return np.minimum(first, last, out=first), last
 
 
 def involves(nodes: Nodes, others: Nodes) -> Array:
@@ -29,7 +31,7 @@ def involves(nodes: Nodes, others: Nodes) -> Array:
     found[others.ids] = True
 
     def itself_or_a_child(layer: Layer, inner: Array) -> Array:
-        return found[layer.ids] | layer.children.any(inner)
+        return found[layer.index] | layer.children.any(inner)
 
     return fold(nodes, found, otherwise=itself_or_a_child)
 

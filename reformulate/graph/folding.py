@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Run, as_index, spelled_out
 from .nodes import Graph, Kind, Nodes, Terms
 
 
@@ -16,11 +16,20 @@ class Layer:
 
     graph: Graph
     kind: Kind
-    ids: Array
+    run: Run
+
+    @property
+    def ids(self) -> Array:
+        return spelled_out(self.run)
+
+    @property
+    def index(self) -> slice | Array:
+        """The quickest way to its entries in a table of all nodes."""
+        return as_index(self.run)
 
     @cached_property
     def children(self) -> Terms:
-        return self.graph.children(self.ids)
+        return self.graph.children(self.run)
 
 
 # From a layer and its children's entries, the layer's own entries.
@@ -33,15 +42,15 @@ def layers_of(nodes: Nodes) -> Iterator[Layer]:
 
 
 def fold(nodes: Nodes, table: Array, rules: Mapping[Kind, Rule] | None = None, otherwise: Rule | None = None) -> Array:
-    """Fill in a table that has an entry for each node of the graph, and return the entries of these nodes.
+    """Fill in a table that has an entry for each node along its last axis, and return the entries of these nodes.
 
     The table starts with the entries of the variables and the constants. A node that has no rule keeps its own too.
     """
     rules = rules or {}
     for layer in layers_of(nodes):
         if rule := rules.get(layer.kind, otherwise):
-            table[layer.ids] = rule(layer, table[layer.children.node])
-    return table[nodes.ids]
+            table[..., layer.index] = rule(layer, layer.children.take(table))
+    return table.take(nodes.ids, axis=-1)
 
 
 def largest_child(layer: Layer, inner: Array) -> Array:

@@ -1,21 +1,22 @@
-"""A graph of scalar operations, stored as one growing sparse matrix.
+"""A graph of scalar operations, each of which has a list of weighted children.
 
-Row j lists the children of node j, each with a weight. An expression is an array of node numbers,
-so indexing and reshaping are NumPy's, and scalars typed in a loop are no different from a vector.
+An expression is an array of node numbers, so indexing and reshaping are NumPy's, and scalars typed in a loop are no
+different from a vector.
 """
 
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import count
+from itertools import count, pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Sparse, chunks, product, require_room, spans, starts
+from ..arrays import Array, Run, Sparse, as_run, enlarged, product, require_room, spelled_out, starts
+from .storage import SMALLEST_BLOCK, Block, Store
 from .terms import ONE as ONE
 from .terms import ZERO as ZERO
 from .terms import Terms as Terms
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .quadratic import Squares
 
 
+MOST_NODES = 2**31 - 1  # so that their numbers fit in 32 bits
 MOST_BROADCAST = 16  # NumPy broadcasts only so many arrays. Of more, the first must have the whole shape.
 
 
@@ -41,6 +43,9 @@ class Kind(IntEnum):
     MAP = 10  # any other function of one number; the weight is its position in the graph's `functions`
     CALL = 11  # any other CVXPY atom; the nodes right after it are its outputs
     OUTPUT = 12
+
+
+_SUM = np.int8(Kind.SUM)  # NumPy would widen an array of kinds to compare it with the enum
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +108,10 @@ class Graph:
 
     def __init__(self) -> None:
         self.size = 0
-        # For each node, with room to spare. The children of node j are those from _end[j] to _end[j + 1].
+        self._store = Store()
+        # For each node, with room to spare.
         self.kind = np.zeros(64, np.int8)
-        self.depth = np.zeros(64, np.int32)  # more than any child's
         self.curved = np.zeros(64, bool)
-        self._end = np.zeros(64, np.int64)
-        self._child = np.zeros(64, np.int64)
-        self._weight = np.zeros(64)
 
         # What some nodes stand for.
         self.calls: dict[int, Call] = {}
@@ -127,7 +129,7 @@ class Graph:
         self.interned: dict[int, int] = {}  # the normal nodes, by their hashes
         self.squares: dict[tuple[bytes, bool], Squares] = {}  # what `as_squares` has found
         self._function_places: dict[tuple[Any, ...], int] = {}  # by the atom's type and data
-        self._layered: deque[tuple[Array, list[tuple[Kind, Array]]]] = deque(maxlen=4)
+        self._layered: deque[tuple[Array, list[tuple[Kind, Run]]]] = deque(maxlen=4)
 
         self._grow(Kind.SUM, Terms.table(np.array([[ONE]]), 0.0))
         self._grow(Kind.ONE, Terms.table(np.zeros((1, 0), int)))
@@ -139,39 +141,25 @@ class Graph:
     def _grow(self, kind: Kind, terms: Terms) -> Array:
         first = self.size
         last = first + terms.size
-        start = self._end[first]
-        stop = start + len(terms.node)
-        self._make_room(last, stop)
+        if last > len(self.kind):
+            require_room(4 * last, MOST_NODES)
+            self.kind = enlarged(self.kind[:first], last)
+            self.curved = enlarged(self.curved[:first], last)
+        self._store.append(first, terms)
         self.kind[first:last] = kind
-        self.depth[first:last] = self.depth[terms.node].max(initial=-1) + 1
-        self._end[first + 1 : last + 1] = start + terms.counts.cumsum()
-        self._child[start:stop] = terms.node
-        self._weight[start:stop] = terms.weight
         self.curved[first:last] = kind > Kind.SUM or self._has_curved_child(terms)
         self.size = last
         return np.arange(first, last)
 
     def _has_curved_child(self, terms: Terms) -> Array | bool:
-        is_curved = self.curved[terms.node]
+        is_curved = terms.take(self.curved)
         return terms.fold(np.logical_or, is_curved) if is_curved.any() else False
-
-    def _make_room(self, nodes: int, children: int) -> None:
-        if nodes >= len(self.kind):
-            used = slice(self.size + 1)
-            self.kind = _enlarged(self.kind[used], nodes)
-            self.depth = _enlarged(self.depth[used], nodes)
-            self.curved = _enlarged(self.curved[used], nodes)
-            self._end = _enlarged(self._end[used], nodes)
-        if children > len(self._child):
-            used = slice(self._end[self.size])
-            self._child = _enlarged(self._child[used], children)
-            self._weight = _enlarged(self._weight[used], children)
 
     def add(self, kind: Kind, terms: Terms) -> "Nodes":
         """A node for each list of children. An empty product is 1, and anything else empty is 0."""
         counts = terms.counts
         if counts.all():
-            return Nodes(self, self._grow(kind, terms))
+            return Nodes(self, self._grow(kind, Terms.counted(counts, terms.node, terms.weight)))
         ids = np.full(terms.size, ONE if kind == Kind.PRODUCT else ZERO)
         ids[counts > 0] = self._grow(kind, Terms.counted(counts[counts > 0], terms.node, terms.weight))
         return Nodes(self, ids)
@@ -181,6 +169,8 @@ class Graph:
         width = len(columns)
         shape = np.broadcast(*columns, *(weights or ())).shape if width < MOST_BROADCAST else np.shape(columns[0])
         require_room(prod(shape) * width)
+        if prod(shape) >= SMALLEST_BLOCK and width < MOST_BROADCAST:
+            return self._block(kind, shape, columns, weights or [1.0] * width, shape)
         children = np.empty((*shape, width), np.int64)
         table = np.empty((*shape, width))
         for k, column in enumerate(columns):
@@ -189,17 +179,38 @@ class Graph:
         terms = Terms.counted(np.full(prod(shape), width), children.ravel(), table.ravel())
         return Nodes(self, self._grow(kind, terms).reshape(shape))
 
+    def reduce(self, kind: Kind, ids: Array, weights: Any) -> "Nodes":
+        """One node for all the entries along the last axis."""
+        shape = ids.shape[:-1]
+        table = ids.reshape(prod(shape), ids.shape[-1])
+        if ids.size >= SMALLEST_BLOCK:
+            return self._block(kind, shape, [table], [weights], table.shape)
+        return self.add(kind, Terms.table(table, weights)).reshape(*shape)
+
+    def _block(
+        self, kind: Kind, shape: tuple[int, ...], columns: Sequence[Any], weights: Sequence[Any], full: tuple[int, ...]
+    ) -> "Nodes":
+        """Nodes in this shape. Their children and weights broadcast to the `full` one."""
+        columns = [np.broadcast_to(column, full) for column in columns]
+        weights = [np.broadcast_to(weight, full) for weight in weights]
+        return Nodes(self, self._grow(kind, Block.of(prod(shape), columns, weights)).reshape(shape))
+
     def variables(self, size: int, name: str | None = None) -> "Nodes":
         """New variables. Messages show them under the name, with an index if there are several."""
-        ids = self._grow(Kind.VARIABLE, Terms.table(np.zeros((size, 0), int)))
+        no_children = Block(size, [], []) if size >= SMALLEST_BLOCK else Terms.table(np.zeros((size, 0), int))
+        ids = self._grow(Kind.VARIABLE, no_children)
         if name is not None:
             self.names.append((name, ids.squeeze()))
         return Nodes(self, ids)
 
     def variable_array(self, name: str, is_free: Array, is_mirrored: bool) -> "Nodes":
         """A new variable in each free entry, and zero elsewhere. A mirrored matrix repeats its upper triangle."""
-        ids = np.full(np.shape(is_free), ZERO)
-        ids[is_free] = self.variables(int(is_free.sum())).ids
+        own = self.variables(int(np.count_nonzero(is_free))).ids
+        if own.size == np.size(is_free):
+            ids = own.reshape(np.shape(is_free))
+        else:
+            ids = np.full(np.shape(is_free), ZERO)
+            ids[is_free] = own
         if is_mirrored:
             ids = np.maximum(ids, ids.swapaxes(-1, -2))
         self.names.append((name, ids))
@@ -212,7 +223,7 @@ class Graph:
         """The outputs of a new call."""
         (node,) = self.add(Kind.CALL, Terms.table(children[None])).ids
         self.calls[int(node)] = call
-        return self.tabulate(Kind.OUTPUT, [np.full(call.template.shape, node)])
+        return self.tabulate(Kind.OUTPUT, [np.broadcast_to(node, call.template.shape)])
 
     def map(self, atom: Any, argument: "Nodes") -> "Nodes":
         """An elementwise atom of one argument, applied to other nodes."""
@@ -232,44 +243,31 @@ class Graph:
     def concatenate(self, parts: Sequence["Nodes"]) -> "Nodes":
         return Nodes(self, np.concatenate([np.zeros(0, int), *(part.ids.ravel() for part in parts)]))
 
-    def children(self, ids: Array) -> Terms:
-        if _is_range(ids):
-            return self._children_of_range(ids[0], ids[-1] + 1)
-        first = self._end[ids]
-        counts = self._end[ids + 1] - first
-        index = spans(first, counts)
-        return Terms.counted(counts, self._child[index], self._weight[index])
-
-    def _children_of_range(self, start: int, stop: int) -> Terms:
-        """Views, which need no copy."""
-        ends = self._end[start : stop + 1]
-        node = self._child[ends[0] : ends[-1]]
-        weight = self._weight[ends[0] : ends[-1]]
-        node.flags.writeable = False
-        weight.flags.writeable = False
-        return Terms.counted(ends[1:] - ends[:-1], node, weight)
+    def children(self, ids: Run) -> Terms:
+        return self._store.children(ids)
 
     def inputs(self, node: int) -> Array:
         """The children of one node."""
-        return self._children_of_range(node, node + 1).node
+        return self.children(range(node, node + 1)).node
 
     def opened(self, ids: Array, kind: Kind, empty: int) -> Terms:
         """For each node a list: its children if it is of this kind, nothing if it is `empty`, and otherwise itself."""
-        size = len(ids)
-        rows = np.flatnonzero(ids != empty)
-        ids = ids[rows]
-        opens = self.kind[ids] == kind
-        if opens.all() and len(ids) == size:
+        is_listed = ids != empty
+        opens = (self.kind[ids] == kind) & is_listed
+        if opens.all():
             return self.children(ids)
-        first = self._end[ids]
-        counts = np.where(opens, self._end[ids + 1] - first, 1)
-        index = spans(first * opens, counts)
-        node = self._child[index]
-        weight = self._weight[index]
-        closed = starts(counts)[~opens]
-        node[closed] = ids[~opens]
-        weight[closed] = 1.0
-        return Terms.counted(np.bincount(rows, counts, size).astype(int), node, weight)
+        counts = is_listed.astype(int)
+        if not opens.any():
+            node = ids[is_listed]
+            return Terms.counted(counts, node, np.ones(len(node)))
+        inner = self.children(ids[opens])
+        counts[opens] = inner.counts
+        is_inner = opens.repeat(counts)
+        node = ids.repeat(counts)
+        node[is_inner] = inner.node
+        weight = np.ones(len(node))
+        weight[is_inner] = inner.weight
+        return Terms.counted(counts, node, weight)
 
     def distinct(self, ids: Array) -> Array:
         """`np.unique`, without sorting when the ids are many."""
@@ -280,25 +278,29 @@ class Graph:
         seen[ids] = True
         return np.flatnonzero(seen)
 
-    def flatten(self, terms: Terms) -> Terms:
+    def flatten(self, terms: Terms, only_constants: bool = False) -> Terms:
         """The same weighted sums, over nodes that are not sums."""
         done = []
         for level in count(1):
-            is_sum = self.kind[terms.node] == Kind.SUM
+            if only_constants:
+                terms = terms[(terms.take(self.kind) == _SUM) | (terms.node == ONE)]
+            is_sum = terms.take(self.kind) == _SUM
             if not is_sum.any():
                 break
             if not is_sum.all():
                 done.append(terms[~is_sum])
                 terms = terms[is_sum]
-            opened = (self._end[terms.node + 1] - self._end[terms.node]).sum()
-            may_have_multiplied = opened > 4 * len(terms.node) + 1000 or level % 8 == 0
+            may_have_multiplied = level % 8 == 0 or self._store.count(terms.node) > 4 * len(terms.node) + 1000
             terms = self._through_matrices(terms) if may_have_multiplied else self._one_level(terms)
         return Terms.join([*reversed(done), terms]).merged()
 
     def _one_level(self, terms: Terms) -> Terms:
         inner = self.children(terms.node)
-        counts = terms.total(inner.counts).astype(int)
-        return Terms.counted(counts, inner.node, inner.spread(terms.weight) * inner.weight)
+        if not (terms.weight == 1).all():
+            weight = inner.spread(terms.weight.astype(float, copy=False))
+            weight *= inner.weight
+            inner = inner.with_weights(weight)
+        return inner.grouped(terms)
 
     def _through_matrices(self, terms: Terms) -> Terms:
         """`_one_level`, adding up duplicates on the way: shared sums would otherwise multiply."""
@@ -311,53 +313,37 @@ class Graph:
 
     def below(self, ids: Array) -> Array:
         """These nodes and all that they depend on, sorted."""
-        return np.concatenate(self._below_by_chunk(ids))
+        return np.concatenate([np.zeros(0, int), *(spelled_out(nodes) for nodes, _ in self._reached(ids))])
 
-    def _below_by_chunk(self, ids: Array) -> list[Array]:
-        """A child is older than its parent, so one sweep from the newest chunk to the oldest finds them all."""
-        found = []
+    def _reached(self, ids: Array) -> list[tuple[Run, Array | None]]:
         seen = np.zeros(self.size, bool)
         seen[ids] = True
-        for chunk in reversed(chunks(self.size)):
-            front = chunk.start + np.flatnonzero(seen[chunk])
-            while len(front):
-                children = self.children(front).node
-                near = children[children >= chunk.start]
-                front = self.distinct(near[~seen[near]])
-                seen[children] = True
-            found.append(chunk.start + np.flatnonzero(seen[chunk]))
-        return found[::-1]
+        return self._store.reached(seen)
 
-    def layers(self, ids: Array) -> list[tuple[Kind, Array]]:
+    def layers(self, ids: Array) -> list[tuple[Kind, Run]]:
         """The operations under these nodes, in batches of one kind, children first."""
         for roots, layers in self._layered:  # the same expressions are often walked several times
-            if np.array_equal(ids, roots):
+            if roots.shape == ids.shape and (roots == ids).all():
                 return layers
-        if self.kind[ids].max(initial=0) <= Kind.VARIABLE:
+        if not ids.size:
             return []
-        layers = [layer for nodes in self._below_by_chunk(ids) if len(nodes) for layer in self._batches(nodes)]
-        self._layered.appendleft((ids.copy(), layers))
+        batches = [batch for nodes, depths in self._reached(ids) for batch in self._batches(nodes, depths)]
+        layers = [(Kind(self.kind[batch[0]]), batch) for batch in batches if self.kind[batch[0]] > Kind.VARIABLE]
+        if ids.size <= sum(len(batch) for batch in batches if not isinstance(batch, range)):  # blocks are quick to find
+            self._layered.appendleft((ids.copy(), layers))
         return layers
 
-    def _batches(self, nodes: Array) -> list[tuple[Kind, Array]]:
-        nodes = nodes[1:] if nodes[0] == ZERO else nodes
-        key = self.depth[nodes] * len(Kind) + self.kind[nodes]
+    def _batches(self, nodes: Run, depths: Array | None) -> list[Run]:
+        if depths is None:
+            return [nodes]
+        nodes = spelled_out(nodes)
+        key = depths * len(Kind) + self.kind[nodes]
         if (key[1:] < key[:-1]).any():
             order = np.argsort(key, kind="stable")
             nodes = nodes[order]
             key = key[order]
-        batches = np.split(nodes, np.flatnonzero(key[1:] != key[:-1]) + 1)
-        return [(Kind(self.kind[batch[0]]), batch) for batch in batches if self.kind[batch[0]] > Kind.VARIABLE]
-
-
-def _is_range(ids: Array) -> bool:
-    return bool(len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all())
-
-
-def _enlarged(array: Array, size: int) -> Array:
-    larger = np.zeros(4 * size, array.dtype)  # untouched pages cost nothing
-    larger[: len(array)] = array
-    return larger
+        ends = [0, *((key[1:] != key[:-1]).nonzero()[0] + 1).tolist(), len(nodes)]
+        return [nodes[start:stop] for start, stop in pairwise(ends) if nodes[start] != ZERO]
 
 
 class Memo:
@@ -369,10 +355,16 @@ class Memo:
     def __getitem__(self, ids: Array) -> Array:
         return self._known.take(ids, mode="clip") - 1
 
+    def keeps(self, ids: Array) -> bool:
+        """Whether each of these nodes is recorded as itself."""
+        if len(ids) and ids[-1] >= len(self._known):
+            return False
+        return bool((self[ids] == ids).all())
+
     def __setitem__(self, ids: Array, nodes: Any) -> None:
         size = int(ids.max(initial=0)) + 2
         if size > len(self._known):
-            self._known = _enlarged(self._known, size)
+            self._known = enlarged(self._known, size)
         self._known[ids] = nodes + 1
 
 
@@ -419,17 +411,27 @@ class Nodes:
 
     def terms(self) -> Terms:
         """Each expression as a weighted sum of nodes that are not sums. The constant term is ONE's."""
+        if "_terms" not in self.__dict__:  # each transform asks this of the same objective and rows
+            self.__dict__["_terms"] = self._flattened()
+        return self.__dict__["_terms"]
+
+    def _flattened(self) -> Terms:
         ids = self.ids.ravel()
-        if np.array_equal(self.graph.normal[ids], ids):  # flat and merged already
+        if self.graph.normal.keeps(ids):  # flat and merged already
             return self.graph.opened(ids, Kind.SUM, empty=ZERO)
-        return self.graph.flatten(Terms.table(ids[:, None]))
+        are_sums = (self.graph.kind[ids] == _SUM).all()
+        are_distinct = are_sums and isinstance(as_run(ids), range)
+        return self.graph.flatten(self.graph.children(ids) if are_distinct else Terms.lone(ids))
 
     def is_affine(self) -> Array:
         """Which expressions have no nonlinear operation in them. Simplify first to see through x² - x²."""
         return ~self.graph.curved[self.ids.ravel()]
 
     def offset(self) -> Array:
-        return self.terms().offset()
+        """The constant terms."""
+        if "_terms" in self.__dict__:
+            return self.terms().offset()
+        return self.graph.flatten(Terms.lone(self.ids.ravel()), only_constants=True).offset()
 
     def affine(self, variables: "Nodes") -> tuple[Sparse, Array]:
         """(A, b) with these expressions equal to A @ variables + b. The variables must be sorted."""
@@ -441,9 +443,7 @@ class Nodes:
 
     def reduce(self, kind: Kind = Kind.SUM, weights: Any = 1.0) -> "Nodes":
         """One node for all the entries along the last axis."""
-        *shape, width = self.ids.shape
-        table = Terms.table(self.ids.reshape(prod(shape), width), weights)
-        return self.graph.add(kind, table).reshape(*shape)
+        return self.graph.reduce(kind, self.ids, weights)
 
     def combined(self, matrix: Any) -> "Nodes":
         """matrix @ self, for a vector of nodes."""

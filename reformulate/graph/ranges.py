@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from . import intervals
 from .dependence import involves
+from .folding import Layer, layers_of
 from .intervals import Interval, most_of_multiple
 from .nodes import ONE, ZERO, Kind, Memo, Nodes, Terms
 from .normal import factors, is_whole, proportional, simplify
@@ -37,8 +38,8 @@ class Ranges:
         nodes = simplify(nodes)
         self._make_room()
         if not self._is_settled[nodes.ids].all():
-            layers = self.graph.layers(nodes.ids)
-            sums = [nodes.at(ids) for kind, ids in layers if kind == Kind.SUM]
+            layers = list(layers_of(nodes))
+            sums = [nodes.at(layer.ids) for layer in layers if layer.kind == Kind.SUM]
             self._limit_by_cores(self.graph.concatenate(sums))
             self._pass_up(layers)
             self._is_settled[nodes.ids] = True
@@ -111,7 +112,7 @@ class Ranges:
         terms = self.facts.terms()
         terms = terms[terms.any(terms.node != ONE)[terms.row]]
         atoms = self.graph.distinct(terms.node)
-        layers = self.graph.layers(atoms)
+        layers = list(layers_of(self.facts.at(atoms)))
         watched = self.graph.below(atoms)
         self._make_room()
         for _ in range(ROUNDS):
@@ -126,11 +127,11 @@ class Ranges:
     # What the ranges of its children say about a node.
 
     @np.errstate(all="ignore")
-    def _pass_up(self, layers: list[tuple[Kind, Array]]) -> None:
-        for kind, ids in layers:
-            if kind != Kind.CALL:
-                low, high = self._by_children(kind, self.graph.children(ids))
-                self._limits[:, ids] = np.fmin(self._limits[:, ids], [-low, high])
+    def _pass_up(self, layers: list[Layer]) -> None:
+        for layer in layers:
+            if layer.kind != Kind.CALL:
+                low, high = self._by_children(layer.kind, layer.children)
+                self._limits[:, layer.index] = np.fmin(self._limits[:, layer.index], [-low, high])
 
     def _by_children(self, kind: Kind, children: Terms) -> Interval:
         if kind == Kind.MAP:
@@ -153,9 +154,11 @@ class Ranges:
 
     # What the range of a node says about its children.
 
-    def _pass_down(self, layers: list[tuple[Kind, Array]]) -> None:
-        for kind, ids in reversed(layers):
-            children = self.graph.children(ids)
+    def _pass_down(self, layers: list[Layer]) -> None:
+        for layer in reversed(layers):
+            kind = layer.kind
+            ids = layer.ids
+            children = layer.children
             if kind == Kind.SUM:
                 self._limit_terms(children, self._known(ids)[1])
                 self._limit_terms(children.negated(), -self._known(ids)[0])

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 
-from ..arrays import Array, Sparse, product, require_room, sparse
+from ..arrays import Array, Sparse, as_index, as_run, product, require_room, sparse
 from .dependence import along_paths
 from .folding import Layer, layers_of
 from .nodes import ONE, Kind, Nodes, Terms
@@ -40,15 +40,18 @@ class Values:
     def moved(self, point: Array) -> "Values":
         return Values(self.roots, self.variables, point, like=self)
 
+    @np.errstate(all="ignore")
     def _evaluate(self, point: Array) -> None:
         self.all[ONE] = 1.0
-        self.all[self.variables.ids] = point
+        self.all[as_index(as_run(self.variables.ids))] = point
         for layer in self._layers:
             if layer.kind == Kind.CALL:
                 for node, inputs, outputs in self._calls(layer):
                     self.all[outputs] = call_values(self.graph.calls[node], self.all[inputs])
+            elif layer.kind == Kind.SUM:
+                self.all[layer.index] = layer.children.combine(self.all)
             elif layer.kind != Kind.OUTPUT:
-                self.all[layer.ids] = operate(self.graph, layer.kind, layer.children, self.all[layer.children.node])
+                self.all[layer.index] = operate(self.graph, layer.kind, layer.children, layer.children.take(self.all))
 
     def _calls(self, layer: Layer) -> list[tuple[int, Array, Array]]:
         """Each call's node, inputs and outputs."""
@@ -63,8 +66,8 @@ class Values:
                 for node, inputs, outputs in self._calls(layer):
                     sizes[outputs] += abs(self._call_jacobian(node)) @ sizes[inputs]
             elif layer.kind != Kind.OUTPUT:
-                carried = layer.children.fold(np.add, np.abs(self._slopes(layer)) * sizes[layer.children.node])
-                sizes[layer.ids] = np.maximum(sizes[layer.ids], carried)
+                carried = layer.children.fold(np.add, np.abs(self._slopes(layer)) * layer.children.take(sizes))
+                sizes[layer.index] = np.maximum(sizes[layer.index], carried)
         return sizes[self.roots.ids]
 
     # First derivatives.
@@ -97,7 +100,7 @@ class Values:
                 for node, inputs, outputs in self._calls(layer):
                     np.add.at(pull, inputs, self._pull_through(node, pull[outputs], entrywise))
             elif layer.kind != Kind.OUTPUT:
-                np.add.at(pull, layer.children.node, passed(layer, layer.children.spread(pull[layer.ids])))
+                np.add.at(pull, layer.children.node, passed(layer, layer.children.spread(pull[layer.index])))
         return pull
 
     def _pull_through(self, node: int, pull: Array, entrywise: Callable[[Any], Any]) -> Array:
@@ -187,7 +190,7 @@ class Values:
             if layer.kind in BENDING:
                 children = layer.children
                 first, second, own = bends(layer, self.all)
-                weighted = own * children.spread(pull[layer.ids])[first]
+                weighted = own * children.spread(pull[layer.index])[first]
                 entries.append((_finite(weighted), children.node[first], children.node[second]))
         local = _assembled(entries, len(self.all))
         local.eliminate_zeros()

@@ -37,7 +37,7 @@ def _rearranged(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value
     is_complex = any(len(parts(arg)) == 2 for arg in args)
     real_then_imaginary = zip(*(reader.split(arg, is_complex) for arg in args))
     numbers = (atom.numeric([part.ids for part in side]) for side in real_then_imaginary)
-    moved = [Nodes(reader.graph, dense(ids).astype(int)) for ids in numbers]
+    moved = [Nodes(reader.graph, dense(ids).astype(int, copy=False)) for ids in numbers]
     return Complex(*moved) if is_complex else moved[0]
 
 

@@ -1,7 +1,7 @@
 """Walks CVXPY trees, and turns them into graph nodes by the rules that it is given."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import cvxpy as cp
@@ -39,7 +39,7 @@ class Reader:
         self._rules = rules
         self.arrays: list[Nodes] = []  # of variables; a complex one has two
         self.entries = {variable.id: self._declare(variable) for variable in variables}
-        self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == Kind.VARIABLE))
+        self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == np.int8(Kind.VARIABLE)))
         self.domains: list[Nodes] = []  # must be nonnegative
         self.partial_atoms: list[Nodes] = []  # an output of each call that needs a symmetric or definite matrix
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
@@ -85,6 +85,11 @@ class Reader:
             self._alive.append(node)
             self._values[id(node)] = self._node(node) if node.args else self._leaf(node)
         return self._values[id(expression)]
+
+    def forget(self) -> None:
+        """Let go of the subtrees' arrays, once nothing more is to be read."""
+        self._values.clear()
+        self._alive.clear()
 
     def _leaf(self, leaf: cp.Expression) -> Value:
         if isinstance(leaf, cp.Variable):
@@ -168,9 +173,10 @@ class Reader:
 
     def _total(self, addends: list[tuple[Value, float]], shape: tuple[int, ...]) -> Nodes:
         columns: list[tuple[Array, Any]] = [(part.ids, weight) for part, weight in addends if varies(part)]
-        constant = sum((weight * dense(part) for part, weight in addends if not varies(part)), np.zeros(()))
-        if constant.any() or not columns:
-            columns.insert(0, (np.full(shape, ONE), constant))
+        data = [weight * dense(part) for part, weight in addends if not varies(part)]
+        constant = reduce(np.add, data) if data else 0.0
+        if not columns or (data and np.any(constant)):
+            columns.insert(0, (np.array(ONE), constant))
         ids, weights = zip(*columns)
         return self.graph.tabulate(Kind.SUM, [np.broadcast_to(ids[0], shape), *ids[1:]], weights)
 

@@ -7,7 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, as_index, as_run
 from ..atoms import rank
 from ..certificates.attributes import entries, limits
 from ..certificates.constraints import is_equality, sides
@@ -74,6 +74,7 @@ class Source:
         self.is_plainly_nonconvex = reader.is_plainly_nonconvex or finite is not statement
         self.odd_bases = [base for base, _ in reader.odd_powers]
         self.odd_powers = graph.concatenate([power for _, power in reader.odd_powers])
+        reader.forget()
 
     def _membership(self, constraint: cp.Constraint, origin: int) -> Membership:
         call, arguments = self._reader.call(constraint, [self._reader.read(arg) for arg in constraint.args])
@@ -92,11 +93,19 @@ class Source:
             low, high = limits(variable, self.statement.parameters)
             if np.isnan(low).any() or np.isnan(high).any():
                 raise ValueError(f"The bounds of {variable.name()} hold NaN.")
-            np.maximum.at(lower, ids.ravel(), low.ravel())
-            np.minimum.at(upper, ids.ravel(), high.ravel())
-            integer[ids[entries(variable, "boolean") | entries(variable, "integer")]] = True
-            positive[ids] = variable.attributes["pos"]
-        return lower[own], upper[own], integer[own], positive[own]
+            is_integer = entries(variable, "boolean") | entries(variable, "integer")
+            index = as_index(as_run(ids.ravel()))
+            if isinstance(index, slice):  # no entry repeats
+                lower[index].reshape(ids.shape)[...] = low
+                upper[index].reshape(ids.shape)[...] = high
+                integer[index].reshape(ids.shape)[...] = is_integer
+            else:
+                np.maximum.at(lower, index, np.broadcast_to(low, ids.shape).ravel())
+                np.minimum.at(upper, index, np.broadcast_to(high, ids.shape).ravel())
+                integer[ids[np.broadcast_to(is_integer, ids.shape)]] = True
+            positive[index] = variable.attributes["pos"]
+        kept = as_index(as_run(own))
+        return lower[kept], upper[kept], integer[kept], positive[kept]
 
     @cached_property
     def checked_model(self) -> Model:

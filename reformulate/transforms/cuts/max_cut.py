@@ -31,10 +31,10 @@ def max_cut(model: Model) -> Step | Refusal:
     if values is None:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables of two values each, and no other constraint")
     low, high = values
-    tables = pairwise(_objective_in_booleans(model, low, high))
-    if isinstance(tables, str):
-        return Refusal(tables)
-    C, offset = _in_signs(tables, model.variables)
+    parts: list[Tables] = []
+    if obstacle := pairwise(_objective_in_booleans(model, low, high), parts.append):
+        return Refusal(obstacle)
+    C, offset = _in_signs(Tables.join(parts), model.variables)
     return Step(
         SignQuadratic(C),
         f"it is a quadratic in {counted(len(low), 'sign')}, whose products relax to a semidefinite matrix",

@@ -4,17 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, where
 from ...certificates.proof import Condition
 from ...forms.whole import whole_range
 from ...graph.model import Model
 from ...graph.nodes import Nodes
-from ...graph.normal import Substitution
+from ...graph.normal import Substitution, is_whole
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import elementwise, integers
 from .indicators import indicators
 from .min_cut_program import Cut
-from .networks import as_network
+from .networks import Costs, as_network
 from .pairs import Tables, pairwise
 
 
@@ -44,15 +44,16 @@ def min_cut(model: Model) -> Step | Refusal:
     if is_other.any():
         return Refusal(f"{model.name_variable(is_other)} is neither boolean nor the indicator of an arc", near=True)
     reduced = _without_indicators(model, is_indicator, definitions)
-    costs = pairwise(reduced.objective)
-    if isinstance(costs, str):
-        return Refusal(costs, near=True)
+    kept = where(~is_indicator)
+    nodes = model.variables[kept]
+    costs = Costs(nodes)
+    if obstacle := pairwise(reduced.objective, costs.add):
+        return Refusal(obstacle, near=True)
     rows = Tables.of_limits(reduced.rows)
     if not rows.is_known.all():
         wide_row = np.flatnonzero(~rows.is_known)[0]
         return Refusal(f"{reduced.name(wide_row)} ties together more than two variables", near=True)
-    nodes = model.variables[~is_indicator]
-    network = as_network(nodes, model.lower[~is_indicator], model.upper[~is_indicator], costs, rows, reduced.equal)
+    network = as_network(costs, model.lower[kept], model.upper[kept], rows, reduced.equal)
     if isinstance(network, str):
         return Refusal(network, near=True)
     return Step(
@@ -78,6 +79,8 @@ def _with_implied_booleans(model: Model) -> Model:
 
 
 def _with_whole_limits(model: Model) -> Model:
+    if is_whole(model.lower).all() and is_whole(model.upper).all():
+        return model
     return model.edited(
         lower=np.where(model.integer, np.ceil(model.lower), model.lower),
         upper=np.where(model.integer, np.floor(model.upper), model.upper),

@@ -1,10 +1,11 @@
 """From the truth tables of costs and constraints to a network whose cuts cost the same."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, by_chunks, chunks, where
 from ...certificates.rounding import rounding
 from ...graph.nodes import ZERO, Nodes
 from ...graph.text import show
@@ -12,38 +13,74 @@ from .pairs import BOTH, NEITHER, ONLY_FIRST, ONLY_SECOND, Tables
 from .proof import Network
 
 
-def as_network(nodes: Nodes, lower: Array, upper: Array, costs: Tables, rows: Tables, equal: Array) -> Network | str:
-    """The network on these booleans, or why there is none. The rows must be at most 0, or 0 where `equal`."""
-    n = len(nodes)
-    place = np.zeros(nodes.ids.max(initial=ZERO) + 1, int)
-    place[nodes.ids] = np.arange(n)
-    rules = _Rules.of(rows, equal, place, lower, upper)
+class Costs:
+    """The objective's tables, as they come: added up by node where they have one variable, and listed where two.
+
+    idle, unary      What each node costs at 0, and at 1.
+    offsets, floors  For each batch of tables: at most what the others cost at (0, 0), and what all do if each is least.
+    """
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes = nodes
+        self.place = np.zeros(nodes.ids.max(initial=ZERO) + 1, np.int32)
+        self.place[nodes.ids] = np.arange(len(nodes), dtype=np.int32)
+        self.idle = np.zeros(len(nodes))
+        self.unary = np.zeros(len(nodes))
+        self.offsets: list[float] = []
+        self.floors: list[float] = []
+        self._pairs: defaultdict[str, list[Array]] = defaultdict(list)
+
+    def add(self, tables: Tables) -> None:
+        is_pair = tables.first != tables.second
+        is_unary = ~is_pair & (tables.second != ZERO)
+        others = tables[where(~is_unary)]
+        self.offsets.append(others.least_total(others.values[NEITHER]))
+        self.floors.append(tables.floor)
+
+        singles = tables[where(is_unary)]
+        owner = self.place.take(singles.first)
+        np.add.at(self.idle, owner, singles.values[NEITHER])
+        np.add.at(self.unary, owner, singles.values[BOTH])
+
+        pairs = tables[where(is_pair)]
+        base = pairs.values[NEITHER]
+        self._pairs["tail"].append(self.place.take(pairs.first))
+        self._pairs["head"].append(self.place.take(pairs.second))
+        self._pairs["only_head"].append(pairs.values[ONLY_SECOND] - base)
+        self._pairs["only_tail"].append(pairs.values[ONLY_FIRST] - base)
+        self._pairs["both"].append(pairs.values[BOTH] - base)
+        self._pairs["size"].append(np.abs(pairs.values).sum(axis=0))
+
+    def pop(self, name: str, last: Array) -> Array:
+        """One of the pairs' lists, with more entries at its end. It is handed over, to free its memory."""
+        return np.concatenate([*self._pairs.pop(name), last])
+
+
+def as_network(costs: Costs, lower: Array, upper: Array, rows: Tables, equal: Array) -> Network | str:
+    """The network on some booleans, or why there is none. The rows must be at most 0, or 0 where `equal`."""
+    nodes = costs.nodes
+    rules = _Rules.of(rows, equal, costs.place, lower, upper)
     clashes = rules.barred[NEITHER] | rules.barred[BOTH]
     if clashes.any():
         pair = _first_pair(nodes, rules.first[clashes], rules.second[clashes])
         return f"a constraint keeps {pair} from being equal, which is not a precedence"
-    edges = _Edges(costs, rules, place)
+    edges = _Edges(costs, rules)
     clashes = edges.make_submodular(rules)
     if clashes.any():
         pair = _first_pair(nodes, edges.tail[clashes], edges.head[clashes])
         return f"the terms in {pair} reward them for differing, so they are not submodular"
-    is_unary = (costs.first == costs.second) & (costs.second != ZERO)
-    owner = place[costs.first[is_unary]]
-    idle = _totals(owner, costs.values[NEITHER][is_unary], n)
-    unary = _totals(owner, costs.values[BOTH][is_unary], n)
-    tail_slope, head_slope = edges.slopes()
-    unary += np.bincount(edges.head, head_slope, n) + np.bincount(edges.tail, tail_slope, n)
+    slopes = edges.remove_slopes(len(nodes))
     return Network(
-        offset=costs.least_total(np.where(is_unary, 0, costs.values[NEITHER])),
-        unary=unary,
+        offset=float(np.sum(costs.offsets)),
+        unary=costs.unary + slopes,
         lower=rules.lower,
         upper=rules.upper,
         tail=edges.tail,
         head=edges.head,
-        forward=edges.only_head - head_slope,
-        backward=edges.only_tail - tail_slope,
-        idle=idle,
-        floor=costs.floor,
+        forward=edges.only_head,
+        backward=edges.only_tail,
+        idle=costs.idle,
+        floor=float(np.sum(costs.floors)),
     )
 
 
@@ -62,10 +99,11 @@ class _Rules:
         barred = (rows.values > 0) | (equal & (rows.values < 0))
         first = place[rows.first]
         second = place[rows.second]
-        lower = lower.copy()
+        if barred.any():
+            lower = lower.copy()
+            upper = upper.copy()
         lower[first[barred[NEITHER] & barred[ONLY_SECOND]]] = 1
         lower[second[barred[NEITHER] & barred[ONLY_FIRST]]] = 1
-        upper = upper.copy()
         upper[first[barred[BOTH] & barred[ONLY_FIRST]]] = 0
         upper[second[barred[BOTH] & barred[ONLY_SECOND]]] = 0
         barred &= _within_limits(lower, upper, first, second)
@@ -82,66 +120,69 @@ def _within_limits(lower: Array, upper: Array, first: Array, second: Array) -> A
 class _Edges:
     """The distinct pairs of nodes. Each has what it costs, beyond E(0,0), if only one of its ends is 1, or both are."""
 
-    def __init__(self, costs: Tables, rules: _Rules, place: Array) -> None:
-        self._costs = costs
-        self._is_pair = costs.first != costs.second
-        tails = np.append(place[costs.first[self._is_pair]], rules.first)
-        heads = np.append(place[costs.second[self._is_pair]], rules.second)
-        self.tail, self.head, edge = _distinct_pairs(tails, heads)
-        self._edge_of_cost, edge_of_rule = np.split(edge, [np.count_nonzero(self._is_pair)])
-        base = costs.values[NEITHER][self._is_pair]
-        self.only_head = self._by_edge(costs.values[ONLY_SECOND][self._is_pair] - base)
-        self.only_tail = self._by_edge(costs.values[ONLY_FIRST][self._is_pair] - base)
-        self.both = self._by_edge(costs.values[BOTH][self._is_pair] - base)
-        self.only_head[edge_of_rule[rules.barred[ONLY_SECOND]]] = np.inf
-        self.only_tail[edge_of_rule[rules.barred[ONLY_FIRST]]] = np.inf
+    def __init__(self, costs: Costs, rules: _Rules) -> None:
+        self.tail = costs.pop("tail", rules.first)
+        self.head = costs.pop("head", rules.second)
+        self.only_head = costs.pop("only_head", np.where(rules.barred[ONLY_SECOND], np.inf, 0))
+        self.only_tail = costs.pop("only_tail", np.where(rules.barred[ONLY_FIRST], np.inf, 0))
+        self._both = costs.pop("both", np.zeros(len(rules.first)))
+        self._size = costs.pop("size", np.zeros(len(rules.first)))  # of the terms that the three were made of
+        if self._has_repeats():
+            self._merge()
+
+    def _keys(self) -> Array:
+        keys = np.left_shift(self.tail, 32, dtype=np.int64)
+        keys |= self.head
+        return keys
+
+    def _has_repeats(self) -> bool:
+        keys = self._keys()
+        keys.sort(kind="stable")  # fast on the sorted runs that slices of a variable give
+        return bool(np.any(keys[1:] == keys[:-1]))
+
+    def _merge(self) -> None:
+        _, first, edge = np.unique(self._keys(), return_index=True, return_inverse=True)
+        self.tail = self.tail[first]
+        self.head = self.head[first]
+        self.only_head = np.bincount(edge, self.only_head)
+        self.only_tail = np.bincount(edge, self.only_tail)
+        self._both = np.bincount(edge, self._both)
+        self._size = np.bincount(edge, self._size)
 
     def make_submodular(self, rules: _Rules) -> Array:
         """Against a fixed variable a pair's term is unary, so one corner is free to choose. Returns the edges left."""
-        is_rewarded = self._excess > 0
+        is_rewarded = self._excess() > 0
         if not is_rewarded.any():
             return is_rewarded
-        excess = self._excess[is_rewarded]
+        excess = self._excess()[is_rewarded]
         is_allowed = _within_limits(rules.lower, rules.upper, self.tail[is_rewarded], self.head[is_rewarded])
         self.only_head[is_rewarded] += np.where(is_allowed[ONLY_SECOND], 0, excess)
         self.only_tail[is_rewarded] += np.where(is_allowed[ONLY_FIRST], 0, excess)
-        sizes = self._by_edge(np.abs(self._costs.values[:, self._is_pair]).sum(axis=0))
-        return self._excess > rounding(sizes)
+        return by_chunks(lambda excess, size: excess > rounding(size), self._excess(), self._size)
 
-    def slopes(self) -> tuple[Array, Array]:
-        """(a, b) with E = E(0,0) + a x[tail] + b x[head] + the two capacities.
+    def remove_slopes(self, n: int) -> Array:
+        """Write E as E(0,0) + a x[tail] + b x[head] + two capacities, and keep those. Returns each node's total slope.
 
         b stays 0 where it can, to keep scales apart. a + b is `both`, but taking one from that would lose the other
         beside a large cost.
         """
-        a = np.minimum(np.maximum(self.both, self.both - self.only_head), self.only_tail)
-        b = np.minimum(np.maximum(0, self.both - self.only_tail), self.only_head)
-        return a, b
+        as_tail = np.zeros(n)
+        as_head = np.zeros(n)
+        for chunk in chunks(len(self.tail)):
+            both = self._both[chunk]
+            only_head = self.only_head[chunk]
+            only_tail = self.only_tail[chunk]
+            a = np.minimum(np.maximum(both, both - only_head), only_tail)
+            b = np.minimum(np.maximum(0, both - only_tail), only_head)
+            np.add.at(as_tail, self.tail[chunk], a)
+            np.add.at(as_head, self.head[chunk], b)
+            only_tail -= a
+            only_head -= b
+        return as_head + as_tail
 
-    @property
     def _excess(self) -> Array:
         """What the ends gain by differing. Submodular means that it is not positive."""
-        return self.both - self.only_head - self.only_tail
-
-    def _by_edge(self, amounts: Array) -> Array:
-        return _totals(self._edge_of_cost, amounts, len(self.tail))
-
-
-def _distinct_pairs(tail: Array, head: Array) -> tuple[Array, Array, Array]:
-    """Their tails and heads, in order, and which of them each given pair is."""
-    keys = tail << 32 | head
-    order = np.argsort(keys, kind="stable")  # fast on the sorted runs that slices of a variable give
-    keys = keys[order]
-    is_new = np.diff(keys, prepend=-1) != 0
-    which = np.empty(len(keys), int)
-    which[order] = is_new.cumsum() - 1
-    distinct = keys[is_new]
-    return distinct >> 32, distinct & (2**32 - 1), which
-
-
-def _totals(owner: Array, amounts: Array, size: int) -> Array:
-    """`bincount` alone would give integers where there are no amounts."""
-    return np.bincount(owner, amounts, size).astype(float, copy=False)
+        return self._both - self.only_head - self.only_tail
 
 
 def _first_pair(nodes: Nodes, first: Array, second: Array) -> str:

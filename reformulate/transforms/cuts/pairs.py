@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ...arrays import Array, chunks
+from ...arrays import Array, chunks, where
 from ...certificates.rounding import charged_sum, rounding
 from ...forms.whole import constant_sizes
 from ...graph.dependence import support
@@ -26,6 +26,8 @@ NEITHER, ONLY_SECOND, ONLY_FIRST, BOTH = range(4)
 
 # The tables of another variable, the first, the second, both at once, and the constant 1.
 _LEAVES = np.array([[np.nan] * 4, [0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]]).T.copy()
+
+_UNDEFINED = "the objective is undefined at some boolean points"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class Tables:
             np.hstack([part.values for part in parts]),
         )
 
-    def __getitem__(self, which: Array) -> "Tables":
+    def __getitem__(self, which: Array | slice) -> "Tables":
         return Tables(self.first[which], self.second[which], self.values[:, which])
 
     @cached_property
@@ -128,16 +130,29 @@ def _expanded_size(atoms: Nodes, weights: Array) -> float:
     return float(np.abs(weights) @ own)
 
 
-def pairwise(objective: Nodes) -> Tables | str:
-    """The objective's terms as truth tables, or why they have none."""
-    terms = objective.terms()
-    tables = Tables.of(objective.at(terms.node), terms.weight)
-    if not tables.is_known.all():
-        expanded = _multiplied_out(objective.graph, terms[~tables.is_known])
-        if isinstance(expanded, str):
-            return expanded
-        tables = Tables.join([tables[tables.is_known], *expanded])
-    return tables if np.isfinite(tables.values).all() else "the objective is undefined at some boolean points"
+def pairwise(objective: Nodes, take: Callable[[Tables], None]) -> str | None:
+    """Hand over the objective's terms as truth tables, a chunk at a time. Returns why some have none, if so."""
+    terms = objective[:].terms()  # of a copy, so that the model does not hold on to millions of them
+    graph = objective.graph
+    first, second = support(objective.at(terms.node))
+    is_known = np.empty(len(first), bool)
+    for chunk in chunks(len(first)):
+        values = _tabulate(graph, terms.node[chunk], first[chunk], second[chunk], operate)
+        tables = Tables(first[chunk], second[chunk], values * terms.weight[chunk])
+        is_known[chunk] = tables.is_known
+        if np.isinf(tables.values[:, where(tables.is_known)]).any():
+            return _UNDEFINED
+        take(tables[where(tables.is_known)])
+    if is_known.all():
+        return None
+    expanded = _multiplied_out(graph, terms[~is_known])
+    if isinstance(expanded, str):
+        return expanded
+    tables = Tables.join(expanded)
+    if not np.isfinite(tables.values).all():
+        return _UNDEFINED
+    take(tables)
+    return None
 
 
 def _multiplied_out(graph: Graph, wide: Terms) -> list[Tables] | str:

@@ -85,7 +85,7 @@ class Contradiction(Proof):
         nodes = self.nodes
         n = len(network.unary)
         first, second = network.precedences()
-        is_forced = np.isin(nodes[:-1] * n + nodes[1:], first * n + second).all()
+        is_forced = np.isin(nodes[:-1].astype(int) * n + nodes[1:], first.astype(int) * n + second).all()
         return Bound(np.inf) if is_forced and network.lower[nodes[0]] > network.upper[nodes[-1]] else Bound()
 
 

@@ -6,17 +6,23 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components, depth_first_order
 
-from ...arrays import Array
+from ...arrays import Array, as_index, as_run, positions
 from ...forms.counts import Counts
-from ...graph.nodes import Nodes
+from ...graph.nodes import ONE, Nodes
 
 
 @dataclass(frozen=True, eq=False)
 class Line:
     """The variables in their order along the line, and the price of a jump into each place on it."""
 
-    order: Array
+    order: Array | slice
     prices: Array
+
+    def unsorted(self, values: Array) -> Array:
+        """Values along the line, in the order of the variables."""
+        own = np.empty_like(values)
+        own[self.order] = values
+        return own
 
     @classmethod
     def of(cls, counts: Counts, variables: Nodes) -> "Line | str":
@@ -29,12 +35,13 @@ class Line:
         if merged is None:
             return "a jump is counted twice in its limit"
         firsts, prices, budgets = merged
-        i = i[firsts]
-        j = j[firsts]
-        if len(counts.limits) and (len(firsts) != n - 1 or np.any(budgets < 0)):
+        kept = as_index(as_run(firsts))
+        i = i[kept]
+        j = j[kept]
+        if len(counts.limits) and (len(i) != n - 1 or np.any(budgets < 0)):
             return "the limit does not cover every jump"
-        if np.all(j == i + 1):
-            return cls(np.arange(n), np.bincount(j, prices, n))
+        if np.all(j - i == 1):
+            return cls(slice(None), np.bincount(j, prices, n))
         order = _along_paths(i, j, n)
         if order is None:
             return "the differences that are counted form a graph that is not a line"
@@ -44,11 +51,16 @@ class Line:
 
 def _counted_pairs(counts: Counts, variables: Nodes) -> tuple[Array, Array] | None:
     """(i, j), if each count is of x[i] != x[j]."""
-    A, b = variables.at(counts.zeros.node).affine(variables)
-    are_pairs = len(b) and np.all(counts.zeros.counts == 1) and np.all(np.diff(A.indptr) == 2)
-    if not are_pairs or b.any() or np.any(A.data[::2] != -A.data[1::2]):
+    if counts.zeros.width != 1:
         return None
-    return A.indices[::2].astype(int), A.indices[1::2].astype(int)
+    terms = variables.at(counts.zeros.node).terms()
+    if terms.width != 2:
+        return None
+    first, first_weight = terms.column(0)
+    second, second_weight = terms.column(1)
+    if np.any(first == ONE) or np.any(first_weight != -second_weight):
+        return None
+    return positions(variables.ids, first), positions(variables.ids, second)
 
 
 def _along_paths(i: Array, j: Array, n: int) -> Array | None:

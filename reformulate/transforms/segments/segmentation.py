@@ -59,13 +59,12 @@ def segmentation(model: Model) -> Step | Refusal:
         fit = _over_all_levels(as_pieces(counts.loss, model.variables, lower, upper), line, most)
     if isinstance(fit, str):
         return Refusal(fit, near=True)
-    place = np.argsort(line.order, kind="stable")
     return Step(
         fit.program,
         f"it is a segmentation of {counted(n, 'point')} on a line, which dynamic programming solves",
         "relaxation" if model.equal[counts.rows].any() else "equivalence",
         conditions=(Condition("the loss is separable, and the differences that are counted form a line"),),
-        point_back=lambda x: fit.levels(x)[place],
+        point_back=lambda x: line.unsorted(fit.levels(x)),
         bound_back=(Increasing("shift", fit.offset + counts.offset), *back),
     )
 
