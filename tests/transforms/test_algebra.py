@@ -29,3 +29,11 @@ def test_a_likelihood_with_many_observations_is_convex_in_its_natural_parameters
     result = rf.reformulate(cp.Problem(cp.Minimize(cost))).solve()
     variance = np.linalg.lstsq(X, y)[1][0] / 1500
     assert (result.status, result.value) == ("optimal", pytest.approx(750 * (np.log(variance) + 1)))
+
+
+def test_a_fixed_variable_makes_a_concave_term_constant():
+    x, y, z = cp.Variable(), cp.Variable(), cp.Variable()
+    problem = cp.Problem(cp.Minimize(cp.sqrt(x) + cp.exp(y) + cp.exp(z)), [x == 4, y + z >= 0])
+    result = rf.reformulate(problem, ["eliminate"]).solve()
+    assert [step.name for step in result.steps] == ["eliminate", "convex"]
+    assert result.value == pytest.approx(4)

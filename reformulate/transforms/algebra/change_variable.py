@@ -62,7 +62,17 @@ def change_variable(model: Model) -> Step | Refusal:
 
     So demand replaces price, and the square of a speed the speed. Always exact, since each is monotone in x.
     """
+    if _has_variable_twice_in_an_equality(model.normal):
+        return Refusal("an equality has a variable both plain and inside a term, so no such change makes it linear")
     return _first_convex(model, _monotone_proposals)
+
+
+def _has_variable_twice_in_an_equality(model: Model) -> bool:
+    terms = model.rows[model.equal & ~model.rows.is_affine()].terms()
+    kinds = model.rows.at(terms.node).kind
+    plain = terms[kinds == Kind.VARIABLE].matrix(model.variables.ids)
+    inside = incidence(model.graph.add(Kind.SUM, terms[kinds > Kind.VARIABLE]), model.variables)
+    return bool((plain * inside).count_nonzero())
 
 
 def _reciprocal_proposals(model: Model) -> Iterator[Proposal]:

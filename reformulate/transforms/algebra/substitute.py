@@ -16,7 +16,6 @@ from ..needs import equality, nonlinear_equality
 from .faults import faulty_expressions
 
 DEEPEST = 30  # definitions in terms of definitions
-MANY_FAULTS = 20
 
 
 @transform(Cost.REWRITE, needs=[nonlinear_equality], is_pointwise=True)
@@ -29,20 +28,39 @@ def substitute(model: Model) -> Step | Refusal:
 def eliminate(model: Model) -> Step | Refusal:
     """A variable v inside a nonlinear term, with a linear equality v == a'x + b, is replaced by that. Always exact."""
     model = model.normal
-    if not _reaches_the_faults(model):
-        return Refusal("few of the terms that are not convex have a variable that a linear equality defines")
+    if not _may_help(model):
+        return Refusal("no linear equality defines a variable in a way that could cure what is not convex")
     return _substitute(model, linear=True)
 
 
-def _reaches_the_faults(model: Model) -> bool:
-    """A long plan's one initial state is no cure for it, and the planner would try everything again for nothing."""
-    expressions = model.graph.concatenate([model.objective, model.rows])
-    if np.sum(~expressions.is_affine()) <= MANY_FAULTS:
+def _may_help(model: Model) -> bool:
+    """Putting affine expressions in keeps each atom's curvature. Otherwise the planner would start over for nothing.
+
+    It helps where terms can then cancel, where an atom becomes a constant, or where a single variable is left.
+    """
+    if model.integer.any():  # a cut may be hidden behind definitions
         return True
-    faults = expressions[faulty_expressions(model)]
-    linear = model.rows[model.equal & model.rows.is_affine()]
-    defined = linear.at(linear.terms().varying().node)
-    return len(faults) <= MANY_FAULTS or involves(faults, defined).sum() * MANY_FAULTS >= len(faults)
+    _, old, new = _definitions(model, linear=True)
+    if not len(old):
+        return False
+    if len(model.variables) <= np.sum(model.equal & model.rows.is_affine()) + 1:
+        return True
+    is_faulty = faulty_expressions(model)
+    is_fixed = new.terms().varying().counts == 0
+    if is_fixed.all():  # a plan's initial state leaves most of its rows as they are
+        faulty_rows = model.rows[is_faulty[1:]]
+        return bool(2 * involves(faulty_rows, old).sum() >= len(faulty_rows))
+    expressions = model.graph.concatenate([model.objective, model.rows])
+    return bool(is_fixed.any()) or _has_terms_that_meet(expressions[is_faulty])
+
+
+def _has_terms_that_meet(nodes: Nodes) -> bool:
+    """Whether they hold a product of several factors, or a difference of nonlinear terms."""
+    parts = nodes.at(nodes.graph.below(nodes.ids))
+    has_product = np.any(parts[parts.kind == Kind.PRODUCT].children().counts > 1)
+    terms = parts[parts.kind == Kind.SUM].terms()
+    curved = terms[~nodes.at(terms.node).is_affine()]
+    return bool(has_product or np.any(curved.any(curved.weight > 0) & curved.any(curved.weight < 0)))
 
 
 def _substitute(original: Model, linear: bool) -> Step | Refusal:
