@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Sparse, starts
+from .factor_form import squares_of
 from .gram import Gram, Sides, factorise, symmetric_product
 from .nodes import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, simplify
@@ -95,9 +96,23 @@ def as_squares(nodes: Nodes, whole: bool = False) -> Squares:
     return known[key]
 
 
+def _with_factors_squared(quadratic: Quadratic) -> Quadratic:
+    """One expression, with a form in a few long sums as squares. Any other stays as it is."""
+    if len(quadratic.rest) != 1 or quadratic.is_sum_of_squares().all():
+        return quadratic
+    is_long = (quadratic.left.kind == Kind.SUM) & (quadratic.right.kind == Kind.SUM)
+    is_long &= quadratic.left.ids != quadratic.right.ids
+    products = quadratic.products
+    bases = squares_of(products.weight[is_long], quadratic.left[is_long], quadratic.right[is_long])
+    if bases is None:
+        return quadratic
+    others = bases.graph.add(Kind.SUM, products[~is_long])
+    return Quadratic.of((bases**2).reduce() + others + quadratic.rest)
+
+
 def _as_squares(nodes: Nodes, whole: bool) -> Squares:
     graph = nodes.graph
-    quadratic = Quadratic.of(nodes)
+    quadratic = _with_factors_squared(Quadratic.of(nodes))
     products = quadratic.products
     rest = quadratic.rest
     holds = quadratic.is_complete() if whole else np.ones(len(nodes), bool)

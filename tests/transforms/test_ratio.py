@@ -11,7 +11,7 @@ import reformulate as rf
 from reformulate.clock import OutOfTime, interrupting_at
 
 from ..support.models import instance_for, model_of
-from ..support.solving import assert_not_cut_off, assert_proved
+from ..support.solving import assert_not_cut_off, assert_proved, solved
 
 
 @pytest.mark.parametrize(
@@ -78,3 +78,21 @@ def test_a_denominator_of_both_signs_is_not_cleared():
     x = cp.Variable()
     cost = cp.maximum(1 / (x - 1), (x - 9) / (x + 1))
     assert_not_cut_off(cost, [x >= 0, x <= 3], "bisection", -2.0)
+
+
+@pytest.mark.parametrize("spread", [0, 3])
+def test_correlated_factors_are_never_multiplied_out(spread, monkeypatch):
+    rng = np.random.default_rng(0)
+    F, G, mean = rng.normal(size=(300, 4)), rng.normal(size=(4, 9)), rng.uniform(1, 2, 300)
+    monkeypatch.delattr("reformulate.graph.quadratic.factorise")
+    w = cp.multiply(10 ** rng.uniform(-spread, spread, 300), cp.Variable(300))
+    risk = cp.sqrt(cp.quad_form(F.T @ w, G @ G.T) + cp.sum_squares(w))
+    best = np.sqrt(mean @ np.linalg.solve(F @ G @ G.T @ F.T + np.eye(300), mean))
+    assert_proved(-mean @ w / risk, [cp.sum(w) == 1], "charnes_cooper", -best)
+
+
+def test_an_indefinite_form_in_factors_is_no_norm():
+    F = np.random.default_rng(0).normal(size=(100, 2))
+    w = cp.Variable(100)
+    risk = cp.sqrt(cp.quad_form(F.T @ w, np.array([[1, 1.0001], [1.0001, 1]])) + 1e-3 * cp.sum_squares(w))
+    assert solved(cp.Maximize(w[0] / risk), [cp.sum(w) == 1], ["charnes_cooper"]) is None
