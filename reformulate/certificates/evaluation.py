@@ -12,6 +12,7 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import TINY, Array, dense
 from .rounding import SMALLEST_UNIT
@@ -80,7 +81,9 @@ def _fixed(item: Any, held: list[cp.Parameter], parameters: Mapping[int, Array])
 def apply(node: cp.Expression, args: list[Any]) -> Any:
     """The atom at the root of `node`, applied to numbers. NaN where it is undefined."""
     takes_sparse = isinstance(node, MulExpression | NegExpression)
-    if not takes_sparse:
+    if isinstance(node, QuadForm):
+        args = [dense(args[0]), args[1]]
+    elif not takes_sparse:
         args = [dense(arg) for arg in args]
     if is_perspective(node):
         return _perspective(node, args[0].item(), args[1:])
@@ -116,7 +119,7 @@ def _numeric(node: cp.Expression, args: list[Any]) -> Any:
 
 def _adds_one_by_one(node: cp.Expression, args: list[Any]) -> bool:
     """Whether the atom is a long sum whose error, unlike a pairwise one's, would outgrow its terms' rounding."""
-    if isinstance(node, MulExpression):
+    if isinstance(node, MulExpression | QuadForm):
         return any(sp.issparse(arg) and arg.nnz > LONG_SUM * min(arg.shape) for arg in args)
     if isinstance(node, cp.cumsum):
         return args[0].size > LONG_SUM

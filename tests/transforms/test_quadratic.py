@@ -105,7 +105,7 @@ def test_the_hard_case_of_a_sparse_trust_region(pull):
     A = sp.block_diag([ring(n - 2), [[-1, 4], [4, -1]]], format="csr")
     b = np.append(np.full(n - 2, pull), [0, 0])
     x = cp.Variable(n)
-    assert_proved(x @ (A @ x) + 2 * b @ x, [cp.norm(x) <= 1], "s_lemma", -5 - b @ b / 7)
+    assert_proved(cp.quad_form(x, A) + 2 * b @ x, [cp.norm(x) <= 1], "s_lemma", -5 - b @ b / 7)
 
 
 def test_a_large_quadratic_on_a_cylinder_is_refused():
