@@ -63,12 +63,14 @@ class RiskBalance:
     """With w = units * y, the forms are combinations of the y[i] (S y)[i] that are zero where those follow `budgets`.
 
     The mismatch of the coefficients, entry by entry, is as in a `RiskModel`.
+    `excesses` maps the forms' values to how far the contributions are from the budgets.
     """
 
     S: Array
     budgets: Array
     mismatch: float
     units: Array
+    excesses: Array
 
     @classmethod
     def of(cls, H: Sparse, n: int) -> "RiskBalance | None":
@@ -77,9 +79,9 @@ class RiskBalance:
         if guess is None:
             return None
         S, units = guess
-        H = _in_units(H, units)
+        H, sizes = _in_units(H, units)
         D = _diagonals(H, n)
-        _, singular_values, vectors = sla.svd(D, full_matrices=len(D) < n)
+        mixtures, singular_values, vectors = sla.svd(D, full_matrices=len(D) < n)
         budgets = vectors[-1] * np.sign(vectors[-1, 0])
         separation = singular_values[n - 2]  # of the budgets from any other proportions
         miss = sp.linalg.norm(H - sp.csr_array(D) @ _contributions(S)) + EPS * sp.linalg.norm(H)
@@ -89,7 +91,8 @@ class RiskBalance:
         is_match = miss < min(RESEMBLANCE * np.linalg.norm(D), FIRST_ORDER * separation)
         if not (is_match and np.all(budgets > 0)):
             return None
-        return cls(S, budgets, float(miss / separation), units)
+        excesses = (vectors[: n - 1].T / singular_values[: n - 1]) @ mixtures[:, : n - 1].T / sizes
+        return cls(S, budgets, float(miss / separation), units, excesses)
 
 
 def _guess(H: Sparse, n: int) -> tuple[Array, Array] | None:
@@ -97,7 +100,7 @@ def _guess(H: Sparse, n: int) -> tuple[Array, Array] | None:
     # The first guess gives units in which no asset is lost beside another, and the second is made in those.
     units = np.ones(n)
     for _ in range(2):
-        guess = _correlations(_in_units(H, units), n)
+        guess = _correlations(_in_units(H, units)[0], n)
         if guess is None:
             return None
         S, deviations = guess
@@ -109,11 +112,11 @@ def _guess(H: Sparse, n: int) -> tuple[Array, Array] | None:
     return (S, units) if np.all(units > 0) and is_clearly_definite(S) else None
 
 
-def _in_units(H: Sparse, units: Array) -> Sparse:
-    """The forms in these units, each with a largest entry of 1."""
+def _in_units(H: Sparse, units: Array) -> tuple[Sparse, Array]:
+    """The forms in these units, each over its largest entry; and those entries."""
     H = rescaled(H, 1.0, np.outer(units, units).ravel())
     sizes = np.maximum(abs(H).max(axis=1).toarray(), 1e-300)
-    return rescaled(H, 1 / sizes, np.ones(H.shape[1]))
+    return rescaled(H, 1 / sizes, np.ones(H.shape[1])), sizes
 
 
 def _diagonals(H: Sparse, n: int) -> Array:
@@ -122,7 +125,7 @@ def _diagonals(H: Sparse, n: int) -> Array:
 
 def _budgets(H: Sparse, units: Array) -> Array:
     """The contributions, up to a multiple, at which the forms vanish."""
-    D = _diagonals(_in_units(H, units), len(units))
+    D = _diagonals(_in_units(H, units)[0], len(units))
     lengths = np.linalg.norm(D, axis=0)
     _, _, vectors = sla.svd(D / lengths, full_matrices=len(D) < len(units))
     return vectors[-1] / lengths

@@ -24,6 +24,7 @@ class RiskBudgets(Program):
     """The `objective` is in the `weights`, which are units * y.
 
     If it `is_penalised`, it adds up the misses of the proportions. Otherwise those are constraints.
+    The `forms` are zero at those proportions, and `excesses` maps their values to misses of the contributions.
     """
 
     risks: RiskModel
@@ -31,6 +32,8 @@ class RiskBudgets(Program):
     weights: Nodes
     units: Array
     is_penalised: bool
+    forms: Nodes
+    excesses: Array
 
     def write(self) -> cp.Problem:
         budgets = self.risks.budgets
@@ -52,7 +55,7 @@ class RiskBudgets(Program):
         spent = self.risks.prices @ y
         if spent > 0:
             portfolio = y / spent
-            yield Finding(portfolio, self._proof(portfolio))
+            yield Finding(self._polished(portfolio), self._proof(portfolio))
 
     def _minimiser(self, start: Array, context: Context) -> Array:
         """Newton's method. With budgets of at least 1 the function is self-concordant, so the damped step is safe."""
@@ -67,6 +70,13 @@ class RiskBudgets(Program):
             if largest(step / y) < CONVERGED or context.remaining <= 0:
                 break
         return y
+
+    def _polished(self, y: Array) -> Array:
+        """One Newton step on the forms themselves, since S and the budgets have lost some last digits."""
+        S = self.risks.S
+        excess = self.excesses @ Values(self.forms, self.weights, self.units * y).value
+        y = y - np.linalg.solve(S + np.diag(S @ y / y), excess / y)
+        return y / (self.risks.prices @ y)
 
     def _proof(self, y: Array) -> Proof:
         if self.is_penalised:

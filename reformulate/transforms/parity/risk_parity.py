@@ -49,13 +49,14 @@ def risk_parity(model: Model) -> Step | Refusal:
         names = show_names(w)
         reason = f"to balance risks it needs {names} >= 0 and one budget, such as cp.sum({names}) == 1"
         return Refusal(reason, near=True)
-    balance = _balance_of(forms, w)
-    if balance is None:
+    matched = _balance_of(forms, w)
+    if matched is None:
         return no_proportions
+    forms, balance = matched
     units = balance.units
     risks = RiskModel(balance.S, balance.budgets, balance.mismatch, units * prices.toarray()[0] / -offset[0])
     return Step(
-        RiskBudgets(risks, objective, w, units, is_penalised),
+        RiskBudgets(risks, objective, w, units, is_penalised, forms, balance.excesses),
         "exactly one long-only portfolio has these risk contributions, and a convex problem finds it",
         conditions=(Condition("the covariance is positive definite, and the risk budgets are positive"),),
         point_back=lambda y: units * y,
@@ -105,7 +106,7 @@ def _as_quadratic_forms(rows: Nodes) -> Nodes | None:
     return numerators if is_quadratic(numerators) else None
 
 
-def _balance_of(forms: Nodes, w: Nodes) -> RiskBalance | None:
+def _balance_of(forms: Nodes, w: Nodes) -> tuple[Nodes, RiskBalance] | None:
     """There must be no terms but those of degree two. Shortened forms are far cheaper to match, so they come first."""
     for spelling in (without_shared_total(forms), forms):
         if spelling is None:
@@ -114,5 +115,5 @@ def _balance_of(forms: Nodes, w: Nodes) -> RiskBalance | None:
         if len(quadratic.left) * len(w) > MOST_ENTRIES or len(simplify(quadratic.without_curvature()).terms().node):
             return None
         if balance := RiskBalance.of(flattened_matrices(quadratic, w), len(w)):
-            return balance
+            return spelling, balance
     return None
