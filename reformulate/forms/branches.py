@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes, Terms
+from ..graph.normal import simplify
 
 
 def split_maxima(rows: Nodes) -> tuple[Array, Nodes]:
@@ -24,6 +25,17 @@ def split_maxima(rows: Nodes) -> tuple[Array, Nodes]:
     branches = Terms.join([children, mirrored])
     weights = branches.weight * maxima.weight[branches.row]
     return maxima.row[branches.row], rests[branches.row] + rows.at(branches.node) * weights
+
+
+def branches_of(node: Nodes) -> Nodes:
+    """Expressions of which this one is the largest."""
+    branches = node
+    while True:
+        which, parts = split_maxima(branches)
+        if not len(which):
+            return branches
+        is_kept = ~np.isin(np.arange(len(branches)), which)
+        branches = simplify(node.graph.concatenate([branches[is_kept], parts]))
 
 
 def with_plain_limits(model: Model) -> Model:

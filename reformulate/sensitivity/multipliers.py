@@ -16,6 +16,7 @@ from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint
 from ..certificates.rounding import rounding
 from ..errors import NoReformulation, within_limits
+from ..forms.branches import branches_of
 from ..graph.model import Model
 from ..graph.nodes import Kind
 from ..graph.values import Values
@@ -25,7 +26,7 @@ from ..programs.solution import Solution
 from .cones import SmoothConic, checked_dual
 from .faint import beside_the_largest
 from .kinks import KinkFreeModel, bend, choices
-from .newton import Smooth, settled
+from .newton import Point, Smooth, settled
 
 MOST_ROWS = 30_000  # or variables, where there is no solver's dual to start from
 MOST_SOLVES = 3
@@ -115,8 +116,26 @@ def _from_conic_form(carried: CarriedDual, x: Array, z: Array) -> Array | None:
 
 
 def _from_gradients(model: Model, x: Array) -> Array | None:
-    found = settled(Smooth.of(model).at(x))
+    found = settled(_under_one_ceiling(Smooth.of(model), x))
     return None if found is None else found.multipliers[: len(model.rows)]
+
+
+def _under_one_ceiling(problem: Smooth, x: Array) -> Point:
+    """The problem at x. An objective that is a maximum becomes a new variable, which is kept above each branch."""
+    if not problem.objective.graph.has(Kind.MAX):
+        return problem.at(x)
+    branches = branches_of(problem.objective)
+    if len(branches) == 1:
+        return problem.at(x)
+    graph = branches.graph
+    ceiling = graph.variables(1)
+    lifted = Smooth(
+        variables=graph.concatenate([problem.variables, ceiling]),
+        objective=ceiling,
+        rows=graph.concatenate([problem.rows, branches - ceiling]),
+        equal=np.append(problem.equal, np.zeros(len(branches), bool)),
+    )
+    return lifted.at(np.append(x, Values(branches, problem.variables, x).value.max()))
 
 
 def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | None]:

@@ -10,7 +10,8 @@ from ...certificates.proof import Condition
 from ...clock import check_clock
 from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import is_convex
-from ...convexity.rearranging import trial_levels
+from ...convexity.rearranging import rearrange, trial_levels
+from ...forms.branches import branches_of
 from ...forms.monotone import split_constant
 from ...forms.ratio import divisors
 from ...graph.model import Model
@@ -26,6 +27,7 @@ from .worst_ratio import WorstRatio
 
 # A longer sum is not rearranged, unless its terms have one denominator.
 MOST_NONLINEAR_TERMS = 4
+SAMPLED_BRANCHES = 2
 
 
 @transform(Cost.TRIALS, needs=[continuous])
@@ -83,8 +85,13 @@ def _is_short(objective: Nodes) -> bool:
 
 
 def _is_some_level_convex(sublevels: Sublevels, levels: list[float]) -> bool:
-    """The first nearly always decides in favour, if any does."""
-    return any(sublevels.is_any_convex(batch) for batch in (levels[:1], levels[1:]) if batch)
+    """One pass over all the levels rules out most objectives. Of a maximum, a few branches are enough for that."""
+    branches = branches_of(sublevels.objective)
+    sample = branches[:SAMPLED_BRANCHES]
+    rows = (sample - np.array(levels)[:, None]).reshape(-1)
+    fits = rearrange(rows, np.zeros(len(rows), bool), sublevels.model.ranges).all_convex(len(rows))
+    hopeful = np.array(levels)[fits.reshape(len(levels), -1).all(axis=1)]
+    return any(len(sample) == len(branches) or sublevels.rows(level) is not None for level in hopeful)
 
 
 def _opening(

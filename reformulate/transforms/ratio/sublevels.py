@@ -27,12 +27,6 @@ class Sublevels:
         rearranged = rearrange(self.objective - level, np.zeros(1, bool), self.model.ranges)
         return rearranged.rows if rearranged.is_convex.all() else None
 
-    def is_any_convex(self, levels: list[float]) -> bool:
-        """Whether one of these levels has such rows. They are rearranged in one pass."""
-        count = len(levels)
-        rows = self.objective[np.zeros(count, int)] - np.array(levels)
-        return bool(rearrange(rows, np.zeros(count, bool), self.model.ranges).all_convex(count).any())
-
     def violation(self, level: float, x: Array) -> Conic | None:
         """The program that minimises the worst of those rows, each relative to the size of its terms at x."""
         rows = self.rows(level)

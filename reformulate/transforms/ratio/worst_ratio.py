@@ -9,7 +9,7 @@ from ...arrays import Array, Sparse, sparse
 from ...certificates.conic import Conic
 from ...certificates.rounding import cancelled
 from ...convexity.conic_form import ConicForm
-from ...forms.branches import split_maxima
+from ...forms.branches import branches_of
 from ...forms.ratio import as_ratio, divisors
 from ...graph.model import Model
 from ...graph.nodes import Nodes
@@ -36,7 +36,7 @@ class WorstRatio:
     @classmethod
     def of(cls, model: Model, objective: Nodes) -> "WorstRatio | None":
         """If each numerator is convex, and each denominator affine or curved as the numerators' sign allows."""
-        branches = _branches(objective)
+        branches = branches_of(objective)
         if len(branches) < 2 or not 0 < divisors(branches).counts.max() <= MOST_DIVISORS:
             return None
         tops, bottoms = as_ratio(branches)
@@ -68,17 +68,6 @@ class WorstRatio:
         cones = replace(feasible.cones, nonneg=feasible.cones.nonneg + len(weights) + 1)
         A = sp.hstack([slopes, sparse(worst[:, None])], "csr")
         return Conic.linear(np.append(np.zeros(width), 1.0), 0.0, A, b, cones)
-
-
-def _branches(objective: Nodes) -> Nodes:
-    """Expressions of which the objective is the largest."""
-    branches = objective
-    while True:
-        which, parts = split_maxima(branches)
-        if not len(which):
-            return branches
-        is_kept = ~np.isin(np.arange(len(branches)), which)
-        branches = simplify(objective.graph.concatenate([branches[is_kept], parts]))
 
 
 def _bounded_denominators(form: ConicForm, tops: Nodes, bottoms: Nodes) -> Nodes | None:
