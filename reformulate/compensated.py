@@ -1,8 +1,11 @@
 """Sums and products in about twice the working precision, so that what is left after cancelling is still right."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
-from .arrays import Array, Sparse, spans
+from .arrays import CHUNK, Array, Sparse, spans
 
 # Multiplying by this splits a float into two halves whose products are exact (Dekker, 1971).
 SPLITTER = 2.0**27 + 1
@@ -57,15 +60,25 @@ def accurate_sum(terms: Array) -> float:
 
 def accurate_affine(constant: Array, *products: tuple[Sparse, Array]) -> Array:
     """constant + Σ matrix @ vector."""
-    count = len(constant)
+    entries_before = np.arange(len(constant)) + sum(matrix.indptr[:-1] for matrix, _ in products)
+    firsts = np.flatnonzero(np.diff(entries_before // CHUNK)) + 1
+    ends = pairwise([0, *firsts, len(constant)])
+    return np.concatenate([_affine_rows(first, last, constant, products) for first, last in ends])
+
+
+def _affine_rows(first: int, last: int, constant: Array, products: Sequence[tuple[Sparse, Array]]) -> Array:
+    """A few rows at a time, so that the many temporaries stay in the processor's cache."""
+    count = last - first
     each_row = np.arange(count)
     rows = [each_row]
-    left = [constant]
+    left = [constant[first:last]]
     right = [np.ones(count)]
     for matrix, vector in products:
-        rows.append(each_row.repeat(np.diff(matrix.indptr)))
-        left.append(matrix.data)
-        right.append(vector[matrix.indices])
+        pointers = matrix.indptr[first : last + 1]
+        entries = slice(pointers[0], pointers[-1])
+        rows.append(each_row.repeat(np.diff(pointers)))
+        left.append(matrix.data[entries])
+        right.append(vector[matrix.indices[entries]])
     return accurate_dots(np.concatenate(rows), np.concatenate(left), np.concatenate(right), count)
 
 
