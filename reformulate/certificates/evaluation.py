@@ -108,7 +108,16 @@ def _perspective(node: cp.Expression, s: float, inputs: list[Array]) -> Array:
     return (scale * Evaluation(point).value(f)).reshape(node.shape)
 
 
+def are_transposes(left: Any, right: Any) -> bool:
+    """Whether both are dense matrices, and each is the other's transpose. One row settles it for most."""
+    if not (type(left) is type(right) is np.ndarray and left.ndim == 2 and left.shape == right.shape[::-1]):
+        return False
+    return np.array_equal(left[:1], right.T[:1]) and np.array_equal(left, right.T)
+
+
 def _numeric(node: cp.Expression, args: list[Any]) -> Any:
+    if type(node) is MulExpression and are_transposes(*args):
+        return args[0] @ args[0].T  # NumPy then computes only half
     has_high_powers = isinstance(node, Pnorm) and abs(node.p) > 2  # which leave a float's range
     needs_precision = has_high_powers or _adds_one_by_one(node, args)
     if not needs_precision or any(map(np.iscomplexobj, args)):

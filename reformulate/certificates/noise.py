@@ -13,7 +13,7 @@ from ..arrays import TINY, Array, dense, largest
 from ..atoms import nonzero, rank
 from ..atoms.functions import FunctionValues, Penalty
 from ..atoms.geometry import Mismatch
-from .evaluation import Evaluation, apply, frozen
+from .evaluation import Evaluation, apply, are_transposes, frozen
 from .rounding import SMALLEST_UNIT, ULPS, rounding
 from .walking import walk
 
@@ -109,9 +109,11 @@ def _through_product(product: cp.Expression, args: list[Any], noises: list[Array
     moves = []
     if left_noise is not None:
         moves.append(dense(apply(product, [left_noise, abs(right)])))
+    if type(product) is MulExpression and are_transposes(left, right) and are_transposes(left_noise, right_noise):
+        return moves[0] + moves[0].T
     if right_noise is not None:
         moves.append(dense(apply(product, [abs(left), right_noise])))
-    return np.add.reduce(moves)
+    return sum(moves[1:], moves[0])
 
 
 def _probed(atom: cp.Expression, args: list[Any], noises: list[Array | None], value: Array) -> Array:

@@ -101,26 +101,31 @@ def peel_until(node: Nodes, model: Model, fits: Callable[[Nodes], bool]) -> Peel
 
 def polynomial_within(node: Nodes, model: Model) -> Peeled | None:
     """(p, f) with objective = f(p), for a polynomial p and an increasing f."""
-    if _are_polynomials(node):
-        return node, ()
-    return _under_powers(node) or peel_until(node, model, _are_polynomials)
+    inner, back = _under_roots(node)
+    return (inner, back) if _are_polynomials(inner) else peel_until(node, model, _are_polynomials)
 
 
 def _are_polynomials(nodes: Nodes) -> bool:
     return bool(is_polynomial(nodes).all())
 
 
-def _under_powers(node: Nodes) -> Peeled | None:
+def _under_roots(node: Nodes) -> Peeled:
     """Under mere roots and powers, as in ‖X - Y‖², the polynomial stays as typed: normalising a matrix is costly."""
     terms = node.terms().varying()
     inner = node.at(terms.node)
     p = 1.0
-    while len(inner) == 1 and inner.kind[0] == Kind.PRODUCT and not _are_polynomials(inner):
+    under_root = None
+    while len(inner) == 1 and inner.kind[0] == Kind.PRODUCT:
         powers = inner.children()
+        if len(powers.node) > 1 or powers.weight[0] <= 0:
+            break
         inner = node.at(powers.node)
-        p *= max(powers.weight[0], 0)
-    if len(inner) != 1 or p <= 0 or not _are_polynomials(inner):
-        return None
+        p *= powers.weight[0]
+        if not is_whole(powers.weight[0]):
+            under_root = inner, p
+    if under_root is None:
+        return node, ()
+    inner, p = under_root
     side = np.sign(terms.weight[0])
     power = Increasing("power", p, mirrored=side < 0)
     scale = Increasing("scale", abs(float(terms.weight[0])))

@@ -8,7 +8,7 @@ import scipy.linalg as sla
 import reformulate as rf
 
 from ..support.data import readings
-from ..support.solving import assert_not_cut_off, assert_proved
+from ..support.solving import assert_not_cut_off, assert_proved, proved
 
 STEEP = np.diag([1e14, 1, 2, 3])
 
@@ -140,3 +140,57 @@ def test_low_rank_is_an_equivalence_only_without_ties(name):
     Y = np.random.default_rng(1).normal(size=(5, 5))
     (step,) = rf.reformulate(cp.Problem(cp.Minimize(cp.sum_squares(Y - G)), limits), ["low_rank"]).steps
     assert step.relation == relation
+
+
+def _fit(spelling: str, unit: float) -> tuple[cp.Expression, list[cp.Constraint], float]:
+    """A least-squares objective over projections of rank 2, and its least value."""
+    rng = np.random.default_rng(0)
+    X, Y = unit * rng.normal(size=(2, 30, 6))
+    P = cp.Variable((6, 6))
+    limits = [P == P.T, P @ P == P, cp.trace(P) == 2]
+    if spelling == "itself":
+        return 3 * cp.sum_squares(P - X[:6]), limits, 3 * _least_misfit(np.eye(6), X[:6])
+    if spelling == "rows":
+        return cp.norm(X - X @ P, "fro") ** 2, limits, np.sum(sla.svdvals(X)[2:] ** 2)
+    if spelling == "columns":
+        return cp.norm(P.T @ X.T - Y.T, "fro"), [P == P.T @ P, limits[2]], _least_misfit(X, Y) ** 0.5
+    return cp.sum_squares(Y - X @ P) + unit**2 * P[0, 0], limits, _least_misfit(X, Y, unit**2)
+
+
+def _least_misfit(X: np.ndarray, Y: np.ndarray, corner: float = 0.0) -> float:
+    C = X.T @ X - X.T @ Y - Y.T @ X
+    C[0, 0] += corner
+    return np.sum(Y**2) + np.linalg.eigvalsh(C)[:2].sum()
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
+@pytest.mark.parametrize("spelling", ["itself", "rows", "columns", "with another term"])
+def test_least_squares_over_projections_is_read_without_sampling(spelling, unit, monkeypatch):
+    monkeypatch.setattr("reformulate.reading.atom_rules.MOST_COEFFICIENTS", 10)
+    monkeypatch.setattr("reformulate.transforms.spectral.projections._rows_by_probing", None)
+    if spelling != "with another term":
+        monkeypatch.setattr("reformulate.transforms.spectral.fantope._by_sampling", None)
+    proved(*_fit(spelling, unit), ["fantope"])
+
+
+@pytest.mark.parametrize("near_miss", ["oblique", "doubled", "inequality", "weighted"])
+def test_near_misses_of_least_squares_over_projections(near_miss):
+    rng = np.random.default_rng(0)
+    P = cp.Variable((3, 3))
+    limits = {
+        "oblique": [P.T[::-1] == P @ P, P.T @ P.T == P.T],
+        "doubled": [P == P.T, P @ P == 2 * P],
+        "inequality": [P == P.T, P @ P <= P],
+        "weighted": [P == P.T, P @ P == P],
+    }[near_miss]
+    weights = rng.uniform(1, 2, (3, 3)) if near_miss == "weighted" else 1
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(cp.multiply(weights, P - rng.normal(size=(3, 3))))), limits)
+    with pytest.raises(rf.NoReformulation):
+        rf.reformulate(problem, ["fantope"]).solve()
+
+
+def test_a_symmetric_matrix_of_low_rank_near_one_that_is_not_symmetric():
+    Y = np.random.default_rng(0).normal(size=(5, 5))
+    G = cp.Variable((5, 5), symmetric=True)
+    kept = sla.svdvals((Y + Y.T) / 2)[:2]
+    proved(cp.sum_squares(Y - G), [rf.rank(G) <= 2], np.sum(Y**2) - np.sum(kept**2), ["low_rank"])

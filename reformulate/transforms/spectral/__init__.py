@@ -1,6 +1,7 @@
 """Projections, orthonormal columns and low rank, which eigenvalues settle.
 
-fantope.py             A cost that is linear on projections. `projections.py` reads the constraints.
+fantope.py             A cost that is linear on projections. `projections.py` reads the constraints,
+                       and `fits.py` a least-squares objective.
 orthonormal.py         Orthonormal columns. `traces.py` reads the objective.
 projection_program.py  Both of those end in this eigendecomposition.
 low_rank.py            The nearest matrix of low rank. It reads with `limited_rank.py`, `spans.py` and `distances.py`.

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array, starts
+from ...certificates.proof import Increasing
 from ...certificates.rounding import cancelled, least_sum
+from ...forms.identities import RESEMBLANCE
 from ...graph.nodes import ONE, Graph, Kind, Nodes, Terms
 
 
@@ -18,8 +20,11 @@ class Distance:
     least: float
 
     @classmethod
-    def of(cls, objective: Nodes, G: Nodes) -> "Distance | None":
-        """It is read term by term, so no entry hides beside another. Nothing is simplified, which would be slow."""
+    def of(cls, objective: Nodes, G: Nodes, may_differ: bool = False) -> "Distance | None":
+        """It is read term by term, so no entry hides beside another. Nothing is simplified, which would be slow.
+
+        Two places that hold the same node get the same target, unless those `may_differ`.
+        """
         graph = G.graph
         count = G.ids.size
         entry_of = np.full(graph.size, -1)  # each node's place in G; for one that stands in two places, either
@@ -31,9 +36,12 @@ class Distance:
         if products is None:
             return None
         linear = terms[is_entry]
+        entries = entry_of[G.ids]
+        are_apart = may_differ or np.array_equal(entries.ravel(), np.arange(count))
+        if are_apart and not len(linear.node) and products.are_one_square_each(entries):
+            return cls._of_squares(products, G.ids.shape, least_sum(terms.weight[is_constant]))
         curvature = products.curvatures(count)
         slope = products.slopes(count) + np.bincount(entry_of[linear.node], linear.weight, count)
-        entries = entry_of[G.ids]
         if not np.all(curvature[entries] > 0):
             return None
         target = -slope / np.where(curvature > 0, 2 * curvature, 1)
@@ -42,6 +50,24 @@ class Distance:
         least = least_sum(np.concatenate([curved_values[curved_values != 0], linear_values, terms.weight[is_constant]]))
         copies = np.bincount(entries.ravel())
         return cls(curvature[entries] / copies[entries], target[entries], least)
+
+    @classmethod
+    def _of_squares(cls, squares: "_Products", shape: tuple[int, ...], least: float) -> "Distance | None":
+        """With a square for each place in G, there is none to complete."""
+        lines = squares.left
+        weights = squares.weight * lines.slope**2
+        if not np.all(weights > 0):
+            return None
+        return cls(weights.reshape(shape), (-lines.offset / lines.slope).reshape(shape), least)
+
+    @property
+    def is_unweighted(self) -> bool:
+        return bool(np.ptp(self.weights) <= RESEMBLANCE * self.weights.min())
+
+    @property
+    def bound_back(self) -> tuple[Increasing, ...]:
+        """From the plain squared distance. Where the weights differ in their last digits, the least gives a bound."""
+        return Increasing("scale", float(self.weights.min())), Increasing("shift", self.least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +80,23 @@ class _Lines:
 
     @classmethod
     def of(cls, graph: Graph, ids: Array, entry_of: Array) -> "_Lines | None":
+        return cls._as_typed(graph, ids, entry_of) or cls._flattened(graph, ids, entry_of)
+
+    @classmethod
+    def _as_typed(cls, graph: Graph, ids: Array, entry_of: Array) -> "_Lines | None":
+        """Where each is the sum of a constant and an entry, as in Y - G."""
+        if np.any(graph.kind[ids] != Kind.SUM):
+            return None
+        terms = graph.children(ids)
+        if terms.width != 2:
+            return None
+        constant, offset = terms.column(0)
+        varying, slope = terms.column(1)
+        entry = entry_of[varying]
+        return cls(entry, slope, offset) if np.all(constant == ONE) and entry.min() >= 0 else None
+
+    @classmethod
+    def _flattened(cls, graph: Graph, ids: Array, entry_of: Array) -> "_Lines | None":
         terms = _summands(graph, ids, entry_of)
         is_constant = terms.node == ONE
         varying = terms[~is_constant]
@@ -79,16 +122,23 @@ class _Products:
         if not len(terms.node) or np.any(graph.kind[terms.node] != Kind.PRODUCT):
             return None
         factors = graph.children(terms.node)
+        if factors.width == 1:
+            bases, exponents = factors.column(0)
+            lines = _Lines.of(graph, bases, entry_of) if np.all(exponents == 2) else None
+            return None if lines is None else cls(terms.weight, lines, lines)
         exponents = factors.weight
         if np.any((exponents != 1) & (exponents != 2)) or np.any(factors.total(exponents) != 2):
             return None
         first = starts(factors.counts)
         left = _Lines.of(graph, factors.node[first], entry_of)
-        are_all_squares = len(factors.node) == len(first)
-        right = left if are_all_squares else _Lines.of(graph, factors.node[first + factors.counts - 1], entry_of)
+        right = _Lines.of(graph, factors.node[first + factors.counts - 1], entry_of)
         if left is None or right is None or not np.array_equal(left.entry, right.entry):
             return None
         return cls(terms.weight, left, right)
+
+    def are_one_square_each(self, entries: Array) -> bool:
+        """For these entries, in their order."""
+        return self.left is self.right and np.array_equal(self.left.entry, entries.ravel())
 
     def at(self, G: Array) -> Array:
         return self.weight * self.left.at(G) * self.right.at(G)
@@ -112,5 +162,5 @@ def _summands(graph: Graph, ids: Array, entry_of: Array) -> Terms:
             return terms
         sums = terms[opens]
         inner = graph.children(sums.node)
-        opened = Terms(terms.size, inner.spread(sums.row), inner.node, inner.spread(sums.weight) * inner.weight)
+        opened = inner.with_weights(inner.spread(sums.weight) * inner.weight).grouped(sums)
         terms = Terms.join([terms[~opens], opened]).merged()

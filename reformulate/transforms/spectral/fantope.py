@@ -20,6 +20,7 @@ from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, nonlinear_equality
+from .fits import least_squares
 from .polishing import projection_onto
 from .projection_program import Projection
 from .projections import RankLimits, SquareMatrix, projection_rows, random_basis
@@ -49,10 +50,10 @@ def fantope(model: Model) -> Step | Refusal:
     if peeled is None:
         return _NOT_LINEAR
     polynomial, outer_functions = peeled
-    objective, constant = without_constant(polynomial)
-    program = _linearised(objective, matrix, ranks)
-    if program is None:
+    found = least_squares(polynomial, matrix, ranks) or _by_sampling(polynomial, matrix, ranks)
+    if found is None:
         return _NOT_LINEAR
+    program, bound_back = found
     is_exact = np.all(is_met | ranks.rows) and not model.memberships and not len(model.limits)
     dropped = "" if is_exact else "; the others are dropped"
     size = f"{ranks.most}" if ranks.fewest == ranks.most else f"{ranks.fewest} to {ranks.most}"
@@ -65,8 +66,17 @@ def fantope(model: Model) -> Step | Refusal:
             Condition("the objective is linear on projections, and the bound allows for any difference"),
         ),
         point_back=lambda basis: matrix.point(projection_onto(basis)),
-        bound_back=(Increasing("shift", constant), *outer_functions),
+        bound_back=(*bound_back, *outer_functions),
     )
+
+
+def _by_sampling(
+    polynomial: Nodes, matrix: SquareMatrix, ranks: RankLimits
+) -> tuple[Projection, tuple[Increasing, ...]] | None:
+    """Any spelling: the program, and the way back from its cost."""
+    objective, constant = without_constant(polynomial)
+    program = _linearised(objective, matrix, ranks)
+    return None if program is None else (program, (Increasing("shift", constant),))
 
 
 def _linearised(objective: Nodes, matrix: SquareMatrix, ranks: RankLimits) -> Projection | None:

@@ -7,7 +7,6 @@ import numpy as np
 from ...arrays import Array
 from ...certificates.definite import spectral_error
 from ...certificates.proof import Condition, Increasing
-from ...forms.identities import RESEMBLANCE
 from ...forms.monotone import polynomial_within
 from ...graph.model import Model
 from ...programs.pencil import is_clearly_definite
@@ -42,11 +41,9 @@ def low_rank(model: Model) -> Step | Refusal:
         return _NOT_A_DISTANCE
     polynomial, outer_functions = peeled
     distance = Distance.of(polynomial, matrix.G)
-    if distance is None or np.ptp(distance.weights) > RESEMBLANCE * distance.weights.min():
+    if distance is None or not distance.is_unweighted:
         return _NOT_A_DISTANCE
     target = _Target.of(distance.target, matrix)
-    # Where the weights differ in their last digits, the least of them still gives a bound.
-    scale = Increasing("scale", float(distance.weights.min()))
     is_alone = matrix.constraints_used == len(model.rows) + len(model.memberships) + len(model.limits)
     is_free = matrix.is_untied and target.columns.is_filled and target.rows.is_filled
     dropped = "" if is_alone else "; other constraints are dropped"
@@ -57,7 +54,7 @@ def low_rank(model: Model) -> Step | Refusal:
         "equivalence" if is_alone and is_free else "relaxation",
         conditions=(Condition(f"the objective is a squared distance{dropped}"),),
         point_back=lambda V: matrix.point(*target.factors(V)),
-        bound_back=(*target.bound_back, scale, Increasing("shift", distance.least), *outer_functions),
+        bound_back=(*target.bound_back, *distance.bound_back, *outer_functions),
     )
 
 

@@ -1,7 +1,10 @@
 """Constraints that make a square matrix an orthogonal projection, and limit its rank."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from math import prod
 
 import numpy as np
 
@@ -51,6 +54,8 @@ class SquareMatrix:
 
     def with_rank_as_trace(self, nodes: Nodes) -> Nodes:
         """The same expressions on projections, with the trace for each term that is the matrix's rank."""
+        if not any(isinstance(call.template, rank) for call in nodes.graph.calls.values()):
+            return nodes
         terms = nodes.terms()
         atoms = nodes.at(terms.node)
         for k in np.flatnonzero(atoms.kind == Kind.OUTPUT):
@@ -75,6 +80,54 @@ class SquareMatrix:
 
 def projection_rows(matrix: SquareMatrix) -> tuple[Array, bool]:
     """Which rows are equalities that every projection meets, and whether those leave nothing else."""
+    is_met, is_projection = _rows_as_typed(matrix)
+    is_all_seen = is_projection and np.count_nonzero(matrix.model.equal & ~is_met) < matrix.order
+    return (is_met, True) if is_all_seen else _rows_by_probing(matrix)
+
+
+def _rows_as_typed(matrix: SquareMatrix) -> tuple[Array, bool]:
+    """The constraints that set Z or Z.T equal to the other, or to a product of two such. It takes no arithmetic."""
+    model = matrix.model
+    Z = matrix.ids
+
+    def is_z(ids: Array) -> bool:
+        return np.array_equal(ids, Z) or np.array_equal(ids, Z.T)
+
+    products = [each for each in model.graph.matrix_products if is_z(each[0].ids) and is_z(each[1].ids)]
+    is_met = np.zeros(len(model.rows), bool)
+    is_symmetric = np.array_equal(Z, Z.T)
+    is_idempotent = False
+    for rows, one, other in _equated_matrices(model, Z.shape):
+        if not is_z(one):
+            one, other = other, one
+        if not is_z(one):
+            continue
+        if np.array_equal(other, one.T):
+            is_met[rows] = is_symmetric = True
+        for left, right, product in products:
+            if np.array_equal(other, product.ids):
+                is_met[rows] = is_idempotent = True
+                is_symmetric = is_symmetric or np.array_equal(left.ids, right.ids.T)  # as Z.T @ Z is
+    return is_met, is_idempotent and is_symmetric
+
+
+def _equated_matrices(model: Model, shape: tuple[int, ...]) -> Iterator[tuple[slice, Array, Array]]:
+    """The rows and the two sides of each constraint that equates two matrices of this shape."""
+    ends = np.flatnonzero(model.origin[1:] != model.origin[:-1]) + 1
+    for start, stop in pairwise([0, *ends, len(model.rows)]):
+        own = slice(start, stop)
+        if stop - start != prod(shape) or not model.equal[own].all() or np.any(model.rows[own].kind != Kind.SUM):
+            continue
+        terms = model.rows[own].children()
+        if np.any(terms.counts != 2):
+            continue
+        weights = terms.weight.reshape(-1, 2)
+        if weights.all() and np.array_equal(weights[:, 0], -weights[:, 1]):
+            yield own, terms.node[::2].reshape(shape), terms.node[1::2].reshape(shape)
+
+
+def _rows_by_probing(matrix: SquareMatrix) -> tuple[Array, bool]:
+    """Any spelling, from the rows' values at random matrices."""
     model = matrix.model
     n = matrix.order
     is_met = np.zeros(len(model.rows), bool)
