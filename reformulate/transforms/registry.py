@@ -18,8 +18,8 @@ _TRANSFORMS = (
     "segments.line_means:line_means",
     "trees.tree_leaves:tree_leaves",
     "cuts.network_flow:network_flow",
-    "spectral.low_rank:low_rank",
     "spectral.fantope:fantope",
+    "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",
     # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
     "convex.conic:respell",
