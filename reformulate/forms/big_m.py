@@ -24,7 +24,7 @@ HARMFUL = 1e-7
 
 def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
     """The model with that room in each inequality on integers, where it is above this share of the fraction."""
-    if not model.integer.any() or not len(model.rows):
+    if not model.integer.any() or model.equal.all():
         return model
     sizes = constant_sizes(model.rows)
     fractions = _fraction(model.rows.offset())

@@ -69,12 +69,26 @@ class Terms:
         parts = [part for part in parts if len(part.node)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
+        if len(parts) == 2 and parts[0].size > 1:
+            return parts[0]._followed_by(parts[1])
         node = np.concatenate([part.node for part in parts])
         weight = np.concatenate([part.weight for part in parts])
         if parts[0].size == 1:
             return Terms.single(node, weight)
         row = np.concatenate([part.row for part in parts])
         return Terms(parts[0].size, row, node, weight)[np.argsort(row, kind="stable")]
+
+    def _followed_by(self, other: "Terms") -> "Terms":
+        """`join` for two, which needs no sorting."""
+        is_own = np.tile([True, False], self.size).repeat(np.column_stack([self.counts, other.counts]).ravel())
+        is_other = ~is_own
+        node = np.empty(len(is_own), int)
+        node[is_own] = self.node
+        node[is_other] = other.node
+        weight = np.empty(len(is_own))
+        weight[is_own] = self.weight
+        weight[is_other] = other.weight
+        return Terms.counted(self.counts + other.counts, node, weight)
 
     @property
     def row(self) -> Array:

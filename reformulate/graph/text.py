@@ -104,9 +104,9 @@ def _indexed(array: Text | str, position: Iterable[np.integer]) -> Text:
 
 def _variable(graph: Graph, node: int) -> Text:
     for name, ids in graph.names:
-        positions = np.argwhere(ids == node)
-        if len(positions):
-            return _indexed(name, positions[0])
+        is_it = ids == node
+        if is_it.any():
+            return _indexed(name, np.unravel_index(is_it.argmax(), ids.shape))
     return Text(f"_t{node}")
 
 

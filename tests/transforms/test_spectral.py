@@ -153,7 +153,7 @@ def _fit(spelling: str, unit: float) -> tuple[cp.Expression, list[cp.Constraint]
     if spelling == "rows":
         return cp.norm(X - X @ P, "fro") ** 2, limits, np.sum(sla.svdvals(X)[2:] ** 2)
     if spelling == "columns":
-        return cp.norm(P.T @ X.T - Y.T, "fro"), [P == P.T @ P, limits[2]], _least_misfit(X, Y) ** 0.5
+        return cp.norm(P.T @ X.T - Y.T, "fro"), [2 * (P - P.T @ P) == 0, limits[2]], _least_misfit(X, Y) ** 0.5
     return cp.sum_squares(Y - X @ P) + unit**2 * P[0, 0], limits, _least_misfit(X, Y, unit**2)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ...arrays import EPS, Array, Sparse
+from ...arrays import EPS, Array, Sparse, spans
 from ...programs.contract import Context
 
 # Looking at each arc this many times takes about as long as the simplex method.
@@ -99,7 +99,7 @@ def heights(lengths: Array | Sparse, origin: Array, rebate: Array, context: Cont
     for _ in range(len(origin) + 1):
         start = height[origin[active]] - rebate[active]
         # Each step is rounded up, or a cycle of ties could look a little shorter every time round.
-        reached = _nearest_arrivals(lengths[active], start + EPS * (np.abs(start) + np.abs(rebate[active])))
+        reached = _nearest_arrivals(lengths, active, start + EPS * (np.abs(start) + np.abs(rebate[active])))
         is_lowered = reached < height * (1 + EPS)
         if not is_lowered.any():
             return height
@@ -111,10 +111,12 @@ def heights(lengths: Array | Sparse, origin: Array, rebate: Array, context: Cont
     return None
 
 
-def _nearest_arrivals(lengths: Array | Sparse, start: Array) -> Array:
-    """For each column, the least sum of an entry and its row's start."""
+def _nearest_arrivals(lengths: Array | Sparse, rows: Array, start: Array) -> Array:
+    """For each column, the least sum of an entry in one of these rows and that row's start."""
     if isinstance(lengths, np.ndarray):
-        return (lengths + start[:, None]).min(axis=0, initial=np.inf)
+        return (lengths[rows] + start[:, None]).min(axis=0, initial=np.inf)
+    counts = lengths.indptr[rows + 1] - lengths.indptr[rows]
+    entries = spans(lengths.indptr[rows], counts)
     reached = np.full(lengths.shape[1], np.inf)
-    np.minimum.at(reached, lengths.indices, lengths.data + start.repeat(np.diff(lengths.indptr)))
+    np.minimum.at(reached, lengths.indices[entries], lengths.data[entries] + start.repeat(counts))
     return reached

@@ -13,7 +13,7 @@ from ...atoms import rank
 from ...certificates.rounding import rounding
 from ...forms.identities import degrees, match, unseen
 from ...graph.model import Model
-from ...graph.nodes import Kind, Nodes
+from ...graph.nodes import ONE, Kind, Nodes
 
 # Ranks are whole, so a limit on one is read if it is certain to within this.
 MOST_DOUBT = 0.1
@@ -80,13 +80,19 @@ class SquareMatrix:
 
 def projection_rows(matrix: SquareMatrix) -> tuple[Array, bool]:
     """Which rows are equalities that every projection meets, and whether those leave nothing else."""
-    is_met, is_projection = _rows_as_typed(matrix)
-    is_all_seen = is_projection and np.count_nonzero(matrix.model.equal & ~is_met) < matrix.order
-    return (is_met, True) if is_all_seen else _rows_by_probing(matrix)
+    is_met, is_idempotent, is_symmetric = _rows_as_typed(matrix)
+    is_unread = matrix.model.equal & ~is_met
+    if is_idempotent and is_symmetric and np.count_nonzero(is_unread) < matrix.order:
+        return is_met, True
+    is_found, is_projection = _rows_by_probing(matrix, matrix.model.equal if is_idempotent else is_unread, is_symmetric)
+    return is_met | is_found, is_projection
 
 
-def _rows_as_typed(matrix: SquareMatrix) -> tuple[Array, bool]:
-    """The constraints that set Z or Z.T equal to the other, or to a product of two such. It takes no arithmetic."""
+def _rows_as_typed(matrix: SquareMatrix) -> tuple[Array, bool, bool]:
+    """The rows that set Z or Z.T equal to the other, or to a product of two such. It takes no arithmetic.
+
+    Then whether they make a symmetric Z idempotent, and whether they make Z symmetric.
+    """
     model = matrix.model
     Z = matrix.ids
 
@@ -108,7 +114,7 @@ def _rows_as_typed(matrix: SquareMatrix) -> tuple[Array, bool]:
             if np.array_equal(other, product.ids):
                 is_met[rows] = is_idempotent = True
                 is_symmetric = is_symmetric or np.array_equal(left.ids, right.ids.T)  # as Z.T @ Z is
-    return is_met, is_idempotent and is_symmetric
+    return is_met, is_idempotent, is_symmetric
 
 
 def _equated_matrices(model: Model, shape: tuple[int, ...]) -> Iterator[tuple[slice, Array, Array]]:
@@ -116,22 +122,32 @@ def _equated_matrices(model: Model, shape: tuple[int, ...]) -> Iterator[tuple[sl
     ends = np.flatnonzero(model.origin[1:] != model.origin[:-1]) + 1
     for start, stop in pairwise([0, *ends, len(model.rows)]):
         own = slice(start, stop)
-        if stop - start != prod(shape) or not model.equal[own].all() or np.any(model.rows[own].kind != Kind.SUM):
+        if stop - start != prod(shape) or not model.equal[own].all():
             continue
-        terms = model.rows[own].children()
-        if np.any(terms.counts != 2):
-            continue
-        weights = terms.weight.reshape(-1, 2)
-        if weights.all() and np.array_equal(weights[:, 0], -weights[:, 1]):
-            yield own, terms.node[::2].reshape(shape), terms.node[1::2].reshape(shape)
+        if sides := _two_sides(model.rows[own]):
+            yield own, sides[0].reshape(shape), sides[1].reshape(shape)
 
 
-def _rows_by_probing(matrix: SquareMatrix) -> tuple[Array, bool]:
+def _two_sides(rows: Nodes) -> tuple[Array, Array] | None:
+    """The nodes a and b, if each row is a nonzero multiple of a - b."""
+    if np.any(rows.kind != Kind.SUM):
+        return None
+    terms = rows.children()
+    if terms.width == 1 and terms.weight.all() and np.all(terms.node > ONE):
+        return _two_sides(rows.at(terms.node))
+    if terms.width != 2:
+        return None
+    first, weight = terms.column(0)
+    second, other_weight = terms.column(1)
+    return (first, second) if weight.all() and np.array_equal(weight, -other_weight) else None
+
+
+def _rows_by_probing(matrix: SquareMatrix, equalities: Array, is_symmetric: bool) -> tuple[Array, bool]:
     """Any spelling, from the rows' values at random matrices."""
     model = matrix.model
     n = matrix.order
     is_met = np.zeros(len(model.rows), bool)
-    chosen = np.flatnonzero(model.equal)
+    chosen = np.flatnonzero(equalities)
     if np.count_nonzero(~model.rows[chosen].is_affine()) < n * (n + 1) // 2:  # each entry of Z @ Z needs one
         return is_met, False
     chosen = chosen[degrees(model.rows[chosen], model.variables) <= 2]
@@ -139,7 +155,7 @@ def _rows_by_probing(matrix: SquareMatrix) -> tuple[Array, bool]:
     # Like a projection's, these rows are no longer than about 1, so no term of the identities dwarfs another.
     general = np.random.default_rng(0).normal(size=(2, n, n)) / np.sqrt(2 * n)
     is_met[chosen], is_idempotent = _idempotence(matrix, rows, general + general.swapaxes(1, 2))
-    if not is_idempotent or np.array_equal(matrix.ids, matrix.ids.T):
+    if not is_idempotent or is_symmetric:
         return is_met, is_idempotent
     return is_met, _say_symmetric(matrix, rows, general)
 
