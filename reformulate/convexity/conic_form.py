@@ -52,15 +52,20 @@ class ConicForm(Epigraph):
 
     def _name_affine_calls(self, model: Model) -> Model:
         """Give a variable to each output of an affine atom that was too large to spell out."""
+        old = []
+        new = []
         for node, call in list(self.graph.calls.items()):
             inputs = Nodes(self.graph, self.graph.inputs(node))
             is_normal = self.graph.normal[np.array([node])] == node
             if is_normal and call.template.is_atom_affine() and inputs.is_affine().all():
                 outputs = self.graph.variables(call.template.size)
                 self.call(call, inputs, outputs, 0)
-                naming = Substitution(inputs.at(call.outputs(node)), outputs)
-                model = model.mapped(naming).with_ranges_of(model)
-        return model
+                old.append(inputs.at(call.outputs(node)))
+                new.append(outputs)
+        if not old:
+            return model
+        naming = Substitution(self.graph.concatenate(old), self.graph.concatenate(new))
+        return model.mapped(naming).with_ranges_of(model)
 
     def obstacle(self) -> str | None:
         """What keeps the constraints from being convex, if anything does."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg as sla
+import scipy.sparse as sp
 
 from ..arrays import EPS, MOST_ENTRIES, Array
 from ..certificates.definite import spectral_error
@@ -64,8 +65,11 @@ class Frame:
         return is_quadratic(node) and as_quadric(node, model.variables).is_flat_along(columns)
 
 
-def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False) -> Frame | None:
-    """The orthonormality of the columns of the matrix in `place`, or else of its rows."""
+def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False, is_plain: bool = False) -> Frame | None:
+    """The orthonormality of the columns of the matrix in `place`, or else of its rows.
+
+    A plain frame has W = I. Its whitener is sparse, so it may have any height.
+    """
     model = matrices.model
     chosen, rows = _quadratic_rows(model, place, allows_ball and place.shape[1] == 1)
     at_zero = matrices.values(rows)
@@ -81,12 +85,17 @@ def find_frame(matrices: Matrices, place: Array, allows_ball: bool = False) -> F
         place = place.T
         touched = touched.T
     n, k = place.shape
-    if k > n or n * n > MOST_ENTRIES or len(rows) < k * (k + 1) // 2:
+    if k > n or (n * n > MOST_ENTRIES and not is_plain) or len(rows) < k * (k + 1) // 2:
         return None
     column = place[:, touched.any(axis=0).argmax()]
     multiples = slope[column] / (2 * x[column])
     is_multiple_of_identity = multiples[0] > 0 and np.ptp(multiples) <= 8 * EPS * multiples[0]
-    if is_multiple_of_identity:
+    if is_plain:
+        if not (is_multiple_of_identity and np.isclose(multiples[0], 1)):
+            return None
+        whitener = sp.eye_array(n) / np.sqrt(multiples[0])
+        null = np.zeros((n, 0))
+    elif is_multiple_of_identity:
         whitener = np.eye(n) / np.sqrt(multiples[0])
         null = np.zeros((n, 0))
     else:

@@ -219,9 +219,13 @@ class Model:
 
     def parts(self, kind: Kind | None = None) -> Nodes:
         """The subexpressions of the objective and the rows, or those of one kind."""
-        roots = np.append(self.objective.ids, self.rows.ids)
-        nodes = Nodes(self.graph, self.graph.below(roots))
+        nodes = self._parts
         return nodes if kind is None else nodes[nodes.kind == kind]
+
+    @cached_property
+    def _parts(self) -> Nodes:
+        roots = np.append(self.objective.ids, self.rows.ids)
+        return Nodes(self.graph, self.graph.below(roots))
 
     @cached_property
     def size(self) -> int:

@@ -1,5 +1,6 @@
 """Local minimisation of a smooth problem, over some of its variables. This file chooses the method."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -9,11 +10,12 @@ from ..clock import OutOfTime
 from ..forms.piecewise import box
 from ..graph.model import Model
 from ..programs.contract import Context
-from .polar_steps import orthonormal_places, polar_steps
+from .polar_steps import MOST_STEPS, PolarSteps
 from .smooth_methods import Subproblem, augmented_lagrangian, sequential_quadratic
 
 # Dense Newton-type steps are used up to this many variables times nodes and constraints.
 DENSE_WORK = 4e6
+FEW_STEPS = 20
 ACTIVE = 1e-7  # the slack within which a constraint may balance the gradient
 
 
@@ -30,13 +32,14 @@ class Descent:
         cost_and_rows = model.graph.concatenate([model.objective, model.rows[kept]])
         self._values = model.at(cost_and_rows, np.zeros(len(self.low)))
         is_open = np.isinf(lower).all() and np.isinf(upper).all()
-        self._orthonormal = orthonormal_places(model, kept) if is_open and kept.any() else []
+        self._polar = PolarSteps.of(model, kept, context) if is_open and kept.any() else None
 
-    def __call__(self, start: Array, is_free: Array) -> Array:
+    def __call__(self, start: Array, is_free: Array, to_beat: float = np.inf) -> Array:
+        """A method may give up on a start that will not cost less than `to_beat`."""
         x = np.where(is_free, np.clip(start, self.low, self.high), start)
         can_move = is_free & (self.low < self.high)
-        if self._orthonormal:
-            return polar_steps(self._values, self._orthonormal, x, can_move, self.context)
+        if self._polar:
+            return self._polar(x, can_move, to_beat=to_beat)
         if not can_move.any():
             return x
         free = np.flatnonzero(can_move)
@@ -47,8 +50,20 @@ class Descent:
                 augmented_lagrangian(problem)
         return problem.x
 
+    def stages(self, start: Array, is_free: Array) -> Iterator[Array]:
+        """Points on the way to a local solution, for a caller that may need only a rough one."""
+        if not self._polar:
+            yield self(start, is_free)
+            return
+        x = start
+        for _ in range(MOST_STEPS // FEW_STEPS):
+            x = self._polar(x, is_free, FEW_STEPS)
+            yield x
+
     def violation_and_cost(self, x: Array) -> tuple[float, float]:
         """The largest violation comes first, so that the better of two points has the smaller pair."""
+        if self._polar:
+            return self._polar.violation_and_cost(x)
         values = self._values.moved(x).value
         if not np.isfinite(values).all():
             return np.inf, np.inf
@@ -57,6 +72,8 @@ class Descent:
 
     def lagrangian_slope(self, x: Array, is_free: Array) -> Array:
         """The objective's gradient, less what the active constraints balance in the free variables."""
+        if self._polar:
+            return self._polar.tangent_slope(x)
         values = self._values.moved(x)
         active = np.flatnonzero(self._equal | (values.value[1:] > -ACTIVE))
         slopes = np.nan_to_num(values.jacobian[np.append(0, 1 + active)].toarray())

@@ -17,8 +17,9 @@ from .repair import tidy
 from .reweighting import Reweighting
 from .supports import SupportSearch
 
-MOST_NODES = 2_000_000
+MOST_NODES = 4_000_000
 COSTLY_STARTS = 4  # for a method that solves many problems from each
+MANY_VARIABLES = 500
 SPREADS = (1, 10, 0.3, 100)  # of random starts, in turn
 MOST_INTEGER_MOVES = 2000
 
@@ -69,7 +70,7 @@ class Improver:
     def _best_method(self, counts: Counts | None) -> Descent | SupportSearch | Reweighting:
         model = self.model
         if counts is not None and len(counts.limits):
-            supports = SupportSearch(model, counts, self.context)
+            supports = SupportSearch(model, counts, self.descent, self.context)
             if supports.is_usable:
                 return supports
         kinds = model.graph.kind[model.graph.below(model.objective.ids)]
@@ -78,18 +79,27 @@ class Improver:
             return Reweighting.of(model, self.context) or self.descent
         return self.descent
 
+    @property
+    def starts_to_agree(self) -> float:
+        """How many must lead to one point for it to count as settled. Those of plain descent are cheap, so all run."""
+        if self.method is self.descent:
+            return np.inf
+        if len(self.model.variables) >= MANY_VARIABLES:
+            return 2
+        return 3 if isinstance(self.method, Reweighting) else 5  # dense guesses tend to agree, right or wrong
+
     def solutions(self, starts: Iterable[Array], deadline: float, is_fresh: bool = False) -> Iterator[Array]:
         """Local solutions. Fresh starts are seeded ones, of which some methods have better."""
         self.context.deadline = deadline
         is_free = ~self.model.integer
         starts = list(starts if self.method is self.descent else islice(starts, COSTLY_STARTS))
-        if is_fresh and isinstance(self.method, SupportSearch):  # the dense solution's large entries are a good guess
-            starts[:2] = (self.descent(start, is_free) for start in starts[:2])
-        elif is_fresh and isinstance(self.method, Reweighting):  # from zero, the first round is the lasso
+        if is_fresh and isinstance(self.method, Reweighting):  # from zero, the first round is the lasso
             starts[0] = np.clip(0, self.descent.low, self.descent.high)
-        for start in starts:
+        for k, start in enumerate(starts):
             if self.context.remaining <= 0 or not np.isfinite(start).all():
                 continue
+            if is_fresh and k < 2 and isinstance(self.method, SupportSearch):
+                start = self.method.dense_guess(start, is_free)
             if self.model.integer.any():
                 start = self._with_better_integers(tidy(self.model, start))
             x = self.method(start, is_free)

@@ -4,8 +4,9 @@ Far enough along a flat direction, rounding swallows every constant: x - y >= 1 
 """
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..arrays import Array, Sparse
+from ..arrays import Array, Sparse, sparse
 from ..graph.model import Model
 
 # A term may be this many times as large as the rest of its expression before it needs another explanation.
@@ -17,7 +18,9 @@ NOISE = 1e-13
 def has_run_off(model: Model, x: Array) -> bool:
     """Whether some constant is swamped by terms that cancel, and whose size no constant accounts for."""
     values = model.at(model.graph.concatenate([model.expressions, model.limits_of(True)]), x)
-    terms = values.jacobian * x
+    # The objective often holds a large matrix product, whose Jacobian costs far more than one gradient.
+    slope = sparse(model.at(model.objective, x).gradient()[None])
+    terms = sp.vstack([slope, model.at(values.roots[1:], x).jacobian], format="csr") * x
     constants = np.abs(values.value - terms.sum(axis=1))
     terms = abs(terms).tocsr()
     sizes = terms.sum(axis=1)

@@ -34,9 +34,9 @@ class _Fit:
 class SupportSearch:
     """Each limit counts groups of entries. A group is off when the variable of each entry is at its `_zero`."""
 
-    def __init__(self, model: Model, counts: Counts, context: Context) -> None:
+    def __init__(self, model: Model, counts: Counts, descent: Descent, context: Context) -> None:
         self._context = context
-        self._descent = Descent(model, context, counts.rows)
+        self._descent = descent
         self._limits = counts.limits
         is_limited = counts.budgets >= 0
         entries = counts.zeros.select(is_limited)
@@ -57,6 +57,17 @@ class SupportSearch:
             fit = better
         return fit.x
 
+    def dense_guess(self, start: Array, is_free: Array) -> Array:
+        """Towards a solution without the limits, until its largest groups stay the same."""
+        x = start
+        is_on = None
+        for x in self._descent.stages(start, is_free):
+            was_on = is_on
+            is_on = self._largest_groups(x)
+            if was_on is not None and np.array_equal(is_on, was_on):
+                break
+        return x
+
     def _squares_by_group(self, entries: Array) -> Array:
         return np.bincount(self._group, entries**2, len(self._budget))
 
@@ -71,14 +82,14 @@ class SupportSearch:
             is_on[_least(groups, -sizes, limit)] = True
         return is_on
 
-    def _fitted(self, is_on: Array, start: Array, is_free: Array) -> _Fit:
+    def _fitted(self, is_on: Array, start: Array, is_free: Array, to_beat: float = np.inf) -> _Fit:
         is_off = ~is_on[self._group]
         held = self._variable[is_off]
         start = start.copy()
         start[held] = self._zero[is_off]
         is_free = is_free.copy()
         is_free[held] = False
-        x = self._descent(start, is_free)
+        x = self._descent(start, is_free, to_beat)
         self._tried.add(is_on.tobytes())
         violation, cost = self._descent.violation_and_cost(x)
         return _Fit(is_on, is_free, x, max(violation, FEASIBLE), cost)
@@ -87,7 +98,7 @@ class SupportSearch:
         for is_on, start in self._swaps(fit):
             if is_on.tobytes() in self._tried:
                 continue
-            swapped = self._fitted(is_on, start, is_free)
+            swapped = self._fitted(is_on, start, is_free, fit.cost if fit.violation <= FEASIBLE else np.inf)
             if swapped.beats(fit):
                 return swapped
         return None

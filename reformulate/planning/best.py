@@ -29,6 +29,7 @@ from .chain import Chain
 LARGEST_LOGARITHM = 200
 # A point is polished towards an optimum of zero once it has gained all but this share over the origin.
 NEARLY = 1e-3
+COSTLY_POLISH = 1000  # variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,8 +188,20 @@ class BestSoFar:
         if least not in (0.0, self.rule.offset) or self.rule.meets(point, least) or obstacle(self.source.model):
             return False
         at_stake = abs(point.statement.cost_at_origin - least)
+        if not at_stake and self.rule.is_local and len(self.source.model.variables) > COSTLY_POLISH:
+            at_stake = self._at_stake_off_origin(least)
         is_far = at_stake > 0 and abs(point.cost - least) > NEARLY * at_stake
         return not is_far
+
+    def _at_stake_off_origin(self, least: float) -> float:
+        """An origin that is not feasible gives no scale, so a random point of the best one's length stands in."""
+        assert self.incumbent is not None
+        x = self.incumbent.x
+        if not self._moved(self.incumbent, 0 * x).point.fault:
+            return 0.0
+        elsewhere = np.random.default_rng(0).normal(size=len(x)) * np.sqrt(np.mean(x**2))
+        excess = abs(self._moved(self.incumbent, elsewhere).point.cost - least)
+        return excess if np.isfinite(excess) else 0.0
 
     def _polished(self, candidate: Candidate) -> Candidate:
         for x in zero_polishes(self.source.model, candidate.x, self.context):

@@ -14,9 +14,12 @@ from ..certificates.certificate import Argument
 from ..certificates.proof import WithinRange
 from ..clock import OutOfTime, interrupting_at
 from ..errors import NoReformulation, within_limits
+from ..heuristics.descent import Descent
 from ..heuristics.improve import Improver, obstacle, random_starts
 from ..heuristics.snapping import snapped
+from ..heuristics.supports import FEASIBLE
 from ..programs.contract import Context, Finding
+from .agreement import Agreement
 from .best import BestSoFar, Candidate
 from .chain import Chain
 from .planner import Agenda, Plan
@@ -33,6 +36,8 @@ RECENT_POINTS = 4
 GRACE = 0.3
 # For so many nodes, interval arithmetic takes a moment, so it is done even when time is up.
 QUICK_RANGES = 500_000
+# A relaxation is loose if a local step in it gains this share of the cost.
+CLEAR_GAIN = 1e-2
 
 Route: TypeAlias = Callable[[Context], Iterator[Finding]]
 
@@ -55,6 +60,7 @@ class Runner:
         self._recent: list[Array] = []
         self._is_solver_unfit = False
         self._has_tried_seeds = False
+        self._agreement = Agreement()
 
     @property
     def chain(self) -> Chain:
@@ -91,10 +97,51 @@ class Runner:
             self._start_narrowing(chain)
         if self.best.verdict.is_final:
             return True
+        if self._has_no_chance(chain):
+            return False
         self._follow(chain, route or chain.program.run)
         if self._is_narrowing:
             self._improve_recent(chain)
         return self.best.verdict.is_final or chain.is_last_word
+
+    @property
+    def _confirmations(self) -> int:
+        """How many starts have led to the best point. A user who has given a time wants it used, so then none count."""
+        incumbent = self.best.incumbent
+        if self.has_time_limit or incumbent is None:
+            return 0
+        is_trivial = not incumbent.x.any()  # under a sparse penalty, zero draws in starts however poor it is
+        return 0 if is_trivial else self._agreement.confirmations(incumbent.point.cost)
+
+    @property
+    def _is_point_settled(self) -> bool:
+        return (
+            self._confirmations > 1
+            and self._improver is not None
+            and self._confirmations >= self._improver.starts_to_agree
+        )
+
+    def _has_no_chance(self, chain: Chain) -> bool:
+        """Whether this chain can be expected neither to find a better point nor to prove the best one."""
+        if not chain.program.narrows_gap:
+            return False
+        if not chain.program.seeks_bound:
+            return self._is_point_settled
+        return self._confirmations > 1 and self._is_seen_to_be_loose(chain)
+
+    def _is_seen_to_be_loose(self, chain: Chain) -> bool:
+        """Whether the chain relaxes the problem to one that has a point clearly cheaper than the best."""
+        model = chain.last_model
+        start = self._incumbent_for(chain)
+        is_relaxed = any(step.relation == "relaxation" for step in chain.steps[:-1])
+        if not is_relaxed or start is None or model.memberships or obstacle(model):
+            return False
+        descent = Descent(model.normal, replace(self.context, deadline=self._deadline(LOCAL_SHARE)))
+        x = descent(start, ~model.integer)
+        violation_before, cost_before = descent.violation_and_cost(start)
+        violation, cost = descent.violation_and_cost(x)
+        is_cheaper = cost_before - cost > max(CLEAR_GAIN, self.context.tolerance) * abs(cost_before)
+        return is_cheaper and violation <= max(violation_before, FEASIBLE)
 
     def _follow(self, chain: Chain, route: Route) -> None:
         stage = " → ".join(chain.names)
@@ -104,7 +151,7 @@ class Runner:
                 for finding in _in_time(route, self._context_for(chain)):
                     self._take(chain, finding)
                     self._announce(stage)
-                    if self.best.is_settled:
+                    if self.best.is_settled or (finding.is_local and self._has_no_chance(chain)):
                         return
         except (cp.SolverError, NoReformulation) as error:
             self.failure = str(error)
@@ -146,13 +193,16 @@ class Runner:
         if not finding.is_local:
             self._recent = [x, *self._recent][:RECENT_POINTS]
         if self._is_narrowing:  # the program can use a better point at once
-            self._offer_with_snaps(chain, x, finding.functions)
+            self._offer_with_snaps(chain, x, finding.functions, finding.is_local)
         else:
             self._waiting.append(self.best.candidate(x, chain, finding.functions))
 
-    def _offer_with_snaps(self, chain: Chain, x: Array, functions: Mapping[int, Array]) -> None:
-        for each in (*snapped(self._model, x), x):
-            self.best.offer_point(self.best.candidate(each, chain, functions))
+    def _offer_with_snaps(self, chain: Chain, x: Array, functions: Mapping[int, Array], is_local: bool) -> None:
+        candidates = [self.best.candidate(each, chain, functions) for each in (*snapped(self._model, x), x)]
+        for candidate in candidates:
+            self.best.offer_point(candidate)
+        if is_local and self.best.incumbent:
+            self._agreement.note(min(each.point.cost for each in candidates), self.best.incumbent.point.cost)
 
     @property
     def _is_narrowing(self) -> bool:
@@ -186,8 +236,8 @@ class Runner:
             return
         self._announce("local improvement")
         for x in self._improver.solutions(starts, self._deadline(LOCAL_SHARE), is_fresh):
-            self._offer_with_snaps(chain, x, functions={})
-            if self.best.is_settled:
+            self._offer_with_snaps(chain, x, functions={}, is_local=True)
+            if self.best.is_settled or self._is_point_settled:
                 break
         self._announce("local improvement")
 

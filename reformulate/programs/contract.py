@@ -103,6 +103,7 @@ class Program(ABC):
 
     narrows_gap = False  # it is for hard problems, so it runs only for as long as is allowed
     needs_incumbent = True  # if it narrows a gap, local improvement is to find it a good point first
+    seeks_bound = True  # if not, it only looks for points
     is_last_word = False  # nothing that comes after it has a chance of closing its gap
 
     @cached_property

@@ -6,7 +6,9 @@ import numpy as np
 
 from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
+from ...graph.dependence import involves
 from ...graph.model import Model
+from ...graph.nodes import Kind
 from ...programs.conic import Convex
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
@@ -43,7 +45,9 @@ def respell(model: Model) -> Step | Refusal:
 
 def _to_conic(model: Model, summary: str) -> Step | Refusal:
     curved = np.flatnonzero(model.equal & ~model.normal.rows.is_affine())
-    if len(curved) and not model.graph.calls:  # a call may be an affine atom that was too large to spell out
+    if len(curved) and model.graph.calls:  # a call may be an affine atom that was too large to spell out
+        curved = curved[~involves(model.normal.rows[curved], model.normal.parts(Kind.CALL))]
+    if len(curved):
         return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True)
     form = ConicForm(model)
     if obstacle := form.obstacle():

@@ -17,6 +17,7 @@ class LocalSearch(SelfSolving):
     model: Model
 
     narrows_gap = True
+    seeks_bound = False
 
     def direct(self, context: Context) -> Iterator[Finding]:
         least, _ = self.model.ranges.of(self.model.objective)

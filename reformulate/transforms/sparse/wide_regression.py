@@ -1,6 +1,7 @@
-"""Sparse least squares with more coefficients than observations."""
+"""Sparse least squares with too many coefficients, or too few observations, for any bound."""
 
 import numpy as np
+import scipy.linalg as sla
 
 from ...arrays import Array
 from ...certificates.pieces import Pieces
@@ -30,7 +31,8 @@ def wide_regression(model: Model) -> Step | Refusal:
     """Minimise ‖y - Xβ‖² with a limit on the nonzeros, or with bounded piecewise quadratic penalties and prices.
 
     With X wide, the loss is flat in some directions and no relaxation has a chance. The point is a local
-    solution, and the bound is the penalties' least value.
+    solution, and the bound is the penalties' least value. The same goes for a tall X under penalties that bend more
+    than the loss does, as no search takes those.
     """
     if len(model.variables) < FEWEST_COEFFICIENTS or len(model.rows) > 1 or model.equal.any() or len(model.limits):
         return _UNLIKE
@@ -55,7 +57,8 @@ def _regression(model: Model, counts: Counts) -> WideRegression | None:
     first, last = support(model.rows.at(counts.loss.node))
     is_penalty = first == last
     observations = np.sum(~is_penalty)
-    if not 0 < observations < min(n, MOST_ENTRIES / n):
+    is_tall = observations >= n
+    if not 0 < observations < MOST_ENTRIES / n or (is_tall and counts.zeros.size):
         return None
     penalties = as_pieces(counts.loss[is_penalty], model.variables)
     counted = counts.entries(model.variables)
@@ -67,10 +70,14 @@ def _regression(model: Model, counts: Counts) -> WideRegression | None:
         fits = limits_each and counts.limits[0] >= 1 and not is_penalty.any() and not prices.any()
     else:
         fits = _are_bounded_and_varying(penalties, prices)
+    bends = _sharpest_bends(penalties)
+    fits = fits and (bends.any() or not is_tall)
     data = _least_squares(counts.loss[~is_penalty], model) if fits else None
     if data is None:
         return None
     X, y = data
+    if is_tall and _may_be_convex(X, bends):
+        return None
     floor = least_sum(np.append(penalties.minimum()[1], counts.offset))
     if len(counts.limits):
         return LimitedRegression(X, y, floor, int(counts.limits[0]))
@@ -84,6 +91,17 @@ def _are_bounded_and_varying(penalties: Pieces, prices: Array) -> bool:
     _, least = penalties.minimum()
     varies = (at_both_ends > 2 * least) | (prices > 0)
     return bool(np.isfinite(at_both_ends).all() and varies.any())
+
+
+def _sharpest_bends(penalties: Pieces) -> Array:
+    """Each penalty's most negative curvature, or zero."""
+    return np.where(penalties.low < penalties.high, penalties.curvature, 0).min(axis=0, initial=0)
+
+
+def _may_be_convex(X: Array, bends: Array) -> bool:
+    """Whether the loss outweighs the penalties' bends, or nearly does. Then another transform may prove a point."""
+    _, is_indefinite = sla.lapack.dpotrf(X.T @ X + np.diag(0.999 * bends))
+    return not is_indefinite
 
 
 def _least_squares(terms: Terms, model: Model) -> tuple[Array, Array] | None:
