@@ -21,97 +21,109 @@ def pruned_sweep(y: Array, w: Array, entry: Array, is_recursive: bool, deadline:
     """
     best = np.zeros(len(y) + 1)
     start = np.zeros(len(y) + 1, np.int32)
-    intervals = np.empty((0, 6))
+    lists = np.empty((2, 64, 6))  # the intervals before an even point, and before an odd one
+    count = 0
     done = 0
     while True:
-        intervals, done = _advance(y, w, entry, is_recursive, best, start, intervals, done, ROUND)
+        count, done = _advance(y, w, entry, is_recursive, best, start, lists, count, done, ROUND)
         if done == len(y):
             return best, start
         if time.monotonic() > deadline:
             return None
+        if 4 * count > lists.shape[1]:
+            lists = np.concatenate([lists, lists], axis=1)
 
 
 @kernel
 def _advance(
-    y: Array, w: Array, entry: Array, is_recursive: bool, best: Array, start: Array, now: Array, i: int, work: int
-) -> tuple[Array, int]:
-    """Take in points from the i-th on, until so much work is done. Returns the intervals, and the next point."""
-    count = len(now)
-    spare = np.empty((64, 6))
-    while i < len(y) and work > 0:
+    y: Array,
+    w: Array,
+    entry: Array,
+    is_recursive: bool,
+    best: Array,
+    start: Array,
+    lists: Array,
+    count: int,
+    i: int,
+    work: int,
+) -> tuple[int, int]:
+    """Take in points from the i-th on, while work and room last. Returns the count of intervals, and the next point."""
+    while i < len(y) and work > 0 and 2 * count + 1 <= lists.shape[1]:
         opening = entry[i] + (best[i] if is_recursive else 0.0)
-        if 2 * count + 2 > len(spare):
-            spare = np.empty((4 * count + 4, 6))
-        count = _cap(now, count, opening, i, spare)
-        now, spare = spare, now
-        best[i + 1] = np.inf
-        for k in range(count):
-            if w[i] > 0:
-                _take_in(now, k, y[i], w[i])
-            if now[k, LEAST] < best[i + 1]:
-                best[i + 1] = now[k, LEAST]
-                start[i + 1] = now[k, START]
+        count, best[i + 1], start[i + 1] = _step(lists, count, i, opening, y[i], w[i])
         work -= count
         i += 1
-    return now[:count], i
+    return count, i
 
 
 @kernel
-def _cap(old: Array, count: int, opening: float, i: int, new: Array) -> int:
-    """Write the intervals anew, with a segment that starts at i wherever they cost more than `opening`. Counts them."""
+def _step(lists: Array, count: int, i: int, opening: float, y: float, weight: float) -> tuple[int, float, float]:
+    """Write the intervals anew, with point i taken in. Wherever they cost more than `opening`, a segment starts at i.
+
+    Returns their count, their least cost, and the start that has it.
+    """
+    old = i & 1
+    new = 1 - old
     size = 0
+    best = np.inf
+    best_start = 0.0
     left = -np.inf
     is_capped = count == 0  # just before `left`
     for k in range(count):
-        right = old[k, RIGHT]
-        mass = old[k, MASS]
-        least = old[k, LEAST]
-        mean = old[k, BASE] + old[k, DRIFT]
-        # The old quadratic survives from low to high.
-        low = left
-        high = right
-        if least >= opening:
-            low = np.inf
-        elif least + mass * max(mean - left, right - mean) ** 2 > opening:
-            radius = np.sqrt((opening - least) / mass)
-            low = max(left, mean - radius)
-            high = min(right, mean + radius)
+        right = lists[old, k, RIGHT]
+        mass = lists[old, k, MASS]
+        base = lists[old, k, BASE]
+        drift = lists[old, k, DRIFT]
+        least = lists[old, k, LEAST]
+        start = lists[old, k, START]
+        low, high = _below(opening, left, right, mass, base + drift, least)
         if low > high:
             is_capped = True
         else:
             if is_capped or low > left:
-                size = _put(new, size, low, 0.0, 0.0, 0.0, opening, i)
-            size = _put(new, size, high, mass, old[k, BASE], old[k, DRIFT], least, old[k, START])
+                size = _put(lists, new, size, (low, weight, y, 0.0, opening, float(i)))
+            if weight > 0:
+                mass, base, drift, least = _taken_in(mass, base, drift, least, y, weight)
+            size = _put(lists, new, size, (high, mass, base, drift, least, start))
+            if least < best:
+                best = least
+                best_start = start
             is_capped = high < right
         left = right
     if is_capped:
-        size = _put(new, size, np.inf, 0.0, 0.0, 0.0, opening, i)
-    return size
+        size = _put(lists, new, size, (np.inf, weight, y, 0.0, opening, float(i)))
+    return (size, best, best_start) if best <= opening else (size, opening, float(i))
 
 
 @kernel
-def _put(rows: Array, k: int, right: float, mass: float, base: float, drift: float, least: float, start: float) -> int:
-    rows[k, RIGHT] = right
-    rows[k, MASS] = mass
-    rows[k, BASE] = base
-    rows[k, DRIFT] = drift
-    rows[k, LEAST] = least
-    rows[k, START] = start
+def _below(opening: float, left: float, right: float, mass: float, mean: float, least: float) -> tuple[float, float]:
+    """The part of an interval on which its quadratic is below `opening`. The ends cross if there is none."""
+    if least >= opening:
+        return np.inf, -np.inf
+    if least + mass * max(mean - left, right - mean) ** 2 > opening:
+        radius = np.sqrt((opening - least) / mass)
+        return max(left, mean - radius), min(right, mean + radius)
+    return left, right
+
+
+@kernel
+def _put(lists: Array, side: int, k: int, interval: tuple[float, ...]) -> int:
+    for place in range(6):
+        lists[side, np.uint64(k), place] = interval[place]
     return k + 1
 
 
 @kernel
-def _take_in(rows: Array, k: int, y: float, weight: float) -> None:
-    mass = rows[k, MASS]
-    step = (y - rows[k, BASE]) - rows[k, DRIFT]
-    share = weight / (mass + weight)
-    rows[k, LEAST] += mass * share * step * step
-    rows[k, MASS] += weight
+def _taken_in(
+    mass: float, base: float, drift: float, least: float, y: float, weight: float
+) -> tuple[float, float, float, float]:
+    step = (y - base) - drift
+    total = mass + weight
+    share = weight / total
+    least += mass * share * step * step
     if weight > mass:
-        rows[k, BASE] = y
-        rows[k, DRIFT] = -mass / (mass + weight) * step
-    else:
-        rows[k, DRIFT] += share * step
+        return total, y, -mass / total * step, least
+    return total, base, drift + share * step, least
 
 
 @kernel
