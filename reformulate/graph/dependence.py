@@ -3,24 +3,28 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..arrays import Array, Sparse, as_index, as_run, product, spelled_out
+from ..arrays import Array, Sparse, as_index, as_run, product, sparse, spelled_out
 from .folding import Layer, fold, largest_child
 from .nodes import Kind, Nodes, Terms
+
+MOST_DENSE = 200_000  # Up to so many entries, one walk with a full table is far faster than sparse products.
 
 
 def support(nodes: Nodes) -> tuple[Array, Array]:
     """The first and the last variable that each expression depends on, in 32 bits; ZERO for a constant."""
     graph = nodes.graph
+    if not nodes.ids.size:
+        return nodes.ids, nodes.ids
     variables = as_run(np.flatnonzero(graph.kind[: graph.size] == np.int8(Kind.VARIABLE)))
-    # Two labels for each variable, one of which falls as the other rises. So the largest of both are all it takes.
-    table = np.zeros((2, graph.size), np.int32)
-    rising, falling = table
-    own = as_index(variables)
-    rising[own] = spelled_out(variables)
-    falling[own] = graph.size - rising[own]
-    labels = fold(nodes, table, otherwise=largest_child)
-    last = labels[0, ...]
-    first = labels[1, ...]
+    labels = spelled_out(variables)
+    table = np.zeros(graph.size, np.int32)  # which is ZERO
+
+    def largest_label(labels: Array) -> Array:
+        table[as_index(variables)] = labels
+        return np.asarray(fold(nodes, table, otherwise=largest_child))
+
+    last = largest_label(labels)
+    first = largest_label(graph.size - labels)
     np.subtract(graph.size, first, out=first)
     return np.minimum(first, last, out=first), last
 
@@ -29,17 +33,25 @@ def involves(nodes: Nodes, others: Nodes) -> Array:
     """Which expressions have any of the other nodes in them."""
     found = np.zeros(nodes.graph.size, bool)
     found[others.ids] = True
+    return _found_below(nodes, found)
 
+
+def _found_below(nodes: Nodes, found: Array) -> Array:
     def itself_or_a_child(layer: Layer, inner: Array) -> Array:
-        return found[layer.index] | layer.children.any(inner)
+        return found[..., layer.index] | largest_child(layer, inner)
 
     return fold(nodes, found, otherwise=itself_or_a_child)
 
 
 def incidence(nodes: Nodes, variables: Nodes) -> Sparse:
     """A matrix with a 1 where an expression depends on a variable."""
-    below = np.union1d(nodes.graph.below(nodes.ids), variables.ids)
-    children = nodes.graph.children(below)
+    graph = nodes.graph
+    if len(variables) * graph.size <= MOST_DENSE:
+        table = np.zeros((len(variables), graph.size), bool)
+        table[np.arange(len(variables)), variables.ids] = True
+        return sparse(_found_below(nodes.reshape(-1), table).T.astype(float))
+    below = np.union1d(graph.below(nodes.ids), variables.ids)
+    children = graph.children(below)
     links = children.with_weights(np.ones(len(children.node), bool)).matrix(below)
     roots = Terms.table(nodes.ids.reshape(-1, 1)).matrix(below).astype(bool)
     reached = along_paths(roots, links)

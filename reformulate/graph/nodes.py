@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Run, Sparse, as_run, enlarged, product, require_room, spelled_out, starts
+from ..arrays import Array, Run, Sparse, as_run, enlarged, product, repeated, require_room, spelled_out, starts
 from .storage import SMALLEST_BLOCK, Block, Store
 from .terms import ONE as ONE
 from .terms import ZERO as ZERO
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 MOST_NODES = 2**31 - 1  # so that their numbers fit in 32 bits
+MOST_TOTALS = 32  # So few sums in a list are worth opening one by one.
 MOST_BROADCAST = 16  # NumPy broadcasts only so many arrays. Of more, the first must have the whole shape.
 
 
@@ -45,7 +46,9 @@ class Kind(IntEnum):
     OUTPUT = 12
 
 
-_SUM = np.int8(Kind.SUM)  # NumPy would widen an array of kinds to compare it with the enum
+# NumPy would widen an array of kinds to compare it with the enum.
+_ONE = np.int8(Kind.ONE)
+_SUM = np.int8(Kind.SUM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +145,7 @@ class Graph:
         first = self.size
         last = first + terms.size
         if last > len(self.kind):
-            require_room(4 * last, MOST_NODES)
+            require_room(last, MOST_NODES)
             self.kind = enlarged(self.kind[:first], last)
             self.curved = enlarged(self.curved[:first], last)
         self._store.append(first, terms)
@@ -176,7 +179,7 @@ class Graph:
         for k, column in enumerate(columns):
             children[..., k] = column
             table[..., k] = 1.0 if weights is None else weights[k]
-        terms = Terms.counted(np.full(prod(shape), width), children.ravel(), table.ravel())
+        terms = Terms.counted(repeated(width, prod(shape)), children.ravel(), table.ravel())
         return Nodes(self, self._grow(kind, terms).reshape(shape))
 
     def reduce(self, kind: Kind, ids: Array, weights: Any) -> "Nodes":
@@ -273,26 +276,44 @@ class Graph:
         """`np.unique`, without sorting when the ids are many."""
         if 50 * ids.size < self.size:
             ids = np.sort(ids, axis=None)
-            return np.append(ids[:1], ids[1:][ids[1:] != ids[:-1]])
+            is_new = ids[1:] != ids[:-1]
+            return ids if is_new.all() else np.concatenate([ids[:1], ids[1:][is_new]])
         seen = np.zeros(self.size, bool)
         seen[ids] = True
-        return np.flatnonzero(seen)
+        return seen.nonzero()[0]
 
     def flatten(self, terms: Terms, only_constants: bool = False) -> Terms:
         """The same weighted sums, over nodes that are not sums."""
         done = []
         for level in count(1):
-            if only_constants:
-                terms = terms[(terms.take(self.kind) == _SUM) | (terms.node == ONE)]
             is_sum = terms.take(self.kind) == _SUM
             if not is_sum.any():
                 break
             if not is_sum.all():
                 done.append(terms[~is_sum])
                 terms = terms[is_sum]
+            if self._store.has_blocks and terms.size == 1 and len(terms.node) <= MOST_TOTALS:
+                totals, terms = self._flat_totals(terms)
+                done += totals
             may_have_multiplied = level % 8 == 0 or self._store.count(terms.node) > 4 * len(terms.node) + 1000
             terms = self._through_matrices(terms) if may_have_multiplied else self._one_level(terms)
-        return Terms.join([*reversed(done), terms]).merged()
+        parts = [*reversed(done), terms]
+        if only_constants:
+            parts = [part[part.take(self.kind) == _ONE] for part in parts]
+        if terms.size == 1:  # most often, this leaves nothing to sort
+            parts.sort(key=lambda part: part.node[:1].tolist())
+        return Terms.join(parts).merged()
+
+    def _flat_totals(self, sums: Terms) -> tuple[list[Terms], Terms]:
+        """Of one list of sums: the terms of each that is a block with no sum in it, uncopied; and the other sums."""
+        totals: list[Terms] = []
+        is_left = np.ones(len(sums.node), bool)
+        for place, node in enumerate(sums.node):
+            own = self.children(range(node, node + 1))
+            if isinstance(own, Block) and not (own.take(self.kind) == _SUM).any():
+                totals.append(own.times(sums.weight[place]))
+                is_left[place] = False
+        return totals, sums[is_left]
 
     def _one_level(self, terms: Terms) -> Terms:
         inner = self.children(terms.node)

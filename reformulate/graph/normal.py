@@ -15,6 +15,13 @@ from ..errors import NoReformulation
 from .nodes import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
 from .operations import operate
 
+# Arrays, since NumPy converts a scalar anew in every operation.
+_MIXING = [
+    (np.array(30, np.uint64), np.array(0xBF58476D1CE4E5B9, np.uint64)),
+    (np.array(27, np.uint64), np.array(0x94D049BB133111EB, np.uint64)),
+]
+_LAST_SHIFT = np.array(31, np.uint64)
+
 
 def simplify(nodes: Nodes) -> Nodes:
     return _rebuilt(nodes, nodes.graph.normal)
@@ -32,7 +39,7 @@ class Substitution:
 
 
 def is_whole(values: Array) -> Array:
-    return values == np.round(values)
+    return values == np.rint(values)
 
 
 def is_natural(values: Array) -> Array:
@@ -74,16 +81,27 @@ def _rebuilt(nodes: Nodes, memo: Memo) -> Nodes:
 
 def _rebuild(graph: Graph, ids: Array, memo: Memo) -> Array:
     """The normal form of each node, given that of those in the memo."""
-    todo = graph.distinct(ids[memo[ids] < 0])
-    if len(todo):
-        terms = Nodes(graph, todo).terms()
-        atoms = graph.distinct(terms.node[memo[terms.node] < 0])
-        for kind in np.unique(graph.kind[atoms]):
-            batch = atoms[(graph.kind[atoms] == kind) & (memo[atoms] < 0)]
-            if len(batch):
-                memo[batch] = _rebuild_atoms(graph, Kind(kind), batch, memo)
-        memo[todo] = _sum(graph, terms.with_nodes(memo[terms.node]))
+    known = memo[ids]
+    todo = ids[known < 0]
+    if not len(todo):
+        return known
+    todo = graph.distinct(todo)
+    if not (graph.kind[todo] == Kind.SUM).any():
+        _record_atoms(graph, todo, memo)
+        return memo[ids]
+    terms = Nodes(graph, todo).terms()
+    _record_atoms(graph, graph.distinct(terms.node[memo[terms.node] < 0]), memo)
+    memo[todo] = _sum(graph, terms.with_nodes(memo[terms.node]))
     return memo[ids]
+
+
+def _record_atoms(graph: Graph, atoms: Array, memo: Memo) -> None:
+    kinds = graph.kind[atoms]
+    for kind in np.bincount(kinds).nonzero()[0].tolist():
+        batch = atoms[kinds == kind]
+        batch = batch[memo[batch] < 0]  # those under an earlier batch are done
+        if len(batch):
+            memo[batch] = _rebuild_atoms(graph, Kind(kind), batch, memo)
 
 
 def _rebuild_atoms(graph: Graph, kind: Kind, ids: Array, memo: Memo) -> Array:
@@ -124,7 +142,7 @@ def _call(graph: Graph, node: int, children: Array) -> int:
 
 def _function_or_constant(graph: Graph, kind: Kind, children: Terms) -> Array:
     scale, unit = _scaled(graph, children.node)
-    is_constant = children.all(np.isin(unit, (ZERO, ONE)))
+    is_constant = children.all(unit <= ONE)
     result = np.zeros(children.size, int)
     if is_constant.any():
         numbers = operate(graph, kind, children, scale * (unit == ONE))[is_constant]
@@ -174,10 +192,11 @@ def _product(graph: Graph, powers: Terms) -> Array:
     logarithm = np.zeros(powers.size)  # of the coefficient's size, which tells an underflow from a true zero
     while True:
         scale, base = _scaled(graph, powers.node, signed=is_whole(powers.weight))
-        with np.errstate(all="ignore"):
-            scale = scale * (base != ZERO)
-            np.multiply.at(coefficient, powers.row, scale**powers.weight)
-            logarithm += powers.total(powers.weight * np.log(np.abs(scale)))
+        scale[base == ZERO] = 0
+        if (scale != 1).any():
+            with np.errstate(all="ignore"):
+                np.multiply.at(coefficient, powers.row, scale**powers.weight)
+                logarithm += powers.total(powers.weight * np.log(np.abs(scale)))
         powers = _with_whole_exponents(powers.with_nodes(base)[base > ONE].merged())
         spliced = _spliced(graph, powers)
         if spliced is None:
@@ -190,13 +209,17 @@ def _product(graph: Graph, powers: Terms) -> Array:
 
 def _with_whole_exponents(powers: Terms) -> Terms:
     """Exponents that are whole but for rounding become so."""
-    nearest = np.round(powers.weight)
+    nearest = np.rint(powers.weight)
+    if (nearest == powers.weight).all():
+        return powers
     return powers.with_weights(np.where(are_equal(powers.weight, nearest), nearest, powers.weight))
 
 
 def _spliced(graph: Graph, powers: Terms) -> Terms | None:
     """(ab)ⁿ = aⁿbⁿ for whole n, or where a and b are roots already; |a|ⁿ = aⁿ for even n. None if neither applies."""
     kind = graph.kind[powers.node]
+    if not ((kind == Kind.PRODUCT) | (kind == Kind.ABS)).any():
+        return None
     inner = graph.children(np.where(kind == Kind.SUM, ZERO, powers.node))  # a sum may be long, and never opens
     opens = (kind == Kind.PRODUCT) & (is_whole(powers.weight) | inner.all(~is_whole(inner.weight)))
     opens |= (kind == Kind.ABS) & (powers.weight % 2 == 0)
@@ -226,17 +249,18 @@ def _scaled(graph: Graph, ids: Array, signed: Array | bool = True) -> tuple[Arra
     terms = graph.children(ids[is_sum])
     is_lone = terms.counts == 1
     sets_scale = (terms.node != ONE) | terms.spread(is_lone)
-    takes_sign = is_lone & np.broadcast_to(signed, ids.shape)[is_sum]
+    takes_sign = is_lone & (is_sum & signed)[is_sum]
     size = terms.most(np.abs(terms.weight) * sets_scale)
-    size *= np.where(takes_sign, np.sign(terms.total(terms.weight)), 1)
+    if takes_sign.any():
+        size *= np.where(takes_sign, np.sign(terms.total(terms.weight)), 1)
     scale[is_sum] = size
-    if np.any(size != 1):
+    if (size != 1).any():
         unit[is_sum] = _collapse(graph, Kind.SUM, terms.with_weights(terms.weight / terms.spread(size)))
     return scale, unit
 
 
 def _multiples(graph: Graph, ids: Array, weights: Array) -> Array:
-    return _sum(graph, Terms.table(ids[:, None], weights[:, None]))
+    return ids if (weights == 1).all() else _sum(graph, Terms.lone(ids).with_weights(weights))
 
 
 def _sum(graph: Graph, terms: Terms) -> Array:
@@ -247,6 +271,8 @@ def _sum(graph: Graph, terms: Terms) -> Array:
 
 def _collapse(graph: Graph, kind: Kind, terms: Terms) -> Array:
     """Sums or products, where a lone term of weight 1 is that term itself."""
+    if terms.size and terms.counts.min() > 1:
+        return _intern(graph, kind, terms)
     ids = np.full(terms.size, ZERO if kind == Kind.SUM else ONE)
     first = starts(terms.counts)
     is_lone = terms.counts == 1
@@ -272,29 +298,42 @@ def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
 
 def _by_hash(graph: Graph, kind: Kind, terms: Terms, ignored_bits: int) -> Array:
     """The normal node with each list's hash. One is added where there is none."""
-    hashes, first, inverse = np.unique(_hashes(kind, terms, ignored_bits), return_index=True, return_inverse=True)
+    hashes = _hashes(kind, terms, ignored_bits)
     ids = np.fromiter(map(graph.interned.get, hashes.tolist(), repeat(-1)), int, len(hashes))
-    new = np.flatnonzero(ids < 0)
-    if len(new):
-        new = new[np.argsort(first[new])]
-        ids[new] = graph.add(kind, terms.select(first[new])).ids
-        graph.normal[ids[new]] = ids[new]
-        graph.interned.update(zip(hashes[new].tolist(), ids[new].tolist()))
-    return ids[inverse]
+    new = (ids < 0).nonzero()[0]
+    if not len(new):
+        return ids
+    originals = new[_first_places(hashes[new])]
+    distinct = new[originals == new]
+    added = graph.add(kind, terms.select(distinct)).ids
+    graph.normal[added] = added
+    graph.interned.update(zip(hashes[distinct].tolist(), added.tolist()))
+    ids[distinct] = added
+    ids[new] = ids[originals]
+    return ids
+
+
+def _first_places(values: Array) -> Array:
+    """Where each value first occurs."""
+    ordered = np.sort(values)
+    if (ordered[1:] != ordered[:-1]).all():
+        return np.arange(len(values))
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return first[inverse]
 
 
 def _hashes(kind: Kind, terms: Terms, ignored_bits: int) -> Array:
     of_terms = np.empty(len(terms.node), np.uint64)
     for chunk in chunks(len(of_terms)):
         bits = np.ascontiguousarray(terms.weight[chunk]).view(np.uint64)
-        rounded_weights = (bits + np.uint64(2**ignored_bits // 2)) >> np.uint64(ignored_bits)
-        tagged_nodes = terms.node[chunk].astype(np.uint64) + np.uint64(kind << 56)
+        rounded_weights = (bits + 2**ignored_bits // 2) >> ignored_bits
+        tagged_nodes = terms.node[chunk].astype(np.uint64) + (int(kind) << 56)
         of_terms[chunk] = _mix(_mix(tagged_nodes) ^ rounded_weights)
     return terms.fold(np.add, of_terms)
 
 
 def _mix(bits: Array) -> Array:
     """SplitMix64's finaliser."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    for shift, factor in _MIXING:
+        bits = (bits ^ (bits >> shift)) * factor
+    return bits ^ (bits >> _LAST_SHIFT)

@@ -67,6 +67,10 @@ class Block(Terms):
     def lengths(self, rows: Run) -> Array:
         return repeated(self.width, len(rows))
 
+    def times(self, factor: float) -> "Block":
+        weights = [np.broadcast_to(factor * _once(weight), weight.shape) for weight in self._weights]
+        return Block(self.size, self._columns, weights, self._share)
+
     def column(self, place: int) -> tuple[Array, Array]:
         if self._share > 1:
             return super().column(place)
@@ -188,6 +192,10 @@ class Store:
         self.pieces: list[Block | Rows] = [Rows(0)]
         self.firsts = [0]  # the number of each piece's first node
 
+    @property
+    def has_blocks(self) -> bool:
+        return len(self.pieces) > 1
+
     def append(self, first: int, terms: Terms) -> None:
         last = self.pieces[-1]
         if isinstance(terms, Block):
@@ -203,7 +211,7 @@ class Store:
         self.firsts.append(first)
 
     def children(self, ids: Run) -> Terms:
-        if len(self.pieces) == 1 or not len(ids):
+        if not self.has_blocks or not len(ids):
             return self.pieces[0].lists(as_run(ids))
         ids, order = self._in_order(ids)
         children = Terms.stack([piece.lists(rows) for piece, rows in self._by_piece(ids)])
@@ -211,7 +219,7 @@ class Store:
 
     def count(self, ids: Array) -> int:
         """How many children these nodes have in all."""
-        if len(self.pieces) == 1:
+        if not self.has_blocks or not len(ids):
             return int(self.pieces[0].lengths(ids).sum())
         ordered, _ = self._in_order(ids)
         return sum(int(piece.lengths(rows).sum()) for piece, rows in self._by_piece(ordered))

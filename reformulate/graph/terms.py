@@ -46,7 +46,7 @@ class Terms:
         """One list for each row of a two-dimensional array."""
         every_weight = np.empty(nodes.shape)
         every_weight[...] = weights
-        return cls.counted(np.full(len(nodes), nodes.shape[1]), nodes.ravel(), every_weight.ravel())
+        return cls.counted(repeated(nodes.shape[1], len(nodes)), nodes.ravel(), every_weight.ravel())
 
     @classmethod
     def of_matrix(cls, matrix: Any, columns: Array) -> "Terms":
@@ -125,6 +125,8 @@ class Terms:
         if isinstance(which, np.ndarray) and which.dtype == bool:
             if which.all():
                 return self
+            if self.size == 1 and not which.any():
+                return Terms.single(np.zeros(0, int), np.zeros(0))
             which = where(which)
         if self.size == 1:
             return Terms.single(self.node[which], self.weight[which])
@@ -169,6 +171,8 @@ class Terms:
         return terms if terms.weight.all() else terms[terms.weight != 0]
 
     def _rises(self) -> bool:
+        if self.size == 1:
+            return bool((self.node[1:] > self.node[:-1]).all())
         width = self.width
         if 0 < width <= NARROW:
             return all((self.node[k::width] > self.node[k - 1 :: width]).all() for k in range(1, width))

@@ -39,7 +39,7 @@ class Reader:
         self._rules = rules
         self.arrays: list[Nodes] = []  # of variables; a complex one has two
         self.entries = {variable.id: self._declare(variable) for variable in variables}
-        self.variables = Nodes(self.graph, np.flatnonzero(self.graph.kind[: self.graph.size] == np.int8(Kind.VARIABLE)))
+        self.variables = self._every_variable()
         self.domains: list[Nodes] = []  # must be nonnegative
         self.partial_atoms: list[Nodes] = []  # an output of each call that needs a symmetric or definite matrix
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
@@ -62,6 +62,11 @@ class Reader:
             return Complex(real, imag * np.where(own, 1.0, -1.0))
         self.graph.complex_parts.append(np.array([real.ids[own], imag.ids[own]]))
         return Complex(real, imag)
+
+    def _every_variable(self) -> Nodes:
+        ids = np.flatnonzero(self.graph.kind[: self.graph.size] == np.int8(Kind.VARIABLE))
+        is_one_array = len(self.arrays) == 1 and np.array_equal(self.arrays[0].ids.ravel(), ids)
+        return self.arrays[0].reshape(-1) if is_one_array else Nodes(self.graph, ids)  # which saves a copy
 
     def _new_array(self, name: str, is_free: Array, mirrored: bool) -> Nodes:
         array = self.graph.variable_array(name, is_free, mirrored)

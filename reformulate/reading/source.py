@@ -127,6 +127,8 @@ class Source:
 
         pairs = [sides(constraint) for constraint in statement.constraints]
         is_checked = np.array([pair is not None and not _is_verbatim(pair) for pair in pairs], dtype=bool)
+        if not is_checked.any():
+            return
         values = model.at(model.rows[is_checked.repeat(self._counts)], x).value
         by_constraint = np.split(values, np.cumsum(self._counts * is_checked))
         for index, (pair, ours) in enumerate(zip(pairs, by_constraint)):
@@ -148,7 +150,7 @@ class Source:
     def point(self, x: Array) -> Point:
         variables = self._reader.variables
         table = np.zeros(variables.ids.max(initial=ZERO) + 1)
-        table[variables.ids] = x
+        table[as_index(as_run(variables.ids))] = x
         point = {}
         for key, nodes in self._reader.entries.items():
             if isinstance(nodes, Complex):

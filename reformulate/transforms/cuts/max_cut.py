@@ -11,7 +11,7 @@ from ...graph.nodes import ZERO, Nodes
 from ...graph.normal import Substitution
 from ..contract import Cost, Refusal, Step, counted, transform
 from .max_cut_program import SignQuadratic
-from .pairs import Tables, pairwise
+from .pairs import Pairwise, Tables
 from .two_values import two_values
 
 MOST_VARIABLES = 5000  # the eigenvalue comes from a dense matrix
@@ -32,7 +32,7 @@ def max_cut(model: Model) -> Step | Refusal:
         return Refusal(f"it takes at most {MOST_VARIABLES:,} variables of two values each, and no other constraint")
     low, high = values
     parts: list[Tables] = []
-    if obstacle := pairwise(_objective_in_booleans(model, low, high), parts.append):
+    if obstacle := Pairwise(_objective_in_booleans(model, low, high)).tabulate(parts.append):
         return Refusal(obstacle)
     C, offset = _in_signs(Tables.join(parts), model.variables)
     return Step(

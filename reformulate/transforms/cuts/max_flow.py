@@ -48,6 +48,7 @@ def max_flow(
 
     Anything may be infinite, so long as no infinite supply has an infinite path to an infinite demand.
     Flows are only ever added up, so their errors are relative to the total flow, not to the capacities.
+    The supply, an array of floats, is used up in place.
     """
     net = _residual(supply, tail, head, forward, backward)
     _prepare(net)
@@ -69,7 +70,7 @@ def _residual(supply: Array, tail: Array, head: Array, forward: Array, backward:
     room[::2] = forward
     room[1::2] = backward
     first = np.full(len(supply), NONE, index)
-    return Residual(first, np.empty_like(end), end, room, np.zeros(len(tail)), supply.astype(float))
+    return Residual(first, np.empty_like(end), end, room, np.zeros(len(tail)), supply)
 
 
 def _roots_alone(net: Residual) -> Forests:

@@ -15,7 +15,7 @@ from ..needs import elementwise, integers
 from .indicators import indicators
 from .min_cut_program import Cut
 from .networks import Costs, as_network
-from .pairs import Tables, pairwise
+from .pairs import Tables
 
 
 def _narrow_rows(model: Model) -> Refusal | None:
@@ -46,9 +46,9 @@ def min_cut(model: Model) -> Step | Refusal:
     reduced = _without_indicators(model, is_indicator, definitions)
     kept = where(~is_indicator)
     nodes = model.variables[kept]
-    costs = Costs(nodes)
-    if obstacle := pairwise(reduced.objective, costs.add):
-        return Refusal(obstacle, near=True)
+    costs = Costs.of(reduced.objective, nodes)
+    if isinstance(costs, str):
+        return Refusal(costs, near=True)
     rows = Tables.of_limits(reduced.rows)
     if not rows.is_known.all():
         wide_row = np.flatnonzero(~rows.is_known)[0]
@@ -98,8 +98,9 @@ def _without_indicators(model: Model, is_indicator: Array, definitions: Nodes) -
 
 def _with_indicators(model: Model, is_indicator: Array, definitions: Nodes, booleans: Array) -> Array:
     """The model's point with these values of its other variables."""
+    if not is_indicator.any():
+        return booleans
     x = np.zeros(len(is_indicator))
     x[~is_indicator] = booleans
-    if is_indicator.any():
-        x[is_indicator] = model.at(definitions, x).value
+    x[is_indicator] = model.at(definitions, x).value
     return x

@@ -1,15 +1,14 @@
 """From the truth tables of costs and constraints to a network whose cuts cost the same."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, by_chunks, chunks, where
+from ...arrays import Array, by_chunks, chunks, enlarged, where
 from ...certificates.rounding import rounding
 from ...graph.nodes import ZERO, Nodes
 from ...graph.text import show
-from .pairs import BOTH, NEITHER, ONLY_FIRST, ONLY_SECOND, Tables
+from .pairs import BOTH, NEITHER, ONLY_FIRST, ONLY_SECOND, Pairwise, Tables
 from .proof import Network
 
 
@@ -20,7 +19,7 @@ class Costs:
     offsets, floors  For each batch of tables: at most what the others cost at (0, 0), and what all do if each is least.
     """
 
-    def __init__(self, nodes: Nodes) -> None:
+    def __init__(self, nodes: Nodes, room: int) -> None:
         self.nodes = nodes
         self.place = np.zeros(nodes.ids.max(initial=ZERO) + 1, np.int32)
         self.place[nodes.ids] = np.arange(len(nodes), dtype=np.int32)
@@ -28,7 +27,14 @@ class Costs:
         self.unary = np.zeros(len(nodes))
         self.offsets: list[float] = []
         self.floors: list[float] = []
-        self._pairs: defaultdict[str, list[Array]] = defaultdict(list)
+        self._count = 0
+        self._pairs = [np.empty(room, kind) for kind in (np.int32, np.int32, float, float, float, float)]
+
+    @classmethod
+    def of(cls, objective: Nodes, nodes: Nodes) -> "Costs | str":
+        terms = Pairwise(objective)
+        costs = cls(nodes, terms.pair_count)
+        return terms.tabulate(costs.add) or costs
 
     def add(self, tables: Tables) -> None:
         is_pair = tables.first != tables.second
@@ -44,16 +50,22 @@ class Costs:
 
         pairs = tables[where(is_pair)]
         base = pairs.values[NEITHER]
-        self._pairs["tail"].append(self.place.take(pairs.first))
-        self._pairs["head"].append(self.place.take(pairs.second))
-        self._pairs["only_head"].append(pairs.values[ONLY_SECOND] - base)
-        self._pairs["only_tail"].append(pairs.values[ONLY_FIRST] - base)
-        self._pairs["both"].append(pairs.values[BOTH] - base)
-        self._pairs["size"].append(np.abs(pairs.values).sum(axis=0))
+        beyond_base = [pairs.values[corner] - base for corner in (ONLY_SECOND, ONLY_FIRST, BOTH)]
+        size = np.abs(pairs.values).sum(axis=0)
+        self.append(self.place.take(pairs.first), self.place.take(pairs.second), *beyond_base, size)
 
-    def pop(self, name: str, last: Array) -> Array:
-        """One of the pairs' lists, with more entries at its end. It is handed over, to free its memory."""
-        return np.concatenate([*self._pairs.pop(name), last])
+    def append(self, *columns: Array | float) -> None:
+        """More pairs, given by the six attributes of `_Edges`."""
+        start = self._count
+        self._count += np.size(columns[0])
+        if self._count > len(self._pairs[0]):
+            self._pairs = [enlarged(stored[:start], self._count) for stored in self._pairs]
+        for stored, column in zip(self._pairs, columns):
+            stored[start : self._count] = column
+
+    @property
+    def pairs(self) -> list[Array]:
+        return [stored[: self._count] for stored in self._pairs]
 
 
 def as_network(costs: Costs, lower: Array, upper: Array, rows: Tables, equal: Array) -> Network | str:
@@ -70,6 +82,7 @@ def as_network(costs: Costs, lower: Array, upper: Array, rows: Tables, equal: Ar
         pair = _first_pair(nodes, edges.tail[clashes], edges.head[clashes])
         return f"the terms in {pair} reward them for differing, so they are not submodular"
     slopes = edges.remove_slopes(len(nodes))
+    is_symmetric = np.array_equal(edges.only_head, edges.only_tail)  # then one array serves for both
     return Network(
         offset=float(np.sum(costs.offsets)),
         unary=costs.unary + slopes,
@@ -78,7 +91,7 @@ def as_network(costs: Costs, lower: Array, upper: Array, rows: Tables, equal: Ar
         tail=edges.tail,
         head=edges.head,
         forward=edges.only_head,
-        backward=edges.only_tail,
+        backward=edges.only_head if is_symmetric else edges.only_tail,
         idle=costs.idle,
         floor=float(np.sum(costs.floors)),
     )
@@ -118,15 +131,15 @@ def _within_limits(lower: Array, upper: Array, first: Array, second: Array) -> A
 
 
 class _Edges:
-    """The distinct pairs of nodes. Each has what it costs, beyond E(0,0), if only one of its ends is 1, or both are."""
+    """The distinct pairs of nodes. Each has what it costs, beyond E(0,0), if only one of its ends is 1, or both are.
+
+    Each also has the size of the terms that those costs were made of.
+    """
 
     def __init__(self, costs: Costs, rules: _Rules) -> None:
-        self.tail = costs.pop("tail", rules.first)
-        self.head = costs.pop("head", rules.second)
-        self.only_head = costs.pop("only_head", np.where(rules.barred[ONLY_SECOND], np.inf, 0))
-        self.only_tail = costs.pop("only_tail", np.where(rules.barred[ONLY_FIRST], np.inf, 0))
-        self._both = costs.pop("both", np.zeros(len(rules.first)))
-        self._size = costs.pop("size", np.zeros(len(rules.first)))  # of the terms that the three were made of
+        barriers = np.where(rules.barred, np.inf, 0)
+        costs.append(rules.first, rules.second, barriers[ONLY_SECOND], barriers[ONLY_FIRST], 0, 0)
+        self.tail, self.head, self.only_head, self.only_tail, self._both, self._size = costs.pairs
         if self._has_repeats():
             self._merge()
 
@@ -182,7 +195,7 @@ class _Edges:
 
     def _excess(self) -> Array:
         """What the ends gain by differing. Submodular means that it is not positive."""
-        return self._both - self.only_head - self.only_tail
+        return by_chunks(lambda both, head, tail: both - head - tail, self._both, self.only_head, self.only_tail)
 
 
 def _first_pair(nodes: Nodes, first: Array, second: Array) -> str:

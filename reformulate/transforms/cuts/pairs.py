@@ -106,7 +106,7 @@ def _tabulate(graph: Graph, ids: Array, first: Array, second: Array, operation: 
 
 def _tabulate_kind(graph: Graph, kind: Kind, ids: Array, first: Array, second: Array, operation: Operation) -> Array:
     if kind == Kind.VARIABLE:
-        leaf = (ids == first) + 2 * (ids == second) + 4 * (ids == ONE)
+        leaf = (ids == first) + np.uint8(2) * (ids == second) + np.uint8(4) * (ids == ONE)
         return _LEAVES.take(leaf, axis=1)
     if kind >= Kind.CALL:
         return np.full((4, len(ids)), np.nan)
@@ -130,29 +130,43 @@ def _expanded_size(atoms: Nodes, weights: Array) -> float:
     return float(np.abs(weights) @ own)
 
 
-def pairwise(objective: Nodes, take: Callable[[Tables], None]) -> str | None:
-    """Hand over the objective's terms as truth tables, a chunk at a time. Returns why some have none, if so."""
-    terms = objective[:].terms()  # of a copy, so that the model does not hold on to millions of them
-    graph = objective.graph
-    first, second = support(objective.at(terms.node))
-    is_known = np.empty(len(first), bool)
-    for chunk in chunks(len(first)):
-        values = _tabulate(graph, terms.node[chunk], first[chunk], second[chunk], operate)
-        tables = Tables(first[chunk], second[chunk], values * terms.weight[chunk])
-        is_known[chunk] = tables.is_known
-        if np.isinf(tables.values[:, where(tables.is_known)]).any():
+class Pairwise:
+    """An objective's terms, to be turned into truth tables."""
+
+    def __init__(self, objective: Nodes) -> None:
+        self._graph = objective.graph
+        self._terms = objective[:].terms()  # of a copy, so that the model does not hold on to millions of them
+        self._first, self._second = support(objective.at(self._terms.node))
+
+    @property
+    def pair_count(self) -> int:
+        """Of the terms in more than one variable. Multiplying some out can give more."""
+        return int(np.count_nonzero(self._first != self._second))
+
+    def tabulate(self, take: Callable[[Tables], None]) -> str | None:
+        """Hand over the tables, a chunk at a time. Returns why some terms have none, if so."""
+        terms = self._terms
+        is_known = np.empty(len(terms.node), bool)
+        for chunk in chunks(len(terms.node)):
+            first = self._first[chunk]
+            second = self._second[chunk]
+            values = _tabulate(self._graph, terms.node[chunk], first, second, operate)
+            tables = Tables(first, second, values * terms.weight[chunk])
+            is_known[chunk] = tables.is_known
+            known = tables[where(tables.is_known)]
+            if not np.isfinite(known.values).all():
+                return _UNDEFINED
+            take(known)
+        if is_known.all():
+            return None
+        expanded = _multiplied_out(self._graph, terms[~is_known])
+        if isinstance(expanded, str):
+            return expanded
+        tables = Tables.join(expanded)
+        if not np.isfinite(tables.values).all():
             return _UNDEFINED
-        take(tables[where(tables.is_known)])
-    if is_known.all():
+        take(tables)
         return None
-    expanded = _multiplied_out(graph, terms[~is_known])
-    if isinstance(expanded, str):
-        return expanded
-    tables = Tables.join(expanded)
-    if not np.isfinite(tables.values).all():
-        return _UNDEFINED
-    take(tables)
-    return None
 
 
 def _multiplied_out(graph: Graph, wide: Terms) -> list[Tables] | str:

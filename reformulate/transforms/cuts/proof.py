@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg as sla
 
-from ...arrays import Array, Sparse
+from ...arrays import Array, Sparse, by_chunks, chunks
 from ...certificates.definite import spectral_error
 from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import cancelled, charged_sum, charges, rounding
@@ -48,10 +48,12 @@ class Network:
 
     def with_flow(self, flow: Array) -> Array:
         """The unary costs once each pair's term is replaced by its minorant flow * (x[head] - x[tail])."""
-        n = len(self.unary)
-        costs = self.unary + np.bincount(self.head, flow, n) - np.bincount(self.tail, flow, n)
-        amounts = np.abs(flow)
-        return cancelled(costs, np.bincount(self.head, amounts, n) + np.bincount(self.tail, amounts, n))
+        inflow, outflow, size = np.zeros((3, len(self.unary)))
+        for chunk in chunks(len(flow)):
+            for ends, total in ((self.head[chunk], inflow), (self.tail[chunk], outflow)):
+                np.add.at(total, ends, flow[chunk])
+                np.add.at(size, ends, np.abs(flow[chunk]))
+        return by_chunks(cancelled, self.unary + inflow - outflow, size)
 
 
 @dataclass(frozen=True, eq=False)
