@@ -101,7 +101,7 @@ def peel_until(node: Nodes, model: Model, fits: Callable[[Nodes], bool]) -> Peel
 
 def polynomial_within(node: Nodes, model: Model) -> Peeled | None:
     """(p, f) with objective = f(p), for a polynomial p and an increasing f."""
-    inner, back = _under_roots(node)
+    inner, back = under_roots(node)
     return (inner, back) if _are_polynomials(inner) else peel_until(node, model, _are_polynomials)
 
 
@@ -109,7 +109,7 @@ def _are_polynomials(nodes: Nodes) -> bool:
     return bool(is_polynomial(nodes).all())
 
 
-def _under_roots(node: Nodes) -> Peeled:
+def under_roots(node: Nodes) -> Peeled:
     """Under mere roots and powers, as in ‖X - Y‖², the polynomial stays as typed: normalising a matrix is costly."""
     terms = node.terms().varying()
     inner = node.at(terms.node)

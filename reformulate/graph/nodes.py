@@ -224,7 +224,7 @@ class Graph:
 
     def call(self, call: Call, children: Array) -> "Nodes":
         """The outputs of a new call."""
-        (node,) = self.add(Kind.CALL, Terms.table(children[None])).ids
+        (node,) = self.reduce(Kind.CALL, children[None], 1.0).ids
         self.calls[int(node)] = call
         return self.tabulate(Kind.OUTPUT, [np.broadcast_to(node, call.template.shape)])
 

@@ -1,6 +1,7 @@
 """An objective as a weighted squared distance from some of its own subexpressions to given numbers."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ...certificates.proof import Increasing
 from ...certificates.rounding import cancelled, least_sum
 from ...forms.identities import RESEMBLANCE
 from ...graph.nodes import ONE, Graph, Kind, Nodes, Terms
+
+Order = Literal["C", "F"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,8 @@ class Distance:
         linear = terms[is_entry]
         entries = entry_of[G.ids]
         are_apart = may_differ or np.array_equal(entries.ravel(), np.arange(count))
-        if are_apart and not len(linear.node) and products.are_one_square_each(entries):
-            return cls._of_squares(products, G.ids.shape, least_sum(terms.weight[is_constant]))
+        if are_apart and not len(linear.node) and (order := products.order_of_squares(entries)):
+            return cls._of_squares(products, G.ids.shape, order, least_sum(terms.weight[is_constant]))
         curvature = products.curvatures(count)
         slope = products.slopes(count) + np.bincount(entry_of[linear.node], linear.weight, count)
         if not np.all(curvature[entries] > 0):
@@ -52,13 +55,14 @@ class Distance:
         return cls(curvature[entries] / copies[entries], target[entries], least)
 
     @classmethod
-    def _of_squares(cls, squares: "_Products", shape: tuple[int, ...], least: float) -> "Distance | None":
+    def _of_squares(cls, squares: "_Products", shape: tuple[int, ...], order: Order, least: float) -> "Distance | None":
         """With a square for each place in G, there is none to complete."""
         lines = squares.left
         weights = squares.weight * lines.slope**2
         if not np.all(weights > 0):
             return None
-        return cls(weights.reshape(shape), (-lines.offset / lines.slope).reshape(shape), least)
+        target = -lines.offset / lines.slope
+        return cls(weights.reshape(shape, order=order), target.reshape(shape, order=order), least)
 
     @property
     def is_unweighted(self) -> bool:
@@ -136,9 +140,10 @@ class _Products:
             return None
         return cls(terms.weight, left, right)
 
-    def are_one_square_each(self, entries: Array) -> bool:
-        """For these entries, in their order."""
-        return self.left is self.right and np.array_equal(self.left.entry, entries.ravel())
+    def order_of_squares(self, entries: Array) -> Order | None:
+        """Whether they are one square for each of these entries, row by row or column by column."""
+        orders: tuple[Order, ...] = ("C", "F") if self.left is self.right else ()
+        return next((order for order in orders if np.array_equal(self.left.entry, entries.ravel(order))), None)
 
     def at(self, G: Array) -> Array:
         return self.weight * self.left.at(G) * self.right.at(G)

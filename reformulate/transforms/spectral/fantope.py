@@ -46,11 +46,8 @@ def fantope(model: Model) -> Step | Refusal:
     ranks = RankLimits.among(~is_met, matrix)
     if ranks.fewest > ranks.most:
         return Refusal("no projection has the rank that is asked for", near=True)
-    peeled = polynomial_within(matrix.with_rank_as_trace(model.objective), model)
-    if peeled is None:
-        return _NOT_LINEAR
-    polynomial, outer_functions = peeled
-    found = least_squares(polynomial, matrix, ranks) or _by_sampling(polynomial, matrix, ranks)
+    objective = matrix.with_rank_as_trace(model.objective)
+    found = least_squares(objective, matrix, ranks) or _by_sampling(objective, matrix, ranks)
     if found is None:
         return _NOT_LINEAR
     program, bound_back = found
@@ -66,17 +63,21 @@ def fantope(model: Model) -> Step | Refusal:
             Condition("the objective is linear on projections, and the bound allows for any difference"),
         ),
         point_back=lambda basis: matrix.point(projection_onto(basis)),
-        bound_back=(*bound_back, *outer_functions),
+        bound_back=bound_back,
     )
 
 
 def _by_sampling(
-    polynomial: Nodes, matrix: SquareMatrix, ranks: RankLimits
+    objective: Nodes, matrix: SquareMatrix, ranks: RankLimits
 ) -> tuple[Projection, tuple[Increasing, ...]] | None:
     """Any spelling: the program, and the way back from its cost."""
-    objective, constant = without_constant(polynomial)
-    program = _linearised(objective, matrix, ranks)
-    return None if program is None else (program, (Increasing("shift", constant),))
+    peeled = polynomial_within(objective, matrix.model)
+    if peeled is None:
+        return None
+    polynomial, outer_functions = peeled
+    varying, constant = without_constant(polynomial)
+    program = _linearised(varying, matrix, ranks)
+    return None if program is None else (program, (Increasing("shift", constant), *outer_functions))
 
 
 def _linearised(objective: Nodes, matrix: SquareMatrix, ranks: RankLimits) -> Projection | None:

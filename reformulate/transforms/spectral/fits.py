@@ -9,6 +9,7 @@ from cvxpy.atoms.affine.binary_operators import MulExpression
 from ...arrays import Array, dense
 from ...certificates.definite import accumulated, spectral_error
 from ...certificates.proof import Increasing
+from ...forms.monotone import under_roots
 from ...graph.nodes import Nodes
 from .distances import Distance
 from .projection_program import Projection
@@ -17,14 +18,15 @@ from .proof import TraceProblem, slant
 
 
 def least_squares(
-    polynomial: Nodes, matrix: SquareMatrix, ranks: RankLimits
+    objective: Nodes, matrix: SquareMatrix, ranks: RankLimits
 ) -> tuple[Projection, tuple[Increasing, ...]] | None:
     """The program, and the way back from its cost."""
+    inner, outer_functions = under_roots(objective)
     for A, G, is_flipped in _images(matrix):
-        distance = Distance.of(polynomial, G, may_differ=True)
+        distance = Distance.of(inner, G, may_differ=True)
         if distance is not None and distance.is_unweighted:
             fit = _Fit(A, distance.target.T if is_flipped else distance.target)
-            return Projection(fit.as_trace(ranks), 0.0, fit.least_cost_at), distance.bound_back
+            return Projection(fit.as_trace(ranks), 0.0, fit.least_cost_at), (*distance.bound_back, *outer_functions)
     return None
 
 
