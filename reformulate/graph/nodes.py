@@ -16,6 +16,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array, Run, Sparse, as_run, enlarged, product, repeated, require_room, spelled_out, starts
+from .interning import Interned
 from .storage import SMALLEST_BLOCK, Block, Store
 from .terms import ONE as ONE
 from .terms import ZERO as ZERO
@@ -129,7 +130,7 @@ class Graph:
 
         # Results that are kept. None depends on a constraint.
         self.normal = Memo()  # each node's normal form
-        self.interned: dict[int, int] = {}  # the normal nodes, by their hashes
+        self.interned = Interned()  # the normal nodes
         self.squares: dict[tuple[bytes, bool], Squares] = {}  # what `as_squares` has found
         self._function_places: dict[tuple[Any, ...], int] = {}  # by the atom's type and data
         self._layered: deque[tuple[Array, list[tuple[Kind, Run]]]] = deque(maxlen=4)

@@ -5,8 +5,6 @@ in, and its bases are scaled to a largest coefficient of 1. Products of sums sta
 Simplifying can enlarge a domain, as in x / x; a model keeps its domains apart for that reason.
 """
 
-from itertools import repeat
-
 import numpy as np
 
 from ..arrays import TINY, Array, chunks, narrowed, starts
@@ -299,7 +297,7 @@ def _intern(graph: Graph, kind: Kind, terms: Terms) -> Array:
 def _by_hash(graph: Graph, kind: Kind, terms: Terms, ignored_bits: int) -> Array:
     """The normal node with each list's hash. One is added where there is none."""
     hashes = _hashes(kind, terms, ignored_bits)
-    ids = np.fromiter(map(graph.interned.get, hashes.tolist(), repeat(-1)), int, len(hashes))
+    ids = graph.interned.find(hashes)
     new = (ids < 0).nonzero()[0]
     if not len(new):
         return ids
@@ -307,7 +305,7 @@ def _by_hash(graph: Graph, kind: Kind, terms: Terms, ignored_bits: int) -> Array
     distinct = new[originals == new]
     added = graph.add(kind, terms.select(distinct)).ids
     graph.normal[added] = added
-    graph.interned.update(zip(hashes[distinct].tolist(), added.tolist()))
+    graph.interned.record(hashes[distinct], added)
     ids[distinct] = added
     ids[new] = ids[originals]
     return ids

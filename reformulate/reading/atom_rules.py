@@ -82,6 +82,8 @@ def _power(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     is_whole = exponent % 1 == 0
     if isinstance(base, Complex):
         return reduce(reader.multiply, [base] * int(exponent)) if is_whole and exponent >= 1 else None
+    if exponent == 2 and isinstance(atom.args[0], Pnorm) and atom.args[0].p == 2:
+        return base.inner()  # the sum of squares under the root
     if exponent < 0 or not is_whole:
         reader.positive(base)
     elif int(exponent).bit_count() > 1:  # to CVXPY's solvers, only the powers of two are even

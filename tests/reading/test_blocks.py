@@ -10,6 +10,7 @@ import reformulate as rf
 from reformulate.arrays import CHUNK
 from reformulate.graph import nodes
 from reformulate.graph.dependence import support
+from reformulate.graph.interning import Interned
 from reformulate.graph.nodes import Graph, Kind, Nodes
 from reformulate.graph.normal import simplify
 from reformulate.graph.values import Values
@@ -62,6 +63,36 @@ def test_a_block_keeps_its_own_copy_of_the_data() -> None:
     scaled = x * weights
     weights[:] = 0
     assert np.array_equal(Values(scaled, x, np.ones(CHUNK)).value, np.arange(1.0, CHUNK + 1))
+
+
+def test_hashes_are_found_in_batches_of_any_length() -> None:
+    rng = np.random.default_rng(0)
+    hashes = rng.integers(2**64, size=20_000, dtype=np.uint64)
+    interned = Interned()
+    done = 0
+    for length in (3, 5000, 1, 1500, 700, 1500, 2, 9000):
+        interned.record(hashes[done : done + length], np.arange(done, done + length))
+        done += length
+        for asked in (rng.integers(len(hashes), size=size) for size in (40, 4000)):
+            assert np.array_equal(interned.find(hashes[asked]), np.where(asked < done, asked, -1))
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-7])
+@pytest.mark.parametrize("scale", [None, 3.0])
+def test_a_squared_norm_is_a_separable_loss(unit: float, scale: float | None) -> None:
+    y = unit * np.array([0, 0.2, 0.1, 5, 5.2, 5.1])
+    x = cp.Variable(6)
+    loss = cp.norm(x - y) ** 2 if scale is None else scale**2 * cp.square(cp.norm(x - y) / scale)
+    result = rf.reformulate(cp.Problem(cp.Minimize(loss + unit**2 * rf.card(cp.diff(x))))).solve()
+    assert (result.status, result.steps[-1].name) == ("optimal", "segmentation")
+    assert result.value == pytest.approx(1.04 * unit**2, rel=1e-9, abs=0)
+
+
+def test_a_cubed_norm_is_not() -> None:
+    x = cp.Variable(6)
+    problem = cp.Problem(cp.Minimize(cp.norm(x - np.arange(6)) ** 3 + rf.card(cp.diff(x))))
+    with pytest.raises(rf.NoReformulation):
+        rf.reformulate(problem, transforms=["segmentation"]).solve()
 
 
 @pytest.mark.parametrize("unit", [1.0, 1e-7])

@@ -13,7 +13,8 @@ from ...forms.counts import Counts
 from ...forms.monotone import without_outer_root
 from ...forms.piecewise import as_pieces, box, entry_costs
 from ...graph.model import Membership, Model
-from ...graph.nodes import Kind
+from ...graph.nodes import Kind, Nodes, Terms
+from ...graph.normal import simplify
 from ...programs.contract import Program
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import term
@@ -56,7 +57,7 @@ def segmentation(model: Model) -> Step | Refusal:
     if model.memberships or model.integer.any():
         fit = _over_given_levels(model, counts, line, most)
     else:
-        fit = _over_all_levels(as_pieces(counts.loss, model.variables, lower, upper), line, most)
+        fit = _over_all_levels(_losses(counts.loss, model.variables, lower, upper), line, most)
     if isinstance(fit, str):
         return Refusal(fit, near=True)
     return Step(
@@ -67,6 +68,15 @@ def segmentation(model: Model) -> Step | Refusal:
         point_back=lambda x: line.unsorted(fit.levels(x)),
         bound_back=(Increasing("shift", fit.offset + counts.offset), *back),
     )
+
+
+def _losses(loss: Terms, variables: Nodes, lower: Array, upper: Array) -> Pieces | None:
+    """Each variable's share. The normal form is costly, so it comes second. It opens (norm(x - y) / 2)²."""
+    pieces = as_pieces(loss, variables, lower, upper)
+    if pieces is not None:
+        return pieces
+    normal = simplify(variables.graph.add(Kind.SUM, loss)).terms()
+    return None if normal.offset().any() else as_pieces(normal, variables, lower, upper)
 
 
 def _over_all_levels(losses: Pieces | None, line: Line, most: int | None) -> _Fit | str:
