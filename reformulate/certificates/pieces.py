@@ -83,6 +83,9 @@ class Pieces:
         is_sloping_line = (self.curvature == 0) & (self.slope != 0)
         if np.any((self.curvature < 0) | is_sloping_line):
             return None
-        y = self._by_chunks(Pieces.vertex)
-        least = self._by_chunks(lambda pieces: pieces._on_each_piece(pieces.vertex()))[0]
-        return self.curvature[0], y[0], least_sum(least[least != 0])
+        y, least = self._by_chunks(Pieces._lowest_point)[:, 0]
+        return self.curvature[0], y, least_sum(least[least != 0])
+
+    def _lowest_point(self) -> Array:
+        y = self.vertex()
+        return np.array([y, self._on_each_piece(y)])

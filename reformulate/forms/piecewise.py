@@ -156,6 +156,7 @@ class _Jets:
         self._table = np.zeros((3, self.graph.size))
         self._table[0, ONE] = 1
         self._table[1, self._own] = 1
+        self._has_slopes = False
         self._layers = list(layers_of(atoms))
         self._branchings = [layer for layer in self._layers if layer.kind in (Kind.ABS, Kind.MAX)]
 
@@ -169,8 +170,16 @@ class _Jets:
         jet[0, self._own] = anchor
         levels = self._values.moved(_inside(low, high)).all if self._branchings else jet[0]
         for layer in self._layers:
-            jet[:, layer.index] = _jets_of(layer, jet, levels)
+            changing = jet[: self._changing_rows(layer)]
+            changing[:, layer.index] = _jets_of(layer, changing, levels)
+        self._has_slopes = True
         return jet
+
+    def _changing_rows(self, layer: Layer) -> int:
+        """An affine node has no curvature, and the same slope everywhere."""
+        if self.graph.curved[layer.index].any():
+            return 3
+        return 1 if self._has_slopes else 2
 
     def kinks(self) -> Array | None:
         """For each variable, a sorted column of the places where some branch changes, from -inf to inf."""
@@ -254,7 +263,10 @@ def _multiplied(children: Terms, inner: Array) -> Array:
 def _raised(jets: Array, p: Array) -> Array:
     v, s, c = jets
     if np.all(p == 2):
-        return np.array([v * v, 2 * v * s, s * s + 2 * v * c])
+        squares = jets * [[1], [2], [2]]
+        squares *= v
+        squares[2] += s * s
+        return squares
     slope = p * v ** np.maximum(p - 1, 0)
     return np.array([v**p, slope * s, slope * c + (p == 2) * s * s])
 

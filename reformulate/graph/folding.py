@@ -50,7 +50,7 @@ def fold(nodes: Nodes, table: Array, rules: Mapping[Kind, Rule] | None = None, o
     for layer in layers_of(nodes):
         if rule := rules.get(layer.kind, otherwise):
             table[..., layer.index] = rule(layer, layer.children.take(table))
-    return table.take(nodes.ids, axis=-1)
+    return nodes.take(table)
 
 
 def largest_child(layer: Layer, inner: Array) -> Array:

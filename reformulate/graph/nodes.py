@@ -15,7 +15,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, Run, Sparse, as_run, enlarged, product, repeated, require_room, spelled_out, starts
+from ..arrays import (
+    MANY,
+    Array,
+    Run,
+    Sparse,
+    as_index,
+    as_run,
+    enlarged,
+    product,
+    repeated,
+    require_room,
+    spelled_out,
+    starts,
+)
 from .interning import Interned
 from .storage import SMALLEST_BLOCK, Block, Store
 from .terms import ONE as ONE
@@ -337,9 +350,9 @@ class Graph:
         """These nodes and all that they depend on, sorted."""
         return np.concatenate([np.zeros(0, int), *(spelled_out(nodes) for nodes, _ in self._reached(ids))])
 
-    def _reached(self, ids: Array) -> list[tuple[Run, Array | None]]:
+    def _reached(self, ids: Run) -> list[tuple[Run, Array | None]]:
         seen = np.zeros(self.size, bool)
-        seen[ids] = True
+        seen[as_index(ids)] = True
         return self._store.reached(seen)
 
     def layers(self, ids: Array) -> list[tuple[Kind, Run]]:
@@ -349,7 +362,9 @@ class Graph:
                 return layers
         if not ids.size:
             return []
-        batches = [batch for nodes, depths in self._reached(ids) for batch in self._batches(nodes, depths)]
+        batches = [
+            batch for nodes, depths in self._reached(as_run(ids.ravel())) for batch in self._batches(nodes, depths)
+        ]
         layers = [(Kind(self.kind[batch[0]]), batch) for batch in batches if self.kind[batch[0]] > Kind.VARIABLE]
         if ids.size <= sum(len(batch) for batch in batches if not isinstance(batch, range)):  # blocks are quick to find
             self._layered.appendleft((ids.copy(), layers))
@@ -441,13 +456,18 @@ class Nodes:
         ids = self.ids.ravel()
         if self.graph.normal.keeps(ids):  # flat and merged already
             return self.graph.opened(ids, Kind.SUM, empty=ZERO)
-        are_sums = (self.graph.kind[ids] == _SUM).all()
+        are_sums = (self.graph.kind.take(ids) == _SUM).all()
         are_distinct = are_sums and isinstance(as_run(ids), range)
         return self.graph.flatten(self.graph.children(ids) if are_distinct else Terms.lone(ids))
 
+    def take(self, table: Array) -> Array:
+        """Their entries in a table that has one for each node along its last axis."""
+        run = as_run(self.ids) if self.ids.ndim == 1 and len(self.ids) > MANY else self.ids
+        return table[..., as_index(run)].copy() if isinstance(run, range) else table.take(run, axis=-1)
+
     def is_affine(self) -> Array:
         """Which expressions have no nonlinear operation in them. Simplify first to see through x² - x²."""
-        return ~self.graph.curved[self.ids.ravel()]
+        return ~self.graph.curved.take(self.ids.ravel())
 
     def offset(self) -> Array:
         """The constant terms."""

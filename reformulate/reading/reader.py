@@ -178,7 +178,7 @@ class Reader:
 
     def _total(self, addends: list[tuple[Value, float]], shape: tuple[int, ...]) -> Nodes:
         columns: list[tuple[Array, Any]] = [(part.ids, weight) for part, weight in addends if varies(part)]
-        data = [weight * dense(part) for part, weight in addends if not varies(part)]
+        data = [dense(part) if weight == 1 else weight * dense(part) for part, weight in addends if not varies(part)]
         constant = reduce(np.add, data) if data else 0.0
         if not columns or (data and np.any(constant)):
             columns.insert(0, (np.array(ONE), constant))

@@ -7,7 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Array, as_index, as_run
+from ..arrays import Array, as_index, as_run, by_chunks
 from ..atoms import rank
 from ..certificates.attributes import entries, limits
 from ..certificates.constraints import is_equality, sides
@@ -156,7 +156,7 @@ class Source:
             if isinstance(nodes, Complex):
                 point[key] = table[nodes.real.ids] + 1j * Values(nodes.imag, variables, x).value
             else:
-                point[key] = np.asarray(table[nodes.ids])
+                point[key] = np.asarray(nodes.take(table))
         return point
 
     def duals(self, multipliers: Array) -> dict[int, list[Any]]:
@@ -197,14 +197,19 @@ def _disagrees(ours: Array, pair: Sides, tree: Evaluation, noise: Noise) -> bool
     """Whether our values of a difference, the real parts first, are far from those of the user's own two sides."""
     left, right = map(tree.value, pair)
     with np.errstate(all="ignore"):
-        theirs = np.ravel(left - right)
-        miss = np.abs(ours[: len(theirs)] - theirs.real)
-        if len(ours) > len(theirs):
-            miss += np.abs(ours[len(theirs) :] - theirs.imag)
-        size = np.ravel(np.abs(left) + np.abs(right))
-        excess = np.where(np.isfinite(miss), miss, 0) - MISREAD * rounding(size)
+        left, right = (side.ravel() for side in np.broadcast_arrays(left, right))
+        excess = by_chunks(_excess_miss, ours.reshape(-1, len(left)), left, right) if len(left) else ours
     # The noise within the trees is costly to work out, so it comes second.
     return bool(np.any(excess > 0) and np.any(excess > MISREAD * np.ravel(sum(map(noise.of, pair)))))
+
+
+def _excess_miss(ours: Array, left: Array, right: Array) -> Array:
+    """`ours` has a row of real parts, and may have one of imaginary parts."""
+    theirs = left - right
+    miss = np.abs(ours[0] - theirs.real)
+    if len(ours) > 1:
+        miss += np.abs(ours[1] - theirs.imag)
+    return np.where(np.isfinite(miss), miss, 0) - MISREAD * rounding(np.abs(left) + np.abs(right))
 
 
 def _misreading(where: str) -> NoReformulation:
