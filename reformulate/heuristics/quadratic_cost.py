@@ -52,7 +52,8 @@ class QuadraticCost:
         graph = model.graph
         objective = model.objective
         inputs = model.variables
-        calls = model.parts(Kind.CALL).ids
+        below = graph.below(objective.ids)
+        calls = below[graph.kind[below] == Kind.CALL]
         products = [product for node in calls if (product := _as_product(model, node))]
         if len(products) < len(calls):
             return None

@@ -3,7 +3,7 @@
 from ..certificates.proof import WithinRange
 from ..errors import NoReformulation, SolverFailure
 from .explain import explain_refusals
-from .runner import PATIENCE, Runner
+from .runner import Runner
 
 
 def empty_handed(runner: Runner) -> NoReformulation:
@@ -38,7 +38,7 @@ def gap_message(runner: Runner) -> str:
 
 
 def _limit(runner: Runner) -> str:
-    return "the time limit" if runner.has_time_limit else f"the default time limit of {PATIENCE:g} s"
+    return "the time limit" if runner.has_time_limit else f"the default time limit of {runner.patience:g} s"
 
 
 def _had_exact_route(runner: Runner) -> bool:

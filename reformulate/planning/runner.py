@@ -26,6 +26,8 @@ from .planner import Agenda, Plan
 
 # Without a time limit, work that only narrows a gap gets this many seconds.
 PATIENCE = 30.0
+# A model of more nodes than this gets more in proportion, or it would not get through one start.
+ORDINARY_SIZE = 500_000
 # Each round of local improvement gets at most this share of the time that is left.
 LOCAL_SHARE = 0.35
 # A chain that may well leave a gap gets this share, so that the cheap ones after it still have their turn.
@@ -68,6 +70,10 @@ class Runner:
         found = self.best.strongest or self.best.incumbent
         assert found is not None
         return found.chain
+
+    @property
+    def patience(self) -> float:
+        return PATIENCE * max(1, self._model.size // ORDINARY_SIZE)
 
     def solve(self, opening: Chain | None = None) -> None:
         """Try the plan's chains, after an opening one that worked before."""
@@ -213,7 +219,7 @@ class Runner:
         if not self._is_narrowing:
             self.best.rule = replace(self.best.rule, is_local=True)
             if not self.has_time_limit:
-                self.context.deadline = time.monotonic() + PATIENCE
+                self.context.deadline = time.monotonic() + self.patience
             self._offer_range(chain)
             self._improve_recent(chain)
         if chain.program.needs_incumbent and not self._has_tried_seeds:

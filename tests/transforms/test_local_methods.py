@@ -8,6 +8,7 @@ import pytest
 import scipy.linalg as sla
 
 import reformulate as rf
+from reformulate.heuristics.polar_steps import PolarSteps
 from reformulate.heuristics.reweighting import Reweighting
 from reformulate.transforms.polynomial import moments_program
 
@@ -86,6 +87,8 @@ def generalised_cca(unit=1.0):
 def test_generalised_cca_finds_the_shared_columns(unit, is_spelled_out, monkeypatch):
     if not is_spelled_out:
         monkeypatch.setattr("reformulate.reading.atom_rules.MOST_COEFFICIENTS", 100)
+        monkeypatch.setattr("reformulate.reading.atom_rules.MOST_PRODUCTS", 100)
+        monkeypatch.setattr(PolarSteps, "_general_cost", lambda *_: pytest.fail("the cost is a quadratic"))
     misfit, limits, least = generalised_cca(unit)
     assert local(misfit, limits).value == pytest.approx(least, rel=1e-8)
 
