@@ -13,6 +13,8 @@ from .rounding import charges, is_rounding, least_sum, rounding
 CONIC_FORM = "the conic form of the convex atoms"
 # The terms of a bound of zero may be this many times as large as those of a typical cost.
 INFLATION = 8
+# A slope above this share of its variable's own cost, and of all that is paid, is never taken for rounding.
+VISIBLE_COST = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +52,24 @@ class DualPoint(Proof):
         both = np.append(x, z)
         slope = accurate_affine(conic.q, (conic.stationarity, both))
         slope_size = np.abs(conic.q) + abs(conic.stationarity) @ np.abs(both)
-        needs_ranges = not is_rounding(slope, slope_size).all()
+        forgivable = np.where(self._is_swallowed(slope, z), 0, slope_size)
+        needs_ranges = not is_rounding(slope, forgivable).all()
         low, high = conic.ranges if needs_ranges else (-np.inf, np.inf)
-        charged = charges(slope, slope_size, x, low, high)
+        charged = charges(slope, forgivable, x, low, high)
         P = conic.P.tocoo()
         curvature = -x[P.row] * P.data * x[P.col] / 2
         terms = np.concatenate([-conic.b * z, curvature, charged])
         size = (np.abs(conic.b) @ np.abs(z) + slope_size @ np.abs(x)) / 2
         return terms, size
+
+    def _is_swallowed(self, slope: Array, z: Array) -> Array:
+        """Where huge prices that cancel have rounded away a variable's own cost, although that cost matters."""
+        conic = self.conic
+        is_lost = (conic.q != 0) & (np.abs(slope) > VISIBLE_COST * np.abs(conic.q))
+        if not is_lost.any():
+            return is_lost
+        paid = np.abs(conic.q) @ np.abs(self.x) + np.abs(conic.b) @ np.abs(z)
+        return is_lost & (np.abs(slope) * conic.units.columns > VISIBLE_COST * paid)
 
     def _least(self, terms: Array, size: float) -> float:
         """A sum that is only rounding is zero, unless a wild iterate or cancelling prices have made that large."""

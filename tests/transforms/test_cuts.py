@@ -17,6 +17,7 @@ from reformulate.transforms.cuts.proof import Network
 
 from ..support.data import NOW
 from ..support.solving import proved
+from ..support.units import quietly_solved
 
 
 def amounts(rng: np.random.Generator, size: int, decades: int) -> np.ndarray:
@@ -128,3 +129,14 @@ def test_annealing_with_no_time_left_still_gives_signs_that_no_flip_improves():
     (finding,) = SignQuadratic(sparse(C)).direct(Context(deadline=0))
     assert np.all(finding.point * (C @ finding.point) < 0)
     assert finding.proof.bound().value <= min((2 * x - 1) @ C @ (2 * x - 1) for x in corners(8))
+
+
+@pytest.mark.parametrize(("forbidden", "gain", "most"), [(1e16, 1, 1), (-1e16, 1, 1), (-1e9, 1e-7, 10**6)])
+def test_a_cycle_behind_forbidden_arcs_is_not_lost_in_their_rounding(forbidden, gain, most):
+    incidence = np.zeros((4, 6))
+    for arc, (tail, head) in enumerate([(0, 1), (0, 1), (2, 3), (3, 2), (0, 2), (0, 3)]):
+        incidence[[tail, head], arc] = 1, -1
+    flow = cp.Variable(6, integer=True, bounds=[0, most])
+    costs = np.array([1, 2, gain, -2 * gain, forbidden, forbidden])  # nothing can leave the nodes 2 and 3
+    result = quietly_solved(cp.Problem(cp.Minimize(costs @ flow), [incidence @ flow == [1, -1, 0, 0]]), time_limit=1)
+    assert result.bound <= 1 - gain * most + 1e-12

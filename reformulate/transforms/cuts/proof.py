@@ -11,6 +11,10 @@ from ...certificates.proof import Bound, Proof
 from ...certificates.rounding import cancelled, charged_sum, charges, rounding
 from ...compensated import accurate_affine
 
+# Beyond a forbidden arc, potentials are so large that their rounding could hide a cycle. Past this many times what
+# the flow pays, it is not forgiven.
+FURTHEST = 1e3
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -148,4 +152,6 @@ class Potentials(Proof):
         is_dear = problem.cost - columns @ y > np.diff(columns.indptr) * rounding(size)
         rest = np.flatnonzero(~is_dear | (problem.lower != 0))
         reduced = accurate_affine(problem.cost[rest], (columns[rest], -y))
-        return charges(reduced, size[rest], self.x[rest], problem.lower[rest], problem.upper[rest])
+        paid = np.abs(problem.cost) @ np.abs(self.x)
+        forgivable = np.minimum(size[rest], np.abs(problem.cost[rest]) + FURTHEST * paid)
+        return charges(reduced, forgivable, self.x[rest], problem.lower[rest], problem.upper[rest])
