@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, largest
 from ..certificates.certificate import Argument, Certificate
 from ..certificates.duals import DualPoint
 from ..certificates.gap import GapRule, Verdict
@@ -123,6 +123,8 @@ class BestSoFar:
         earlier = self.incumbent
         if earlier is not None and candidate.point.cost >= earlier.point.cost:
             return
+        if earlier is not None and self.verdict.remark and largest(candidate.x) > largest(earlier.x):
+            return  # further along an asymptote, rounding would hide that the cost is still falling
         if self._keep_if_feasible(candidate):
             return
         for x in repairs(self.source.model, candidate.x, self.context):
