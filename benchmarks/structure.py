@@ -54,7 +54,7 @@ def projection(rng: np.random.Generator) -> Race:
         return np.sum((data.S - basis @ basis.T) ** 2)
 
     ours = certified(data.typed_with_a_trace)
-    return Race("nearest rank-10 projection, 1,000 × 1,000", "`scipy.linalg.eigh`, top 10", 3, ours, top_ten)
+    return Race("nearest rank-10 projection, 1,000 × 1,000", "`scipy.linalg.eigh`, top 10", 6, ours, top_ten)
 
 
 def _segmentation(data: Segmentation) -> Race:

@@ -1,4 +1,4 @@
-"""Ordinary inputs that the library was not tuned on, against a model derived by hand or a specialist's code."""
+"""Ordinary inputs across the families, against a model derived by hand or a specialist's code."""
 
 from collections.abc import Callable
 
