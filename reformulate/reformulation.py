@@ -33,7 +33,7 @@ from .transforms.contract import Transform
 # `reformulate` plans for this many seconds. Whatever is left to plan then falls under a solve's time limit.
 OPENING = 0.45
 # An attempt under way gets this much longer, since one that is interrupted has to be made again.
-OVERTIME = 0.3
+OVERTIME = 0.1
 
 
 class Reformulation:
