@@ -170,10 +170,21 @@ class BestSoFar:
         is_expected = self.rule.meets(point, self.bound.value)
         if not is_expected and self.rule.blurs(point, self.bound.value):
             return True
+        if not is_expected and self._strains_for_nothing(point):
+            return True
         if is_expected and not point.is_strained:
             return False
         is_constrained = bool(len(model.rows) or model.memberships)
         return is_constrained and not obstacle(model) and has_run_off(model, candidate.x)
+
+    def _strains_for_nothing(self, point: PointCheck) -> bool:
+        """Whether it visibly misses a constraint that the best point meets, for next to no gain."""
+        if self.incumbent is None:
+            return False
+        best = self.incumbent.point
+        at_stake = abs(best.statement.cost_at_origin - best.cost)
+        is_slight = best.cost - point.cost <= self.rule.tolerance * at_stake
+        return is_slight and point.is_strained and not best.is_strained
 
     def _reconcile(self) -> None:
         """Drop the bounds that the best point refutes. At an optimum of zero, its noise must not count either way."""
