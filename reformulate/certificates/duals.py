@@ -13,8 +13,10 @@ from .rounding import charges, is_rounding, least_sum, rounding
 CONIC_FORM = "the conic form of the convex atoms"
 # The terms of a bound of zero may be this many times as large as those of a typical cost.
 INFLATION = 8
-# A slope above this share of its variable's own cost, and of all that is paid, is never taken for rounding.
+# A slope above this share of its variable's own cost is not taken for rounding, if it is also material:
 VISIBLE_COST = 1e-3
+# over a typical unit of the variable, it moves the bound by this share.
+MATERIAL = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +70,9 @@ class DualPoint(Proof):
         is_lost = (conic.q != 0) & (np.abs(slope) > VISIBLE_COST * np.abs(conic.q))
         if not is_lost.any():
             return is_lost
-        paid = np.abs(conic.q) @ np.abs(self.x) + np.abs(conic.b) @ np.abs(z)
-        return is_lost & (np.abs(slope) * conic.units.columns > VISIBLE_COST * paid)
+        value = abs(conic.b @ z + self.x @ (conic.P @ self.x) / 2)  # with signs, since the prices cancel here too
+        effects = np.abs(slope) * conic.units.columns
+        return is_lost & (effects > MATERIAL * value)
 
     def _least(self, terms: Array, size: float) -> float:
         """A sum that is only rounding is zero, unless a wild iterate or cancelling prices have made that large."""

@@ -12,7 +12,8 @@ from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, triangle
 from ..certificates.conic import Conic
 from ..certificates.walking import is_perspective
-from ..graph.nodes import ONE, Call, Graph, Kind, Nodes, Terms
+from ..graph.calls import Call
+from ..graph.nodes import ONE, Graph, Kind, Nodes, Terms
 from ..graph.normal import are_equal
 from ..graph.terms import neighbours
 

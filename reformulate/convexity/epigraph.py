@@ -13,7 +13,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..forms.ratio import Magnitudes, magnitudes
-from ..graph.nodes import ONE, ZERO, Call, Kind, Memo, Nodes, Terms
+from ..graph.calls import Call
+from ..graph.memo import Memo
+from ..graph.nodes import ONE, ZERO, Kind, Nodes, Terms
 from ..graph.normal import are_equal, factors
 from ..graph.quadratic import Quadratic, as_squares
 from ..graph.ranges import Ranges

@@ -16,7 +16,8 @@ from ..certificates.rounding import rounded_down
 from ..clock import check_clock
 from ..forms.branches import split_maxima
 from ..forms.ratio import as_ratio, divisors, magnitudes
-from ..graph.nodes import ONE, Call, Kind, Nodes
+from ..graph.calls import Call
+from ..graph.nodes import ONE, Kind, Nodes
 from ..graph.normal import are_equal, simplify
 from ..graph.quadratic import as_squares
 from ..graph.ranges import Ranges

@@ -7,7 +7,8 @@ import numpy as np
 from ..arrays import Array, narrowed
 from ..forms.ratio import as_ratio, logarithms, magnitudes
 from ..graph.expanding import expand, term_counts
-from ..graph.nodes import ONE, Kind, Memo, Nodes
+from ..graph.memo import Memo
+from ..graph.nodes import ONE, Kind, Nodes
 from ..graph.normal import factors, is_whole, proportional, simplify
 from ..graph.quadratic import as_squares
 from ..graph.ranges import Ranges

@@ -41,10 +41,11 @@ def loosened(model: Model, least_share: float = NOTICEABLE) -> Model:
 
 
 def require_no_hidden_loss(model: Model) -> None:
-    """In an equality, or inside an atom, there is no side on which to make room."""
+    """In an equality, or inside an atom or a cone, there is no side on which to make room."""
     if not model.integer.any():
         return
-    sums = model.graph.concatenate([_argument_sums(model), model.rows[model.equal]])
+    in_cones = [cone.arguments for cone in model.memberships]
+    sums = model.graph.concatenate([_argument_sums(model), *in_cones, model.rows[model.equal]])
     sums = sums[involves(sums, sums.at([ONE]))]
     sizes = constant_sizes(sums)
     fractions = _typed_fractions(sums) + (sizes >= 2**53)
@@ -55,7 +56,7 @@ def require_no_hidden_loss(model: Model) -> None:
     if np.any(EPS * big > HARMFUL * fractions[is_suspect]):
         raise NoReformulation(
             f"A big-M of {big.max():.3g} swallows the digits of a constant beside it, in an equality or inside an "
-            "atom. Use a smaller one."
+            "atom or a cone. Use a smaller one."
         )
 
 

@@ -14,9 +14,10 @@ from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from ..arrays import EPS, Array, largest
 from ..certificates.quadric import Factors
 from ..certificates.rounding import Size, is_rounding
+from ..graph.calls import Call
 from ..graph.folding import Layer, fold, largest_child
 from ..graph.model import Model
-from ..graph.nodes import ONE, Call, Kind, Nodes
+from ..graph.nodes import ONE, Kind, Nodes
 from ..graph.normal import is_natural, simplify
 from ..programs.elimination import balanced_solution, balancing
 

@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Array
 from ..certificates.constraints import CHECKED_CONES
 from ..certificates.statement import Statement
-from .nodes import Call, Graph, Kind, Nodes
+from .calls import Call
+from .nodes import Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges
 from .text import show, show_goal, show_row

@@ -27,9 +27,10 @@ from ..arrays import (
     repeated,
     require_room,
     spelled_out,
-    starts,
 )
+from .calls import Call
 from .interning import Interned
+from .memo import Memo
 from .storage import SMALLEST_BLOCK, Block, Store
 from .terms import ONE as ONE
 from .terms import ZERO as ZERO
@@ -63,50 +64,6 @@ class Kind(IntEnum):
 # NumPy would widen an array of kinds to compare it with the enum.
 _ONE = np.int8(Kind.ONE)
 _SUM = np.int8(Kind.SUM)
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A CVXPY atom or cone that is used as it is. Its arguments are data, or else the next children.
-
-    A complex argument takes its real parts and then its imaginary parts.
-    """
-
-    template: Any
-    data: tuple[Any, ...]  # None for an argument that varies
-
-    def widths(self) -> list[int]:
-        """How many children each argument takes."""
-        pairs = zip(self.template.args, self.data)
-        return [_real_size(arg) if given is None else 0 for arg, given in pairs]
-
-    def by_argument(self, flat: Array) -> list[Array]:
-        """One value for each child, split by the argument that the child is in."""
-        return np.split(flat, np.cumsum(self.widths())[:-1])
-
-    def arguments(self, flat: Any) -> list[Any]:
-        """The arguments, given the children as a NumPy vector or as a CVXPY one."""
-        found = []
-        for arg, given, start in zip(self.template.args, self.data, starts(np.array(self.widths()))):
-            value = _read_argument(arg, flat, start) if given is None else given
-            found.append(cp.Expression.cast_to_const(value) if isinstance(flat, cp.Expression) else value)
-        return found
-
-    def outputs(self, node: int) -> Array:
-        """The numbers of its outputs, given its own."""
-        return np.arange(node + 1, node + 1 + self.template.size)
-
-
-def _real_size(arg: cp.Expression) -> int:
-    return 2 * arg.size if arg.is_complex() else arg.size
-
-
-def _read_argument(arg: cp.Expression, flat: Any, start: int) -> Any:
-    middle = start + arg.size
-    value = flat[start:middle]
-    if arg.is_complex():
-        value = value + 1j * flat[middle : middle + arg.size]
-    return value.reshape(arg.shape, order="C")
 
 
 @dataclass(frozen=True, eq=False)
@@ -381,28 +338,6 @@ class Graph:
             key = key[order]
         ends = [0, *((key[1:] != key[:-1]).nonzero()[0] + 1).tolist(), len(nodes)]
         return [nodes[start:stop] for start, stop in pairwise(ends) if nodes[start] != ZERO]
-
-
-class Memo:
-    """A node for each node, or -1 where none is recorded."""
-
-    def __init__(self) -> None:
-        self._known = np.zeros(64, np.int64)  # one more than the node; the last is always 0
-
-    def __getitem__(self, ids: Array) -> Array:
-        return self._known.take(ids, mode="clip") - 1
-
-    def keeps(self, ids: Array) -> bool:
-        """Whether each of these nodes is recorded as itself."""
-        if len(ids) and ids[-1] >= len(self._known):
-            return False
-        return bool((self[ids] == ids).all())
-
-    def __setitem__(self, ids: Array, nodes: Any) -> None:
-        size = int(ids.max(initial=0)) + 2
-        if size > len(self._known):
-            self._known = enlarged(self._known, size)
-        self._known[ids] = nodes + 1
 
 
 Operand: TypeAlias = "Nodes | Array | float"

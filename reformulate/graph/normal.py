@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import TINY, Array, chunks, narrowed, starts
 from ..certificates.rounding import SMALLEST_UNIT, is_rounding
 from ..errors import NoReformulation
-from .nodes import ONE, ZERO, Graph, Kind, Memo, Nodes, Terms
+from .memo import Memo
+from .nodes import ONE, ZERO, Graph, Kind, Nodes, Terms
 from .operations import operate
 
 # Arrays, since NumPy converts a scalar anew in every operation.

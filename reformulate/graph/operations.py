@@ -9,8 +9,9 @@ from scipy.special import rel_entr
 
 from ..arrays import Array, Sparse, dense, largest, require_room, spans, sparse, starts
 from ..certificates.evaluation import apply
+from .calls import Call
 from .folding import Layer
-from .nodes import Call, Graph, Kind, Terms
+from .nodes import Graph, Kind, Terms
 
 MOST_DIFFERENCES = 400
 MOST_BENDS = 5_000_000  # entries of a Hessian

@@ -10,7 +10,8 @@ from . import intervals
 from .dependence import involves
 from .folding import Layer, layers_of
 from .intervals import Interval, most_of_multiple
-from .nodes import ONE, ZERO, Kind, Memo, Nodes, Terms
+from .memo import Memo
+from .nodes import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, is_whole, proportional, simplify
 from .quadratic import as_squares
 

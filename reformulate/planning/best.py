@@ -123,8 +123,8 @@ class BestSoFar:
         earlier = self.incumbent
         if earlier is not None and candidate.point.cost >= earlier.point.cost:
             return
-        if earlier is not None and self.verdict.remark and largest(candidate.x) > largest(earlier.x):
-            return  # further along an asymptote, rounding would hide that the cost is still falling
+        if self._is_further_along_an_asymptote(candidate):
+            return
         if self._keep_if_feasible(candidate):
             return
         for x in repairs(self.source.model, candidate.x, self.context):
@@ -150,6 +150,12 @@ class BestSoFar:
             return None
         carried = _carried_dual(self.strongest) if self.strongest else None
         return checked_multipliers(self.source.model, self.incumbent.x, carried, self.context)
+
+    def _is_further_along_an_asymptote(self, candidate: Candidate) -> bool:
+        """Out there, rounding would hide that the cost is still falling. Only an asymptote gives a verdict a remark."""
+        if self.incumbent is None or not self.verdict.remark:
+            return False
+        return largest(candidate.x) > largest(self.incumbent.x)
 
     def _moved(self, candidate: Candidate, x: Array) -> Candidate:
         return self.candidate(x, candidate.chain, candidate.functions)

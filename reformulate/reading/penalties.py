@@ -4,7 +4,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..graph.nodes import ZERO, Kind, Memo, Nodes, PenaltyNodes
+from ..graph.memo import Memo
+from ..graph.nodes import ZERO, Kind, Nodes, PenaltyNodes
 from ..graph.normal import simplify
 from ..graph.ranges import Ranges
 

@@ -17,7 +17,8 @@ from ..atoms.base import NonconvexAtom
 from ..certificates.attributes import free_entries, is_mirrored
 from ..certificates.evaluation import apply, frozen
 from ..certificates.walking import walk
-from ..graph.nodes import ONE, Call, Graph, Kind, Nodes
+from ..graph.calls import Call
+from ..graph.nodes import ONE, Graph, Kind, Nodes
 from .operands import Complex, Value, densified, linear, matmul, parts, shape_of, varies
 
 SMALLEST_DEFERRED = 100_000

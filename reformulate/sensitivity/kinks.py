@@ -9,9 +9,10 @@ from ..arrays import Array
 from ..convexity.cone_builder import Layout
 from ..convexity.conic_form import ConicForm
 from ..convexity.epigraph import is_convex
+from ..graph.calls import Call
 from ..graph.folding import Layer, layers_of
 from ..graph.model import Model
-from ..graph.nodes import ZERO, Call, Kind, Nodes, Terms
+from ..graph.nodes import ZERO, Kind, Nodes, Terms
 from .cones import SmoothConic
 
 NO_COST = 1e-6  # a root that adds only this share of the cost is taken to be at zero

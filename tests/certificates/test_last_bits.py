@@ -129,6 +129,7 @@ def test_prices_that_cancel_do_not_round_a_bound_to_zero():
         lambda x, w, on, big: [x / (0.3 + big * (1 - on)) <= 1],
         lambda x, w, on, big: [x <= cp.sqrt(0.09 + big * (1 - on))],
         lambda x, w, on, big: [w == 0.3 + big * (1 - on), x <= w],
+        lambda x, w, on, big: [cp.SOC(0.3 + big * (1 - on), cp.hstack([x]))],
         lambda x, w, on, big: [w == 1 - on, x <= 0.3 + big * w],
         lambda x, w, on, big: [w == 1 - on * on, x <= 0.3 + big * w],
     ],
@@ -137,3 +138,16 @@ def test_a_big_m_swallows_nothing_in_other_spellings(switched, big):
     x, w, on = cp.Variable(bounds=[0, 0.6]), cp.Variable(), cp.Variable(boolean=True)
     result = quietly_solved(cp.Problem(cp.Maximize(x + on), switched(x, w, on, big)), time_limit=0.5)
     assert result is None or result.bound >= 1.3 - 1e-9
+
+
+@pytest.mark.parametrize("integer", [False, True])
+@pytest.mark.parametrize("forbidden", [-1e16, 1e18, 1e20])
+def test_an_endless_cycle_behind_huge_costs_gets_no_bound(forbidden, integer):
+    incidence = np.zeros((4, 6))
+    for arc, (tail, head) in enumerate([(0, 1), (0, 1), (2, 3), (3, 2), (0, 2), (0, 3)]):
+        incidence[[tail, head], arc] = 1, -1
+    flow = cp.Variable(6, integer=integer)
+    cost = np.array([1, 2, 1, -2, forbidden, forbidden]) @ flow  # each turn round the nodes 2 and 3 gains 1
+    problem = cp.Problem(cp.Minimize(cost), [incidence @ flow == [1, -1, 0, 0], flow >= 0])
+    result = quietly_solved(problem, time_limit=1)
+    assert result is None or result.bound == -np.inf

@@ -37,3 +37,11 @@ def test_a_fixed_variable_makes_a_concave_term_constant():
     result = rf.reformulate(problem, ["eliminate"]).solve()
     assert [step.name for step in result.steps] == ["eliminate", "convex"]
     assert result.value == pytest.approx(4)
+
+
+def test_a_variable_that_two_equalities_fix_is_eliminated():
+    x, y, z, rest = cp.Variable(), cp.Variable(), cp.Variable(), cp.Variable()
+    cost = cp.sqrt(x) + cp.exp(y) + cp.exp(z)
+    problem = cp.Problem(cp.Minimize(cost), [x + rest == 4, rest == 0, y + z >= 0])
+    result = rf.reformulate(problem, ["eliminate"]).solve()
+    assert (result.status, result.value) == ("optimal", pytest.approx(4))

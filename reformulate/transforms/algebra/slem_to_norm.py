@@ -6,9 +6,10 @@ import numpy as np
 from ...atoms import slem
 from ...certificates.proof import Condition, Increasing
 from ...forms.identities import vanishes_on_equalities
+from ...graph.calls import Call
 from ...graph.dependence import involves
 from ...graph.model import Model
-from ...graph.nodes import Call, Kind, Nodes
+from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution
 from ...graph.text import show, show_names
 from ..contract import Cost, Refusal, Step, transform

@@ -46,7 +46,8 @@ def _may_help(model: Model) -> bool:
     if len(model.variables) <= np.sum(model.equal & model.rows.is_affine()) + 1:
         return True
     is_faulty = faulty_expressions(model)
-    is_fixed = new.terms().varying().counts == 0
+    low, high = model.ranges.of(new)
+    is_fixed = low == high
     if is_fixed.all():  # a plan's initial state leaves most of its rows as they are
         faulty_rows = model.rows[is_faulty[1:]]
         return bool(2 * involves(faulty_rows, old).sum() >= len(faulty_rows))

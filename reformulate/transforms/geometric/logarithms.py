@@ -9,8 +9,9 @@ from scipy.sparse.csgraph import connected_components
 from ...arrays import Array
 from ...certificates.conic import Conic
 from ...convexity.cone_builder import ConeBuilder
+from ...graph.memo import Memo
 from ...graph.model import Model
-from ...graph.nodes import ONE, ZERO, Kind, Memo, Nodes, Terms
+from ...graph.nodes import ONE, ZERO, Kind, Nodes, Terms
 from ...graph.normal import is_whole
 from .posynomial import equality_sides, inequality_sides, require, signed_terms, signs
 

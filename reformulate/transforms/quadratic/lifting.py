@@ -9,8 +9,9 @@ from ...arrays import Array
 from ...certificates.quadric import Quadric
 from ...certificates.rounding import cancelled
 from ...forms.affine import as_quadric, centre_of, is_faithful
+from ...graph.calls import Call
 from ...graph.model import IMPLIED, Membership, Model
-from ...graph.nodes import ONE, Call, Nodes
+from ...graph.nodes import ONE, Nodes
 
 
 @dataclass(frozen=True, eq=False)
