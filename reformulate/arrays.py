@@ -42,6 +42,11 @@ def sparse(value: Any) -> Sparse:
     return sp.csr_array((value[kept], columns, np.append(0, kept.sum(axis=1).cumsum())), value.shape)
 
 
+def entry_rows(matrix: Sparse) -> Array:
+    """The row of each stored entry."""
+    return np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+
+
 def rescaled(matrix: Sparse, rows: Array | float, columns: Array) -> Sparse:
     """`diag(rows) @ matrix @ diag(columns)`, in one pass."""
     factors = np.broadcast_to(rows, matrix.shape[0]).repeat(np.diff(matrix.indptr)) * columns[matrix.indices]
@@ -107,8 +112,8 @@ def spelled_out(run: Run) -> Array:
 
 
 def enlarged(array: Array, size: int) -> Array:
-    """A copy with ample room for so many entries. Untouched pages cost nothing."""
-    larger = np.zeros(4 * size, array.dtype)
+    """A copy with room for twice so many entries."""
+    larger = np.zeros(2 * size, array.dtype)
     larger[: len(array)] = array
     return larger
 
@@ -142,6 +147,14 @@ def product(left: Sparse, right: Sparse) -> Sparse:
     if work > 1e6 and 30 * work > left.shape[0] * left.shape[1] * right.shape[1]:
         return sparse(dense(left) @ dense(right))
     return left @ right
+
+
+def column_products(matrix: Sparse) -> Array:
+    """`matrix.T @ matrix` as a full array, through BLAS where that is less work."""
+    work = np.sum(np.diff(matrix.indptr).astype(float) ** 2)
+    is_full = 30 * work > matrix.shape[0] * matrix.shape[1] ** 2
+    factor = dense(matrix) if is_full else matrix
+    return dense(factor.T @ factor)
 
 
 def narrowed(mask: Array, holds: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import rel_entr
 
-from ..arrays import TINY, Array, Sparse, starts
+from ..arrays import TINY, Array, Sparse, spans, starts
 from .rounding import cancelled, is_rounding, is_semidefinite, rounding
 
 
@@ -50,7 +50,7 @@ class Cones:
         ends = np.cumsum(list(counts.values()))
         return dict(zip(counts, np.split(np.arange(ends[-1]), ends[:-1])))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(map(len, self.rows.values()))
 
@@ -70,7 +70,7 @@ class Cones:
         lengths = np.concatenate([np.ones(self.linear, int), self.soc, triangle(self.psd), triples])
         return np.arange(len(lengths)).repeat(lengths)
 
-    @property
+    @cached_property
     def heads(self) -> Array:
         """The row of each rotated cone's u. The next is its v."""
         return self.rows["soc"][starts(self.soc)]
@@ -194,7 +194,7 @@ class Cones:
         second = np.arange(self.size)
         share = np.ones(self.size)
 
-        w = np.setdiff1d(self.rows["soc"], np.append(self.heads, self.heads + 1))
+        w = spans(self.heads + 2, self.soc - 2)
         first[w] = np.repeat(self.heads, self.soc - 2)
         second[w] = first[w] + 1
         share[w] = 0.5

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import EPS, Array
+from ..arrays import EPS, Array, entry_rows
 from ..compensated import accurate_affine, accurate_dot, accurate_sum
 from .conic import Conic
 from .proof import Bound, Proof
@@ -58,8 +58,8 @@ class DualPoint(Proof):
         needs_ranges = not is_rounding(slope, forgivable).all()
         low, high = conic.ranges if needs_ranges else (-np.inf, np.inf)
         charged = charges(slope, forgivable, x, low, high)
-        P = conic.P.tocoo()
-        curvature = -x[P.row] * P.data * x[P.col] / 2
+        P = conic.P
+        curvature = -x[entry_rows(P)] * P.data * x[P.indices] / 2
         terms = np.concatenate([-conic.b * z, curvature, charged])
         size = (np.abs(conic.b) @ np.abs(z) + slope_size @ np.abs(x)) / 2
         return terms, size

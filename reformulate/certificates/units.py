@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import LinearOperator, cg
 
-from ..arrays import Array, Sparse
+from ..arrays import Array, Sparse, entry_rows
 from .cones import Cones
 
 # Units serve for other data while each number is within this factor of the one that they were fitted to.
@@ -85,12 +85,12 @@ class UnitFit:
     def _entries(self) -> _Entries:
         """In the order of `_sizes`. The cost is row m, and a constant has the power 0 of any column."""
         m, n = self.A.shape
-        A = self.A.tocoo()
+        A = self.A
         size = self._sizes()
         is_nonzero = size > 0
         return _Entries(
-            row=np.concatenate([A.row, np.arange(m), np.full(2 * n, m)])[is_nonzero],
-            column=np.concatenate([A.col, np.zeros(m, int), np.arange(n), np.arange(n)])[is_nonzero],
+            row=np.concatenate([entry_rows(A), np.arange(m), np.full(2 * n, m)])[is_nonzero],
+            column=np.concatenate([A.indices, np.zeros(m, int), np.arange(n), np.arange(n)])[is_nonzero],
             power=np.repeat([1.0, 0.0, 1.0, 2.0], [A.nnz, m, n, n])[is_nonzero],
             log_size=np.log(size[is_nonzero]),
         )
@@ -100,22 +100,38 @@ class UnitFit:
         m, n = self.A.shape
         row, column, power, log_size = entries
         weight = np.where(row == m, COST_WEIGHT, 1.0)
-        ties = sp.block_diag([self.cones.ties, sp.eye_array(1)], format="csr")
+        ties = _with_free_row(self.cones.ties)
+        untie = ties.T
+        among_rows = np.bincount(row, weight, m + 1)
+        among_columns = np.bincount(column, weight * power**2, n)
+        between = sp.coo_array((weight * power, (row, column)), shape=(m + 1, n))
+        flipped = between.T
 
-        among_rows = ties.T @ sp.diags_array(np.bincount(row, weight, m + 1), dtype=float) @ ties
-        among_columns = sp.diags_array(np.bincount(column, weight * power**2, n), dtype=float)
-        between = ties.T @ sp.csr_array((weight * power, (row, column)), shape=(m + 1, n))
-        normal = sp.block_array([[among_rows, -between], [-between.T, among_columns]])
-        normal = sp.csr_array(normal + RIDGE * sp.eye_array(m + 1 + n))
+        def normal(logs: Array) -> Array:
+            """Building this matrix would take several times as long as the few products with it."""
+            of_rows = ties @ logs[: m + 1]
+            of_columns = logs[m + 1 :]
+            by_row = among_rows * of_rows - between @ of_columns
+            by_column = among_columns * of_columns - flipped @ of_rows
+            return np.append(untie @ by_row, by_column) + RIDGE * logs
 
-        by_row = ties.T @ np.bincount(row, weight * log_size, m + 1)
+        by_row = untie @ np.bincount(row, weight * log_size, m + 1)
         by_column = -np.bincount(column, weight * power * log_size, n)
-        jacobi = sp.diags_array(1 / normal.diagonal())
-        logs, _ = cg(normal, np.append(by_row, by_column), rtol=0, atol=1e-3, maxiter=100, M=jacobi)
+        diagonal = np.append(among_rows @ ties.power(2), among_columns) + RIDGE
+        shape = (len(diagonal), len(diagonal))
+        matrix = LinearOperator(shape, normal, dtype=float)
+        jacobi = LinearOperator(shape, lambda residual: residual / diagonal, dtype=float)
+        logs, _ = cg(matrix, np.append(by_row, by_column), rtol=0, atol=1e-3, maxiter=100, M=jacobi)
 
         rows = np.exp(ties @ logs[: m + 1])[:m]
         columns = np.exp(logs[m + 1 :])
         return rows, columns
+
+
+def _with_free_row(ties: Sparse) -> Sparse:
+    """With one more row, the cost's, which is tied only to itself."""
+    pointers = np.append(ties.indptr, ties.nnz + 1)
+    return sp.csr_array((np.append(ties.data, 1.0), np.append(ties.indices, ties.shape[1]), pointers))
 
 
 def _is_below_peak(row: Array, logs: Array, share: float) -> Array:

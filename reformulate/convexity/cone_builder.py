@@ -133,7 +133,8 @@ class ConeBuilder:
         blocks = sorted(self.blocks, key=lambda block: CONES.index(block.cone))
         rows = self.graph.concatenate([block.rows for block in blocks])
         used = self.graph.concatenate([rows, also]).terms().node
-        columns = variables.at(np.union1d(variables.ids, used[self.graph.kind[used] == Kind.VARIABLE]))
+        used = used[self.graph.kind[used] == Kind.VARIABLE]
+        columns = variables.at(self.graph.distinct(np.append(variables.ids, used)))
         A, b = rows.affine(columns)
         feasible = Conic.linear(np.zeros(len(columns)), 0.0, -A, b, _cones_of(blocks))
         offsets = starts(np.array([len(block.rows) for block in blocks], dtype=int))

@@ -99,12 +99,14 @@ class ConicForm(Epigraph):
 
     def _require_domains(self) -> None:
         """Those that are convex, unless they always hold, or a cone or a constraint says the same."""
+        if not len(self.model.domains):
+            return
         domains = unit_multiples(self.model.domains)
         covered = simplify(domains.at(np.concatenate(self.nonnegative)))
-        domains = domains.at(np.setdiff1d(domains.ids, covered.ids))
+        domains = domains.distinct().without(covered)
         rows = simplify(-domains[~as_squares(domains, whole=True).holds])
-        stated = np.concatenate([self.model.rows.ids, self.model.limits.ids, [ZERO]])
-        rows = rows.at(np.setdiff1d(rows.ids, stated))
+        stated = self.graph.concatenate([self.model.rows, self.model.limits, rows.at(ZERO)])
+        rows = rows.distinct().without(stated)
         self.add("nonneg", -self.upper(rows[is_convex(rows, self.ranges)]))
 
     def _require_matrix_domains(self) -> None:

@@ -207,7 +207,9 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     is_quotient = parts.total(is_top) == 1
     stands = is_quotient & (parts.total(parts.weight) >= 1)
     numerators = opens & (is_quotient & ~stands)[parts.row]
-    stands[parts.row[numerators]] = as_squares(bases[numerators], whole=True).holds
+    numerators &= ~bases.is_affine()
+    if numerators.any():
+        stands[parts.row[numerators]] = as_squares(bases[numerators], whole=True).holds
     is_long = opens & bases.is_affine() & (bases.children().counts > LONGEST_NUMERATOR)
     stands |= is_quotient & parts.any(is_long)  # no term of it would be convex
     applies = parts.any(opens) & ~stands & (parts.total(opens * parts.weight) <= MOST_SUMS)

@@ -50,7 +50,7 @@ def incidence(nodes: Nodes, variables: Nodes) -> Sparse:
         table = np.zeros((len(variables), graph.size), bool)
         table[np.arange(len(variables)), variables.ids] = True
         return sparse(_found_below(nodes.reshape(-1), table).T.astype(float))
-    below = np.union1d(graph.below(nodes.ids), variables.ids)
+    below = graph.below(np.append(nodes.ids, variables.ids))
     children = graph.children(below)
     links = children.with_weights(np.ones(len(children.node), bool)).matrix(below)
     roots = Terms.table(nodes.ids.reshape(-1, 1)).matrix(below).astype(bool)

@@ -11,10 +11,10 @@ class Memo:
     """A node for each node, or -1 where none is recorded."""
 
     def __init__(self) -> None:
-        self._known = np.zeros(64, np.int64)  # one more than the node; the last is always 0
+        self._known = np.zeros(64, np.int32)  # one more than the node; the last is always 0
 
     def __getitem__(self, ids: Array) -> Array:
-        return self._known.take(ids, mode="clip") - 1
+        return np.subtract(self._known.take(ids, mode="clip"), 1, dtype=int)
 
     def keeps(self, ids: Array) -> bool:
         """Whether each of these nodes is recorded as itself."""

@@ -367,6 +367,13 @@ class Nodes:
         ids[key] = nodes.ids
         return Nodes(self.graph, ids)
 
+    def distinct(self) -> "Nodes":
+        """Each of them once, sorted."""
+        return Nodes(self.graph, self.graph.distinct(self.ids))
+
+    def without(self, others: "Nodes") -> "Nodes":
+        return self[~np.isin(self.ids, others.ids)]
+
     def reshape(self, *shape: int) -> "Nodes":
         return Nodes(self.graph, self.ids.reshape(shape))
 

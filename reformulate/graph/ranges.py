@@ -27,15 +27,32 @@ class Ranges:
         self._is_settled = np.zeros(0, bool)
         self.convexity = Memo()  # what `is_convex` has found under these ranges
         self._given_facts = simplify(facts)
-        self._given_domains = domains = simplify(domains)
-        is_long = ~domains.is_affine() & (domains.terms().counts > 2)  # costly to pass down, and seldom worth it
-        self._note(-domains[is_long])
-        self.facts = simplify(self.graph.concatenate([facts, -domains[~is_long]]))
-        self._note(self.facts)
-        self._propagate()
+        self._given_domains = simplify(domains)
+        self._has_learned = False
+
+    @cached_property
+    def facts(self) -> Nodes:
+        """Those that were given, and the domains that are worth passing down."""
+        domains = self._given_domains[~self._is_long_domain]
+        return simplify(self.graph.concatenate([self._given_facts, -domains]))
+
+    @cached_property
+    def _is_long_domain(self) -> Array:
+        return ~self._given_domains.is_affine() & (self._given_domains.terms().counts > 2)
+
+    def _learn(self) -> None:
+        """It waits for the first question, since linear and quadratic programs ask none."""
+        if not self._has_learned:
+            self._note(-self._given_domains[self._is_long_domain])
+            self._note(self.facts)
+            self._propagate()
+            self._has_learned = True
 
     def of(self, nodes: Nodes) -> Interval:
         """The least and the most that each expression can be."""
+        if not nodes.ids.size:
+            return np.zeros(nodes.ids.shape), np.zeros(nodes.ids.shape)
+        self._learn()
         nodes = simplify(nodes)
         self._make_room()
         if not self._is_settled[nodes.ids].all():
@@ -48,6 +65,8 @@ class Ranges:
 
     def sign(self, nodes: Nodes) -> Array:
         """1 where an expression is never negative, else -1 where it is never positive, else 0."""
+        if not len(nodes):
+            return np.zeros(0, int)
         nodes = simplify(nodes)
         parts = factors(nodes)
         sign = np.ones(len(nodes), int)
@@ -81,7 +100,7 @@ class Ranges:
     def _make_room(self) -> None:
         missing = self.graph.size - self._limits.shape[1]
         if missing > 0:
-            added = missing + self.graph.size
+            added = missing + self.graph.size // 2
             self._limits = np.hstack([self._limits, np.full((2, added), np.inf)])
             self._is_settled = np.append(self._is_settled, np.zeros(added, bool))
             self._limits[:, [ZERO, ONE]] = [[0, -1], [0, 1]]
@@ -96,6 +115,8 @@ class Ranges:
         np.fmin.at(self._limits.reshape(-1), places, limit / np.abs(scale))
 
     def _note(self, facts: Nodes) -> None:
+        if not len(facts):
+            return
         scale, core, offset = proportional(facts)
         varies = scale != 0
         self._tighten(core.ids[varies], scale[varies], -offset[varies])

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
 
-from ..arrays import EPS, Array, Sparse, dense, product, rescaled
+from ..arrays import EPS, Array, Sparse, column_products, dense, rescaled
 from ..certificates.conic import Conic
 from ..certificates.rounding import is_rounding
 from ..compensated import accurate_affine, accurate_dot, accurate_product
@@ -121,7 +121,7 @@ def _shear(conic: Conic, x: Array, z: Array, nearness: float) -> Sparse | None:
         return None
     terms = rescaled(conic.A[:, columns], z, np.ones(len(columns)))
     curved = np.abs(conic.P.diagonal() * x)[columns]  # a term of each column that no other shares
-    gram = dense(product(terms.T.tocsr(), terms)) + np.diag(curved**2)
+    gram = column_products(terms) + np.diag(curved**2)
     unit = 1 / np.sqrt(gram.diagonal())
     if not np.isfinite(unit).all() or not unit.all():
         return None

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..arrays import TINY, Array, Sparse, largest, rescaled
+from ..arrays import TINY, Array, Sparse, entry_rows, largest, rescaled
 from ..certificates.cones import Cones
 from ..certificates.rounding import is_rounding
 from ..clock import check_clock
@@ -49,6 +49,10 @@ class ConicEquations:
         """Each equation's residual, and the size of its terms."""
         return accurate_affine(self.constant, (self.matrix, w)), self._magnitudes @ np.abs(w) + np.abs(self.constant)
 
+    def _count_missed(self, residual: Array, size: Array) -> int:
+        """A point leaves half of the allowance to the checker, which evaluates the user's own trees its own way."""
+        return int(np.sum(~is_rounding(residual, size if self.dual else size / 2)))
+
     def solved(self, start: Array, holds_zeros: bool = False) -> Array | None:
         """A solution near this start, if one is found."""
         w = self._member(start)
@@ -56,7 +60,7 @@ class ConicEquations:
         residual, size = self._misses(w)
         missed = 2 * len(residual)
         for _ in range(MOST_FACTORISATIONS):
-            before, missed = missed, int(np.sum(~is_rounding(residual, size)))
+            before, missed = missed, self._count_missed(residual, size)
             if not missed or not np.isfinite(size).all() or missed > before / 2 + 20:  # then it is not just inaccurate
                 break
             w, residual, size = self._stepped(w, residual, size, is_held)
@@ -78,7 +82,7 @@ class ConicEquations:
             w = self._member(np.where(np.abs(moved) > noise, moved, 0))
             before = largest(scale * residual)
             residual, size = self._misses(w)
-            if is_rounding(residual, size).all() or not largest(scale * residual) < before * 0.8:
+            if not self._count_missed(residual, size) or not largest(scale * residual) < before * 0.8:
                 break
         return w, residual, size
 
@@ -111,13 +115,13 @@ class ConicEquations:
         """The equations; and for each normal a new unknown, which is the move along it over its margin."""
         if not len(margins):
             return matrix
-        scale = _reciprocal(np.sqrt((normals * normals).sum(axis=1)))
-        normals = rescaled(normals, scale, np.ones(normals.shape[1])).tocoo()
-        own = matrix.tocoo()
+        count, width = matrix.shape
         each = np.arange(len(margins))
-        values = np.concatenate([own.data, normals.data, np.maximum(margins * scale, LEAST_ROOM)])
-        rows = np.concatenate([own.row, own.shape[0] + normals.row, own.shape[0] + each])
-        columns = np.concatenate([own.col, self._free + normals.col, own.shape[1] + each])
+        owner = entry_rows(normals)
+        scale = _reciprocal(np.sqrt(np.bincount(owner, normals.data**2, len(margins))))
+        values = np.concatenate([matrix.data, normals.data * scale[owner], np.maximum(margins * scale, LEAST_ROOM)])
+        rows = np.concatenate([entry_rows(matrix), count + owner, count + each])
+        columns = np.concatenate([matrix.indices, self._free + normals.indices, width + each])
         return sp.csr_array((values, (rows, columns)))
 
 

@@ -102,7 +102,7 @@ def _clarabel(conic: Conic, units: Units, context: Context, quick: bool = False)
         *(clarabel.ExponentialConeT() for _ in range(cones.exp)),
         *map(clarabel.PowerConeT, cones.power),
     ]
-    P = sp.triu(data.P, format="csc")
+    P = sp.triu(data.P, format="csc") if data.P.nnz else data.P.T
     try:
         found = clarabel.DefaultSolver(P, data.q, data.A.tocsc(), data.b, listed, settings).solve()
     except BaseException as error:  # a Rust panic is not an Exception, and its class cannot be imported

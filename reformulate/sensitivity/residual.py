@@ -64,7 +64,7 @@ def _kinks(model: Model, x: Array) -> Nodes:
         counted = parts.at(zeros.node)
     ties = _ties(model, parts[parts.kind == Kind.MAX], x)
     every = model.graph.concatenate([inside, counted, ties, edges])
-    return every.at(np.unique(every.ids))
+    return every.distinct()
 
 
 def _ties(model: Model, maxima: Nodes, x: Array) -> Nodes:

@@ -43,7 +43,7 @@ def absorb_scale(model: Model) -> Step | Refusal:
 
 def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
     """For each variable, the size that it is to be multiplied by, or 0. None if that is ambiguous."""
-    unique = sizes.at(np.unique(sizes.ids))
+    unique = sizes.distinct()
     is_size = np.isin(model.variables.ids, unique.ids)
     links = (incidence(rates, model.variables) @ sp.diags_array(1.0 * ~is_size)).tocoo()
     owner = np.zeros(len(model.variables), int)
@@ -61,7 +61,7 @@ def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
 def _absorb(model: Model, owner: Array) -> Step | None:
     rates = model.variables[owner > 0]
     sizes = model.variables.at(owner[owner > 0])
-    unique = sizes.at(np.unique(sizes.ids))
+    unique = sizes.distinct()
     products = model.graph.variables(len(rates), f"{show(sizes[0])}_times_{show_names(rates[0])}")
     at_zero = Substitution(unique, unique * 0.0)
     if involves(at_zero(model.objective), rates).any():

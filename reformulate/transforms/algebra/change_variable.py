@@ -249,7 +249,7 @@ def _step(model: Model, change: Change) -> Step | None:
     if not arranged.is_convex.all():
         return None
     target = new.edited(rows=arranged.rows, equal=new.equal[arranged.source], origin=new.origin[arranged.source])
-    kept = model.variables[~np.isin(model.variables.ids, change.old.ids)]
+    kept = model.variables.without(change.old)
     meaning = show(change.meaning[0])
     subject = meaning if len(change.added) == 1 else f"{meaning} and its like"
     return Step(

@@ -51,7 +51,7 @@ def _factors_in_the_way(model: Model) -> Nodes:
     inner = nodes.at(model.graph.below(nodes.ids[~is_long_quadratic]))
     parts = inner[(inner.kind == Kind.PRODUCT) | (inner.kind == Kind.ABS)].children()
     is_lone_square = (parts.weight == 2) & (parts.counts[parts.row] == 1)
-    factors = nodes.at(np.unique(parts.node[~is_lone_square]))
+    factors = nodes.at(parts.node[~is_lone_square]).distinct()
     factors = factors[factors.is_affine()]
     return factors[model.ranges.sign(factors) == 0]
 

@@ -27,12 +27,15 @@ def search(model: Model) -> Step | Refusal:
     """
     if model.size > MOST_NODES:
         return Refusal("it is too large to search")
-    trial = _assuming_ranges(model.normal, model.normal.objective)
-    if isinstance(trial, str):
-        return Refusal(trial, near=bool(model.integer.any()))
-    if not trial.integer.any():
-        return Refusal("there is nothing to branch on")
     is_linear = model.normal.expressions.is_affine().all()  # then no big-M needs a range, and the engine finds points
+    has_branches = model.integer.any()
+    if model.memberships or len(model.domains) or not is_linear:
+        trial = _assuming_ranges(model.normal, model.normal.objective)
+        if isinstance(trial, str):
+            return Refusal(trial, near=bool(model.integer.any()))
+        has_branches = trial.integer.any()
+    if not has_branches:
+        return Refusal("there is nothing to branch on")
     return Step(
         Search(model, needs_incumbent=not is_linear),
         "it has an exact mixed-integer convex form, which an engine searches",

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ...arrays import Array, Sparse, largest, product
+from ...arrays import Array, Sparse, largest, product, sparse
 from ...certificates.conic import Conic
 from ...certificates.duals import DualPoint
 from ...certificates.rounding import is_rounding
@@ -42,9 +42,10 @@ class Fractional(ConicProgram):
         """The two new rows come after the old equalities: denominator == 1, and then s >= 0."""
         feasible = self.ratio.feasible
         unit_row = feasible.cones.zero
-        rows = sp.hstack([feasible.A, -feasible.b[:, None]], format="csr")
+        rows = sp.hstack([feasible.A, sparse(-feasible.b[:, None])], format="csr")
         minus_s = np.append(np.zeros(self.width), -1.0)
-        A = sp.vstack([rows[:unit_row], self.ratio.denominator[None], minus_s[None], rows[unit_row:]])
+        new_rows = sparse(np.array([self.ratio.denominator, minus_s]))
+        A = sp.vstack([rows[:unit_row], new_rows, rows[unit_row:]], format="csr")
         b = np.zeros(A.shape[0])
         b[unit_row] = 1.0
         cones = replace(feasible.cones, zero=feasible.cones.zero + 1, nonneg=feasible.cones.nonneg + 1)

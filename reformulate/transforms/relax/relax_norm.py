@@ -61,7 +61,7 @@ def _as_norms(rows: Nodes) -> Nodes:
 def _subtracted_atoms(rows: Nodes) -> Nodes:
     """The nonlinear terms that these rows bound from below, each once."""
     terms = rows.terms()
-    subtracted = rows.at(np.unique(terms.node[terms.weight < 0]))
+    subtracted = rows.at(terms.node[terms.weight < 0]).distinct()
     return subtracted[subtracted.kind > Kind.VARIABLE]
 
 
@@ -73,7 +73,7 @@ def _with_squares_gathered(model: Model, atoms: Nodes, slack: Nodes) -> Model:
     squares = simplify(atoms**2).terms()
     last = (starts(squares.counts) + squares.counts - 1)[is_norm]
     chosen = atoms.at(squares.node[last])
-    if len(np.unique(chosen.ids)) < len(chosen):
+    if len(chosen.distinct()) < len(chosen):
         return model
     solved = chosen + (slack[is_norm] ** 2 - atoms[is_norm] ** 2) / squares.weight[last]
     return model.mapped(Substitution(chosen, solved))
