@@ -194,7 +194,8 @@ def checked_context(solver: Any = None, tolerance: Any = 1e-6, time_limit: Any =
 
 def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[Any]]) -> None:
     """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
-    for variable in problem.variables():
+    variables = result.certificate.statement.variables
+    for variable in variables:
         value = result[variable]
         if value is not None and variable.attributes["diag"]:
             value = sp.diags_array(value.diagonal())
@@ -203,7 +204,7 @@ def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[An
         for dual, value in zip(constraint.dual_variables, duals.get(index) or [None] * len(constraint.dual_variables)):
             dual.save_value(value)
     status = cp.USER_LIMIT if result.status == "feasible" else result.status
-    primal = {variable.id: result[variable] for variable in problem.variables() if result[variable] is not None}
+    primal = {variable.id: result[variable] for variable in variables if result[variable] is not None}
     problem._status = status
     problem._value = result.value
     problem._solution = Solution(status, result.value, primal, {}, {})

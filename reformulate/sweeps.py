@@ -14,7 +14,7 @@ from uuid import UUID, uuid4
 import cvxpy as cp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
-from .certificates.walking import nodes_of, parameters_of
+from .certificates.walking import nodes_of, parameters_of, variables_of
 from .errors import GapWarning
 from .reformulation import Reformulation, checked_context
 from .result import Result
@@ -119,7 +119,7 @@ def _attached(result: Result, problem: cp.Problem) -> Result:
         result.certificate.statement,
         objective=problem.objective.expr,
         constraints=tuple(problem.constraints),
-        variables=tuple(problem.variables()),
+        variables=tuple(variables_of(problem)),
     )
     return replace(result, certificate=replace(result.certificate, statement=statement))
 
@@ -134,7 +134,7 @@ def _pickled(problem: cp.Problem) -> bytes:
 
 def _unused_id(problem: cp.Problem) -> int:
     """An id above all of the problem's, even if it was itself unpickled."""
-    parts = (*problem.variables(), *parameters_of(problem), *problem.constraints)
+    parts = (*variables_of(problem), *parameters_of(problem), *problem.constraints)
     return max([ID_COUNTER.count, *(part.id + 1 for part in parts)])
 
 

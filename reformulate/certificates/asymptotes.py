@@ -14,11 +14,8 @@ FADINGS = (0.5, 1.0, 2.0)
 
 def is_on_asymptote(point: PointCheck) -> bool:
     """Whether moving out, with all entries or with the large ones, stays feasible and keeps paying."""
-    if _ignores_scale(point):
-        return False
-    if _pays_to_stretch(point, share=0.0):
-        return True
-    return _has_small_entries(point) and _pays_to_stretch(point, share=LARGE)
+    pays = _pays_to_stretch(point, share=0.0) or (_has_small_entries(point) and _pays_to_stretch(point, share=LARGE))
+    return pays and not _ignores_scale(point)
 
 
 def may_have_run_off(point: PointCheck) -> bool:

@@ -13,7 +13,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from ..arrays import Array, dense
 from ..atoms.functions import Handle
 from .evaluation import Evaluation
-from .walking import subtrees, walk
+from .walking import subtrees, variables_of, walk
 
 Point: TypeAlias = Mapping[int, Array]  # by the variables' ids
 
@@ -36,7 +36,7 @@ class Statement:
                 raise ValueError(f"The Parameter {parameter.name()} has no value.")
             values[parameter.id] = np.array(dense(parameter.value))
         sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
-        return cls(sign, problem.objective.expr, tuple(problem.constraints), tuple(problem.variables()), values)
+        return cls(sign, problem.objective.expr, tuple(problem.constraints), tuple(variables_of(problem)), values)
 
     def is_current(self, parameters: Iterable[cp.Parameter]) -> bool:
         """Whether the Parameters still have the values recorded here."""
@@ -80,9 +80,12 @@ class Statement:
         return self.sign * float(value.real.item())
 
     @cached_property
+    def origin(self) -> Evaluation:
+        vectors = [variable for variable in self.variables if not isinstance(variable, Handle)]
+        return self.evaluation({variable.id: np.zeros(variable.shape) for variable in vectors})
+
+    @cached_property
     def cost_at_origin(self) -> float:
         """NaN where the objective is not defined there."""
-        vectors = [variable for variable in self.variables if not isinstance(variable, Handle)]
-        origin = {variable.id: np.zeros(variable.shape) for variable in vectors}
-        cost = self.cost(self.evaluation(origin))
+        cost = self.cost(self.origin)
         return cost if np.isfinite(cost) else np.nan

@@ -37,6 +37,12 @@ def nodes_of(problem: cp.Problem) -> list[cp.Expression]:
     return subtrees([problem.objective.expr, *constrained])
 
 
+def variables_of(problem: cp.Problem) -> list[cp.Variable]:
+    """`problem.variables()`, which takes quadratic time on a sum that was typed in a loop."""
+    leaves = [node for node in nodes_of(problem) if not node.args]
+    return list({variable.id: variable for leaf in leaves for variable in leaf.variables()}.values())
+
+
 def parameters_of(problem: cp.Problem) -> list[cp.Parameter]:
     """All of them. `problem.parameters()` misses those inside a perspective."""
     by_id = {}

@@ -12,7 +12,7 @@ from ..certificates.conic import Conic
 from ..graph.model import Membership, Model
 from ..graph.nodes import ONE, ZERO, Kind, Nodes
 from ..graph.normal import Substitution, simplify, unit_multiples
-from ..graph.quadratic import Quadratic, as_squares
+from ..graph.quadratic import Quadratic, as_squares, with_factors_squared
 from .cone_builder import Block, Layout
 from .epigraph import Epigraph, Shape, is_convex
 
@@ -141,7 +141,7 @@ class ConicForm(Epigraph):
 
     def _quadratic_part(self, objective: Nodes) -> tuple[Sparse, Nodes, Nodes]:
         """(H, y, rest) with objective = y'Hy + rest, for variables y and a semidefinite H, which may be empty."""
-        quadratic = Quadratic.of(objective)
+        quadratic = with_factors_squared(Quadratic.of(objective))
         if quadratic.is_sum_of_squares().all():  # a variable for each base keeps the squares factored
             bases = self._named(quadratic.left, quadratic.left.kind != Kind.VARIABLE)
             return sp.diags_array(quadratic.products.weight), bases, quadratic.rest

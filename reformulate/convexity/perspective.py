@@ -72,13 +72,11 @@ class Perspectives:
         rows_of_cones = sp.csr_array(entries, (owner.max(initial=0) + 1, len(owner)))
         slopes, _ = bounds.affine(layout.columns)
         touches = sp.vstack([rows_of_cones @ abs(layout.feasible.A), abs(slopes)])
-        _, component = connected_components(touches.T @ touches, directed=False)
+        count = touches.shape[0]
+        _, component = connected_components(sp.block_array([[None, touches], [touches.T, None]]), directed=False)
         of_component = np.full(component.max() + 1, ONE)
-        of_component[component[: len(self.quotients)]] = self.divisors.ids
-        touch = touches.tocoo()
-        of_cone = np.full(touches.shape[0], ONE)
-        of_cone[touch.row] = of_component[component[touch.col]]
-        return bounds.at(of_cone)
+        of_component[component[count : count + len(self.quotients)]] = self.divisors.ids
+        return bounds.at(of_component[component[:count]])
 
 
 def _in_quotients(functions: Nodes, scales: Nodes) -> tuple[Nodes, Nodes, Nodes, Nodes]:

@@ -156,7 +156,7 @@ class Model:
     def normal(self) -> "Model":
         """The same model in normal form. That costs a few passes over the data, so the largest problems avoid it."""
         normal = self.mapped(simplify)
-        if np.array_equal(normal._every_expression.ids, self._every_expression.ids):
+        if np.array_equal(normal.every_expression.ids, self.every_expression.ids):
             return self
         return replace(normal, spelling=self.spelling).with_ranges_of(self)
 
@@ -209,7 +209,7 @@ class Model:
         return self.graph.concatenate([self.objective, self.rows, *(cone.arguments for cone in self.memberships)])
 
     @property
-    def _every_expression(self) -> Nodes:
+    def every_expression(self) -> Nodes:
         return self.graph.concatenate([self.expressions, self.domains, self.partial_atoms])
 
     @cached_property

@@ -7,7 +7,7 @@ Simplifying can enlarge a domain, as in x / x; a model keeps its domains apart f
 
 import numpy as np
 
-from ..arrays import TINY, Array, chunks, narrowed, starts
+from ..arrays import MANY, TINY, Array, chunks, narrowed, starts
 from ..certificates.rounding import SMALLEST_UNIT, is_rounding
 from ..errors import NoReformulation
 from .memo import Memo
@@ -240,6 +240,14 @@ def _refuse_underflow(coefficient: Array, logarithm: Array, powers: Terms) -> No
 
 def _scaled(graph: Graph, ids: Array, signed: Array | bool = True) -> tuple[Array, Array]:
     """(scale, unit) with node = scale * unit. The scale is negative only for a lone term, where `signed` allows."""
+    if len(ids) < MANY:
+        return _each_scaled(graph, ids, signed)
+    cases, which = np.unique(2 * ids + signed, return_inverse=True)  # one long sum may be a factor of every product
+    scale, unit = _each_scaled(graph, cases // 2, cases % 2 == 1)
+    return scale[which], unit[which]
+
+
+def _each_scaled(graph: Graph, ids: Array, signed: Array | bool) -> tuple[Array, Array]:
     scale = np.ones(len(ids))
     unit = ids.copy()
     is_sum = (graph.kind[ids] == Kind.SUM) & (ids != ZERO)

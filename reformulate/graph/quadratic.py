@@ -96,7 +96,7 @@ def as_squares(nodes: Nodes, whole: bool = False) -> Squares:
     return known[key]
 
 
-def _with_factors_squared(quadratic: Quadratic) -> Quadratic:
+def with_factors_squared(quadratic: Quadratic) -> Quadratic:
     """One expression, with a form in a few long sums as squares. Any other stays as it is."""
     if len(quadratic.rest) != 1 or quadratic.is_sum_of_squares().all():
         return quadratic
@@ -112,7 +112,7 @@ def _with_factors_squared(quadratic: Quadratic) -> Quadratic:
 
 def _as_squares(nodes: Nodes, whole: bool) -> Squares:
     graph = nodes.graph
-    quadratic = _with_factors_squared(Quadratic.of(nodes))
+    quadratic = with_factors_squared(Quadratic.of(nodes))
     products = quadratic.products
     rest = quadratic.rest
     holds = quadratic.is_complete() if whole else np.ones(len(nodes), bool)

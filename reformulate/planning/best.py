@@ -178,7 +178,7 @@ class BestSoFar:
             return True
         if not is_expected and self._strains_for_nothing(point):
             return True
-        if is_expected and not point.is_strained:
+        if is_expected and not point.has_swamped_constant:
             return False
         is_constrained = bool(len(model.rows) or model.memberships)
         return is_constrained and not obstacle(model) and has_run_off(model, candidate.x)

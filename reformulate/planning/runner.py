@@ -196,6 +196,8 @@ class Runner:
     def _take_point(self, chain: Chain, x: Array, finding: Finding) -> None:
         if not np.isfinite(x).all():
             return
+        if finding.is_rough and self.best.candidate(x, chain, finding.functions).point.fault:
+            return
         if not finding.is_local:
             self._recent = [x, *self._recent][:RECENT_POINTS]
         if self._is_narrowing:  # the program can use a better point at once

@@ -93,7 +93,7 @@ class Convex(ConicProgram):
 
     def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
         if self.has_interior and self.conic.cones.size >= SMALL and solution.hint == "solved":
-            yield Finding(solution.x, solution.dual)
+            yield Finding(solution.x, solution.dual, is_rough=True)
         yield from conclusions(self.conic, solution, context)
 
 

@@ -36,6 +36,7 @@ class Finding:
     starts       Rough points, from which local improvement might find good ones.
     path         Points that approach an infimum out of reach.
     is_local     The point is a local solution already, so no time goes to improving it.
+    is_rough     A sharper version of the point comes next, so no time goes to repairing it.
     """
 
     point: Array | None = None
@@ -44,6 +45,7 @@ class Finding:
     starts: tuple[Array, ...] = ()
     functions: Mapping[int, Array] = field(default_factory=dict)
     is_local: bool = False
+    is_rough: bool = False
 
 
 @dataclass

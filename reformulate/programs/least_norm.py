@@ -1,66 +1,96 @@
 """Least-norm and least-squares solutions of sparse linear equations that may be redundant."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import qdldl
 import scipy.linalg as sla
 import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, cg
 
-from ..arrays import Array, Sparse, rescaled
+from ..arrays import Array, Sparse, dense, entry_rows, rescaled
 
 # Redundant equations leave a pivot of about this size, where they would leave none.
 DAMPING = 1e-14
+# A sparse factorisation does not choose its pivots by size, so it needs larger ones. Iterating makes up for that.
+STABLE_DAMPING = 1e-11
 # A matrix with up to this many entries, or with this share of them in use, is faster to treat as dense.
 SMALL = 20_000
 FULL = 0.1
+# Steps of conjugate gradients. Those without a factorisation cost about a third of one.
+MOST_PLAIN_STEPS = 30
+MOST_FACTORED_STEPS = 8
+ITERATED_ERROR = 1e-8
+
+Solve = Callable[[Array], Array]
 
 
 class LeastNorm:
-    """Shortest solutions of matrix @ v == target, from one factorisation."""
+    """Shortest solutions of matrix @ v == target, from at most one factorisation."""
 
     def __init__(self, matrix: Sparse) -> None:
         count, width = matrix.shape
         is_dense = 0 < count * width <= max(SMALL, matrix.nnz / FULL) and count <= 2 * width
+        self._has_small_gram = is_dense or 0 < count**2 <= matrix.nnz / FULL
         self._matrix = matrix.toarray() if is_dense else matrix
-        self._solve = _by_gram(self._matrix) if is_dense else _by_augmenting(matrix)
+        self._flipped = self._matrix.T
+        self._lengths = np.bincount(entry_rows(matrix), matrix.data**2, count)  # squared
+        self._damping = np.where(self._lengths > 0, DAMPING * self._lengths, 1)
+        self._plain_steps_left = MOST_PLAIN_STEPS if matrix.nnz > SMALL else 0
 
     def __call__(self, target: Array) -> Array:
-        return self._solve(target) @ self._matrix
+        return self._flipped @ self.weights(target)
 
     def unnoticed(self, vector: Array) -> Array:
         """The part of a vector that the matrix sends to zero."""
         return vector - self(self._matrix @ vector)
 
     def weights(self, target: Array) -> Array:
-        """The combination of the rows that the solution is."""
-        return self._solve(target)
+        """The combination of the rows that the solution is. Unless they form a long chain, a few steps find it."""
+        if self._plain_steps_left:
+            weights, has_failed = self._iterated(target, self._by_diagonal, self._plain_steps_left)
+            if not has_failed:
+                return weights
+        if self._has_small_gram:
+            return sla.lu_solve(self._gram_factors, target, check_finite=False)
+        weights, _ = self._iterated(target, self._by_augmenting, MOST_FACTORED_STEPS)
+        return weights if np.isfinite(weights).all() else np.zeros_like(target)
 
+    def _iterated(self, target: Array, rough_solve: Solve, steps: int) -> tuple[Array, int]:
+        def gram(weights: Array) -> Array:
+            return self._matrix @ (self._flipped @ weights) + self._damping * weights
 
-def _damping(squared_lengths: Array) -> Array:
-    return np.where(squared_lengths > 0, DAMPING * squared_lengths, 1)
+        shape = (len(target), len(target))
+        operator = LinearOperator(shape, gram, dtype=float)
+        preconditioner = LinearOperator(shape, rough_solve, dtype=float)
+        with np.errstate(all="ignore"):
+            return cg(operator, target, rtol=ITERATED_ERROR, maxiter=steps, M=preconditioner)
 
+    def _by_diagonal(self, target: Array) -> Array:
+        self._plain_steps_left -= 1
+        return target / (self._lengths + self._damping)
 
-def _by_gram(matrix: Array) -> Callable[[Array], Array]:
-    gram = matrix @ matrix.T
-    factors = sla.lapack.dgetrf(gram + np.diag(_damping(gram.diagonal())))[:2]
-    return lambda target: sla.lu_solve(factors, target, check_finite=False)
+    @cached_property
+    def _gram_factors(self) -> tuple[Array, Array]:
+        gram = dense(self._matrix @ self._flipped)
+        return sla.lapack.dgetrf(gram + np.diag(self._damping))[:2]
 
-
-def _by_augmenting(matrix: Sparse) -> Callable[[Array], Array]:
-    """One full column would fill the Gram matrix, but not [I, M'; M, -damping]."""
-    count, width = matrix.shape
-    if not matrix.nnz:
-        return np.zeros_like
-    entries = matrix.tocoo()
-    diagonal = np.arange(width + count)
-    values = np.concatenate([entries.data, np.ones(width), -_damping(np.bincount(entries.row, entries.data**2, count))])
-    places = np.append(entries.col, diagonal), np.append(width + entries.row, diagonal)
-    try:
-        factors = qdldl.Solver(sp.csc_array((values, places)), upper=True)
-    except RuntimeError:  # rounding has emptied a pivot
-        return np.zeros_like
-    return lambda target: -factors.solve(np.append(np.zeros(width), target))[width:]
+    @cached_property
+    def _by_augmenting(self) -> Solve:
+        """One full column would fill the Gram matrix, but not [I, M'; M, -damping]."""
+        matrix = self._matrix
+        count, width = matrix.shape
+        if not matrix.nnz:
+            return np.zeros_like
+        diagonal = np.arange(width + count)
+        values = np.concatenate([matrix.data, np.ones(width), -self._damping - STABLE_DAMPING * self._lengths])
+        places = np.append(matrix.indices, diagonal), np.append(width + entry_rows(matrix), diagonal)
+        try:
+            factors = qdldl.Solver(sp.csc_array((values, places)), upper=True)
+        except RuntimeError:  # rounding has emptied a pivot
+            return np.zeros_like
+        return lambda target: -factors.solve(np.append(np.zeros(width), target))[width:]
 
 
 def least_squares(matrix: Sparse, target: Array) -> Array:

@@ -97,10 +97,13 @@ class Solution:
     def _duals(self) -> Iterator[Array]:
         """A cone with room to spare has no price, and a solver leaves it a tiny one. So zero is tried first."""
         slacks, prices = self._sizes_by_cone
-        is_idle = prices < 1e-3 * slacks
+        conic = self.centred.conic
+        work = self.z * (conic.b - conic.A @ self.iterate.x)
+        is_at_wall = np.abs(conic.cones.totals(work)) < 1e-3 * conic.cones.totals(np.abs(work))
+        is_idle = (prices < 1e-3 * slacks) & ~is_at_wall
         if is_idle.any():
             yield np.where(is_idle, 0, self.z)
-        yield from without_noise(self.centred.conic, self.z)
+        yield from without_noise(conic, self.z)
 
     @cached_property
     def _sizes_by_cone(self) -> tuple[Array, Array]:

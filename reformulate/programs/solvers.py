@@ -1,6 +1,7 @@
 """Runs a solver on conic arrays, in given units."""
 
 from dataclasses import replace
+from typing import Any
 
 import clarabel
 import cvxpy as cp
@@ -8,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, rescaled
-from ..certificates.cones import unfolding
+from ..certificates.cones import Cones, unfolding
 from ..certificates.conic import Conic
 from ..certificates.units import Units
 from .contract import Context
@@ -16,6 +17,8 @@ from .solution import Iterate
 
 # The last digits cost half the time and are seldom needed, so the first attempt goes without.
 QUICK = {"tol_gap_rel": 1e-9, "tol_feas": 1e-10, "iterative_refinement_enable": False}
+# Among many exponential cones, long steps often stall. So later attempts take short ones.
+CAREFUL = {"max_step_fraction": 0.8}
 
 
 class Standardised:
@@ -84,13 +87,18 @@ def attempt(conic: Conic, units: Units, solver: str, context: Context, quick: bo
     return written.iterate(context)
 
 
+def _clarabel_options(cones: Cones, context: Context, quick: bool) -> dict[str, Any]:
+    options = {"verbose": False, **context.settings("CLARABEL")}
+    if quick:
+        return options | QUICK if context.solver is None else options
+    return CAREFUL | options if cones.exp else options
+
+
 def _clarabel(conic: Conic, units: Units, context: Context, quick: bool = False) -> Iterate:
-    data, cones, settings = Standardised(conic, units), conic.cones, clarabel.DefaultSettings()
-    for name, value in {
-        "verbose": False,
-        **context.settings("CLARABEL"),
-        **(QUICK if quick and context.solver is None else {}),
-    }.items():
+    data = Standardised(conic, units)
+    cones = conic.cones
+    settings = clarabel.DefaultSettings()
+    for name, value in _clarabel_options(cones, context, quick).items():
         if not hasattr(settings, name):
             raise TypeError(f"Clarabel has no option {name!r}.")
         setattr(settings, name, value)

@@ -30,6 +30,7 @@ from .reader import Reader, Rule
 MOST_PRODUCTS = 300_000
 MOST_COEFFICIENTS = 5_000_000
 LONGEST_CUMSUM = 1000
+STRETCH = 4
 
 
 def _rearranged(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
@@ -120,10 +121,23 @@ def _cumulative_sum(reader: Reader, atom: cp.Expression, args: list[Value]) -> V
 
     def along(part: Nodes) -> Nodes:
         rows = np.moveaxis(part.ids.reshape(atom.shape or (1,)), axis, 0)
-        sums = matmul(np.tri(length), part.at(rows.reshape(length, -1)))
+        sums = _running_totals(part.at(rows.reshape(length, -1)))
         return part.at(np.moveaxis(sums.ids.reshape(rows.shape), 0, axis))
 
     return linear(along, args[0])
+
+
+def _running_totals(rows: Nodes) -> Nodes:
+    """Down each column, in stretches. Each starts from the total of those before it, so the sums stay short."""
+    length, width = rows.ids.shape
+    if length <= 2 * STRETCH:
+        return matmul(np.tri(length), rows)
+    stretches = np.pad(rows.ids, ((0, -length % STRETCH), (0, 0))).reshape(-1, STRETCH, width)
+    by_place = rows.at(stretches.swapaxes(0, 1).reshape(STRETCH, -1))
+    within = matmul(np.tri(STRETCH), by_place).reshape(STRETCH, -1, width)
+    before = _running_totals(within[-1, :-1])
+    totals = within + rows.at(np.pad(before.ids, ((1, 0), (0, 0))))
+    return rows.at(totals.ids.swapaxes(0, 1).reshape(-1, width)[:length])
 
 
 def _kronecker(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:

@@ -41,9 +41,9 @@ _TRANSFORMS = (
     "algebra.change_variable:reciprocal",
     "ratio.bisection:bisection",
     "polynomial.univariate:univariate",
-    "algebra.prove_signs:prove_signs",
     "algebra.substitute:eliminate",
     "algebra.change_variable:change_variable",
+    "algebra.prove_signs:prove_signs",
     # Relaxations that are often tight.
     "relax.relax_equality:relax_equality",
     "geometric.relax_posynomial:relax_posynomial",

@@ -101,9 +101,23 @@ def _definitions(model: Model, linear: bool) -> tuple[Array, Nodes, Nodes]:
         return equalities[:0], old, old
     new = simplify(old - rows[defining.row] / defining.weight)
     is_ready = ~involves(new, old)
+    if not is_ready.all() and _is_long_recursion(old, new):
+        return equalities[:0], old[:0], old[:0]
     if not is_ready.any():  # in a cycle, one at a time
         is_ready[0] = True
     return equalities[defining.row[is_ready]], old[is_ready], new[is_ready]
+
+
+def _is_long_recursion(old: Nodes, new: Nodes) -> bool:
+    """Whether the definitions still rest on each other after as many rounds as there can be."""
+    rests_on = incidence(new, old)
+    is_waiting = np.ones(len(old), bool)
+    for _ in range(DEEPEST):
+        still_waits = rests_on @ is_waiting > 0
+        if not still_waits.any() or np.array_equal(still_waits, is_waiting):  # done, or in a cycle
+            return False
+        is_waiting = still_waits
+    return True
 
 
 def _defining_terms(model: Model, rows: Nodes, linear: bool) -> Terms:

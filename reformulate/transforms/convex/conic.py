@@ -13,6 +13,7 @@ from ...programs.conic import Convex
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .dcp_hints import dcp_spellings
+from .shared_sums import with_shared_sums_named
 
 
 @transform(Cost.DIRECT, needs=[continuous], is_pointwise=True)
@@ -26,10 +27,25 @@ def convex(model: Model) -> Step | Refusal:
     not_dcp = Refusal("it does not follow the DCP rules")
     if model.spelling.is_plainly_nonconvex:
         return not_dcp
+    if model.spelling.is_dcp:
+        return _as_typed(model)
     step = _to_conic(model, "the problem is convex, and is solved as it stands")
-    if isinstance(step, Refusal):  # which names the obstacle, as CVXPY's verdict would not
+    return step if isinstance(step, Refusal) else not_dcp  # ours names the obstacle, as CVXPY's verdict would not
+
+
+def _as_typed(model: Model) -> Step | Refusal:
+    """No rule of a DCP problem needs to look into its sums, so the shared ones need not be written out."""
+    named = with_shared_sums_named(model)
+    step = _to_conic(named, "the problem is convex, and is solved as it stands")
+    if isinstance(step, Refusal):
         return step
-    return replace(step, changes=()) if model.spelling.is_dcp else not_dcp
+    added = slice(len(model.rows), len(named.rows))
+    return replace(
+        step,
+        changes=(),
+        point_back=lambda x: x[: len(model.variables)],
+        multipliers_back=lambda multipliers: np.delete(multipliers, added),
+    )
 
 
 @transform(Cost.REWRITE, needs=[continuous], is_pointwise=True)
