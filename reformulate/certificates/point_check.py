@@ -69,7 +69,7 @@ class PointCheck:
     @property
     def has_swamped_constant(self) -> bool:
         """Whether such a miss is visible beside the constraint's own constant too, on whichever side that is."""
-        origin = self.statement.origin
+        origin = self.statement.at_origin()
         for (left, right), miss, is_missed in self._visible_misses():
             if np.any(is_missed):
                 constant = np.nan_to_num(np.abs(origin.value(left) - origin.value(right)), posinf=0.0)

@@ -79,13 +79,12 @@ class Statement:
         value = tree.value(self.objective)
         return self.sign * float(value.real.item())
 
-    @cached_property
-    def origin(self) -> Evaluation:
+    def at_origin(self) -> Evaluation:
         vectors = [variable for variable in self.variables if not isinstance(variable, Handle)]
         return self.evaluation({variable.id: np.zeros(variable.shape) for variable in vectors})
 
     @cached_property
     def cost_at_origin(self) -> float:
         """NaN where the objective is not defined there."""
-        cost = self.cost(self.origin)
+        cost = self.cost(self.at_origin())
         return cost if np.isfinite(cost) else np.nan
