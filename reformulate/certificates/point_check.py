@@ -64,26 +64,26 @@ class PointCheck:
     @property
     def is_strained(self) -> bool:
         """Whether some constraint is visibly missed, as it can be where its terms are huge."""
-        return any(np.any(is_missed) for _, _, is_missed in self._visible_misses())
+        return any(np.any(is_missed) for _, is_missed in self._visible_misses())
 
     @property
     def has_swamped_constant(self) -> bool:
-        """Whether such a miss is visible beside the constraint's own constant too, on whichever side that is."""
+        """Whether, at such a miss, rounding is visible beside the constraint's own constant, on whichever side."""
         origin = self.statement.at_origin()
-        for (left, right), miss, is_missed in self._visible_misses():
+        for (left, right), is_missed in self._visible_misses():
             if np.any(is_missed):
                 constant = np.nan_to_num(np.abs(origin.value(left) - origin.value(right)), posinf=0.0)
-                if np.any(is_missed & (miss > VISIBLE * constant)):
+                noise = self._noise.of(left) + self._noise.of(right)
+                if np.any(is_missed & (noise > VISIBLE * constant)):
                     return True
         return False
 
-    def _visible_misses(self) -> Iterator[tuple[tuple[cp.Expression, cp.Expression], Array, Array]]:
-        """For each elementwise constraint: its sides, its violation, and where that is visible."""
+    def _visible_misses(self) -> Iterator[tuple[tuple[cp.Expression, cp.Expression], Array]]:
+        """For each elementwise constraint: its sides, and where it is visibly missed."""
         for constraint in self.statement.constraints:
             if pair := sides(constraint):
                 left, right = map(self._tree.value, pair)
-                miss = violation(constraint, left, right)
-                yield pair, miss, miss > VISIBLE * np.abs(right)
+                yield pair, violation(constraint, left, right) > VISIBLE * np.abs(right)
 
     @cached_property
     def fault(self) -> str | None:

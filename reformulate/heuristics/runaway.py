@@ -22,6 +22,7 @@ def has_run_off(model: Model, x: Array) -> bool:
     slope = sparse(model.at(model.objective, x).gradient()[None])
     terms = sp.vstack([slope, model.at(values.roots[1:], x).jacobian], format="csr") * x
     constants = np.abs(values.value - terms.sum(axis=1))
+    constants[0] = min(constants[0], abs((slope @ x).item()))  # a ratio's value is the same however far out
     terms = abs(terms).tocsr()
     sizes = terms.sum(axis=1)
     constants[constants < NOISE * sizes] = 0

@@ -9,6 +9,9 @@ import pytest
 
 import reformulate as rf
 from problems.family import on_grid
+from reformulate.certificates.statement import Statement
+from reformulate.heuristics.runaway import has_run_off
+from reformulate.reading.source import Source
 
 
 def a_small_root_beside_large_ones():
@@ -132,3 +135,11 @@ def test_a_positive_variable_may_be_zero_where_only_a_rewrite_is_geometric():
     limits = [excess == x * z - x, excess <= 0, z <= 5, x <= 1]  # x = 0 lets z reach 5
     with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
         assert rf.reformulate(cp.Problem(cp.Minimize(1 / z), limits)).solve(time_limit=1).bound <= 0.2
+
+
+def test_a_ratio_does_not_account_for_a_point_that_has_run_off():
+    w = cp.Variable(3)
+    problem = cp.Problem(cp.Maximize(np.array([1.0, 0.0, -2.0]) @ w / cp.norm(w)), [cp.sum(w) == 1])
+    model = Source(Statement.of(problem, [])).model
+    assert has_run_off(model, 1e20 * np.array([1.0, 1.0, -2.0]))
+    assert not has_run_off(model, np.array([1.0, 1.0, -1.0]))

@@ -90,7 +90,7 @@ class MixedConic:
         """The continuous part solved again, with the integers at their values in x and what they switch off at zero."""
         fixed = replace(self, low=np.where(self.integer, x, self.low), high=np.where(self.integer, x, self.high))
         low, high = propagated(*fixed._implied_rows(), self.integer, fixed.low, fixed.high)
-        is_pinned = high - low <= 1e-13 * np.minimum(np.abs(low), np.abs(high))
+        is_pinned = np.isfinite(high - low) & (high - low <= 1e-13 * np.minimum(np.abs(low), np.abs(high)))
         step = np.where(is_pinned, low / 2 + high / 2, 0)
         if is_pinned.all():
             yield step
