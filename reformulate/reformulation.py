@@ -16,6 +16,7 @@ from .certificates.proof import Rewrite
 from .certificates.statement import Statement
 from .certificates.walking import parameters_of
 from .clock import OutOfTime, interrupting_at
+from .display import paragraph
 from .errors import GapWarning, within_limits
 from .planning.chain import Chain
 from .planning.explain import explain_steps, steps_as_html
@@ -25,10 +26,12 @@ from .planning.powers import PowerReadings
 from .planning.progress import progress
 from .planning.resolve_cache import ResolveCache
 from .planning.runner import Runner
+from .planning.written import WrittenChain
 from .programs.contract import Context
 from .reading.source import Source
 from .result import Result
 from .transforms.contract import Transform
+from .writing.problem import UNSOLVED
 
 # `reformulate` plans for this many seconds. Whatever is left to plan then falls under a solve's time limit.
 OPENING = 0.45
@@ -45,10 +48,11 @@ class Reformulation:
         self._parameters = parameters_of(problem)
         self._planned: tuple[Plan, PowerReadings] | None = None
         self._cache: ResolveCache | None = None
-        self._shown: tuple[Rewrite, ...] = ()
+        self._shown: tuple[Plan, Chain] | None = None  # the last solve's best chain, or else the plan's first
+        self._writing: WrittenChain | None = None
         time_to_stop = time.monotonic() + OPENING
         with suppress(OutOfTime), interrupting_at(time_to_stop + OVERTIME), self._working() as (plan, _):
-            self._shown = plan.first_by(time_to_stop).records
+            self._shown = plan, plan.first_by(time_to_stop)
 
     @contextmanager
     def _working(self) -> Iterator[tuple[Plan, PowerReadings]]:
@@ -67,34 +71,60 @@ class Reformulation:
             self._cache = None
             raise
 
-    @property
-    def _first(self) -> Chain:
+    def _chain(self, plan: Plan) -> Chain:
+        if self._shown is None or self._shown[0] is not plan:
+            self._shown = plan, plan.first
+        return self._shown[1]
+
+    @contextmanager
+    def _written(self) -> Iterator[WrittenChain]:
+        """The chain written down. While only live Parameters change, its convex problem stays the same object."""
         with self._working() as (plan, _):
-            self._shown = plan.first.records
-            return plan.first
+            chain = self._chain(plan)
+        with np.errstate(all="ignore"), within_limits():
+            old = self._writing
+            if old is None or old.statement is not plan.source.statement or old.chain.names != chain.names:
+                self._writing = WrittenChain(plan.source.statement, chain, self._transforms, old)
+            assert self._writing is not None
+            yield self._writing
 
     @property
     def steps(self) -> tuple[Rewrite, ...]:
-        """The first chain's steps."""
-        return self._first.records
+        """Those of the chain that gave the last solve its bound; before a solve, those of the first chain."""
+        with self._working() as (plan, _):
+            return self._chain(plan).records
 
     def explain(self) -> str:
-        """What each step does, what it checked, and whether it is an equivalence or a relaxation."""
-        return explain_steps(self.steps)
+        """What each step does, the problem before and after it, and what it checked."""
+        with self._written() as written:
+            return explain_steps(self.steps, written.shown(), written.frozen_names)
 
     @property
     def convex(self) -> cp.Problem:
-        """The first chain's convex problem, in variables of its own. Solve it, then call `recover()`."""
-        return self._first.program.convex
+        """The convex problem, in variables of its own and with your Parameters. Solve it, then call `recover()`."""
+        with self._written() as written:
+            return written.problem
+
+    def code(self) -> str:
+        """A script that builds the convex problem, solves it and maps the answer back. It reads `data` by name."""
+        with self._written() as written:
+            return written.script().code
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The arrays that are too large for `code()` to write out."""
+        with self._written() as written:
+            return written.script().data
 
     def recover(self, tolerance: float = 1e-6) -> Result:
-        """Map the solution of `convex` back, check it, and write it into the problem's variables."""
-        if self.convex.status is None:
-            raise ValueError("Solve `.convex` first, and again whenever a Parameter has changed.")
+        """Map your solution of `convex` back, repair it, check it, and write it into the problem's variables."""
         context = checked_context(tolerance=tolerance)
+        if self._writing is None:
+            raise ValueError(UNSOLVED)
+        point = self._writing.answer(Statement.of(self.problem, self._parameters))
         with self._working() as (plan, readings):
             runner = Runner(plan, context)
-            runner.recover()
+            runner.recover(self._chain(plan), point)
             outcome = self._conclude(runner, readings)
         return _warned(*outcome)
 
@@ -125,7 +155,7 @@ class Reformulation:
             runner = Runner(plan, context, report)
             runner.solve(reused)
             result, gap = self._conclude(runner, readings)
-            self._shown = runner.tried[0].records
+            self._shown = plan, runner.chain
             if result.status == "optimal" and runner.chain is not reused:
                 self._remember(runner.chain, plan, has_failed=reused is not None)
             return result, gap
@@ -161,10 +191,13 @@ class Reformulation:
         return result, "" if certificate.claim.is_final else gap_message(runner)
 
     def _repr_html_(self) -> str:
-        return steps_as_html(self._shown) or repr(self)
+        if self._shown is None or not self._shown[0].source.statement.is_current(self._parameters):
+            return paragraph(repr(self))
+        with self._written() as written:
+            return steps_as_html(self.steps, written.shown(), written.frozen_names)
 
     def __repr__(self) -> str:
-        return f"Reformulation({' → '.join(step.name for step in self._shown) or 'not yet planned'})"
+        return f"Reformulation({' → '.join(self._shown[1].names) if self._shown else 'not yet planned'})"
 
 
 def _warned(result: Result, gap: str) -> Result:

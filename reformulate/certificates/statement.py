@@ -13,7 +13,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from ..arrays import Array, dense
 from ..atoms.functions import Handle
 from .evaluation import Evaluation
-from .walking import subtrees, variables_of, walk
+from .walking import replaced, subtrees, variables_of
 
 Point: TypeAlias = Mapping[int, Array]  # by the variables' ids
 
@@ -58,16 +58,8 @@ class Statement:
 
     def replacing(self, substitutes: Mapping[int, cp.Expression]) -> "Statement":
         """The problem with new subtrees in place of some, which are given by their Python `id`."""
-        copies = dict(substitutes)
-        for node in walk(self.roots, copies):
-            args = [copies[id(arg)] for arg in node.args]
-            is_changed = any(new is not old for new, old in zip(args, node.args))
-            copies[id(node)] = node.copy(args) if is_changed else node
-        constraints = []
-        for constraint in self.constraints:
-            args = [copies[id(arg)] for arg in constraint.args]
-            constraints.append(constraint.copy(args))
-        return replace(self, objective=copies[id(self.objective)], constraints=tuple(constraints))
+        objective, *constraints = replaced([self.objective, *self.constraints], substitutes)
+        return replace(self, objective=objective, constraints=tuple(constraints))
 
     def evaluation(self, point: Point) -> Evaluation:
         """A variable that the point leaves out is NaN."""

@@ -1,6 +1,6 @@
 """Walks over CVXPY's trees. CVXPY's own visit a shared subtree once for each path to it, and they recurse."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -30,6 +30,27 @@ def subtrees(roots: Iterable[cp.Expression]) -> list[cp.Expression]:
     for node in walk(roots, seen):
         seen[id(node)] = node
     return list(seen.values())
+
+
+def replaced(parts: Sequence[Any], substitutes: Mapping[int, cp.Expression]) -> list[Any]:
+    """Expressions and constraints with new subtrees in place of some, which are given by their Python `id`."""
+    copies = dict(substitutes)
+    for node in walk(parts, copies):
+        args = [copies[id(arg)] for arg in node.args]
+        is_changed = any(new is not old for new, old in zip(args, node.args))
+        copies[id(node)] = rebuilt(node, args) if is_changed else node
+    return [copies[id(part)] for part in parts]
+
+
+def rebuilt(node: Any, args: list[cp.Expression]) -> Any:
+    """An atom or a constraint like this one, with other arguments."""
+    if isinstance(node, cp.Constraint):
+        return type(node)(*args, *node.get_data()[:-1])  # the last item is its id
+    if is_perspective(node) and all(isinstance(arg, cp.Variable) for arg in args):
+        twins = {id(old): new for old, new in zip(node.args, args)}
+        f, *f_recession = replaced([each for each in held_data(node) if each is not None], twins)
+        return cp.perspective(f, args[0], *f_recession)
+    return node.copy(args)
 
 
 def nodes_of(problem: cp.Problem) -> list[cp.Expression]:

@@ -11,7 +11,7 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, triangle
 from ..certificates.conic import Conic
-from ..certificates.walking import is_perspective
+from ..certificates.walking import is_perspective, rebuilt
 from ..graph.calls import Call
 from ..graph.nodes import ONE, Graph, Kind, Nodes, Terms
 from ..graph.normal import are_equal
@@ -96,8 +96,10 @@ class ConeBuilder:
         """
         self._calls.append(_PendingCall(call, arguments, outputs, side))
 
-    def _canonicalise(self) -> None:
+    def canonicalise(self) -> None:
         """Replace the calls by the cones that CVXPY makes of them."""
+        if not self._calls:
+            return
         known = self.graph.concatenate([nodes for each in self._calls for nodes in (each.arguments, each.outputs)])
         flat = cp.Variable(len(known))
         data = _conic_data(self._calls, flat)
@@ -128,8 +130,7 @@ class ConeBuilder:
 
     def finish(self, variables: Nodes, also: Nodes) -> "Layout":
         """Number the rows and columns. The columns start with `variables`, and cover the nodes in `also`."""
-        if self._calls:
-            self._canonicalise()
+        self.canonicalise()
         blocks = sorted(self.blocks, key=lambda block: CONES.index(block.cone))
         rows = self.graph.concatenate([block.rows for block in blocks])
         used = self.graph.concatenate([rows, also]).terms().node
@@ -201,8 +202,7 @@ def _admitted(template: Any, standins: list[cp.Expression]) -> list[cp.Constrain
     """That these arguments lie in an atom's domain, or in a cone."""
     if isinstance(template, cp.Expression):
         return template.copy(standins)._domain()
-    data = (template.get_data() or [None])[:-1]  # the last item is its id
-    return [type(template)(*standins, *data)]
+    return [rebuilt(template, standins)]
 
 
 def _bounded(template: Any, standins: list[cp.Expression], outputs: cp.Expression, side: int) -> list[cp.Constraint]:

@@ -14,7 +14,7 @@ from ..graph.nodes import ONE, ZERO, Kind, Nodes
 from ..graph.normal import Substitution, simplify, unit_multiples
 from ..graph.quadratic import Quadratic, as_squares, with_factors_squared
 from .cone_builder import Block, Layout
-from .epigraph import Epigraph, Shape, is_convex
+from .epigraph import Epigraph, is_convex
 
 
 class ConicForm(Epigraph):
@@ -147,7 +147,6 @@ class ConicForm(Epigraph):
             return sp.diags_array(quadratic.products.weight), bases, quadratic.rest
         if not as_squares(objective).holds.all():
             return sp.csr_array((0, 0)), objective[:0], objective
-        self.shapes.append((Shape.SQUARES, objective))
         gram = quadratic.centred(np.zeros(1, int))
         is_centred = np.any(gram.bases.kind == Kind.SUM)  # then the old variables must not show in the cost
         gram = replace(gram, bases=self._named(gram.bases, is_centred & (gram.bases.ids != ONE)))

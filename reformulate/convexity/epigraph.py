@@ -29,15 +29,12 @@ _WRONG_CURVATURE = "{0} is not {shape}"
 
 
 class Shape(Enum):
-    """Which rule showed a term to be convex, where CVXPY would need an atom for it."""
+    """The rules for a product of powers."""
 
-    SQUARES = auto()
-    LOG_SUM_EXP = auto()
     ROOT = auto()
     QUOTIENT = auto()
     GEOMETRIC_MEAN = auto()
     POWER_MEAN = auto()
-    PERSPECTIVE = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,6 @@ class Epigraph(ConeBuilder):
         self.ranges = ranges
         self.respelling = Respelling(ranges)
         self.faults: list[Fault] = []
-        self.shapes: list[tuple[Shape, Nodes]] = []
         self._bounds = {1: Memo(), -1: Memo()}  # on each atom, and on its negative
         self._marks = Memo()  # for each new variable, the fault that it rests on
 
@@ -157,7 +153,6 @@ class Epigraph(ConeBuilder):
         rows, owner = np.unique(squares.row, return_inverse=True)
         t = self.graph.variables(len(rows))
         self.rotated(t, self.ones(len(rows)), owner, squares.bases)
-        self.shapes.append((Shape.SQUARES, nodes[rows]))
         bounds = nodes.at(np.full(len(nodes), ZERO)).updated(rows, t)
         if not squares.holds.all():
             failed = nodes[~squares.holds]
@@ -205,7 +200,6 @@ class Epigraph(ConeBuilder):
         shares = self.graph.variables(len(logs))
         self.exponential(logs - t[terms.row], self.ones(1), shares)
         self.add("nonneg", 1 - shares.totals(terms.row, terms.size))
-        self.shapes.append((Shape.LOG_SUM_EXP, atoms))
         return self._blame(t, atoms, 1)
 
     def _is_positive_sum(self, nodes: Nodes) -> Array:
@@ -293,7 +287,6 @@ class Epigraph(ConeBuilder):
             chosen = pending & fits
             if chosen.any():
                 found = _PRODUCT_RULES[shape](self, sizes.parts.select(chosen))
-                self.shapes.append((shape, atoms[chosen]))
                 if shape != Shape.GEOMETRIC_MEAN:  # that rule bounds only the user's own factors
                     found = self._blame(found, atoms[chosen], side)
                 bounds = bounds.updated(chosen, found)
@@ -308,7 +301,6 @@ class Epigraph(ConeBuilder):
         layout = inner.finish(found.quotients, bounds)
         slack, bounds = found.homogenised(layout, bounds)
         self.add_all(slack, layout.feasible.cones)
-        self.shapes.append((Shape.PERSPECTIVE, found.atoms))
         return bounds.updated(failed, self._fail(found.atoms[failed], side))
 
     def _quotient(self, parts: Terms) -> Nodes:

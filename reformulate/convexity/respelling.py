@@ -30,14 +30,12 @@ class Respelling:
 
     def __init__(self, ranges: Ranges) -> None:
         self.ranges = ranges
-        self.changes: list[tuple[Nodes, Nodes]] = []  # whole expressions, before and after
         self._spelling = Memo()
 
     def __call__(self, nodes: Nodes) -> Nodes:
-        before = simplify(nodes)
-        if before.is_affine().all():
-            return before
-        after = before
+        after = simplify(nodes)
+        if after.is_affine().all():
+            return after
         for _ in range(PASSES):
             terms = after.terms()
             is_new = self._spelling[terms.node] < 0
@@ -46,9 +44,6 @@ class Respelling:
             if np.array_equal(spellings.ids, terms.node):
                 break
             after = simplify(spellings.sums(terms))
-        changed = after.ids != before.ids
-        if changed.any():
-            self.changes.append((before[changed], after[changed]))
         return after
 
     def _respell(self, atoms: Nodes) -> None:

@@ -145,7 +145,7 @@ class Model:
             declared_positive=np.append(self.declared_positive[kept], np.zeros(count, bool)),
         )
 
-    def substituted(self, old: Nodes, new: Nodes, added: Nodes) -> "tuple[Model, Callable[[Array], Array]]":
+    def substituted(self, old: Nodes, new: Nodes, added: Nodes) -> "tuple[Model, Evaluator]":
         """The model with expressions for some variables, and the way back for a point. `added` are new variables."""
         substitution = Substitution(old, new)
         is_kept = ~np.isin(self.variables.ids, old.ids)
@@ -236,8 +236,8 @@ class Model:
     def at(self, nodes: Nodes, point: Array) -> Values:
         return Values(nodes, self.variables, point)
 
-    def evaluator(self, nodes: Nodes) -> Callable[[Array], Array]:
-        return lambda point: self.at(nodes, point).value
+    def evaluator(self, nodes: Nodes) -> "Evaluator":
+        return Evaluator(self, nodes)
 
     # Words for messages.
 
@@ -262,3 +262,14 @@ class Model:
 
     def name_variable(self, which: Array) -> str:
         return show(self.variables[which][0])
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluator:
+    """The values of some expressions, as a function of a model's point. Unlike any other, it can be written down."""
+
+    model: Model
+    nodes: Nodes
+
+    def __call__(self, point: Array) -> Array:
+        return self.model.at(self.nodes, point).value

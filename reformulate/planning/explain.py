@@ -3,30 +3,47 @@
 from collections.abc import Sequence
 
 from ..certificates.proof import Rewrite
-from ..display import table
+from ..display import paragraph, table
 from ..transforms.contract import Refusal
 
-
-def _details(step: Rewrite) -> list[tuple[str, str]]:
-    changes = [pair for change in step.changes for pair in zip(("before", "after"), change)]
-    return changes + [("checked", condition.text) for condition in step.conditions]
+RELAXED = "A relaxation gives a bound. The answer is optimal only if a feasible point meets it."
 
 
-def steps_as_html(steps: Sequence[Rewrite]) -> str:
-    tables = (
-        table(f"{number}. {step.name} ({step.relation})", [("why", step.summary), *_details(step)], ("before", "after"))
-        for number, step in enumerate(steps, 1)
-    )
-    return "".join(tables)
+def _details(steps: Sequence[Rewrite], problems: Sequence[str]) -> list[list[tuple[str, str]]]:
+    """For each step, its labelled texts. `problems` are the typed one, and then what the first steps make of it."""
+    details = []
+    for place, step in enumerate(steps):
+        if place + 1 < len(problems):
+            before, after = problems[place : place + 2]
+            texts = [("before", before)] if place == 0 else []
+            texts.append(("after", "the same" if after == before else after))
+        else:
+            texts = [pair for change in step.changes for pair in zip(("before", "after"), change)]
+        details.append(texts + [("checked", condition.text) for condition in step.conditions])
+    return details
 
 
-def explain_steps(steps: Sequence[Rewrite]) -> str:
+def _remarks(steps: Sequence[Rewrite], frozen: Sequence[str]) -> list[str]:
+    remarks = [RELAXED] if any(step.relation == "relaxation" for step in steps) else []
+    if frozen:
+        remarks.append(f"These Parameters are frozen at their present values in the convex problem: {', '.join(frozen)}.")
+    return remarks
+
+
+def steps_as_html(steps: Sequence[Rewrite], problems: Sequence[str] = (), frozen: Sequence[str] = ()) -> str:
+    tables = [
+        table(f"{number}. {step.name} ({step.relation})", [("why", step.summary), *details], ("before", "after"))
+        for number, (step, details) in enumerate(zip(steps, _details(steps, problems)), 1)
+    ]
+    return "".join([*tables, *map(paragraph, _remarks(steps, frozen))])
+
+
+def explain_steps(steps: Sequence[Rewrite], problems: Sequence[str], frozen: Sequence[str]) -> str:
     lines = []
-    for number, step in enumerate(steps, 1):
-        lines += [f"{number}. {step}.", *(f"     {label + ':':9}{text}" for label, text in _details(step))]
-    if any(step.relation == "relaxation" for step in steps):
-        lines.append("A relaxation gives a bound. The answer is optimal only if a feasible point meets it.")
-    return "\n".join(lines)
+    for number, (step, details) in enumerate(zip(steps, _details(steps, problems)), 1):
+        lines.append(f"{number}. {step}.")
+        lines += [f"     {label + ':':9}" + text.replace("\n", "\n" + 14 * " ") for label, text in details]
+    return "\n".join([*lines, *_remarks(steps, frozen)])
 
 
 def explain_refusals(refusals: Sequence[tuple[tuple[str, ...], Refusal]]) -> str:

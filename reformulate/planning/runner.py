@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -12,13 +11,14 @@ import numpy as np
 from ..arrays import Array
 from ..certificates.certificate import Argument
 from ..certificates.proof import WithinRange
+from ..certificates.statement import Point
 from ..clock import OutOfTime, interrupting_at
 from ..errors import NoReformulation, within_limits
 from ..heuristics.descent import Descent
 from ..heuristics.improve import Improver, obstacle, random_starts
 from ..heuristics.snapping import snapped
 from ..heuristics.supports import FEASIBLE
-from ..programs.contract import Context, Finding
+from ..programs.contract import Context, Finding, Program
 from .agreement import Agreement
 from .best import BestSoFar, Candidate
 from .chain import Chain
@@ -40,8 +40,8 @@ GRACE = 0.3
 QUICK_RANGES = 500_000
 # A relaxation is loose if a local step in it gains this share of the cost.
 CLEAR_GAIN = 1e-2
-
-Route: TypeAlias = Callable[[Context], Iterator[Finding]]
+# A point from the user's own solve that is within this share of the optimum is as good as a solver's defaults make it.
+SOLVERS_ACCURACY = 1e-3
 
 
 class Runner:
@@ -89,12 +89,25 @@ class Runner:
         if is_cut_short and self.tried and self._model.size < QUICK_RANGES:
             self._offer_range(self.tried[-1])
 
-    def recover(self) -> None:
-        """Draw what can be drawn from the user's own solve of the first chain's convex problem."""
-        chain = self.plan.first
-        self._try(chain, chain.program.recover)
+    def recover(self, chain: Chain, point: Point | None) -> None:
+        """The chain's own bound, with this point of the user's. Where that just falls short, ours takes its place."""
+        self._try(chain)
+        if point is None or self.best.verdict.status not in ("optimal", "feasible", "bound_only"):
+            return
+        theirs = BestSoFar(self.plan.source, self.context)
+        theirs.rule = self.best.rule
+        if strongest := self.best.strongest:
+            theirs.offer_argument(strongest.argument, strongest.chain)
+        candidate = theirs.candidate(self.plan.source.vector(point), chain, {})
+        if np.isfinite(candidate.x).all():
+            theirs.offer_point(candidate)
+        ours = self.best.verdict.cost
+        at_stake = np.fmax(abs(ours), abs(ours - self.plan.source.statement.cost_at_origin))
+        is_near = not abs(candidate.point.cost - ours) > SOLVERS_ACCURACY * at_stake
+        if theirs.verdict.is_final or not is_near:
+            self.best = theirs
 
-    def _try(self, chain: Chain, route: Route | None = None) -> bool:
+    def _try(self, chain: Chain) -> bool:
         """Whether this chain ends the solve."""
         self.tried.append(chain)
         if chain.program.narrows_gap:
@@ -105,7 +118,7 @@ class Runner:
             return True
         if self._has_no_chance(chain):
             return False
-        self._follow(chain, route or chain.program.run)
+        self._follow(chain)
         if self._is_narrowing:
             self._improve_recent(chain)
         return self.best.verdict.is_final or chain.is_last_word
@@ -149,12 +162,12 @@ class Runner:
         is_cheaper = cost_before - cost > max(CLEAR_GAIN, self.context.tolerance) * abs(cost_before)
         return is_cheaper and violation <= max(violation_before, FEASIBLE)
 
-    def _follow(self, chain: Chain, route: Route) -> None:
+    def _follow(self, chain: Chain) -> None:
         stage = " → ".join(chain.names)
         self._announce(stage)
         try:
             with within_limits():
-                for finding in _in_time(route, self._context_for(chain)):
+                for finding in _in_time(chain.program, self._context_for(chain)):
                     self._take(chain, finding)
                     self._announce(stage)
                     if self.best.is_settled or (finding.is_local and self._has_no_chance(chain)):
@@ -262,9 +275,9 @@ class Runner:
         self._reported = line
 
 
-def _in_time(route: Route, context: Context) -> Iterator[Finding]:
+def _in_time(program: Program, context: Context) -> Iterator[Finding]:
     """A program that runs late is interrupted. Checking what it has found never is."""
-    findings = route(context)
+    findings = program.run(context)
     while True:
         try:
             with interrupting_at(context.deadline + GRACE):

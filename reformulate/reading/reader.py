@@ -1,6 +1,7 @@
 """Walks CVXPY trees, and turns them into graph nodes by the rules that it is given."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from functools import cache, reduce
 from typing import Any
 
@@ -91,6 +92,13 @@ class Reader:
             self._alive.append(node)
             self._values[id(node)] = self._node(node) if node.args else self._leaf(node)
         return self._values[id(expression)]
+
+    def knowing(self, values: Mapping[int, Value]) -> "Reader":
+        """A reader for the same graph that takes some subtrees, given by their Python `id`, to have these values."""
+        reader = copy(self)
+        reader.domains = []
+        reader._values = dict(values)
+        return reader
 
     def forget(self) -> None:
         """Let go of the subtrees' arrays, once nothing more is to be read."""

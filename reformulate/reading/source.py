@@ -33,10 +33,11 @@ MISREAD = 1e6
 class Source:
     """The user's problem and its model, with the maps between their points and multipliers."""
 
-    def __init__(self, statement: Statement) -> None:
+    def __init__(self, statement: Statement, keeps_trees: bool = False) -> None:
+        """If it `keeps_trees`, the reader remembers the nodes of every subtree, which takes memory."""
         self.statement = statement
         self._finite = finite = finite_form(statement)
-        self._reader = reader = Reader(finite.variables, finite.parameters, RULES)
+        self.reader = reader = Reader(finite.variables, finite.parameters, RULES)
         graph = reader.graph
 
         objective = reader.objective(finite.objective)
@@ -74,22 +75,23 @@ class Source:
         self.is_plainly_nonconvex = reader.is_plainly_nonconvex or finite is not statement
         self.odd_bases = [base for base, _ in reader.odd_powers]
         self.odd_powers = graph.concatenate([power for _, power in reader.odd_powers])
-        reader.forget()
+        if not keeps_trees:
+            reader.forget()
 
     def _membership(self, constraint: cp.Constraint, origin: int) -> Membership:
-        call, arguments = self._reader.call(constraint, [self._reader.read(arg) for arg in constraint.args])
+        call, arguments = self.reader.call(constraint, [self.reader.read(arg) for arg in constraint.args])
         return Membership(call, arguments, origin)
 
     def _attributes(self) -> tuple[Array, Array, Array, Array]:
         """For each of the model's variables: its two limits, and whether it is declared an integer, or positive."""
-        own = self._reader.variables.ids
+        own = self.reader.variables.ids
         size = own.max(initial=ZERO) + 1
         lower = np.full(size, -np.inf)
         upper = np.full(size, np.inf)
         integer = np.zeros(size, bool)
         positive = np.zeros(size, bool)
         for variable in self._finite.variables:
-            ids = parts(self._reader.entries[variable.id])[0].ids
+            ids = parts(self.reader.entries[variable.id])[0].ids
             low, high = limits(variable, self.statement.parameters)
             if np.isnan(low).any() or np.isnan(high).any():
                 raise ValueError(f"The bounds of {variable.name()} hold NaN.")
@@ -148,16 +150,25 @@ class Source:
         return all(statement.constraints[origin].is_dcp() for origin in (*curved, *cones))
 
     def point(self, x: Array) -> Point:
-        variables = self._reader.variables
+        variables = self.reader.variables
         table = np.zeros(variables.ids.max(initial=ZERO) + 1)
         table[as_index(as_run(variables.ids))] = x
         point = {}
-        for key, nodes in self._reader.entries.items():
+        for key, nodes in self.reader.entries.items():
             if isinstance(nodes, Complex):
                 point[key] = table[nodes.real.ids] + 1j * Values(nodes.imag, variables, x).value
             else:
                 point[key] = np.asarray(nodes.take(table))
         return point
+
+    def vector(self, point: Point) -> Array:
+        """The inverse of `point`."""
+        table = np.zeros(self.model.graph.size)
+        for key, nodes in self.reader.entries.items():
+            for part, values in zip(parts(nodes), (np.real(point[key]), np.imag(point[key]))):
+                terms = part.terms()
+                table[terms.node] = np.ravel(values)[terms.row] / terms.weight
+        return table[self.model.variables.ids]
 
     def duals(self, multipliers: Array) -> dict[int, list[Any]]:
         """For each constraint's position, its dual values in CVXPY's shapes and signs, unless they are NaN."""

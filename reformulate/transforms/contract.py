@@ -10,6 +10,7 @@ from ..arrays import Array
 from ..certificates.proof import Condition, Increasing, Rewrite
 from ..graph.model import Model
 from ..programs.contract import Program
+from ..writing.draft import Draft
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,12 @@ class Step:
     point_back        Maps a point of the target to one of the model.
     bound_back        Maps the target's cost to the model's, first function first.
     multipliers_back  Maps the target's multipliers to the model's, where that is possible.
-    changes           Expressions before and after, for the explanation.
+    changes           Texts before and after, which the explanation shows where it cannot show the whole problem.
     then              The only transforms that may follow, where others would misread the target.
     point_forward     Maps a point of the model to one of the target. Only a target with new variables needs it.
     keeps_domains     The target is a conic program that has each convex domain as a constraint.
     log_columns       The target is a conic program whose first columns are the logarithms of the variables.
+    write             From the model as CVXPY trees to the target as such. A target that is a model needs none.
     """
 
     target: Model | Program
@@ -50,6 +52,7 @@ class Step:
     point_forward: Callable[[Array], Array] | None = None
     keeps_domains: bool = False
     log_columns: bool = False
+    write: Callable[[Draft], Draft] | None = None
 
     def allows(self, name: str) -> bool:
         return self.then is None or name in self.then

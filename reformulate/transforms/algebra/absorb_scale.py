@@ -1,5 +1,7 @@
 """A size that multiplies rates."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -8,7 +10,7 @@ from ...certificates.proof import Condition
 from ...convexity.epigraph import is_convex
 from ...graph.dependence import incidence, involves
 from ...graph.expanding import expand
-from ...graph.model import Model
+from ...graph.model import Evaluator, Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...graph.text import show, show_names
@@ -77,12 +79,6 @@ def _absorb(model: Model, owner: Array) -> Step | None:
     if not (new.rows[new.equal].is_affine().all() and is_convex(new.rows[~new.equal], new.ranges).all()):
         return None
     low, high = model.ranges.of(rates)
-    evaluate = new.evaluator(substitution(model.variables))
-
-    def point_back(x: Array) -> Array:
-        point = evaluate(x)  # at size 0 any rate will do
-        point[owner > 0] = np.clip(np.nan_to_num(point[owner > 0], posinf=0, neginf=0), low, high)
-        return point
 
     # A perspective holds at s = 0 by continuity, where other transforms take a divisor to be nonzero.
     powers = new.parts(Kind.PRODUCT).children()
@@ -97,16 +93,24 @@ def _absorb(model: Model, owner: Array) -> Step | None:
             Condition(f"{show(sizes[0])} >= 0"),
             Condition("each rate occurs only times its size, or in constraints on rates"),
         ),
-        point_back=point_back,
+        point_back=_Rates(new, substitution(model.variables), owner > 0, low, high),
         point_forward=model.evaluator(model.graph.concatenate([model.variables[owner == 0], rates * sizes])),
         then=("convex",) if may_divide_by_zero else None,
-        changes=(
-            (
-                show(sizes[0] * rates[0]),
-                f"{show(products[0])}, with the constants in the rates' limits times {show(sizes[0])}",
-            ),
-        ),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Rates(Evaluator):
+    """At size 0 any rate within its range will do."""
+
+    is_rate: Array
+    low: Array
+    high: Array
+
+    def __call__(self, point: Array) -> Array:
+        values = super().__call__(point)
+        values[self.is_rate] = np.clip(np.nan_to_num(values[self.is_rate], posinf=0, neginf=0), self.low, self.high)
+        return values
 
 
 def _multiplied_out(nodes: Nodes) -> Nodes:

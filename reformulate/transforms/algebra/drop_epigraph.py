@@ -10,7 +10,7 @@ from ...graph.expanding import expand
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import Substitution, factors, simplify
-from ...graph.text import show, show_goal
+from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 
 MOST_SOLVES = 20
@@ -57,7 +57,6 @@ def drop_epigraph(model: Model) -> Step | Refusal:
             *proofs,
         ),
         point_back=new.evaluator(substitution(original.variables)),
-        changes=((original.goal(), show_goal(new.objective)),),
     )
 
 

@@ -15,7 +15,7 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...graph.normal import Substitution, factors, simplify
 from ...graph.quadratic import Quadratic
-from ...graph.text import show, show_names
+from ...graph.text import show_names
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import complex_variables, continuous, elementwise
 
@@ -54,7 +54,6 @@ def fix_phase(model: Model) -> Step | Refusal:
         new.adding(dropped, equal=True).adding(-kept),
         f"no phase matters, so {counted(signals.size, 'signal')} can be taken real and nonnegative",
         conditions=(Condition("every term of the problem keeps its value when each signal's variables are turned"),),
-        changes=((f"abs(h @ {show_names(bases[:2])})", f"its real part, {show(kept[0])}, with its imaginary part 0"),),
     )
 
 

@@ -3,7 +3,6 @@
 from ...certificates.proof import Condition, Increasing
 from ...forms.monotone import peel_objective
 from ...graph.model import Model
-from ...graph.text import show_goal
 from ..contract import Cost, Refusal, Step, transform
 
 
@@ -25,5 +24,4 @@ def peel(model: Model) -> Step | Refusal:
         "an increasing function of the objective has the same minimisers",
         conditions=(Condition("the function is monotone over the range of its argument"),),
         bound_back=back,
-        changes=((model.goal(), show_goal(objective)),),
     )

@@ -8,7 +8,6 @@ from ...convexity.epigraph import missing_sign
 from ...forms.ratio import magnitudes
 from ...graph.model import Model
 from ...graph.nodes import Kind
-from ...graph.text import show_row
 from ..contract import Cost, Refusal, Step, counted, transform
 
 
@@ -25,12 +24,10 @@ def rearrange(model: Model) -> Step | Refusal:
         return _obstacle(model, new)
     equal = model.equal[new.source]
     origin = model.origin[new.source]
-    shown = changed[np.unique(origin[changed], return_index=True)[1][:3]]
     return Step(
         model.edited(rows=new.rows, equal=equal, origin=origin).with_ranges_of(model),
         f"{counted(len(np.unique(new.source[changed])), 'constraint')} rearranged",
         conditions=(Condition("each factor that is divided out or rooted has a known sign"),),
-        changes=tuple((model.typed(new.source[k]), show_row(new.rows[k], equal[k])) for k in shown),
     )
 
 

@@ -11,7 +11,7 @@ from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution
-from ...graph.text import show, show_names
+from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import atom
 
@@ -24,9 +24,8 @@ def slem_to_norm(model: Model) -> Step | Refusal:
 
     Exact where W is symmetric and stochastic: its largest eigenvalue is then 1, along the vector of ones.
     """
-    model = model.normal
+    model = original = model.normal
     graph = model.graph
-    changes = []
     back: tuple[Increasing, ...] = ()
     for node in model.parts(Kind.CALL).ids:
         template = graph.calls[node].template
@@ -43,9 +42,8 @@ def slem_to_norm(model: Model) -> Step | Refusal:
         if missing:
             return Refusal(f"the matrix W in {show(atom)} is not known to be {missing}", near=True)
         norm = graph.call(Call(cp.sigma_max(cp.Variable((n, n))), (None,)), (W - 1 / n).ids.ravel())
-        changes.append((show(atom), f"cp.norm(W - 1 / {n}, 2), where W is that matrix in {show_names(W)}"))
         model = model.mapped(Substitution(atom, norm.reshape(1)))
-    if not changes:
+    if model is original:
         return Refusal("there is no slem of a real matrix")
     properties = "symmetric" if back else "symmetric and nonnegative"
     return Step(
@@ -54,7 +52,6 @@ def slem_to_norm(model: Model) -> Step | Refusal:
         "relaxation" if back else "equivalence",
         conditions=(Condition(f"the matrix is {properties}, and its rows sum to 1"),),
         bound_back=back,
-        changes=tuple(changes),
     )
 
 

@@ -10,7 +10,6 @@ from ...graph.dependence import incidence, involves
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...graph.normal import Substitution, simplify
-from ...graph.text import show
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import equality, nonlinear_equality
 from .faults import faulty_expressions
@@ -67,8 +66,7 @@ def _has_terms_that_meet(nodes: Nodes) -> bool:
 def _substitute(original: Model, linear: bool) -> Step | Refusal:
     model = original
     meaning = original.variables
-    changes: list[tuple[str, str]] = []
-    while len(changes) < DEEPEST:
+    for _ in range(DEEPEST):
         check_clock()
         rows, old, new = _definitions(model, linear)
         if not len(rows):
@@ -76,18 +74,16 @@ def _substitute(original: Model, linear: bool) -> Step | Refusal:
         switches = old[involves(new, model.variables[model.integer])] if model.integer.any() else old[:0]
         if len(switches) and would_swallow(model, switches):
             return Refusal("a big-M would swallow the digits of a constant beside it")
-        changes.append((model.typed(rows[0]), f"{show(new[0])} in place of {show(old[0])}"))
         is_kept = ~np.isin(np.arange(len(model.rows)), rows)
         model, _ = model.keeping(is_kept).substituted(old, new, added=old[:0])
         meaning = Substitution(old, new)(meaning)
-    if not changes:
+    if model is original:
         return Refusal("no variable is defined by an equality")
     return Step(
         model,
         f"{counted(len(original.variables) - len(model.variables), 'variable')} replaced by what an equality defines",
         conditions=(Condition("each is continuous, and occurs in its equality only as a term of its own"),),
         point_back=model.evaluator(meaning),
-        changes=tuple(changes[:3]),
     )
 
 

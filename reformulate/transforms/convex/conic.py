@@ -10,9 +10,9 @@ from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ...programs.conic import Convex
+from ...writing.respeller import respelled
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
-from .dcp_hints import dcp_spellings
 from .shared_sums import with_shared_sums_named
 
 
@@ -42,7 +42,7 @@ def _as_typed(model: Model) -> Step | Refusal:
     added = slice(len(model.rows), len(named.rows))
     return replace(
         step,
-        changes=(),
+        write=lambda draft: draft,
         point_back=lambda x: x[: len(model.variables)],
         multipliers_back=lambda multipliers: np.delete(multipliers, added),
     )
@@ -79,6 +79,6 @@ def _to_conic(model: Model, summary: str) -> Step | Refusal:
         conditions=(Condition("the objective and every constraint are convex"),),
         point_back=lambda x: x[:size],
         multipliers_back=lambda multipliers: multipliers,
-        changes=dcp_spellings(form),
+        write=respelled,
         keeps_domains=True,
     )

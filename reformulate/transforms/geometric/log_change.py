@@ -9,6 +9,7 @@ from ...graph.nodes import Kind, Nodes
 from ...programs.conic import Convex
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
+from .in_logarithms import in_logarithms
 from .logarithms import ABOVE, BELOW, Logarithms
 from .positivity import NONNEGATIVE, POSITIVE, Positivity
 from .posynomial import NotGeometric, equality_sides, inequality_sides, is_sum_of_monomials, signed_terms, signs
@@ -56,7 +57,7 @@ def _in_logarithms(model: Model, positivity: Positivity) -> Step:
             Condition("every variable is positive"),
             Condition("each constraint is posynomial <= monomial, or equates monomials"),
         ),
-        changes=((model.goal(), "its logarithm, with x = exp(u): each term c * prod(x**a) is exp(log(c) + a @ u)"),),
+        write=in_logarithms,
         log_columns=True,
         point_back=lambda u: np.exp(u[:size]),
         bound_back=(*to_objective, *back),

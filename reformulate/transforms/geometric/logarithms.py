@@ -22,7 +22,7 @@ ABOVE, EXACT, BELOW = 1, 0, -1
 class Logarithms:
     """Builds a geometric program. The variables of `model` stand for their own logarithms in what it returns.
 
-    Each `_of_` method gives affine bounds, from one side, on the logarithms of its expressions' magnitudes.
+    Each `of_` method gives affine bounds, from one side, on the logarithms of its expressions' magnitudes.
     It records the constraints that make them bounds, or raises `NotGeometric`.
     """
 
@@ -30,28 +30,30 @@ class Logarithms:
         self.model = model
         self.graph = model.graph
         self._zeros: list[Nodes] = []
-        self._at_most_one: list[Terms] = []  # posynomials, each given by its terms' logarithms
-        self._at_most: list[tuple[Terms, Nodes]] = []  # likewise, but at most an affine expression
+        self.at_most_one: list[Terms] = []  # posynomials, each given by its terms' logarithms
+        self.at_most: list[tuple[Terms, Nodes]] = []  # likewise, but at most an affine expression
         self._known = {side: Memo() for side in (ABOVE, EXACT, BELOW)}
 
     def add_inequalities(self, rows: Nodes) -> None:
         smaller, larger = inequality_sides(rows)
-        self._add_posynomials(smaller, self._of_terms(larger, BELOW))
+        self._add_posynomials(smaller, self.of_terms(larger, BELOW))
 
     def add_equalities(self, rows: Nodes) -> None:
-        pairs = equality_sides(rows)
-        logs = self._of_terms(pairs, EXACT)
-        self._zeros.append(logs.totals(pairs.row, pairs.size, np.sign(pairs.weight)))
+        self._zeros.append(self.of_ratios(equality_sides(rows)))
+
+    def of_ratios(self, pairs: Terms) -> Nodes:
+        """The logarithm of each pair's positive monomial over its negative one."""
+        return self.of_terms(pairs, EXACT).totals(pairs.row, pairs.size, np.sign(pairs.weight))
 
     def program(self, cost: Nodes) -> Conic:
         """Minimise an affine function of the logarithms. The model's variables are the first columns."""
         builder = ConeBuilder(self.graph)
         one = builder.ones(1)
         builder.add("zero", self.graph.concatenate(self._zeros))
-        for terms in self._at_most_one:  # a lone monomial needs no cone
+        for terms in self.at_most_one:  # a lone monomial needs no cone
             builder.add("nonneg", -self._nodes(terms.select(terms.counts == 1)))
-        sums = [(terms.select(terms.counts > 1), one) for terms in self._at_most_one]
-        for terms, limits in [*sums, *self._at_most]:
+        sums = [(terms.select(terms.counts > 1), one) for terms in self.at_most_one]
+        for terms, limits in [*sums, *self.at_most]:
             shares = self.graph.variables(len(terms.node))
             builder.exponential(self._nodes(terms), one, shares)
             builder.add("nonneg", limits - shares.totals(terms.row, terms.size))
@@ -79,22 +81,22 @@ class Logarithms:
         elif len(bounds):
             self._add_differences(bounds, added.select(is_longer), subtracted.select(is_longer))
         logs = bounds.at(np.full(terms.size, ZERO)).updated(is_longer, bounds)
-        return logs.updated(is_monomial, self._of_terms(added.select(is_monomial), side))
+        return logs.updated(is_monomial, self.of_terms(added.select(is_monomial), side))
 
     def _add_posynomials(self, terms: Terms, limits: Nodes) -> None:
         """Each sum is at most exp(limit)."""
-        shares = self._of_terms(terms, ABOVE) - limits[terms.row]
-        self._at_most_one.append(terms.with_nodes(shares.ids))
+        shares = self.of_terms(terms, ABOVE) - limits[terms.row]
+        self.at_most_one.append(terms.with_nodes(shares.ids))
 
     def _add_differences(self, bounds: Nodes, monomials: Terms, subtracted: Terms) -> None:
         """exp(bound) <= a - b, which is exp(bound) + b <= a."""
-        limits = self._of_terms(monomials, BELOW)
-        others = subtracted.with_nodes(self._of_terms(subtracted, ABOVE).ids)
+        limits = self.of_terms(monomials, BELOW)
+        others = subtracted.with_nodes(self.of_terms(subtracted, ABOVE).ids)
         logs = Terms.join([_singly(bounds), others])
         shares = self._nodes(logs) - limits[logs.row]
-        self._at_most_one.append(logs.with_nodes(shares.ids))
+        self.at_most_one.append(logs.with_nodes(shares.ids))
 
-    def _of_terms(self, terms: Terms, side: int) -> Nodes:
+    def of_terms(self, terms: Terms, side: int) -> Nodes:
         return self._of_atoms(self._nodes(terms), side) + np.log(np.abs(terms.weight))
 
     def _of_atoms(self, atoms: Nodes, side: int) -> Nodes:
@@ -154,15 +156,15 @@ class Logarithms:
         terms = signed_terms(exponents - constants)
         bounds = self.graph.variables(len(atoms))
         require(terms.all(terms.weight > 0), "{} is not a posynomial", terms, self.graph)
-        logs = terms.with_nodes(self._of_terms(terms, ABOVE).ids)
-        self._at_most.append((logs, bounds - constants))
+        logs = terms.with_nodes(self.of_terms(terms, ABOVE).ids)
+        self.at_most.append((logs, bounds - constants))
         return bounds
 
     def _of_logarithms(self, atoms: Nodes) -> Nodes:
         """From below: the logarithm of log(a) is at least t where exp(t) <= log(a)."""
         bounds = self.graph.variables(len(atoms))
         limits = self.of_sums(signed_terms(atoms.inner()), BELOW)
-        self._at_most.append((_singly(bounds), limits))
+        self.at_most.append((_singly(bounds), limits))
         return bounds
 
     def _of_extremes(self, atoms: Nodes, side: int) -> Nodes:
@@ -175,7 +177,7 @@ class Logarithms:
             options = options[~is_constant | (inner.offset() > 0)]
         bounds = self.graph.variables(len(atoms))
         logs = self.of_sums(signed_terms(side * self._nodes(options)), side)
-        self._at_most_one.append(_singly(side * (logs - bounds[options.row])))
+        self.at_most_one.append(_singly(side * (logs - bounds[options.row])))
         return bounds
 
     def _of_output(self, output: Nodes) -> Nodes:
@@ -217,7 +219,7 @@ class Logarithms:
     def _add_grouped(self, logs: Nodes, owner: Array, count: int) -> None:
         """So many posynomials are at most 1. `owner` says, in any order, which one each term belongs to."""
         terms = Terms(count, owner, logs.ids, np.ones(len(owner)))
-        self._at_most_one.append(terms[np.argsort(owner, kind="stable")])
+        self.at_most_one.append(terms[np.argsort(owner, kind="stable")])
 
     def _are_xexp(self, maps: Nodes) -> bool:
         return all(isinstance(self.graph.functions[int(index)], cp.xexp) for index in maps.children().weight)

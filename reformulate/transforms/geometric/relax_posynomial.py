@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...graph.model import Model
-from ...graph.text import show_row
+from ...writing.following import following
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous, elementwise, equality
+from .in_logarithms import in_logarithms
 from .log_change import log_change
 
 
@@ -32,10 +33,9 @@ def relax_posynomial(model: Model) -> Step | Refusal:
     if isinstance(step, Refusal):
         return replace(step, near=False)
     equalities = counted(int(is_loosened.sum()), "posynomial equality", "posynomial equalities")
-    first = int(np.argmax(is_loosened))
     return replace(
         step,
         summary=f"with {equalities} loosened, {step.summary}",
         relation="relaxation",
-        changes=((model.typed(first), show_row(rows[first])),),
+        write=lambda draft: in_logarithms(following(draft, relaxed)),
     )

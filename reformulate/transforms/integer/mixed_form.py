@@ -27,7 +27,7 @@ class MixedForm(ConicForm):
     def __init__(self, model: Model, ends: Callable[[Nodes], tuple[Array, Array]]) -> None:
         self.ends = ends
         self._integers = model.variables[model.integer]
-        self._added_binaries: list[Nodes] = []
+        self.binaries = model.variables[:0]  # those that it adds
         self._keeps_convex_products = has_scip() and is_convex(model.normal.objective, model.ranges).all()
         self._continuous = model.variables[~model.integer]
         self._digits: dict[int, Nodes] = {}
@@ -39,14 +39,14 @@ class MixedForm(ConicForm):
         if isinstance(built, str):
             return built
         conic, layout = built
-        whole = self.graph.concatenate([self._integers, *self._added_binaries])
+        whole = self.graph.concatenate([self._integers, self.binaries])
         integer = np.isin(layout.columns.ids, whole.ids)
         rows = self.multipliers(layout)[: len(self.model.rows)]
         return MixedConic.of(conic, integer, np.broadcast_to(sizes, rows.shape[0]) @ rows)
 
     def _binaries(self, count: int) -> Nodes:
         new = self.graph.variables(count)
-        self._added_binaries.append(new)
+        self.binaries = self.graph.concatenate([self.binaries, new])
         self.add("nonneg", self.graph.concatenate([new, 1 - new]))
         return new
 

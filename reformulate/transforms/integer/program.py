@@ -33,7 +33,7 @@ class Search(SelfSolving):
             if context.remaining <= 0:
                 return
             yield Finding(starts=tuple(random_starts(self.model, batch=0)))  # it does need one after all
-        best = _incumbent(self.model.normal, context.incumbent())
+        best = incumbent_at(self.model.normal, context.incumbent())
         for count in range(MOST_SEARCHES):
             is_repeat = count > 0
             earlier = best
@@ -51,8 +51,8 @@ class Search(SelfSolving):
             yield Finding(proof=form.supporting(bound))
         for point in form.points(x, context):
             yield Finding(point)
-            found = _incumbent(model, point)
-            if found.cost < best.cost and _seems_feasible(model, point):
+            found = incumbent_at(model, point)
+            if found.cost < best.cost and seems_feasible(model, point):
                 best = found
         return best
 
@@ -85,7 +85,7 @@ class Dinkelbach(SelfSolving):
                 yield Finding(proof=form.supporting(replace(bound, value=least)))
             elif not is_reached:
                 yield Finding(proof=form.supporting(bound))
-            ratios = [self._ratio_at(point) for point in points if _seems_feasible(self.model.normal, point)]
+            ratios = [self._ratio_at(point) for point in points if seems_feasible(self.model.normal, point)]
             ratio = min(ratios, default=np.nan)
             was_too_low = count == 0 and ratio > level
             if context.remaining <= 0 or not (ratio < level or was_too_low):
@@ -96,7 +96,7 @@ class Dinkelbach(SelfSolving):
         return self.model.at(self.numerator / self.denominator, x).value.item()
 
 
-def _incumbent(model: Model, x: Array | None) -> Incumbent:
+def incumbent_at(model: Model, x: Array | None) -> Incumbent:
     """The gap is judged against the cost with or without its constant, whichever is less."""
     if x is None:
         return Incumbent()
@@ -110,7 +110,7 @@ def _incumbent(model: Model, x: Array | None) -> Incumbent:
     return Incumbent(cost, min(abs(cost), abs(part)))
 
 
-def _seems_feasible(model: Model, x: Array) -> bool:
+def seems_feasible(model: Model, x: Array) -> bool:
     """It only chooses the next ceiling, which needs no proof."""
     values = model.at(model.rows, x)
     misses = np.where(model.equal, np.abs(values.value), values.value)

@@ -15,6 +15,7 @@ from ..contract import Cost, Refusal, Step, transform
 from .mixed_conic import MixedConic
 from .mixed_form import MixedForm
 from .program import Dinkelbach, Search
+from .with_binaries import with_binaries
 
 MOST_NODES = 3_000_000
 
@@ -40,6 +41,7 @@ def search(model: Model) -> Step | Refusal:
         Search(model, needs_incumbent=not is_linear),
         "it has an exact mixed-integer convex form, which an engine searches",
         conditions=(Condition("every term is convex, or switches between convex terms of finite range"),),
+        write=with_binaries,
     )
 
 

@@ -1,5 +1,7 @@
 """One ratio as the objective."""
 
+from functools import partial
+
 from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import Epigraph, is_convex
@@ -9,11 +11,14 @@ from ...forms.ratio import as_ratio, divisors, over_one_denominator
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import simplify
-from ...graph.text import show, show_goal
+from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .charnes_cooper_program import Fractional
+from .homogenising import homogenised
 from .proof import Ratio
+
+_CURVATURES = {"affine": 0, "convex": 1, "concave": -1}
 
 
 @transform(Cost.REWRITE, needs=[continuous], is_pointwise=True)
@@ -57,7 +62,6 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         if is_exact:
             conditions.append(top_sign.condition)
     size = len(model.variables)
-    after = f"{show_goal(numerator)} at {show(denominator)} == 1, with every constant times a new scale s >= 0"
     return Step(
         Fractional(ratio),
         "dividing every variable by the ratio's denominator makes the problem convex",
@@ -66,7 +70,7 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         point_back=lambda x: x[:size],
         bound_back=back,
         keeps_domains=True,
-        changes=((model.goal(), after),),
+        write=partial(homogenised, numerator=numerator, denominator=denominator, curvature=_CURVATURES[shape]),
     )
 
 

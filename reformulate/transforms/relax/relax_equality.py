@@ -5,7 +5,6 @@ import numpy as np
 from ...certificates.proof import Condition
 from ...convexity.rearranging import rearrange
 from ...graph.model import Model
-from ...graph.text import show_row
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous, nonlinear_equality
 
@@ -24,7 +23,6 @@ def relax_equality(model: Model) -> Step | Refusal:
         return Refusal("there is no nonlinear equality")
     curved = np.flatnonzero(is_curved)
     loosened = model.keeping(~is_curved)
-    kept_count = len(loosened.rows)
     pending = curved
     for side in (1, -1):
         attempt = rearrange(side * model.rows[pending], np.zeros(len(pending), bool), model.ranges)
@@ -35,12 +33,9 @@ def relax_equality(model: Model) -> Step | Refusal:
         pending = pending[~has_worked]
     if len(pending):
         return Refusal(f"{model.name(pending[0])} does not equate a convex side with a concave one", near=True)
-    is_from_first = loosened.origin[kept_count:] == model.origin[curved[0]]
-    example = loosened.rows[kept_count:][is_from_first][0]
     return Step(
         loosened.with_ranges_of(model),
         f"{counted(len(curved), 'equality', 'equalities')} loosened to convex <= concave",
         "relaxation",
         conditions=(Condition("one side is convex and the other concave"),),
-        changes=((model.typed(curved[0]), show_row(example)),),
     )

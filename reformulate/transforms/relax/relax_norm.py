@@ -9,7 +9,6 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...graph.quadratic import Quadratic
-from ...graph.text import show, show_row
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous
 
@@ -35,7 +34,6 @@ def relax_norm(model: Model) -> Step | Refusal:
     gathered = _with_squares_gathered(relaxed, atoms, slack)
     if _has_convex_inequalities_and_cost(gathered):
         relaxed = gathered
-    after = f"{show_row(relaxed.rows[failing[0]])}, with {show(atoms[0])} <= {show(slack[0])}"
     return Step(
         relaxed.adding(atoms - slack),
         f"{counted(len(atoms), 'convex term')} bounded from below, each replaced by a slack variable above it",
@@ -43,7 +41,6 @@ def relax_norm(model: Model) -> Step | Refusal:
         conditions=(Condition("each such term is convex"),),
         point_back=lambda x: x[:size],
         point_forward=model.evaluator(model.graph.concatenate([model.variables, atoms])),
-        changes=((model.typed(failing[0]), after),),
     )
 
 

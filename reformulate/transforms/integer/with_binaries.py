@@ -1,0 +1,82 @@
+"""The mixed-integer convex form as CVXPY trees. What is convex stays as it was typed."""
+
+import time
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ...certificates.constraints import is_equality, sides
+from ...convexity.extremes import Extremes
+from ...errors import NoReformulation
+from ...graph.model import IMPLIED, Model
+from ...graph.nodes import Nodes
+from ...heuristics.improve import Improver, obstacle, random_starts
+from ...programs.contract import Context
+from ...writing.convex_writer import ConvexWriter, NotConvex
+from ...writing.draft import Draft
+from ...writing.respeller import Respeller
+from .mixed_form import MixedForm
+from .program import incumbent_at, seems_feasible
+
+PATIENCE = 10.0  # seconds, to find a point whose cost limits the ranges
+
+
+def with_binaries(draft: Draft) -> Draft:
+    respeller = Respeller(draft)
+    convex = []
+    hard = []
+    for constraint in draft.constraints:
+        try:
+            convex.append(respeller.constraint(constraint))
+        except NotConvex:
+            hard.append(constraint)
+    try:
+        objective = respeller.expression(draft.objective, draft.sign)
+    except NotConvex:
+        objective = None
+    if hard or objective is None:
+        draft.require_numbers()  # a big-M rests on every constraint
+        rest = _with_only(draft, hard, has_objective=objective is None)
+        writer = ConvexWriter(draft.scope, draft.model.ranges)
+        form, cost = _form(draft.model, rest, np.inf)
+        writer.declare(form.binaries, "switch", boolean=True)
+        writer.declare(cost, "bound")
+        writer.add_cones(form)
+        convex += writer.added
+        objective = writer.expression(cost * draft.sign) if objective is None else objective
+    respeller.draft = replace(draft, constraints=tuple(convex))
+    return respeller.completed(objective)
+
+
+def _with_only(draft: Draft, constraints: list[cp.Constraint], has_objective: bool) -> Model:
+    """The model with these constraints alone, and with all that the others imply."""
+    model = draft.model.normal
+    if not all(map(sides, constraints)):
+        raise NotConvex
+    free = np.full(len(model.variables), np.inf)
+    objective = draft.scope.read(draft.objective) * (draft.sign * has_objective)
+    rest = model.keeping(np.zeros(0, int)).edited(objective=objective, lower=-free, upper=free, memberships=())
+    for constraint in constraints:
+        rest = rest.adding(draft.scope.rows(constraint), is_equality(constraint), IMPLIED)
+    return rest.with_ranges_of(model)
+
+
+def _form(model: Model, rest: Model, ceiling: float) -> tuple[MixedForm, Nodes]:
+    """The form, and an affine bound on its cost. Ranges that the constraints leave open come from a good point."""
+    form = MixedForm(rest, Extremes(model, Context(), ceiling).of)
+    cost = form.upper(rest.objective)
+    (mark,) = form.marks(cost)
+    fault = form.obstacle() or (mark >= 0 and form.explain(mark))
+    if not fault:
+        return form, cost
+    if ceiling < np.inf or (found := _good_cost(model)) == np.inf:
+        raise NoReformulation(f"This plan has no convex CVXPY form, since a big-M needs finite ranges: {fault}")
+    return _form(model, rest, found)
+
+
+def _good_cost(model: Model) -> float:
+    if obstacle(model):
+        return np.inf
+    points = Improver(model, Context()).solutions(random_starts(model, batch=0), time.monotonic() + PATIENCE, True)
+    return min((incumbent_at(model, x).ceiling for x in points if seems_feasible(model, x)), default=np.inf)

@@ -1,0 +1,154 @@
+"""A problem as CVXPY trees, at one point of a chain, with the ways back to the user's variables and value."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+
+from ..certificates.proof import Increasing
+from ..certificates.walking import replaced
+from ..graph.model import Model
+from .scope import Scope
+from .trees import Part, Tree, attributes_of, constant, negated, parameters_in, power, shaped, signed, times, total
+from .writer import Writer
+
+# In a draft's `value`, this stands for the optimal value of its problem.
+OPTIMUM = cp.Variable(name="optimum")
+
+
+class NeedsValues(Exception):
+    """These Parameters cannot stay live. The chain is written again, with numbers in their place."""
+
+    def __init__(self, parameters: Sequence[cp.Parameter]) -> None:
+        self.parameters = parameters
+
+
+def require_numbers(parts: Iterable[Part]) -> None:
+    """For trees that are about to give way to something made from their present values."""
+    if parameters := parameters_in(parts):
+        raise NeedsValues(parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """`objective` is minimised if `sign` is 1, and maximised if it is -1. It need not follow the DCP rules yet.
+
+    model       The last model that the chain has reached. The `variables` are its variables.
+    answers     For each of the user's variables, in order, its value in terms of the draft's.
+    value       The user's objective, in terms of `OPTIMUM` or of the variables.
+    bound_back  From the model's cost to the user's.
+    update      A Parameter that takes this value after each solve, until it has settled.
+    """
+
+    scope: Scope
+    model: Model
+    variables: tuple[cp.Variable, ...]
+    sign: int
+    objective: Tree
+    constraints: tuple[cp.Constraint, ...]
+    answers: tuple[Tree, ...]
+    value: Tree = OPTIMUM
+    bound_back: tuple[Increasing, ...] = ()
+    update: tuple[cp.Parameter, Tree] | None = None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [self.objective, *self.constraints]
+
+    def substituted(self, meanings: Mapping[cp.Variable, Tree]) -> "Draft":
+        """With expressions in place of some variables, everywhere."""
+        objective, *constraints = replaced(self.parts, _by_id(meanings))
+        return replace(self.with_meanings(meanings), objective=objective, constraints=tuple(constraints))
+
+    def with_meanings(self, meanings: Mapping[cp.Variable, Tree]) -> "Draft":
+        """The same, but only on the way back."""
+        value, *answers = replaced([self.value, *self.answers], _by_id(meanings))
+        variables = tuple(each for each in self.variables if each not in meanings)
+        return replace(self, variables=variables, value=value, answers=tuple(answers))
+
+    def with_objective(self, sign: int, objective: Tree, old_optimum: Tree = OPTIMUM) -> "Draft":
+        """`old_optimum` is the optimal value of the objective so far, in terms of the new `OPTIMUM`."""
+        (value,) = replaced([self.value], {id(OPTIMUM): old_optimum})
+        return replace(self, sign=sign, objective=objective, value=value)
+
+    def with_cost(self, sign: int, objective: Tree, bound_back: tuple[Increasing, ...] = ()) -> "Draft":
+        """With an objective made from numbers. `bound_back` leads from sign * objective to the model's cost."""
+        require_numbers([self.objective, self.value])
+        value = signed(sign, OPTIMUM)
+        for function in (*bound_back, *self.bound_back):
+            value = negated(_applied(function, negated(value))) if function.mirrored else _applied(function, value)
+        return replace(self, sign=sign, objective=objective, value=signed(self.model.statement.sign, value))
+
+    def replaced_by(self, problem: cp.Problem, point: Tree, bound_back: tuple[Increasing, ...] = ()) -> "Draft":
+        """A whole new problem, made from numbers. `point` gives the model's variables, in their order."""
+        self.require_numbers()
+        sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
+        draft = self.with_meanings(self.entries_of(point)).with_cost(sign, problem.objective.expr, bound_back)
+        return replace(draft, constraints=tuple(problem.constraints))
+
+    def require_numbers(self) -> None:
+        require_numbers([*self.parts, *(bound for variable in self.variables for bound in variable.parameters())])
+
+    def entries_of(self, point: Tree) -> dict[cp.Variable, Tree]:
+        """Each variable, out of a point of the model."""
+        entries = {variable: self.scope.read(variable) for variable in self.variables}
+        self.scope.bind(point, self.model.variables)
+        meanings = {}
+        for variable, nodes in entries.items():
+            halves = map(nodes.at, nodes.ids.reshape(-1, *variable.shape))
+            real, *imag = (shaped(Writer(self.scope).expression(half), variable.shape) for half in halves)
+            meanings[variable] = real + 1j * imag[0] if imag else real
+        return meanings
+
+    def with_plain_bounds(self) -> "Draft":
+        """With constraints in place of the variables' `bounds`."""
+        twins = {}
+        limits = []
+        for variable in self.variables:
+            attributes = attributes_of(variable)
+            if attributes.pop("bounds", None) is not None:
+                twins[variable] = cp.Variable(variable.shape, name=variable.name(), **attributes)
+                self.scope.alias(twins[variable], variable)
+                limits += _bounds_as_constraints(twins[variable], *variable.bounds)
+        draft = self.substituted(twins)
+        return replace(draft, variables=(*draft.variables, *twins.values()), constraints=(*draft.constraints, *limits))
+
+
+def _by_id(meanings: Mapping[cp.Variable, Tree]) -> dict[int, Tree]:
+    return {id(variable): tree for variable, tree in meanings.items()}
+
+
+def _bounds_as_constraints(variable: cp.Variable, low: Tree, high: Tree) -> list[cp.Constraint]:
+    limits = []
+    for side, bound in ((1, low), (-1, high)):
+        entries = variable
+        if not isinstance(bound, cp.Expression):
+            values = np.broadcast_to(bound, variable.shape)
+            is_finite = np.isfinite(values)
+            if not is_finite.any():
+                continue
+            entries = variable if is_finite.all() else variable[is_finite]
+            bound = constant(values[is_finite])
+            bound = shaped(bound, entries.shape) if bound.shape else bound
+        limits.append(entries >= bound if side > 0 else entries <= bound)
+    return limits
+
+
+def _applied(function: Increasing, t: Tree) -> Tree:
+    p = function.p
+    match function.name:
+        case "scale":
+            return times(constant(p), t)
+        case "shift":
+            return total([t, signed(p, constant(abs(p)))])
+        case "exp":
+            return cp.exp(t)
+        case "log":
+            return cp.log(t)
+        case "power":
+            return signed(p, power(cp.abs(t), p))  # a solver may end just below zero
+        case "odd power":
+            return times(cp.sign(t), power(cp.abs(t), p))
+        case "cap":
+            return cp.minimum(t, p)

@@ -1,0 +1,257 @@
+"""Prints CVXPY trees as Python source, either to build them or to compute their values with NumPy."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.pnorm import Pnorm
+
+from ..certificates.constraints import is_equality, sides
+from ..certificates.walking import is_perspective, subtrees, walk
+from ..graph.notation import Binding, Text
+from .declarations import Declarations, number
+from .derived import Computed
+from .draft import OPTIMUM
+from .trees import Part, Tree, is_number
+
+# A subtree of more characters than this gets a line of its own: if it is used twice, and otherwise.
+LONG_IF_SHARED = 40
+LONG = 400
+MOST_TERMS = 50  # in a row. Python compiles a longer sum by recursion.
+
+# The functions whose names are not those of their classes.
+_FUNCTIONS = {
+    "And": "logic.And",
+    "Concatenate": "concatenate",
+    "GeoMean": "geo_mean",
+    "GeoMeanApprox": "geo_mean",
+    "Hstack": "hstack",
+    "HuberAtom": "huber",
+    "MatrixFrac": "matrix_frac",
+    "Not": "logic.Not",
+    "Or": "logic.Or",
+    "Pnorm": "pnorm",
+    "PnormApprox": "pnorm",
+    "Power": "power",
+    "PowerApprox": "power",
+    "Prod": "prod",
+    "QuadForm": "quad_form",
+    "Sum": "sum",
+    "Trace": "trace",
+    "Vstack": "vstack",
+    "Xor": "logic.Xor",
+    "diag_mat": "diag",
+    "diag_vec": "diag",
+}
+_TAKE_A_LIST = {"hstack", "vstack", "concatenate"}
+_IN_NUMPY = {"abs", "conj", "diag", "exp", "hstack", "imag", "log", "max", "min", "prod", "real", "sign", "sum", "vstack"}
+
+
+class Printer:
+    """Whatever needs a name of its own goes into `lines`, or into the declarations.
+
+    If it `computes`, variables and Parameters stand for their values. If it `is_inline`, it adds no lines.
+    """
+
+    def __init__(
+        self, declarations: Declarations, parts: Iterable[Part], computes: bool = False, is_inline: bool = False
+    ) -> None:
+        self._is_inline = is_inline
+        self.declarations = declarations
+        self.computes = computes
+        self.lines: list[str] = []
+        self._uses = Counter(id(arg) for node in subtrees(parts) for arg in node.args)
+        self._texts: dict[int, Text] = {}
+        self._numeric: set[int] = set()  # the nodes whose text is an array, and no CVXPY expression
+        self._kept_alive: list[Tree] = []
+
+    def __call__(self, part: Part) -> str:
+        return self._constraint(part) if isinstance(part, cp.Constraint) else str(self._text(part))
+
+    def _constraint(self, constraint: cp.Constraint) -> str:
+        pair = sides(constraint)
+        if isinstance(constraint, cp.PSD):
+            return f"{self._symbolic(constraint.args[0]).within(Binding.SUM)} >> 0"
+        if pair is None:
+            return str(self._call(constraint, [self._text(arg) for arg in constraint.args]))
+        left, right = _broadcast(pair)
+        if is_equality(constraint):
+            return f"{self._symbolic(left) if right.is_constant() else self._text(left)} == {self._text(right)}"
+        if left.is_constant():
+            return f"{self._symbolic(right)} >= {self._text(left)}"
+        return f"{self._text(left)} <= {self._text(right)}"
+
+    def _symbolic(self, tree: Tree) -> Text:
+        text = self._text(tree)
+        return Text(f"cp.Constant({text})") if id(tree) in self._numeric else text
+
+    def _text(self, tree: Tree) -> Text:
+        for node in walk([tree], self._texts, _operands):
+            self._kept_alive.append(node)
+            operands = _operands(node)
+            is_data = all(id(arg) in self._numeric for arg in operands) if operands else isinstance(node, cp.Constant)
+            if self.computes or is_data:
+                self._numeric.add(id(node))
+            text = self._atom(node, [self._texts[id(arg)] for arg in operands]) if operands else self._leaf(node)
+            is_long = len(text.words) > (LONG_IF_SHARED if self._uses[id(node)] > 1 else LONG)
+            self._texts[id(node)] = self._named(text) if is_long and operands and not self._is_inline else text
+        return self._texts[id(tree)]
+
+    def _named(self, text: Text) -> Text:
+        name = self.declarations.identifiers.take("term")
+        self.lines.append(f"{name} = {text}")
+        return Text(name)
+
+    def _leaf(self, leaf: Tree) -> Text:
+        if leaf is OPTIMUM:
+            return Text("problem.value")
+        if isinstance(leaf, cp.Constant):
+            return self.declarations.data(leaf.value, getattr(leaf, "_name", None))
+        name = self.declarations.leaf(leaf)
+        if not self.computes:
+            return Text(name)
+        if leaf.attributes["sparsity"] is not False:
+            return Text(f"{name}.value_sparse.toarray()")
+        return Text(f"{name}.value.toarray()" if leaf.attributes["diag"] and isinstance(leaf, cp.Variable) else f"{name}.value")
+
+    def _atom(self, atom: Tree, args: list[Text]) -> Text:
+        first = args[0]
+        is_numeric = id(atom) in self._numeric
+        match atom:
+            case AddExpression():
+                return _sum(args)
+            case NegExpression():
+                return Text(f"-{first.within(Binding.POWER if first.words[0] == '-' else Binding.PRODUCT)}", Binding.PRODUCT)
+            case cp.multiply() if is_numeric or any(not arg.shape for arg in _operands(atom)):
+                return _operation(first, "*", args[1])
+            case MulExpression() if not isinstance(atom, cp.multiply):
+                return _operation(first, "@" if all(arg.shape for arg in atom.args) else "*", args[1])
+            case DivExpression():
+                return _operation(first, "/", args[1])
+            case Promote():
+                return _operation(first, "*", Text(f"np.ones({_shape(atom.shape)})"))
+            case index() | special_index():
+                key = getattr(atom, "_orig_key", atom.key)
+                return Text(f"{first.within(Binding.ATOM)}[{self._key(key)}]")
+            case cp.transpose() if atom.axes is None:
+                return Text(f"{first.within(Binding.ATOM)}.T")
+            case cp.reshape():
+                return _reshaped(first, atom, is_numeric)
+            case Power() if isinstance(atom.p, cp.Constant) and (is_numeric or _is_approximate(atom)):
+                return _power(first, float(atom.p.value), is_numeric)
+            case Computed():
+                return Text(f"{self.declarations.function(atom.function)}({', '.join(map(str, args))})")
+        return self._call(atom, args)
+
+    def _call(self, node: Part, args: list[Text]) -> Text:
+        """A function's name, its arguments, and whichever of its other data are not the defaults."""
+        name = _FUNCTIONS.get(type(node).__name__, type(node).__name__)
+        options = self._options(node)
+        if isinstance(node, cp.quad_over_lin) and is_number(node.args[1], 1):
+            name, args = "sum_squares", args[:1]
+        elif isinstance(node, Pnorm) and node.p == 2 and (node.args[0].ndim < 2 or node.axis is not None):
+            name = "norm"
+        elif isinstance(node, cp.gmatmul):
+            args, options = [self._text(node.A), *args], []
+        elif isinstance(node, cp.Expression) and is_perspective(node):
+            name, args = "perspective", [self._text(node.f), args[0]]
+            options = [] if node.f_recession is None else [self(node.f_recession)]
+        elif type(node).__name__ in ("Power", "Pnorm", "GeoMean"):
+            options.append("approx=False")
+        listed = ", ".join(map(str, args))
+        arguments = ", ".join([f"[{listed}]" if name in _TAKE_A_LIST else listed, *options])
+        if id(node) in self._numeric and name in _IN_NUMPY:
+            return Text(f"np.{name}({arguments})")
+        text = f"{self.declarations.spelling(name, type(node))}({arguments})"
+        if self.computes:
+            return Text(f"{text}.value")
+        self._numeric.discard(id(node))
+        return Text(text)
+
+    def _options(self, node: Part) -> list[str]:
+        if type(node).__name__ == "Concatenate":
+            return [f"axis={node.axis}"]
+        data = node.get_data() or []
+        declared = list(inspect.signature(type(node)).parameters.values())[len(node.args) :]
+        pairs = zip(declared, data[:-1] if isinstance(node, cp.Constraint) else data)
+        shown = ((each.name, self._literal(item), self._literal(each.default)) for each, item in pairs)
+        return [f"{name}={text}" for name, text, default in shown if text != default]
+
+    def _literal(self, item: Any) -> str:
+        if isinstance(item, cp.Expression):
+            return self(item)
+        if isinstance(item, np.ndarray):
+            return str(self.declarations.data(item))
+        if isinstance(item, tuple | list):
+            items = ", ".join(map(self._literal, item))
+            return f"[{items}]" if isinstance(item, list) else f"({items}{',' if len(item) == 1 else ''})"
+        if isinstance(item, Fraction | float | np.number):
+            return str(number(item))
+        return f'"{item}"' if item in ("C", "F") else repr(item)
+
+    def _key(self, key: Any) -> str:
+        if isinstance(key, tuple):
+            return ", ".join(map(self._key, key)) or "()"
+        if isinstance(key, slice):
+            ends = (key.start, key.stop) if key.step is None else (key.start, key.stop, key.step)
+            return ":".join("" if end is None else str(end) for end in ends)
+        if key is Ellipsis:
+            return "..."
+        return self._literal(np.asarray(key) if isinstance(key, list | range) else key)
+
+
+def _operands(node: Tree) -> list[Tree]:
+    """The arguments, with a scalar for each that CVXPY has only repeated to fit the others."""
+    is_entrywise = isinstance(node, AddExpression | cp.multiply | DivExpression | cp.maximum | cp.minimum)
+    return _broadcast(node.args) if is_entrywise else node.args
+
+
+def _broadcast(trees: Sequence[Tree]) -> list[Tree]:
+    shapes = {tree.shape for tree in trees if not isinstance(tree, Promote)}
+    return [tree.args[0] if isinstance(tree, Promote) and tree.shape in shapes else tree for tree in trees]
+
+
+def _sum(terms: list[Text]) -> Text:
+    if len(terms) > MOST_TERMS:
+        return Text("sum([\n" + "".join(f"    {term},\n" for term in terms) + "])")
+    first, *others = [term.words for term in terms if term.words != "0"] or ["0"]
+    return Text(first + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in others), Binding.SUM)
+
+
+def _operation(left: Text, operator: str, right: Text) -> Text:
+    return Text(f"{left.within(Binding.PRODUCT)} {operator} {right.within(Binding.POWER)}", Binding.PRODUCT)
+
+
+def _is_approximate(atom: Tree) -> bool:
+    return type(atom).__name__.endswith("Approx")
+
+
+def _power(base: Text, exponent: float, is_numeric: bool) -> Text:
+    if exponent == 0.5:
+        return Text(f"{'np' if is_numeric else 'cp'}.sqrt({base})")
+    if exponent == -1:
+        return _operation(Text("1"), "/", base) if is_numeric else Text(f"cp.inv_pos({base})")
+    return Text(f"{base.within(Binding.ATOM)} ** {number(exponent)}", Binding.POWER)
+
+
+def _reshaped(text: Text, atom: Tree, is_numeric: bool) -> Text:
+    if is_numeric:
+        order = "" if atom.order == "C" else ', order="F"'
+        return Text(f"np.reshape({text}, {_shape(atom.shape)}{order})")
+    if atom.ndim == 1:
+        return Text(f'cp.vec({text}, order="{atom.order}")')
+    return Text(f'cp.reshape({text}, {_shape(atom.shape)}, order="{atom.order}")')
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return str(int(shape[0]) if len(shape) == 1 else tuple(map(int, shape)))

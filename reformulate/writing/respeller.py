@@ -1,0 +1,222 @@
+"""Makes a draft follow the DCP rules. Trees stay as they are typed, down to the smallest part that CVXPY rejects."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.power import Power
+from cvxpy.constraints import Inequality
+
+from ..certificates.constraints import is_equality, sides
+from ..certificates.walking import held_parameters, rebuilt, subtrees
+from ..convexity.epigraph import is_convex
+from ..graph.nodes import Nodes
+from ..graph.normal import unit_multiples
+from ..graph.ranges import Ranges
+from .convex_writer import ConvexWriter, NotConvex
+from .draft import Draft, require_numbers
+from .trees import Part, Tree, factors_of, has_curvature, parameters_in, product, shaped, times, total
+from .writer import FEW, slope_of
+
+Write = Callable[[ConvexWriter, Nodes, int], Tree]
+
+
+def respelled(draft: Draft) -> Draft:
+    """The draft of a convex model, so that CVXPY accepts it."""
+    respeller = Respeller(draft)
+    return respeller.completed(respeller.expression(draft.objective, draft.sign))
+
+
+class Respeller:
+    """What its new variables need is collected in `added`."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.scope = draft.scope
+        self.ranges = draft.model.ranges
+        self.added: list[cp.Constraint] = []
+        self._obstacles: list[Tree] = []  # the innermost first
+
+    def completed(self, objective: Tree) -> Draft:
+        """The draft with this objective, which is respelled already, and with its constraints respelled too."""
+        constraints = [self.constraint(each) for each in self.draft.constraints]
+        is_as_typed = all(new is old for new, old in zip([objective, *constraints], self.draft.parts))
+        if not (is_as_typed and self.draft.model.spelling):
+            constraints += self._lost_domains([objective, *constraints])
+        return replace(self.draft, objective=objective, constraints=(*constraints, *self.added))
+
+    def expression(self, tree: Tree, side: int) -> Tree:
+        """Convex (1), concave (-1) or affine (0). Parameters stay live, unless they stand in the way."""
+        self._obstacles = []
+        found = self._spelled(tree, side)
+        if found is None:
+            for obstacle in self._obstacles:
+                require_numbers([obstacle])
+            raise NotConvex
+        return found
+
+    def constraint(self, constraint: cp.Constraint) -> cp.Constraint:
+        pair = sides(constraint)
+        side = 0 if pair is None or is_equality(constraint) else 1
+        if constraint.is_dcp() and self._is_faithful(constraint):
+            return constraint
+        if pair is None:
+            return rebuilt(constraint, [self.expression(arg, 0) for arg in constraint.args])
+        count = len(self.added)
+        left = self._spelled(pair[0], side)
+        right = None if left is None else self._spelled(pair[1], -side)
+        if left is None or right is None:
+            del self.added[count:]
+            left = self.expression(pair[0] - pair[1], side)
+            right = cp.Constant(0.0)
+        return left <= right if side else left == right
+
+    def _spelled(self, tree: Tree, side: int) -> Tree | None:
+        if has_curvature(tree, side) and self._is_faithful(tree):
+            return tree
+        count = len(self.added)
+        for attempt in (self._by_terms, self._by_arguments, self._by_factors, self.from_graph):
+            found = attempt(tree, side)
+            if found is not None and has_curvature(found, side):
+                return shaped(found, tree.shape)
+            del self.added[count:]
+        self._obstacles.append(tree)
+        return None
+
+    def _is_faithful(self, part: Part) -> bool:
+        """CVXPY's solvers read x**3 and x**6 as needing x >= 0."""
+        for node in subtrees([part]):
+            if isinstance(node, Power) and node.p.value > 1 and node.p.value % 1 == 0 and node._domain():
+                base = node.args[0]
+                if not base.is_nonneg() and np.any(self.ranges.sign(self.scope.read(base)) <= 0):
+                    return False
+        return True
+
+    def _by_terms(self, tree: Tree, side: int) -> Tree | None:
+        """Each term of a sum by itself. Those that need company get it: each other, and then all that has none."""
+        if not isinstance(tree, AddExpression):
+            return None
+        faulty = [term for term in tree.args if not has_curvature(term, side)]
+        is_long = len(faulty) > FEW and not parameters_in(faulty)  # typed in a loop, and better as vectors
+        count = len(self.added)
+        spelled = [None if is_long and not has_curvature(term, side) else self._spelled(term, side) for term in tree.args]
+        left_over = [term for term, found in zip(tree.args, spelled) if found is None]
+        joined = self.from_graph(total(left_over), side) if left_over else cp.Constant(0.0)
+        if joined is not None:
+            return total([*(found for found in spelled if found is not None), joined])
+        del self.added[count:]
+        plain = [term for term in tree.args if not parameters_in([term])]
+        others = [self._spelled(term, side) for term in tree.args if parameters_in([term])]
+        found = [self.from_graph(total(plain), side), *others] if plain and others else [None]
+        return None if any(each is None for each in found) else total(found)
+
+    def _by_arguments(self, tree: Tree, side: int) -> Tree | None:
+        """By the composition rule, where the outermost atom is not at fault."""
+        if not tree.args or isinstance(tree, AddExpression):
+            return None
+        if isinstance(tree, MulExpression | DivExpression):
+            tree = tree.copy([self.scope.with_its_sign(arg) if arg.is_constant() else arg for arg in tree.args])
+        fits = {1: tree.is_atom_convex(), -1: tree.is_atom_concave(), 0: tree.is_atom_affine()}[side]
+        if not fits:
+            return None
+        args = [self._spelled(arg, side * slope_of(tree, place)) for place, arg in enumerate(tree.args)]
+        if any(arg is None for arg in args):
+            return None
+        found = rebuilt(tree, args)
+        return found if self._is_faithful(found) else None
+
+    def _by_factors(self, tree: Tree, side: int) -> Tree | None:
+        """With the data drawn out of a product, as in gamma * x * log(x)."""
+        factors = factors_of(tree)
+        data = [factor for factor in factors if factor[0].is_constant()]
+        rest = [factor for factor in factors if not factor[0].is_constant()]
+        weight = self.scope.with_its_sign(product(data))
+        if not parameters_in([weight]) and all(each.size == 1 and each.value == 1 for each, _ in data):
+            return None
+        if not (weight.is_nonneg() or weight.is_nonpos()):
+            return None
+        found = self._spelled(product(rest), side if weight.is_nonneg() else -side)
+        return None if found is None else times(weight, found)
+
+    def from_graph(self, tree: Tree, side: int, write: Write = ConvexWriter.expression) -> Tree | None:
+        """By the library's own rules. They see first each affine part as a variable, and then only the Parameters."""
+        for is_leaf in (_is_affine_part, is_live_data):
+            leaves, others = cut_at([tree], is_leaf)
+            if any(map(holds_parameters, others)):
+                continue
+            (nodes,), standins, domains = self.scope.read_openly([tree], leaves)
+            facts = [standin * -self.ranges.sign(meaning) for standin, meaning in standins]
+            if any(isinstance(node, cp.Variable) for node in others):
+                facts.append(self.ranges.facts)
+            is_plain = not standins
+            writer = ConvexWriter(self.scope, self.ranges if is_plain else Ranges(nodes.graph.concatenate(facts), domains))
+            try:
+                halves = [write(writer, nodes.at(ids), side) for ids in nodes.ids.reshape(-1, *tree.shape)]
+            except NotConvex:
+                continue
+            found = halves[0] + 1j * halves[1] if len(halves) > 1 else halves[0]
+            if has_curvature(found, side):
+                self.added += writer.added
+                return shaped(found, tree.shape)
+        return None
+
+    def _lost_domains(self, parts: Sequence[Part]) -> list[cp.Constraint]:
+        """What the typed atoms needed and no written one does, as for sqrt(x)**2. It stays as typed where it can."""
+        model = self.draft.model
+        needed = unit_multiples(-model.open_domains).distinct()
+        if not len(needed):
+            return []
+        kept = [self.scope.rows(each) for each in _domains_of([*parts, *self.added])]
+        missing = needed.without(unit_multiples(model.graph.concatenate([*kept, model.normal.constraints[0]])))
+        missing = missing[is_convex(missing, self.ranges)]
+        constraints = []
+        for typed in _domains_of(self.draft.parts) if len(missing) else ():
+            rows = unit_multiples(self.scope.rows(typed))
+            if len(missing.without(rows)) < len(missing) and is_convex(rows, self.ranges).all():
+                constraints.append(self.constraint(typed))
+                missing = missing.without(rows)
+        writer = ConvexWriter(self.scope, self.ranges)
+        return [*constraints, *writer.constraints(missing, is_equality=False), *writer.added]
+
+
+def _domains_of(parts: Sequence[Part]) -> Iterator[cp.Constraint]:
+    for node in subtrees(parts):
+        if isinstance(node, cp.Expression) and node.args and not node.is_constant():
+            yield from (each for each in node._domain() if isinstance(each, Inequality))
+
+
+def cut_at(parts: Sequence[Part], is_leaf: Callable[[Tree], bool]) -> tuple[list[Tree], list[Tree]]:
+    """The outermost subtrees that pass the test, and the nodes outside them."""
+    leaves = []
+    others = []
+    seen = set()
+    pending = list(parts)[::-1]
+    while pending:
+        node = pending.pop()
+        if id(node) in seen:
+            continue
+        seen.add(id(node))
+        if not isinstance(node, NegExpression | Promote | cp.Constraint) and not node.is_complex() and is_leaf(node):
+            leaves.append(node)
+        else:
+            others.append(node)
+            pending += node.args[::-1]
+    return leaves, others
+
+
+def holds_parameters(node: Tree) -> bool:
+    """Whether it is a Parameter, or keeps one outside its arguments, as an exponent is kept."""
+    return not isinstance(node, cp.Variable) and bool(held_parameters(node))
+
+
+def is_live_data(tree: Tree) -> bool:
+    return bool(tree.is_constant() and parameters_in([tree]))
+
+
+def _is_affine_part(tree: Tree) -> bool:
+    return is_live_data(tree) or bool(tree.is_affine() and not tree.is_constant())
