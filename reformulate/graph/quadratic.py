@@ -10,6 +10,9 @@ from .gram import Gram, Sides, factorise, symmetric_product
 from .nodes import ONE, ZERO, Kind, Nodes, Terms
 from .normal import factors, simplify
 
+MANY_FORMS = 20  # from which it pays to look at their diagonals before their matrices
+CLEAR = 1e-10  # a share of some terms that is far beyond their rounding
+
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
@@ -39,6 +42,20 @@ class Quadratic:
     def is_sum_of_squares(self) -> Array:
         """Which expressions' products are squares with positive weights as they stand."""
         return self.products.all((self.left.ids == self.right.ids) & (self.products.weight > 0))
+
+    def has_negative_diagonal(self) -> Array:
+        """Which expressions' matrices clearly have a negative entry on their diagonal.
+
+        A product that many expressions share is read once here, where their matrices would each hold a copy.
+        """
+        distinct, first = np.unique(self.products.node, return_index=True)
+        weights = self.products.matrix(distinct)
+        left = self.left[first].terms().varying()
+        right = self.right[first].terms().varying()
+        columns = self.rest.graph.distinct(np.append(left.node, right.node))
+        squares = left.matrix(columns) * right.matrix(columns)
+        is_negative = weights @ squares + CLEAR * abs(weights) @ abs(squares) < 0
+        return is_negative.sum(axis=1) > 0
 
     def gram(self, rows: Array) -> tuple[Sparse, Array, Array]:
         """(H, row, node): these expressions' symmetric matrices on one block diagonal, and what each index means."""
@@ -117,6 +134,8 @@ def _as_squares(nodes: Nodes, whole: bool) -> Squares:
     rest = quadratic.rest
     holds = quadratic.is_complete() if whole else np.ones(len(nodes), bool)
     is_ready = holds & quadratic.is_sum_of_squares()
+    if np.count_nonzero(holds & ~is_ready) >= MANY_FORMS:
+        holds &= ~quadratic.has_negative_diagonal()
     if whole:
         others = rest.terms()
         is_ready &= others.all((others.node == ONE) & (others.weight > 0))

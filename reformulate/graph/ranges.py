@@ -76,7 +76,8 @@ class Ranges:
         for side in (1, -1):
             unknown = np.flatnonzero((sign == 0) & ~nodes.is_affine())
             if len(unknown):
-                proved = unknown[as_squares(side * nodes[unknown], whole=True).holds]
+                distinct, copy_of = np.unique(nodes.ids[unknown], return_inverse=True)
+                proved = unknown[as_squares(side * nodes.at(distinct), whole=True).holds[copy_of]]
                 sign[proved] = side
                 self._tighten(nodes.ids[proved], -side, 0.0)
         return sign

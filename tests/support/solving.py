@@ -1,7 +1,8 @@
 """Solves that check their own results."""
 
+import tracemalloc
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import cvxpy as cp
 import pytest
@@ -52,3 +53,13 @@ def assert_not_cut_off(cost, constraints, transform, reached):
     """Some feasible point costs `reached`, so no bound may be higher."""
     result = solved(cp.Minimize(cost), constraints, [transform])
     assert result is None or result.bound <= reached + 1e-6 * abs(reached)
+
+
+@contextmanager
+def within_memory(megabytes):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < 1e6 * megabytes
+    finally:
+        tracemalloc.stop()

@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from ..support.solving import assert_proved, solved
+from ..support.solving import assert_proved, proved, solved, within_memory
 
 
 def test_risk_parity_between_assets_in_mixed_units():
@@ -43,3 +43,16 @@ def test_shares_that_do_not_add_up_are_refused():
     w = cp.Variable(40, nonneg=True)
     balance = cp.multiply(w, S @ w) == 1.001 * shares * cp.quad_form(w, S)
     assert solved(cp.Minimize(w[0]), [cp.sum(w) == 1, balance], ["risk_parity"]) is None
+
+
+@pytest.mark.parametrize("spelling", ["ratio", "misses"])
+def test_the_total_risk_is_not_copied_for_each_asset(spelling):
+    S, weights, shares = balanced_market(250, 0)
+    w = cp.Variable(250, nonneg=True)
+    risks = cp.multiply(w, S @ w)
+    with within_memory(200):
+        if spelling == "ratio":
+            proved(w[0], [cp.sum(w) == 1, risks / cp.quad_form(w, S) == shares], weights[0])
+        else:
+            proved(cp.sum_squares(risks - shares * cp.sum(risks)), [cp.sum(w) == 1], 0, slack=1e-20)
+    assert w.value == pytest.approx(weights)
