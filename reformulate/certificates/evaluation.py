@@ -10,6 +10,7 @@ from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.wraps import Wrap
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
@@ -80,7 +81,7 @@ def _fixed(item: Any, held: list[cp.Parameter], parameters: Mapping[int, Array])
 
 def apply(node: cp.Expression, args: list[Any]) -> Any:
     """The atom at the root of `node`, applied to numbers. NaN where it is undefined."""
-    takes_sparse = isinstance(node, MulExpression | NegExpression)
+    takes_sparse = isinstance(node, MulExpression | NegExpression | Wrap)
     if isinstance(node, QuadForm):
         args = [dense(args[0]), args[1]]
     elif not takes_sparse:

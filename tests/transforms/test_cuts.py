@@ -5,6 +5,7 @@ from fractions import Fraction
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import reformulate as rf
 from problems.cuts import Segmentation
@@ -140,3 +141,11 @@ def test_a_cycle_behind_forbidden_arcs_is_not_lost_in_their_rounding(forbidden, 
     costs = np.array([1, 2, gain, -2 * gain, forbidden, forbidden])  # nothing can leave the nodes 2 and 3
     result = quietly_solved(cp.Problem(cp.Minimize(costs @ flow), [incidence @ flow == [1, -1, 0, 0]]), time_limit=1)
     assert result.bound <= 1 - gain * most + 1e-12
+
+
+def test_a_laplacian_that_is_declared_semidefinite_stays_sparse():
+    n = 20_000
+    steps = sp.eye_array(n - 1, n, k=1) - sp.eye_array(n - 1, n)
+    x = cp.Variable(n, boolean=True)
+    halves = np.arange(n) < n / 2
+    proved(cp.sum_squares(x - halves) + cp.quad_form(x, steps.T @ steps, assume_PSD=True), [], 1)
