@@ -11,6 +11,7 @@ from ..graph.model import Model
 from ..graph.nodes import Nodes
 from ..graph.quadratic import is_quadratic
 from .affine import as_quadric
+from .identities import degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,13 @@ class Matrices:
         height, width = right.shape
         A = np.zeros((len(left), height))
         at_zero = slope(np.arange(width), 0.0)
+        may_be_quartic = left is right and degrees(node, model.variables)[0] > 2
         # Each column of `right` probes one column of A.
         for columns in np.split(np.arange(height), range(width, height, width)):
             once = slope(columns, 1.0) - at_zero[:, : len(columns)]
-            twice = slope(columns, 2.0) - at_zero[:, : len(columns)]
             A[:, columns] = once
-            if left is right:
+            if may_be_quartic:
+                twice = slope(columns, 2.0) - at_zero[:, : len(columns)]
                 cubic = (twice - 2 * once) / 6
                 A[np.ix_(columns, columns)] -= cubic[columns] / 2
         return (A + A.T) / 4 if left is right else A

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.binary_operators import MulExpression
 from scipy.special import rel_entr
 
 from ..arrays import Array, Sparse, dense, largest, require_room, spans, sparse, starts
@@ -15,6 +16,7 @@ from .nodes import Graph, Kind, Terms
 
 MOST_DIFFERENCES = 400
 MOST_BENDS = 5_000_000  # entries of a Hessian
+MOST_SLOPES = 30_000_000  # entries of a matrix product's Jacobian
 
 BENDING = (Kind.PRODUCT, Kind.EXP, Kind.LOG, Kind.ENTROPY, Kind.MAP)
 
@@ -138,6 +140,9 @@ def call_values(call: Call, x: Array) -> Array:
 def call_jacobian(call: Call, x: Array) -> Sparse:
     if not np.isfinite(x).all():
         return sp.csr_array((call.template.size, len(x)))
+    if type(call.template) is MulExpression:
+        inner = call.template.args[0].shape[-1]
+        require_room(call.template.size * inner * sum(given is None for given in call.data), MOST_SLOPES)
     known = None
     with suppress(NotImplementedError, IndexError):  # CVXPY lacks some gradients, and others have the wrong shape
         known = _cvxpys_jacobian(call, call.arguments(x))

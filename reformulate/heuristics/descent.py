@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..clock import OutOfTime
+from ..errors import TooLarge
 from ..forms.piecewise import box
 from ..graph.model import Model
 from ..programs.contract import Context
@@ -43,7 +44,10 @@ class Descent:
         if not can_move.any():
             return x
         free = np.flatnonzero(can_move)
-        problem = Subproblem(self._values, self._equal, x, free, (self.low, self.high), self.context)
+        try:
+            problem = Subproblem(self._values, self._equal, x, free, (self.low, self.high), self.context)
+        except TooLarge:
+            return x
         with suppress(OutOfTime):
             is_solved = self._suits_dense_steps(len(free)) and sequential_quadratic(problem)
             if not is_solved:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..arrays import EPS, TINY, Array, rescaled
+from ..errors import TooLarge
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes
 from ..programs.contract import Context
@@ -142,7 +143,10 @@ def _restore(
     for _ in range(steps):
         values = model.at(rows, x)
         residual = np.nan_to_num(values.value, posinf=0, neginf=0)
-        slopes = abs(values.jacobian)
+        try:
+            slopes = abs(values.jacobian)
+        except TooLarge:
+            break
         size = slopes @ np.abs(x * ~model.integer) + np.abs(residual) + TINY
         active |= residual > 0
         worst_miss = np.max(np.where(equal, np.abs(residual), residual) / size, initial=0)

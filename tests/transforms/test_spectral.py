@@ -8,7 +8,7 @@ import scipy.linalg as sla
 import reformulate as rf
 
 from ..support.data import readings
-from ..support.solving import assert_not_cut_off, assert_proved, proved
+from ..support.solving import assert_not_cut_off, assert_proved, proved, solved, within_memory
 
 STEEP = np.diag([1e14, 1, 2, 3])
 
@@ -194,3 +194,20 @@ def test_a_symmetric_matrix_of_low_rank_near_one_that_is_not_symmetric():
     G = cp.Variable((5, 5), symmetric=True)
     kept = sla.svdvals((Y + Y.T) / 2)[:2]
     proved(cp.sum_squares(Y - G), [rf.rank(G) <= 2], np.sum(Y**2) - np.sum(kept**2), ["low_rank"])
+
+
+def test_a_large_rotation_is_checked_without_its_jacobian():
+    A, B = np.random.default_rng(0).normal(size=(2, 400, 200))
+    Q = cp.Variable((200, 200))
+    least = np.sum((A @ sla.orthogonal_procrustes(A, B)[0] - B) ** 2)
+    with within_memory(200):
+        proved(cp.sum_squares(A @ Q - B), [np.eye(200) == Q.T @ Q], least)
+
+
+def test_a_large_rotation_that_misses_a_limit_still_gives_its_bound():
+    A = np.random.default_rng(0).normal(size=(300, 300))
+    Q = cp.Variable((300, 300))
+    limits = [np.eye(300) == Q.T @ Q, Q[0, 0] >= 0.9]
+    with within_memory(400):
+        result = solved(cp.Maximize(cp.vdot(A, Q)), limits, ["orthonormal"])
+    assert result.bound == pytest.approx(sla.svdvals(A).sum())

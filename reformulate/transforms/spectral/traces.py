@@ -64,8 +64,7 @@ class TraceObjective:
 
     def _as_linear(self) -> Trace | None:
         """trace(B'U)."""
-        (frame,) = self.frames
-        (B,) = self._probe(np.zeros((frame.whitener.shape[1], frame.width))).slopes
+        B = self._slope_at_zero
         fit = self._fit(lambda U: (np.sum(U * B), [B]))
         if fit is None:
             return None
@@ -91,8 +90,10 @@ class TraceObjective:
     def _as_same_form_of_each_column(self) -> Trace | None:
         """trace(U'AU), read entry by entry, so that it has no blur."""
         (frame,) = self.frames
+        if frame.tilt or self._slope_at_zero.any():  # which is far quicker to see than the entries
+            return None
         quadric = self._quadric
-        if quadric is None or frame.tilt or quadric.magnitudes.b.any() or quadric.magnitudes.c:
+        if quadric is None or quadric.magnitudes.b.any() or quadric.magnitudes.c:
             return None
         forms = [quadric.form_of(column) for column in frame.place.T]
         if not _make_up(forms, quadric):
@@ -118,6 +119,12 @@ class TraceObjective:
     @cached_property
     def _degree(self) -> float:
         return float(degrees(self.node, self.model.variables)[0])
+
+    @cached_property
+    def _slope_at_zero(self) -> Array:
+        (frame,) = self.frames
+        (slope,) = self._probe(np.zeros((frame.whitener.shape[1], frame.width))).slopes
+        return slope
 
     @cached_property
     def _quadric(self) -> Quadric | None:
