@@ -148,6 +148,9 @@ class BestSoFar:
     def multipliers(self) -> Array | None:
         if self.incumbent is None or not self.source.statement.constraints:
             return None
+        own = _own_multipliers(self.strongest, self.context) if self.strongest else None
+        if own is not None:
+            return own
         carried = _carried_dual(self.strongest) if self.strongest else None
         return checked_multipliers(self.source.model, self.incumbent.x, carried, self.context)
 
@@ -251,6 +254,11 @@ def _is_ray_valid(argument: Argument, chain: Chain, own: Model) -> bool:
         are_convex = is_convex(-last.open_domains, last.ranges).all()
         return bool(are_convex and last.partial_calls.inner().is_affine().all())
     return not len(own.open_domains) and not len(own.partial_atoms)
+
+
+def _own_multipliers(proved: Proved, context: Context) -> Array | None:
+    chain = proved.chain
+    return chain.multipliers_back(chain.program.own_multipliers(proved.argument.proof, context))
 
 
 def _carried_dual(proved: Proved) -> CarriedDual | None:

@@ -122,6 +122,10 @@ class Program(ABC):
     def direct(self, context: Context) -> Iterator[Finding]:
         """Better and better findings by the fastest exact route. The caller stops once it has enough."""
 
+    def own_multipliers(self, proof: Proof, context: Context) -> Array | None:
+        """The checked multipliers of the model that it came from, if it has a way of its own to find them."""
+        return None
+
     def run(self, context: Context) -> Iterator[Finding]:
         return self.direct(context) if context.solver is None else self.through(context.solver, context)
 

@@ -7,17 +7,18 @@ from .contract import Transform, traits_of
 
 # The planner goes by the `Cost` that each transform declares. This list settles the order within one cost.
 _TRANSFORMS = (
-    # A problem that is DCP as typed needs no rewriting.
+    # A network's own algorithms are far faster than a conic solver. A cut can be typed as a flow, so it comes first.
+    "cuts.min_cut:min_cut",
+    "cuts.network_flow:network_flow",
+    # Any other problem that is DCP as typed needs no rewriting.
     "convex.conic:convex",
     # Direct routes. Each takes a shape of its own, so the narrower comes first.
     "splines.spline:spline",
-    "cuts.min_cut:min_cut",
     "segments.segmentation:segmentation",
     "sparse.separable:separable",
     "sparse.wide_regression:wide_regression",
     "segments.line_means:line_means",
     "trees.tree_leaves:tree_leaves",
-    "cuts.network_flow:network_flow",
     "spectral.fantope:fantope",
     "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",

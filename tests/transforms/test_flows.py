@@ -1,5 +1,6 @@
 """Network flows against SciPy's integer programming, and the route that each kind takes."""
 
+import operator
 from dataclasses import replace
 
 import cvxpy as cp
@@ -133,3 +134,55 @@ def test_an_unbounded_circulation():
     x = cp.Variable(3, integer=True)
     problem = cp.Problem(cp.Maximize(cp.sum(x)), [x == x[[1, 2, 0]], x >= 0])
     assert rf.reformulate(problem, ["network_flow"]).solve().status == "unbounded"
+
+
+def continuous_flow(kind):
+    """Costs, sums with their limits, and the most on an arc."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.indices((24, 30)).reshape(2, -1)
+    if kind == "path":
+        A = incidence(rows, 30) - incidence(columns, 30)
+        supply = np.eye(30)[0] - np.eye(30)[-1]
+        return rng.random(720), A, supply, supply, np.inf
+    A = sp.vstack([incidence(rows, 24), incidence(columns, 30)])
+    if kind == "assignment":
+        return rng.random(720), A, np.arange(54) < 24, np.ones(54), np.inf
+    return rng.normal(size=720), A, np.full(54, 3), np.full(54, 9), 2 if kind == "capacities" else np.inf
+
+
+@pytest.mark.parametrize("solver", [None, "CLARABEL"])
+@pytest.mark.parametrize("is_declared", [False, True])
+@pytest.mark.parametrize("kind", ["path", "assignment", "transport", "capacities"])
+def test_a_continuous_flow_gets_multipliers_that_prove_its_value(kind, is_declared, solver, monkeypatch):
+    monkeypatch.setattr("reformulate.sensitivity.multipliers.MOST_ROWS", 0)
+    cost, A, low, high, most = continuous_flow(kind)
+    optimum = milp(cost, bounds=(0, most), constraints=LinearConstraint(A, low, high)).fun
+    x = cp.Variable(720, nonneg=is_declared)
+    limits = [2 * A @ x <= 2 * high, A @ x >= low, A @ x <= high + 1, 3 * x <= 3 * min(most, 99)]
+    limits += [] if is_declared else [x >= 0]
+    result = rf.reformulate(cp.Problem(cp.Minimize(cost @ x), limits)).solve(solver=solver)
+    assert (result.status, [step.name for step in result.steps]) == ("optimal", ["network_flow"])
+    assert result.value == pytest.approx(optimum)
+
+    above, below, slack, full, *empty = (limit.dual_value for limit in limits)
+    reduced = cost + (2 * above - below) @ A + 3 * full
+    assert min(above.min(), below.min(), full.min(), reduced.min()) >= -1e-9
+    assert not slack.any()
+    assert is_declared or empty[0] == pytest.approx(reduced, abs=1e-9)
+    assert below @ low - 2 * above @ high - 3 * min(most, 99) * full.sum() == pytest.approx(optimum)
+
+
+def test_a_continuous_flow_with_fractional_limits_is_not_rounded():
+    cost, A, low, high, _ = continuous_flow("assignment")
+    x = cp.Variable(720, nonneg=True)
+    optimum = milp(cost, constraints=LinearConstraint(A, 0.7 * low, 0.9 * high)).fun
+    proved(cost @ x, [A @ x >= 0.7 * low, A @ x <= 0.9 * high], optimum)
+
+
+@pytest.mark.parametrize(("relation", "status"), [(operator.eq, "infeasible"), (operator.ge, "unbounded")])
+def test_a_continuous_flow_without_an_optimum(relation, status):
+    X = cp.Variable((24, 30), nonneg=True)
+    limits = [relation(X.sum(axis=0), 1), relation(X.sum(axis=1), 1)]
+    result = rf.reformulate(cp.Problem(cp.Maximize(cp.sum(X)), limits)).solve()
+    assert result.status == status
+    assert result.certificate.verify()

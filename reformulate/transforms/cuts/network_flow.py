@@ -1,9 +1,8 @@
-"""Shortest paths, assignments and other flows, typed with integers."""
+"""Shortest paths, assignments and other flows."""
 
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 from ...arrays import Array, Sparse
 from ...certificates.proof import Condition
@@ -13,19 +12,29 @@ from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...graph.normal import is_whole
 from ..contract import Cost, Refusal, Step, counted, transform
-from ..needs import elementwise, integers
+from ..needs import elementwise
 from .arcs import Arcs
 from .network_flow_program import WholeVertices
 from .proof import FlowProblem
+from .sums import Sums
+
+# A continuous problem of fewer variables is quickly solved as it stands.
+FEWEST_CONTINUOUS = 500
 
 _NOT_A_NETWORK = Refusal(
     "the constraints are not those of a network: some variable does not just join two of them", near=True
 )
 
 
-@transform(Cost.DIRECT, needs=[integers, elementwise])
+def _integers_or_a_large_linear_program(model: Model) -> Refusal | None:
+    if model.integer.any() or (len(model.variables) >= FEWEST_CONTINUOUS and model.expressions.is_affine().all()):
+        return None
+    return Refusal("no variable is an integer, and it is not a large linear program")
+
+
+@transform(Cost.DIRECT, needs=[_integers_or_a_large_linear_program, elementwise])
 def network_flow(model: Model) -> Step | Refusal:
-    """Minimise a linear cost over integers, where the constraints' matrix is a network's, or its transpose.
+    """Minimise a linear cost, where the constraints' matrix is a network's, or its transpose.
 
     With some rows negated, each column then has at most one 1 and one -1. Such a matrix is totally
     unimodular, so with whole limits every vertex of the linear program is whole. Always exact.
@@ -46,33 +55,34 @@ def network_flow(model: Model) -> Step | Refusal:
     if not is_rounding(np.abs(A.data) - 1, 1.0).all():
         return _NOT_A_NETWORK
     A.data = np.sign(A.data)
-    limit = _snapped(-constants / scale, model.rows, scale)
-    low = np.where(model.equal | (scale < 0), limit, -np.inf)
-    high = np.where(model.equal | (scale > 0), limit, np.inf)
-    sums = _Sums(A, low, high)
+    sums = Sums(A, scale, _snapped(-constants / scale, model.rows, scale), model.equal)
 
-    nodes = sums.chosen(counts != 1).distinct()
-    columns = nodes.A.T.tocsr()
+    is_continuous = not model.integer.any()
+    columns = sums.columns
     arcs = Arcs.of(columns)
-    if arcs is None and Arcs.of(nodes.A) is None:
+    # On a network's transpose, the simplex method is slower than a conic solver. Only integers need its vertices.
+    if arcs is None and (is_continuous or Arcs.of(columns.T.tocsr()) is None):
         return _NOT_A_NETWORK
-    if _has_fractional_limit(model, A[~is_whole(limit)]):
+    if _has_fractional_limit(model, A[~is_whole(sums.limit)]):
         return Refusal("a limit on continuous variables is not whole", near=True)
     # A sum of integers is whole, so its limits are rounded inwards.
-    lower, upper = sums.chosen(counts == 1).narrowing(model.lower, model.upper)
+    floor, ceiling = sums.node_limits()
+    lower, upper = sums.arc_limits(model.lower, model.upper)
     problem = FlowProblem(
         cost=cost.toarray()[0],
         offset=float(offset[0]),
         columns=columns,
-        floor=np.ceil(nodes.low),
-        ceiling=np.floor(nodes.high),
+        floor=np.ceil(floor),
+        ceiling=np.floor(ceiling),
         lower=np.ceil(lower),
-        upper=np.floor(nodes.capping(lower, upper)),
+        upper=np.floor(upper),
     )
+    to_multipliers = partial(sums.multipliers, lower=model.lower, upper=model.upper) if is_continuous else None
     return Step(
-        WholeVertices(problem, arcs),
+        WholeVertices(problem, arcs, to_multipliers),
         f"it is a flow on {counted(len(model.variables), 'arc')}, whose linear program has whole vertices",
         conditions=(Condition("the constraints' matrix is a network's, and the limits are whole"),),
+        multipliers_back=lambda multipliers: multipliers,
     )
 
 
@@ -88,45 +98,3 @@ def _has_fractional_limit(model: Model, fractional_rows: Sparse) -> bool:
     is_limited = ~is_whole(model.lower) | ~is_whole(model.upper)
     is_limited[fractional_rows.indices] = True
     return bool(np.any(is_limited & ~model.integer))
-
-
-@dataclass(frozen=True, eq=False)
-class _Sums:
-    """low <= A @ x <= high, where each row of A starts with 1."""
-
-    A: Sparse
-    low: Array
-    high: Array
-
-    def chosen(self, which: Array) -> "_Sums":
-        return self if which.all() else _Sums(self.A[which], self.low[which], self.high[which])
-
-    def distinct(self) -> "_Sums":
-        """Each sum once, with the tightest of its limits. They are told apart by 64-bit hashes."""
-        A = self.A
-        codes = np.random.default_rng(0).integers(-(2**63), 2**63, A.shape[1])
-        hashes = sp.csr_array((A.data.astype(np.int64), A.indices, A.indptr), A.shape) @ codes
-        _, first, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
-        low = self.low.copy()
-        high = self.high.copy()
-        np.maximum.at(low, first[copy_of], self.low)
-        np.minimum.at(high, first[copy_of], self.high)
-        return _Sums(A, low, high).chosen(first[copy_of] == np.arange(len(low)))
-
-    def narrowing(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """The variables' limits within these sums, which have one term each."""
-        lower = lower.copy()
-        upper = upper.copy()
-        np.maximum.at(lower, self.A.indices, self.low)
-        np.minimum.at(upper, self.A.indices, self.high)
-        return lower, upper
-
-    def capping(self, lower: Array, upper: Array) -> Array:
-        """No term of a sum of nonnegative ones exceeds it. That gives the checker a range where there was none."""
-        if np.isfinite(upper).all():
-            return upper
-        A = self.A
-        may_fall = sp.csr_array(((A.data < 0) | (lower[A.indices] < 0), A.indices, A.indptr), A.shape).sum(axis=1) > 0
-        caps = np.full(len(upper), np.inf)
-        np.minimum.at(caps, A.indices, np.where(may_fall, np.inf, self.high).repeat(np.diff(A.indptr)))
-        return np.where(np.isfinite(upper), upper, caps)

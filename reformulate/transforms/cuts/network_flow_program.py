@@ -1,6 +1,6 @@
 """Linear programs whose vertices are whole, such as network flows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,8 +9,10 @@ import highspy
 import numpy as np
 import scipy.sparse as sp
 
+from ...arrays import Array
 from ...certificates.cones import Cones
 from ...certificates.conic import Conic
+from ...certificates.proof import Proof
 from ...programs.conic import Convex, findings
 from ...programs.contract import Context, Finding, Program
 from ...programs.highs import loaded_highs, run_until_interrupted
@@ -24,11 +26,13 @@ from .shortest_paths import shortest_path
 class WholeVertices(Program):
     """`arcs` is None where only the matrix's transpose is a network's.
 
+    Where the variables are continuous, `to_multipliers` gives the model's multipliers at a vertex.
     An interior-point solver lands between tied vertices, so the direct route has the last word.
     """
 
     problem: FlowProblem
     arcs: Arcs | None
+    to_multipliers: Callable[[Potentials], Array | None] | None = None
 
     def write(self) -> cp.Problem:
         return self._general.convex
@@ -43,6 +47,13 @@ class WholeVertices(Program):
     def recover(self, context: Context) -> Iterator[Finding]:
         yield from self._general.recover(context)
         yield from self.direct(context)
+
+    def own_multipliers(self, proof: Proof, context: Context) -> Array | None:
+        """A named solver's dual is less exact than a vertex's."""
+        if self.to_multipliers is None:
+            return None
+        vertex = proof if isinstance(proof, Potentials) else next(filter(None, self._vertices(context)), None)
+        return None if vertex is None else self.to_multipliers(vertex)
 
     def _vertices(self, context: Context) -> Iterator[Potentials | None]:
         problem = self.problem

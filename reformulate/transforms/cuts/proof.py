@@ -123,6 +123,19 @@ class FlowProblem:
     lower: Array
     upper: Array
 
+    def most(self, arcs: Array) -> Array:
+        """These arcs' upper limits. Where one has none, it still cannot exceed a sum of nonnegative terms."""
+        upper = self.upper[arcs]
+        if np.isfinite(upper).all():
+            return upper
+        columns = self.columns
+        may_be_negative = (columns.data < 0) | (self.lower < 0).repeat(np.diff(columns.indptr))
+        caps = self.ceiling.copy()
+        caps[columns.indices[may_be_negative]] = np.inf
+        entries = columns[arcs].tocoo()
+        np.minimum.at(upper, entries.row, caps[entries.col])
+        return upper
+
 
 @dataclass(frozen=True, eq=False)
 class Potentials(Proof):
@@ -154,4 +167,4 @@ class Potentials(Proof):
         reduced = accurate_affine(problem.cost[rest], (columns[rest], -y))
         paid = np.abs(problem.cost) @ np.abs(self.x)
         forgivable = np.minimum(size[rest], np.abs(problem.cost[rest]) + FURTHEST * paid)
-        return charges(reduced, forgivable, self.x[rest], problem.lower[rest], problem.upper[rest])
+        return charges(reduced, forgivable, self.x[rest], problem.lower[rest], problem.most(rest))
