@@ -129,6 +129,13 @@ def spans(first: Array, counts: Array) -> Array:
     return (first - starts(counts)).repeat(counts) + np.arange(total)
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique` by sorting, which is faster than its hashing."""
+    values = np.sort(values, axis=None)
+    is_new = values[1:] != values[:-1]
+    return values if is_new.all() else np.concatenate([values[:1], values[1:][is_new]])
+
+
 def positions(ordered: Array, values: Array) -> Array:
     """Where each value stands in a sorted array of distinct integers that holds it."""
     if len(ordered) and ordered[-1] - ordered[0] == len(ordered) - 1:
@@ -141,12 +148,22 @@ def positions(ordered: Array, values: Array) -> Array:
 
 
 def product(left: Sparse, right: Sparse) -> Sparse:
-    """`left @ right`, through BLAS where both are nearly full."""
+    """`left @ right`, through BLAS where the rows and columns that take part are nearly full."""
     work = np.diff(right.indptr)[left.indices].sum()
     require_room(min(work, left.shape[0] * right.shape[1]))
-    if work > 1e6 and 30 * work > left.shape[0] * left.shape[1] * right.shape[1]:
-        return sparse(dense(left) @ dense(right))
-    return left @ right
+    if work < max(1e6, 10 * (left.nnz + left.shape[1])) or left.dtype == bool:
+        return left @ right
+    inner = _columns_in_use(left)
+    reached = right[inner]
+    columns = _columns_in_use(reached)
+    if 30 * work < left.shape[0] * len(inner) * len(columns):
+        return left @ right
+    block = sparse(dense(left[:, inner]) @ dense(reached[:, columns]))
+    return sp.csr_array((block.data, columns[block.indices], block.indptr), (left.shape[0], right.shape[1]))
+
+
+def _columns_in_use(matrix: Sparse) -> Array:
+    return np.flatnonzero(np.bincount(matrix.indices))
 
 
 def column_products(matrix: Sparse) -> Array:

@@ -45,7 +45,8 @@ class Noise:
                 if self._is_strict and noise is not None:
                     noise = np.minimum(noise, self._most_evident(node))
                 self._carried[id(node)] = noise
-            return np.nan_to_num(self._carried_or_own(expression), posinf=0.0)
+            noise = self._carried_or_own(expression)
+            return np.where(np.isfinite(noise), noise, 0.0)
 
     def magnifies_underflow(self, expression: cp.Expression) -> bool:
         """Whether it matters that some entries underflowed, as it does to a high root of a long product."""

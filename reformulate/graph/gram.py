@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
-from ..arrays import Array, Sparse, product, rescaled, starts
+from ..arrays import Array, Sparse, distinct, product, rescaled, starts
 from ..certificates.cones import Cones
 from ..certificates.conic import Conic
 from ..certificates.rounding import rounding
@@ -41,7 +41,7 @@ class Sides:
         left = left.with_nodes(left.spread(first_key) + left.node)
         right = right.with_nodes(right.spread(first_key) + right.node)
         keys = np.concatenate([left.node, right.node, first_key + ONE if has_ones else owner[:0]])
-        keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else np.unique(keys)
+        keys = graph.distinct(keys) if keys.max(initial=0) < graph.size else distinct(keys)
         return cls(left.matrix(keys), right.matrix(keys), *np.divmod(keys, graph.size))
 
 

@@ -22,6 +22,7 @@ from ..arrays import (
     Sparse,
     as_index,
     as_run,
+    distinct,
     enlarged,
     product,
     repeated,
@@ -212,7 +213,7 @@ class Graph:
 
     def has(self, *kinds: Kind) -> bool:
         """Whether any node at all is of these kinds, which is quick to tell."""
-        return any(kind in self.kind[: self.size] for kind in kinds)
+        return any(np.int8(kind) in self.kind[: self.size] for kind in kinds)
 
     def concatenate(self, parts: Sequence["Nodes"]) -> "Nodes":
         return Nodes(self, np.concatenate([np.zeros(0, int), *(part.ids.ravel() for part in parts)]))
@@ -246,9 +247,7 @@ class Graph:
     def distinct(self, ids: Array) -> Array:
         """`np.unique`, without sorting when the ids are many."""
         if 50 * ids.size < self.size:
-            ids = np.sort(ids, axis=None)
-            is_new = ids[1:] != ids[:-1]
-            return ids if is_new.all() else np.concatenate([ids[:1], ids[1:][is_new]])
+            return distinct(ids)
         seen = np.zeros(self.size, bool)
         seen[ids] = True
         return seen.nonzero()[0]

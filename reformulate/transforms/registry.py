@@ -27,13 +27,13 @@ _TRANSFORMS = (
     "ratio.charnes_cooper:charnes_cooper",
     "algebra.slem_to_norm:slem_to_norm",
     "algebra.substitute:substitute",
+    "parity.risk_parity:risk_parity",
     "algebra.rearrange:rearrange",
     "algebra.peel:peel",
     "geometric.log_change:log_change",
     # Direct routes too, but it takes a factorisation to tell whether they apply.
     "quadratic.s_lemma:s_lemma",
     "quadratic.rayleigh:rayleigh",
-    "parity.risk_parity:risk_parity",
     # Rewrites that remove variables, then those that change them, then those that take solves or trials.
     "algebra.fix_phase:fix_phase",
     "quadratic.complex_s_lemma:complex_s_lemma",

@@ -22,6 +22,8 @@ from ...programs.pencil import is_clearly_definite
 FIRST_ORDER = 0.01
 # A guessed correlation whose square is below this is only noise.
 UNCORRELATED = 1e-24
+# Deviations within this factor of each other need no units of their own.
+ALIKE = 4
 # Forms with fewer products than this, on average, are left as they are.
 FEW_TERMS = 10
 
@@ -87,7 +89,7 @@ class RiskBalance:
         miss = sp.linalg.norm(H - sp.csr_array(D) @ _contributions(S)) + EPS * sp.linalg.norm(H)
         # The budgets are not exactly in the null space of D either.
         residual = np.linalg.norm(np.abs(D @ budgets) + EPS * np.abs(D) @ budgets)
-        miss += residual * np.linalg.norm(S, 2) / budgets.sum()
+        miss += residual * np.linalg.norm(S, 1) / budgets.sum()
         is_match = miss < min(RESEMBLANCE * np.linalg.norm(D), FIRST_ORDER * separation)
         if not (is_match and np.all(budgets > 0)):
             return None
@@ -105,10 +107,13 @@ def _guess(H: Sparse, n: int) -> tuple[Array, Array] | None:
             return None
         S, deviations = guess
         units = units / deviations
+        if deviations.max() < ALIKE * deviations.min():
+            break
     # Groups of assets that are uncorrelated have no common unit but the one that their budgets give them.
-    _, group = connected_components(S != 0, directed=False)
-    mean_budgets = np.bincount(group, np.abs(_budgets(H, units))) / np.bincount(group)
-    units = units * np.sqrt(mean_budgets)[group]
+    count, group = connected_components(S != 0, directed=False)
+    if count > 1:
+        mean_budgets = np.bincount(group, np.abs(_budgets(H, units))) / np.bincount(group)
+        units = units * np.sqrt(mean_budgets)[group]
     return (S, units) if np.all(units > 0) and is_clearly_definite(S) else None
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...certificates.proof import Condition, Increasing
 from ...forms.monotone import peel_until, split_constant
+from ...forms.piecewise import box
 from ...forms.ratio import as_ratio, divisors
 from ...graph.expanding import expand
 from ...graph.model import Model
@@ -24,7 +25,7 @@ MOST_TERMS = 100_000
 _CHANGE = "w[i] * (S @ w)[i] in proportion to b[i]", "minimise cp.quad_form(y, S) / 2 - b @ cp.log(y), and rescale y"
 
 
-@transform(Cost.TRIALS, needs=[continuous, elementwise])
+@transform(Cost.REWRITE, needs=[continuous, elementwise])
 def risk_parity(model: Model) -> Step | Refusal:
     """Find w >= 0 whose risk contributions w[i] (S w)[i] are in given proportions b, under one linear budget.
 
@@ -45,7 +46,7 @@ def risk_parity(model: Model) -> Step | Refusal:
         return no_proportions
     prices, offset = model.rows[model.equal & is_linear].affine(w)
     has_one_budget = len(offset) == 1 and offset[0] != 0
-    if not has_one_budget or not (is_penalised or np.all(model.ranges.sign(w) > 0)):
+    if not has_one_budget or not (is_penalised or _is_long_only(model)):
         names = show_names(w)
         reason = f"to balance risks it needs {names} >= 0 and one budget, such as cp.sum({names}) == 1"
         return Refusal(reason, near=True)
@@ -65,8 +66,17 @@ def risk_parity(model: Model) -> Step | Refusal:
     )
 
 
+def _is_long_only(model: Model) -> bool:
+    """The variables' own limits are far quicker to see than the ranges."""
+    lower, _, _ = box(model)
+    return bool(np.all(lower >= 0) or np.all(model.ranges.sign(model.variables) > 0))
+
+
 def _balances(model: Model, is_penalised: bool) -> tuple[Nodes, Nodes, tuple[Increasing, ...]] | None:
     """Enough nonlinear expressions that are to be zero; and the objective, with its way back."""
+    n = len(model.variables)
+    if is_penalised and _nested_count(model) < n - 1:
+        return None
     objective, back = split_constant(model.objective)
     rows: Nodes | None = model.rows[model.equal & ~model.rows.is_affine()]
     if is_penalised:
@@ -76,10 +86,16 @@ def _balances(model: Model, is_penalised: bool) -> tuple[Nodes, Nodes, tuple[Inc
         objective, from_peeled = peeled
         back = (*from_peeled, *back)
         rows = _misses(objective)
-    n = len(model.variables)
     if rows is None or n < 2 or len(rows) < n - 1 or rows.is_affine().any():
         return None
     return rows, objective, back
+
+
+def _nested_count(model: Model) -> int:
+    """How many nonlinear expressions stand in a product or an absolute value, as each miss does."""
+    parts = model.parts()
+    inner = parts[(parts.kind == Kind.PRODUCT) | (parts.kind == Kind.ABS)].inner()
+    return int(np.count_nonzero(~inner.is_affine()))
 
 
 def _misses(objective: Nodes) -> Nodes | None:
