@@ -11,8 +11,9 @@ from problems.splines import curve
 from reformulate.certificates.statement import Statement
 from reformulate.reading.source import Source
 from reformulate.transforms.contract import Refusal
+from reformulate.transforms.splines.program import Splines
 
-from ..support.solving import solve
+from ..support.solving import proved, solve
 
 
 def test_a_smoothing_spline_is_scipys_between_the_inputs_and_linear_beyond():
@@ -46,3 +47,35 @@ def test_a_roughness_that_has_been_replaced_by_an_expression_is_refused():
     assert isinstance(rf.registry["spline"](rewritten), Refusal)
     # A straight line fits exactly, and has no roughness.
     assert rf.reformulate(problem).solve().value == pytest.approx(3)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("price", [1e-3, 2, 1e5])
+@pytest.mark.parametrize("limited", ["roughness", "squares", "norm"])
+def test_a_limit_gives_the_spline_of_some_price(limited, price, unit, monkeypatch):
+    monkeypatch.setattr(Splines, "direct", lambda *_: pytest.fail("It took the conic route."))
+    x, y = curve(np.random.default_rng(0), 300)
+    spline = make_smoothing_spline(x, y, lam=price)
+    loss = np.sum((y - spline(x)) ** 2)
+    roughness = (y - spline(x)) @ spline(x) / price / unit**3
+    f = rf.Function()
+    misses = y - f(unit * x)
+    if limited == "roughness":
+        proved(cp.sum_squares(misses), [2 * rf.roughness(f) <= 2 * roughness], loss)
+    else:
+        limit = cp.sum_squares(misses) <= loss if limited == "squares" else cp.norm(misses) <= loss**0.5
+        proved(3 * rf.roughness(f), [limit], 3 * roughness)
+
+
+@pytest.mark.parametrize("price", [0, 2])
+def test_a_limit_on_roughness_that_does_not_bind(price):
+    x, y = curve(np.random.default_rng(0), 30)
+    f = rf.Function()
+    least = 1 + y @ (y - make_smoothing_spline(x, y, lam=price)(x))
+    proved(1 + cp.sum_squares(y - f(x)) + price * rf.roughness(f), [rf.roughness(f) <= 1e6], least)
+
+
+def test_a_limit_on_the_loss_that_a_line_meets():
+    x, y = curve(np.random.default_rng(0), 30)
+    f = rf.Function()
+    proved(1 + rf.roughness(f), [cp.sum_squares(y - f(x)) <= y @ y], 1)

@@ -5,7 +5,7 @@ A spline is described by its states: its value and derivatives at each input, ca
 spline.py             The transform.
 stages.py             The conic program for a given set of knots.
 program.py            Solves those, adding a knot wherever one would pay.
-smoothing_program.py  Least squares with a price for roughness, by one banded solve.
+smoothing_program.py  Least squares against roughness, with a price or a limit, by banded solves.
 packing.py            From states to the pieces that a `Function` holds.
 proof.py              Bounds that hold over all functions, whatever their knots.
 """

@@ -1,6 +1,6 @@
 """Splines as states: a function's value and derivatives at each input, carried on by Taylor's formula."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import factorial
@@ -8,7 +8,7 @@ from scipy.special import factorial
 from ...arrays import Array, largest
 from ...certificates.duals import DualPoint
 from ...certificates.proof import Bound, Proof
-from ...certificates.rounding import charges, is_rounding, least_sum
+from ...certificates.rounding import charges, is_rounding, least_sum, rounding
 
 
 def taylor(gaps: Array, size: int) -> Array:
@@ -36,6 +36,29 @@ class Smoothing:
     price: float
     order: int
     offset: float
+
+    @property
+    def has_loss(self) -> bool:
+        return bool(self.weights.any())
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether the loss holds more values than a polynomial of no roughness can fit."""
+        return int(np.count_nonzero(self.weights)) > self.order
+
+    def plus(self, multiple: float, other: "Smoothing") -> "Smoothing":
+        """Only one of the two may have a loss."""
+        return replace(
+            self,
+            y=self.y if self.has_loss else other.y,
+            weights=self.weights + multiple * other.weights,
+            price=self.price + multiple * other.price,
+            offset=self.offset + multiple * other.offset,
+        )
+
+    def roughness(self, costates: Array) -> Array:
+        """On each gap."""
+        return np.einsum("ij,ijk,ik->i", costates, reach(self.gaps, self.order), costates)
 
     def slopes(self, costates: Array) -> tuple[Array, Array]:
         """Half the slope that the multipliers give each state, and the size of its terms."""
@@ -73,9 +96,29 @@ class Costates(Proof):
         is_curved[:, 0] = is_observed
         pull = slope[is_curved]
         charged = 2 * charges(slope, size, states)[~is_curved]
-        spent = problem.price * np.einsum("ij,ijk,ik->i", costates, reach(problem.gaps, problem.order), costates)
+        spent = problem.price * problem.roughness(costates)
         terms = np.concatenate([2 * pull * y, -(pull**2) / problem.weights[is_observed], -spent, charged])
         return Bound(problem.offset + max(least_sum(terms), 0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class PricedLimit(Proof):
+    """Where `limit` is at most zero, the cost is at least the least value of cost + multiplier * limit."""
+
+    cost: Smoothing
+    limit: Smoothing
+    multiplier: float
+    states: Array
+    costates: Array
+
+    recomputes = "the bound over all functions, from the multipliers of the limit and of the spline's states"
+
+    def bound(self) -> Bound:
+        if not 0 < self.multiplier < np.inf or self.cost.has_loss == self.limit.has_loss:
+            return Bound()
+        lagrangian = self.cost.plus(self.multiplier, self.limit)
+        least = Costates(lagrangian, self.states, self.costates).bound().value
+        return Bound(least - rounding(self.multiplier * abs(self.limit.offset)))
 
 
 @dataclass(frozen=True, eq=False)

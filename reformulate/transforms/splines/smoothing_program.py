@@ -1,25 +1,37 @@
-"""Smoothing splines by one banded solve."""
+"""Smoothing splines by one banded solve, or by a few under a limit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
+from scipy.optimize import brentq
 
 from ...arrays import Array
+from ...clock import check_clock
 from ...programs.contract import Context, Finding, Program
 from .packing import natural_spline
 from .program import Splines
-from .proof import Costates, Smoothing, reach, taylor
+from .proof import Costates, PricedLimit, Smoothing, reach, taylor
+
+# The checker measures a spline with other rounding, so it aims inside a limit by each of these shares in turn.
+MARGINS = (1e-12, 1e-9)
+STRIDE = 7.0  # of the search for a multiplier's logarithm
+MOST_STRIDES = 20
 
 
 @dataclass(eq=False)
 class SmoothingSpline(Program):
-    """The point is the spline's values and then its roughness. `general` is the same problem as a conic program."""
+    """Minimise `cost`, with `limit` at most zero if there is one. `general` is the same problem as a conic program.
 
-    problem: Smoothing
+    The point is the spline's values and then its roughness.
+    """
+
+    cost: Smoothing
+    limit: Smoothing | None
     general: Splines
 
     def write(self) -> cp.Problem:
@@ -32,13 +44,56 @@ class SmoothingSpline(Program):
         return self.general.through(solver, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        problem = self.problem
-        if np.count_nonzero(problem.weights) > problem.order:
-            (unknown,) = self.general.unknowns
-            states, costates = _solved(problem)
-            functions = {unknown.key: natural_spline(unknown.inputs, states, costates)}
-            yield Finding(np.append(states[:, 0], 0), Costates(problem, states, costates), functions=functions)
+        cost = self.cost
+        if self.limit is not None:
+            yield from self._within(self.limit)
+        elif cost.is_determined:
+            states, costates = _solved(cost)
+            yield self._finding(Costates(cost, states, costates))
         yield from self.general.direct(context)
+
+    def _within(self, limit: Smoothing) -> Iterator[Finding]:
+        """The multiplier at which the limit is just met (Reinsch, 1967). In logarithms, that is nearly linear."""
+        cost = self.cost
+        if not (cost.is_determined or limit.is_determined):
+            return
+
+        @cache
+        def excess(log_multiplier: float) -> float:
+            check_clock()
+            states, costates = _solved(cost.plus(np.exp(log_multiplier), limit))
+            used = limit.weights @ (states[:, 0] - limit.y) ** 2 + limit.price * limit.roughness(costates).sum()
+            return float(np.log(used / -limit.offset))
+
+        start = np.log(_stiffness(cost) / _stiffness(limit))
+        for margin in MARGINS:
+            multiplier = np.exp(_crossing(excess, -margin, start))
+            states, costates = _solved(cost.plus(multiplier, limit))
+            yield self._finding(PricedLimit(cost, limit, multiplier, states, costates))
+
+    def _finding(self, proof: Costates | PricedLimit) -> Finding:
+        (unknown,) = self.general.unknowns
+        functions = {unknown.key: natural_spline(unknown.inputs, proof.states, proof.costates)}
+        return Finding(np.append(proof.states[:, 0], 0), proof, functions=functions)
+
+
+def _stiffness(problem: Smoothing) -> float:
+    """About what it costs to move one value by 1."""
+    return float(problem.weights.mean() + problem.price * problem.gaps.mean() ** (1 - 2 * problem.order))
+
+
+def _crossing(falling: Callable[[float], float], level: float, start: float) -> float:
+    """Where a function passes this level. If it is not seen to, the furthest place that was tried."""
+    side = 1 if falling(start) > level else -1
+    for _ in range(MOST_STRIDES):
+        end = start + side * STRIDE
+        miss = side * (falling(end) - level)
+        if not np.isfinite(miss + falling(start)):
+            break
+        if miss <= 0:
+            return brentq(lambda place: falling(place) - level, start, end, xtol=1e-14, disp=False)
+        start = end
+    return start
 
 
 def _solved(problem: Smoothing) -> tuple[Array, Array]:

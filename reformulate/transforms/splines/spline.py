@@ -4,9 +4,10 @@ import numpy as np
 
 from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
+from ...forms.monotone import without_roots
 from ...forms.piecewise import as_pieces
 from ...graph.model import Model
-from ...graph.nodes import ONE, Kind
+from ...graph.nodes import ONE, Kind, Nodes
 from ...reading.functions import Spline
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import atom, continuous
@@ -30,36 +31,54 @@ def spline(model: Model) -> Step | Refusal:
     unknowns = [Unknown.of(cone) for cone in splines]
     plain = model.edited(memberships=tuple(cone for cone in model.memberships if not cone.is_a(Spline)))
     general = Splines(plain, unknowns)
-    smoothing = _as_smoothing(plain, unknowns[0])
+    smoothing = _smoothing_program(plain, unknowns[0], general)
     if smoothing is None and (obstacle := _obstacle(plain, unknowns)):
         return Refusal(obstacle, near=True)
     size = len(model.variables)
     return Step(
-        general if smoothing is None else SmoothingSpline(smoothing, general),
+        smoothing or general,
         "the best function is a spline, which its derivatives at the inputs describe",
         conditions=(Condition("the problem is convex in the function's values and its penalty"),),
         point_back=lambda x: x[:size],
     )
 
 
-def _as_smoothing(model: Model, unknown: Unknown) -> Smoothing | None:
-    """The problem as weighted least squares plus a price for roughness, if that is all it is."""
+def _smoothing_program(model: Model, unknown: Unknown, general: Splines) -> SmoothingSpline | None:
+    """If the problem only weighs least squares against roughness: by a price, or by a limit on one of the two."""
     is_alone = np.array_equal(np.append(unknown.values.ids, unknown.measure.ids), model.variables.ids)
-    if not is_alone or not unknown.is_rough or len(model.rows) or model.memberships:
+    if not is_alone or not unknown.is_rough or len(model.rows) > 1 or model.equal.any() or model.memberships:
         return None
-    goal = model.objective.terms()
-    is_measure = goal.node == unknown.measure.ids
-    is_constant = goal.node == ONE
-    price = float(goal.weight[is_measure].sum())
-    if not price > 0:
+    cost = _as_smoothing(model.objective, unknown)
+    if cost is None:
         return None
-    pieces = as_pieces(goal[~is_measure & ~is_constant], unknown.values)
+    if not len(model.rows):
+        return SmoothingSpline(cost, None, general) if cost.price > 0 else None
+    applies, squared = without_roots(model.rows, model.ranges)
+    limit = _as_smoothing(model.rows.updated(applies, squared), unknown)
+    if limit is None or not limit.offset < 0:
+        return None
+    is_traded = cost.has_loss != limit.has_loss and (limit if cost.has_loss else cost).price > 0
+    return SmoothingSpline(cost, limit, general) if is_traded else None
+
+
+def _as_smoothing(node: Nodes, unknown: Unknown) -> Smoothing | None:
+    """The expression as weighted least squares plus a price for roughness, if that is all it is. Either may be zero."""
+    terms = node.terms()
+    is_measure = terms.node == unknown.measure.ids
+    is_constant = terms.node == ONE
+    price = float(terms.weight[is_measure].sum())
+    constant = float(terms.weight[is_constant].sum())
+    if not price >= 0:
+        return None
+    if np.all(is_measure | is_constant):
+        zeros = np.zeros(len(unknown.inputs))
+        return Smoothing(unknown.gaps, zeros, zeros, price, unknown.order, constant)
+    pieces = as_pieces(terms[~is_measure & ~is_constant], unknown.values)
     squares = None if pieces is None else pieces.as_squares()
     if squares is None:
         return None
     weights, y, least = squares
-    offset = least + float(goal.weight[is_constant].sum())
-    return Smoothing(unknown.gaps, y, weights, price, unknown.order, offset)
+    return Smoothing(unknown.gaps, y, weights, price, unknown.order, least + constant)
 
 
 def _obstacle(model: Model, unknowns: list[Unknown]) -> str | None:
