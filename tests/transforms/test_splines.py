@@ -3,8 +3,9 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.integrate import quad
-from scipy.interpolate import make_smoothing_spline
+from scipy.interpolate import BSpline, make_smoothing_spline
 
 import reformulate as rf
 from problems.splines import curve
@@ -79,3 +80,20 @@ def test_a_limit_on_the_loss_that_a_line_meets():
     x, y = curve(np.random.default_rng(0), 30)
     f = rf.Function()
     proved(1 + rf.roughness(f), [cp.sum_squares(y - f(x)) <= y @ y], 1)
+
+
+def test_knots_that_crowd_together_still_give_a_bound():
+    x, y = curve(np.random.default_rng(0), 300)
+    f = rf.Function()
+    result = solve(cp.sum_squares(y - f(x)) + 0.3 * rf.variation(f, 2))
+
+    # Quadratic splines on a grid of knots cost a little more.
+    knots = np.linspace(x[0] - 1, x[-1] + 1, 6000)
+    basis = BSpline.design_matrix(x, knots, 2)
+    steps = sp.eye_array(basis.shape[1], format="csr")
+    for _ in range(3):
+        steps = steps[1:] - steps[:-1]
+    c = cp.Variable(basis.shape[1])
+    jumps = steps @ c / (knots[1] - knots[0]) ** 2
+    on_grid = cp.Problem(cp.Minimize(cp.sum_squares(y - basis @ c) + 0.3 * cp.norm1(jumps))).solve(cp.CLARABEL)
+    assert result.bound <= on_grid <= 1.001 * result.value

@@ -1,7 +1,7 @@
 """The conic program for a problem over functions, once each function of limited variation is given its knots."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,8 +14,12 @@ from ...graph.model import Membership, Model
 from ...graph.nodes import Nodes
 from ...graph.normal import Substitution
 from ...programs.conic import Convex
+from ...programs.contract import Context, Finding
+from ...programs.solution import Solution
 from .packing import adaptive_spline, natural_spline
 from .proof import KnotPrices, Knots, reach, taylor
+
+EASE = 0.2  # the share of the tolerance that a dual gives up for room
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,7 @@ class _JumpingStates(_States):
         self.knots = knots
         sizes = form.graph.variables(len(drivers))
         pushes = self._pushes()
-        form.add("nonneg", form.graph.concatenate([sizes - drivers, sizes + drivers]))
+        self.sides = form.add("nonneg", form.graph.concatenate([sizes - drivers, sizes + drivers]))
         self.total = form.add("nonneg", unknown.measure - sizes.reduce())
         self.link(form, pushes)
 
@@ -115,8 +119,28 @@ class _JumpingStates(_States):
         state_rows = layout.rows(self.links).reshape(len(gaps), -1)
         return KnotPrices(gaps, state_rows, int(layout.rows(self.total)[0]))
 
+    def ease(self, z: Array, layout: Layout, share: float) -> None:
+        """Lower every knot's gain in this dual by a share, which the prices of its two sides make up."""
+        sides = layout.rows(self.sides)
+        z[layout.rows(self.links)] *= 1 - share
+        z[sides] += share * (z[layout.rows(self.total)] / 2 - z[sides])
+
     def packed(self, states: Array, drivers: Array) -> Array:
         return adaptive_spline(self.unknown.inputs, states, self.knots, drivers)
+
+
+@dataclass(eq=False)
+class _Eased(Convex):
+    """Knots that are close together all but repeat each other's equation, so a dual may need room to be corrected."""
+
+    eased: Callable[[Array, float], Array] = field(kw_only=True)
+
+    def interpret(self, solution: Solution, context: Context) -> Iterator[Finding]:
+        yield from super().interpret(solution, context)
+        if solution.hint == "solved":
+            z = self.eased(solution.z, EASE * context.tolerance)
+            roomy = replace(solution, iterate=replace(solution.iterate, z=z))
+            yield Finding(solution.x if solution.point is None else solution.point, roomy.dual)
 
 
 class Stage:
@@ -130,19 +154,27 @@ class Stage:
         built = form.minimise(objective)
         assert not isinstance(built, str)
         conic, layout = built
-        self._columns = layout.columns
-        self.program = Convex(conic)
+        self._layout = layout
         self.prices = {
             part.unknown.key: part.prices(layout)
             for part in self._parts
             if isinstance(part, _JumpingStates) and len(part.unknown.gaps)
         }
+        self.program = _Eased(conic, eased=self._eased) if self.prices else Convex(conic)
 
     def functions(self, x: Array) -> dict[int, Array]:
         """The packed splines at a point of the program."""
-        value = np.zeros(self._columns.graph.size)
-        value[self._columns.ids] = x
+        columns = self._layout.columns
+        value = np.zeros(columns.graph.size)
+        value[columns.ids] = x
         return {part.unknown.key: part.packed(value[part.states.ids], value[part.drivers.ids]) for part in self._parts}
+
+    def _eased(self, z: Array, share: float) -> Array:
+        z = z.copy()
+        for part in self._parts:
+            if isinstance(part, _JumpingStates):
+                part.ease(z, self._layout, share)
+        return z
 
     def _driver_count(self, unknown: Unknown) -> int:
         return len(unknown.gaps) * unknown.order if unknown.is_rough else len(self.knots[unknown.key])
