@@ -9,7 +9,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.quad_form import QuadForm
 
-from ..arrays import TINY, Array, dense, largest
+from ..arrays import MANY, TINY, Array, dense, largest
 from ..atoms import nonzero, rank
 from ..atoms.functions import FunctionValues, Penalty
 from ..atoms.geometry import Mismatch
@@ -75,7 +75,7 @@ class Noise:
                 return False
         value = self.tree.values[id(node)]
         numbers = value.data if sp.issparse(value) else value
-        return np.array_equal(numbers, np.round(numbers)) and largest(numbers) < _EXACT_BELOW
+        return _are_whole(np.asarray(numbers).flat[:MANY]) and _are_whole(numbers)  # a few settle it for most data
 
     def _spread(self, node: cp.Expression) -> Array | None:
         """None for data, for whole numbers and for jumps, which have no rounding but their own."""
@@ -101,6 +101,10 @@ class Noise:
             return np.abs(dense(apply(node, moves)))
         value = dense(self.tree.values[id(node)])
         return _probed(frozen(node, self.tree.leaves), args, noises, value)
+
+
+def _are_whole(numbers: Array) -> bool:
+    return np.array_equal(numbers, np.round(numbers)) and largest(numbers) < _EXACT_BELOW
 
 
 def _through_product(product: cp.Expression, args: list[Any], noises: list[Array | None]) -> Array:

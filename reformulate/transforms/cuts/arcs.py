@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ...arrays import EPS, Array, Sparse, spans
+from ...arrays import EPS, Array, Sparse, spans, where
 from ...programs.contract import Context
 
 # Looking at each arc this many times takes about as long as the simplex method.
@@ -31,11 +31,11 @@ class Arcs:
         ends = np.diff(columns.indptr)
         if ends.max(initial=0) > 2:
             return None
-        first, first_weight = _entries(columns, columns.indptr[:-1], ends > 0)
-        second, second_weight = _entries(columns, columns.indptr[:-1] + 1, ends > 1)
-        is_joined = ends == 2
+        first, first_weight = _entries(columns, 0)
+        second, second_weight = _entries(columns, 1)
+        joined = where(ends == 2)
         is_alike = first_weight == second_weight
-        sign = _signs(first[is_joined], second[is_joined], is_alike[is_joined], root)
+        sign = _signs(first[joined], second[joined], is_alike[joined], root)
         if sign is None:
             return None
         leaves_first = np.append(sign, 1)[first] * first_weight > 0
@@ -46,11 +46,11 @@ class Arcs:
         return len(self.sign)
 
 
-def _entries(columns: Sparse, places: Array, exists: Array) -> tuple[Array, Array]:
-    """The rows and the weights that are stored at these places, or the root and zero."""
-    if exists.all():
-        return columns.indices[places], columns.data[places]
-    places = np.where(exists, places, -1)
+def _entries(columns: Sparse, end: int) -> tuple[Array, Array]:
+    """The row and the weight of each column's first or second entry, or else the root and zero."""
+    if columns.nnz == 2 * columns.shape[0]:
+        return columns.indices[end::2], columns.data[end::2]
+    places = np.where(np.diff(columns.indptr) > end, columns.indptr[:-1] + end, -1)
     return np.append(columns.indices, columns.shape[1])[places], np.append(columns.data, 0)[places]
 
 

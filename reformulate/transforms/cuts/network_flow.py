@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ...arrays import Array, Sparse
+from ...arrays import Array, Sparse, by_chunks
 from ...certificates.proof import Condition
 from ...certificates.rounding import is_nearly_whole, is_rounding
 from ...forms.whole import constant_sizes
@@ -52,9 +52,9 @@ def network_flow(model: Model) -> Step | Refusal:
     scale = np.ones(len(counts))
     scale[counts > 0] = A.data[A.indptr[:-1][counts > 0]]
     A.data /= scale.repeat(counts)
-    if not is_rounding(np.abs(A.data) - 1, 1.0).all():
+    if not by_chunks(lambda entries: is_rounding(np.abs(entries) - 1, 1.0), A.data).all():
         return _NOT_A_NETWORK
-    A.data = np.sign(A.data)
+    np.sign(A.data, out=A.data)
     sums = Sums(A, scale, _snapped(-constants / scale, model.rows, scale), model.equal)
 
     is_continuous = not model.integer.any()
