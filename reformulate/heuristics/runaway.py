@@ -37,11 +37,12 @@ def has_run_off(model: Model, x: Array) -> bool:
 
 
 def _dwarfs_no_constant(values: Values, constants: Array, x: Array) -> bool:
-    """Whether each nonzero variable meets a constant, and is in proportion to all that it meets.
+    """Whether each nonzero variable meets a constraint's constant, and is in proportion to all that it meets.
 
     This takes one gradient, where the Jacobian of Q.T @ Q has n³ entries.
     """
     has_constant = np.isfinite(constants) & (constants != 0)
+    has_constant[0] = False  # the objective may be a ratio, which no point is too large for
     proportions = values.gradient_sizes(1 / np.where(has_constant, constants, np.inf)) * np.abs(x)
     return bool(np.all((x == 0) | ((proportions > 0) & (proportions <= FAR))))
 
