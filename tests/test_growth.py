@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.special import logsumexp
 
 import reformulate as rf
 from problems.changes import EntropicValueAtRisk
@@ -97,4 +98,10 @@ def test_a_cone_at_its_wall_keeps_a_small_price(solved):
 def test_thousands_of_exponential_cones_keep_their_proof():
     family = EntropicValueAtRisk(np.random.default_rng(5), 7500)
     result = rf.reformulate(family.typed_with_a_mean()).solve()
-    assert (result.status, result.value) == ("optimal", pytest.approx(family.optimum(), rel=1e-5))
+
+    def evar(share, s):
+        losses = -family.returns @ [share, 1 - share]
+        return (logsumexp(s * losses) - np.log(0.4 * len(losses))) / s
+
+    least = minimize(lambda x: evar(*x), [0.5, 1.0], bounds=[(0, 1), (1e-3, 1000)], tol=1e-12).fun
+    assert (result.status, result.value) == ("optimal", pytest.approx(least))
