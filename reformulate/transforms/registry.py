@@ -7,17 +7,18 @@ from .contract import Transform, traits_of
 
 # The planner goes by the `Cost` that each transform declares. This list settles the order within one cost.
 _TRANSFORMS = (
-    # A problem that is DCP as typed needs no rewriting.
+    # A network's own algorithms are far faster than a conic solver. A cut can be typed as a flow, so it comes first.
+    "cuts.min_cut:min_cut",
+    "cuts.network_flow:network_flow",
+    # Any other problem that is DCP as typed needs no rewriting.
     "convex.conic:convex",
     # Direct routes. Each takes a shape of its own, so the narrower comes first.
     "splines.spline:spline",
-    "cuts.min_cut:min_cut",
     "segments.segmentation:segmentation",
     "sparse.separable:separable",
     "sparse.wide_regression:wide_regression",
     "segments.line_means:line_means",
     "trees.tree_leaves:tree_leaves",
-    "cuts.network_flow:network_flow",
     "spectral.fantope:fantope",
     "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",
@@ -26,13 +27,13 @@ _TRANSFORMS = (
     "ratio.charnes_cooper:charnes_cooper",
     "algebra.slem_to_norm:slem_to_norm",
     "algebra.substitute:substitute",
+    "parity.risk_parity:risk_parity",
     "algebra.rearrange:rearrange",
     "algebra.peel:peel",
     "geometric.log_change:log_change",
     # Direct routes too, but it takes a factorisation to tell whether they apply.
     "quadratic.s_lemma:s_lemma",
     "quadratic.rayleigh:rayleigh",
-    "parity.risk_parity:risk_parity",
     # Rewrites that remove variables, then those that change them, then those that take solves or trials.
     "algebra.fix_phase:fix_phase",
     "quadratic.complex_s_lemma:complex_s_lemma",
