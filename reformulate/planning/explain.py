@@ -26,7 +26,9 @@ def _details(steps: Sequence[Rewrite], problems: Sequence[str]) -> list[list[tup
 def _remarks(steps: Sequence[Rewrite], frozen: Sequence[str]) -> list[str]:
     remarks = [RELAXED] if any(step.relation == "relaxation" for step in steps) else []
     if frozen:
-        remarks.append(f"These Parameters are frozen at their present values in the convex problem: {', '.join(frozen)}.")
+        remarks.append(
+            f"These Parameters are frozen at their present values in the convex problem: {', '.join(frozen)}."
+        )
     return remarks
 
 

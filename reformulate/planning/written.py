@@ -102,7 +102,9 @@ class WrittenChain:
         with suppress(NoReformulation):
             ours = Notation(self.drafts).script(self.final, [])
             theirs = Notation(other.drafts).script(other.final, [])
-            return ours.code == theirs.code and all(_are_equal(ours.data[name], theirs.data[name]) for name in ours.data)
+            return ours.code == theirs.code and all(
+                _are_equal(ours.data[name], theirs.data[name]) for name in ours.data
+            )
         return False
 
     def answer(self, statement: Statement) -> Point | None:

@@ -101,13 +101,17 @@ class Declarations:
 
     def spelling(self, name: str, cls: type) -> str:
         """How a script refers to one of CVXPY's functions, or else to this class."""
-        if cls.__module__.startswith("cvxpy") and reduce(lambda where, part: getattr(where, part, None), name.split("."), cp):
+        if cls.__module__.startswith("cvxpy") and reduce(
+            lambda where, part: getattr(where, part, None), name.split("."), cp
+        ):
             return f"cp.{name}"
         if cls.__module__.startswith("reformulate"):
             return f"rf.{name}"
         if cls not in self._known:
             own = self._known[cls] = self.identifiers.take(cls.__name__)
-            self.imports.append(f"from {cls.__module__} import {cls.__name__}" + (f" as {own}" if own != cls.__name__ else ""))
+            self.imports.append(
+                f"from {cls.__module__} import {cls.__name__}" + (f" as {own}" if own != cls.__name__ else "")
+            )
         return self._known[cls]
 
 
@@ -137,12 +141,14 @@ def _pattern(values: Array) -> str | None:
 
 def _written_out(prefix: str, values: Array) -> str:
     def entry(value: Any) -> str:
-        return repr(value.item()) if np.isfinite(value) else str(number(value))
+        return repr(np.asarray(value).item()) if np.isfinite(value) else str(number(value))
 
     on_one_line = str(np.vectorize(entry, otypes=[object])(values).tolist()).replace("'", "")
     if len(prefix + on_one_line) < WIDTH:
         return prefix + on_one_line
-    return prefix + np.array2string(values, WIDTH, separator=", ", prefix=prefix, formatter={"all": entry}, threshold=MOST_NUMBERS)
+    return prefix + np.array2string(
+        values, WIDTH, separator=", ", prefix=prefix, formatter={"all": entry}, threshold=MOST_NUMBERS
+    )
 
 
 def _source(function: Callable[..., Any], name: str) -> str:

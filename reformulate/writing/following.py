@@ -25,7 +25,10 @@ from .writer import FEW, Writer
 
 
 def following(
-    draft: Draft, model: Model, point_back: Callable[[Array], Array] = np.asarray, bound_back: tuple[Increasing, ...] = ()
+    draft: Draft,
+    model: Model,
+    point_back: Callable[[Array], Array] = np.asarray,
+    bound_back: tuple[Increasing, ...] = (),
 ) -> Draft:
     model = model.normal
     draft = _in_the_variables_of(model, draft, point_back)
@@ -43,7 +46,9 @@ def _in_the_variables_of(model: Model, draft: Draft, point_back: Callable[[Array
     if meaning is None:  # only the step's own function knows the way back
         draft.require_numbers()
         new = _declared(scope, model, model.variables)
-        back = Computed(point_back, (len(old),), shaped(Writer(scope).expression(model.variables), (len(model.variables),)))
+        back = Computed(
+            point_back, (len(old),), shaped(Writer(scope).expression(model.variables), (len(model.variables),))
+        )
         draft = draft.with_meanings(draft.entries_of(back))
         for variable in new:
             scope.bind(variable, scope.read(variable))
@@ -57,7 +62,9 @@ def _in_the_variables_of(model: Model, draft: Draft, point_back: Callable[[Array
     new = _declared(scope, model, model.variables.without(named))
     meanings = {variable: _meaning_of(nodes[variable], old, meaning) for variable in gone}
     draft = _with_definitions(draft, meanings, model)
-    written = {variable: _written(scope, meanings[variable], variable) for variable in draft.variables if variable in meanings}
+    written = {
+        variable: _written(scope, meanings[variable], variable) for variable in draft.variables if variable in meanings
+    }
     same = {variable: tree for variable, tree in written.items() if isinstance(tree, cp.Variable)}
     return replace(draft.substituted(same).with_meanings(written), variables=(*kept, *new))
 
@@ -112,7 +119,9 @@ def _attributes(model: Model, places: Array) -> dict[str, object]:
     if np.all((low == 0) & (high == np.inf)):
         attributes["pos" if model.declared_positive[places].all() else "nonneg"] = True
     elif np.isfinite([low, high]).any():
-        attributes["bounds"] = [end.flat[0] if np.all(end == end.flat[0]) else end for end in map(np.asarray, (low, high))]
+        attributes["bounds"] = [
+            end.flat[0] if np.all(end == end.flat[0]) else end for end in map(np.asarray, (low, high))
+        ]
     return attributes
 
 
@@ -225,7 +234,11 @@ class _Uncovered:
         """Whether the model has all that this constraint says."""
         rows = self._scope.rows(constraint)
         if sides(constraint) is None:
-            same = [cone for cone in self.cones if cone.is_a(type(constraint)) and np.array_equal(cone.arguments.ids, rows.ids)]
+            same = [
+                cone
+                for cone in self.cones
+                if cone.is_a(type(constraint)) and np.array_equal(cone.arguments.ids, rows.ids)
+            ]
             self.cones = [cone for cone in self.cones if cone not in same[:1]]
             return bool(same)
         keys = set(_keys(rows, is_equality(constraint)).tolist())

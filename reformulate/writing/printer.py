@@ -54,7 +54,22 @@ _FUNCTIONS = {
     "diag_vec": "diag",
 }
 _TAKE_A_LIST = {"hstack", "vstack", "concatenate"}
-_IN_NUMPY = {"abs", "conj", "diag", "exp", "hstack", "imag", "log", "max", "min", "prod", "real", "sign", "sum", "vstack"}
+_IN_NUMPY = {
+    "abs",
+    "conj",
+    "diag",
+    "exp",
+    "hstack",
+    "imag",
+    "log",
+    "max",
+    "min",
+    "prod",
+    "real",
+    "sign",
+    "sum",
+    "vstack",
+}
 
 
 class Printer:
@@ -122,7 +137,9 @@ class Printer:
             return Text(name)
         if leaf.attributes["sparsity"] is not False:
             return Text(f"{name}.value_sparse.toarray()")
-        return Text(f"{name}.value.toarray()" if leaf.attributes["diag"] and isinstance(leaf, cp.Variable) else f"{name}.value")
+        return Text(
+            f"{name}.value.toarray()" if leaf.attributes["diag"] and isinstance(leaf, cp.Variable) else f"{name}.value"
+        )
 
     def _atom(self, atom: Tree, args: list[Text]) -> Text:
         first = args[0]
@@ -131,7 +148,9 @@ class Printer:
             case AddExpression():
                 return _sum(args)
             case NegExpression():
-                return Text(f"-{first.within(Binding.POWER if first.words[0] == '-' else Binding.PRODUCT)}", Binding.PRODUCT)
+                return Text(
+                    f"-{first.within(Binding.POWER if first.words[0] == '-' else Binding.PRODUCT)}", Binding.PRODUCT
+                )
             case cp.multiply() if is_numeric or any(not arg.shape for arg in _operands(atom)):
                 return _operation(first, "*", args[1])
             case MulExpression() if not isinstance(atom, cp.multiply):

@@ -36,7 +36,9 @@ class ConvexProblem(cp.Problem):
             has_values = any(not np.isnan(_value_of(variable)).any() for variable in self.variables())
             raise ValueError(f"{CHANGED} Another problem has set its variables. {UNSOLVED}" if has_values else UNSOLVED)
         values = self._values()
-        differs = {key for key, value in values.items() if not np.array_equal(value, self._solved_at[key], equal_nan=True)}
+        differs = {
+            key for key, value in values.items() if not np.array_equal(value, self._solved_at[key], equal_nan=True)
+        }
         if any(parameter.id in differs for parameter in self.parameters()):
             raise ValueError(UNSOLVED)
         if differs:

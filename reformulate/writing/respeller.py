@@ -104,7 +104,9 @@ class Respeller:
         faulty = [term for term in tree.args if not has_curvature(term, side)]
         is_long = len(faulty) > FEW and not parameters_in(faulty)  # typed in a loop, and better as vectors
         count = len(self.added)
-        spelled = [None if is_long and not has_curvature(term, side) else self._spelled(term, side) for term in tree.args]
+        spelled = [
+            None if is_long and not has_curvature(term, side) else self._spelled(term, side) for term in tree.args
+        ]
         left_over = [term for term, found in zip(tree.args, spelled) if found is None]
         joined = self.from_graph(total(left_over), side) if left_over else cp.Constant(0.0)
         if joined is not None:
@@ -154,7 +156,9 @@ class Respeller:
             if any(isinstance(node, cp.Variable) for node in others):
                 facts.append(self.ranges.facts)
             is_plain = not standins
-            writer = ConvexWriter(self.scope, self.ranges if is_plain else Ranges(nodes.graph.concatenate(facts), domains))
+            writer = ConvexWriter(
+                self.scope, self.ranges if is_plain else Ranges(nodes.graph.concatenate(facts), domains)
+            )
             try:
                 halves = [write(writer, nodes.at(ids), side) for ids in nodes.ids.reshape(-1, *tree.shape)]
             except NotConvex:

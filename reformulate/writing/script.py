@@ -54,7 +54,11 @@ class Notation:
         stating = self._stating(draft)
         solving = self._solving(draft)
         declared = self.declarations
-        comments = [line for note in notes for line in textwrap.wrap(comment(note), WIDTH, initial_indent="# ", subsequent_indent="#   ")]
+        comments = [
+            line
+            for note in notes
+            for line in textwrap.wrap(comment(note), WIDTH, initial_indent="# ", subsequent_indent="#   ")
+        ]
         if declared.given:
             comments.append(f"# Read by name from `reformulation.data`: {', '.join(declared.given)}.")
         blocks = [[f"\n{function}\n"] for function in declared.functions]

@@ -136,7 +136,9 @@ class Writer:
             return times(constant(matrix.toarray()[:, 0]), self._vector(used, side))
         is_variable = self.scope.graph.kind[used[0]] == Kind.VARIABLE
         if is_variable and 2 * len(used) >= (operand := self.scope.array_of(used[0])).size:
-            matrix = sp.csr_array((matrix.data, self.scope.place[terms.node], matrix.indptr), (terms.size, operand.size))
+            matrix = sp.csr_array(
+                (matrix.data, self.scope.place[terms.node], matrix.indptr), (terms.size, operand.size)
+            )
         else:
             operand = self._vector(used, side)
         if terms.size > 1:
@@ -213,7 +215,9 @@ class Writer:
                 continue
             own_side = side and side * slope_of(template, place)
             shape = template.args[place].shape
-            real, *imag = (shaped(self.expression(inputs.at(part), own_side), shape) for part in ids.reshape(-1, *shape))
+            real, *imag = (
+                shaped(self.expression(inputs.at(part), own_side), shape) for part in ids.reshape(-1, *shape)
+            )
             arguments.append(real + 1j * imag[0] if imag else real)
         return rebuilt(template, arguments)
 
