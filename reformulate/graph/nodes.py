@@ -178,6 +178,17 @@ class Graph:
             self.names.append((name, ids.squeeze()))
         return Nodes(self, ids)
 
+    def variables_like(self, old: "Nodes", pattern: str) -> "Nodes":
+        """A new variable for each old one. The pattern makes the name of each array from that of the old array."""
+        new = self.variables(len(old))
+        twin = np.zeros(self.size, int)
+        twin[old.ids] = new.ids
+        for name, ids in list(self.names):
+            own = twin[ids]
+            if own.any():
+                self.names.append((pattern.replace("{}", name, 1), own if own.all() else own[own > 0].squeeze()))
+        return new
+
     def variable_array(self, name: str, is_free: Array, is_mirrored: bool) -> "Nodes":
         """A new variable in each free entry, and zero elsewhere. A mirrored matrix repeats its upper triangle."""
         own = self.variables(int(np.count_nonzero(is_free))).ids

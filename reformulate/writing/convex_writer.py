@@ -58,6 +58,17 @@ class ConvexWriter(Writer):
         squared = (squares.bases**2).totals(squares.row, len(nodes))
         return super()._squares(simplify((squared + squares.rest) * side), side)
 
+    def _multiple(self, ids: Array, weights: Array, side: int) -> Tree:
+        """A norm takes its weight in, which undoes the scaling of the normal form."""
+        atoms = Nodes(self.scope.graph, ids)
+        powers = atoms.children()
+        is_root = np.all(atoms.kind == Kind.PRODUCT) and powers.width == 1 and np.all(powers.weight == 0.5)
+        if is_root and np.all(side * weights > 0) and len(ids) == 1:
+            roots = self._roots(atoms.inner() * weights**2)
+            if roots is not None and np.any(simplify(roots).terms().varying().counts > 1):
+                return signed(side, cp.norm(self.table(roots)))
+        return super()._multiple(ids, weights, side)
+
     def atoms(self, atoms: Nodes, side: int) -> Tree:
         if side == 0:
             return super().atoms(atoms, side)
@@ -69,6 +80,7 @@ class ConvexWriter(Writer):
         except NotConvex:
             pass
         del self.added[count:]
+        self._written.clear()  # some may rest on those
         return self.by_cones(atoms, side)
 
     def _spellings(self, atoms: Nodes, side: int) -> Iterator[Tree]:
@@ -190,6 +202,7 @@ class ConvexWriter(Writer):
 
     def _rotated(self, cones: Nodes) -> cp.Constraint:
         """u v >= ‖w‖², for each row (u, v, w...), is ‖(u - v, 2 w)‖ <= u + v."""
+        cones = simplify(cones)
         u = cones[:, 0]
         v = cones[:, 1]
         if np.array_equal(u.ids, v.ids) and cones.ids.shape[1] > 2:

@@ -28,7 +28,8 @@ class Declarations:
         self.imports = ["import cvxpy as cp"]
         self.functions: list[str] = []
         self.arrays: list[str] = []
-        self.leaves: list[str] = []
+        self.parameters: list[str] = []
+        self.variables: list[str] = []
         self.given: dict[str, Any] = {}  # what is read by name
         self.names: dict[int, str] = {}  # of the variables and Parameters, by their ids
         self._formula = formula
@@ -41,7 +42,8 @@ class Declarations:
         name = self.names[leaf.id]
         if leaf.id not in self._declared:
             self._declared.add(leaf.id)
-            self.leaves.append(f"{name} = {self._construction(leaf, name)}")
+            line = f"{name} = {self._construction(leaf, name)}"
+            (self.variables if isinstance(leaf, cp.Variable) else self.parameters).append(line)
         return name
 
     def _construction(self, leaf: cp.Variable | cp.Parameter, name: str) -> str:

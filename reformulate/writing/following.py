@@ -20,7 +20,7 @@ from ..graph.normal import proportional, simplify, unit_multiples
 from .derived import Computed
 from .draft import OPTIMUM, Draft, require_numbers
 from .scope import Scope
-from .trees import Tree, factors_of, product, shaped, times, variables_in
+from .trees import Part, Tree, factors_of, product, shaped, times, variables_in
 from .writer import FEW, Writer
 
 
@@ -34,6 +34,11 @@ def following(
     draft = _in_the_variables_of(model, draft, point_back)
     draft = replace(draft, model=model, bound_back=(*bound_back, *draft.bound_back))
     return replace(_with_its_objective(draft), constraints=_constraints(draft))
+
+
+def _is_in(part: Part, variables: set[cp.Variable]) -> bool:
+    """An entry may outlive its array, and then a tree reads the same although its variable has gone."""
+    return variables.issuperset(variables_in([part]))
 
 
 # Variables.
@@ -157,7 +162,7 @@ def _with_its_objective(draft: Draft) -> Draft:
     """The typed one, or what stands within its outermost functions, if that is the model's cost but for its units."""
     scale, core, _ = proportional(draft.model.objective)
     inner = draft.objective
-    while inner.size == 1:
+    while inner.size == 1 and _is_in(inner, set(draft.variables)):
         own_scale, own_core, _ = proportional(draft.scope.read(inner)[:1])
         if own_core.ids[0] == core.ids[0] != ZERO:
             (outer,) = replaced([draft.objective], {id(inner): shaped(OPTIMUM, inner.shape)})
@@ -176,9 +181,10 @@ def _with_its_objective(draft: Draft) -> Draft:
 def _constraints(draft: Draft) -> tuple[cp.Constraint, ...]:
     model = draft.model
     uncovered = _Uncovered(draft.scope, model)
+    variables = set(draft.variables)
     constraints = []
     for typed in draft.constraints:
-        spelling = next(filter(uncovered.takes, _spellings(typed)), None)
+        spelling = next(filter(uncovered.takes, _spellings(typed)), None) if _is_in(typed, variables) else None
         if spelling is None:
             require_numbers([typed])
         else:

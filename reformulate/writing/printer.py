@@ -10,6 +10,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.diag import diag_vec
+from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
@@ -26,7 +28,7 @@ from .trees import Part, Tree, is_number
 
 # A subtree of more characters than this gets a line of its own: if it is used twice, and otherwise.
 LONG_IF_SHARED = 40
-LONG = 400
+LONG = 100
 MOST_TERMS = 50  # in a row. Python compiles a longer sum by recursion.
 
 # The functions whose names are not those of their classes.
@@ -96,7 +98,7 @@ class Printer:
     def _constraint(self, constraint: cp.Constraint) -> str:
         pair = sides(constraint)
         if isinstance(constraint, cp.PSD):
-            return f"{self._symbolic(constraint.args[0]).within(Binding.SUM)} >> 0"
+            return f"{self._symbolic(constraint.args[0])} >> 0"
         if pair is None:
             return str(self._call(constraint, [self._text(arg) for arg in constraint.args]))
         left, right = _broadcast(pair)
@@ -118,7 +120,7 @@ class Printer:
             if self.computes or is_data:
                 self._numeric.add(id(node))
             text = self._atom(node, [self._texts[id(arg)] for arg in operands]) if operands else self._leaf(node)
-            is_long = len(text.words) > (LONG_IF_SHARED if self._uses[id(node)] > 1 else LONG)
+            is_long = len(text.words) > {0: np.inf, 1: LONG}.get(self._uses[id(node)], LONG_IF_SHARED)
             self._texts[id(node)] = self._named(text) if is_long and operands and not self._is_inline else text
         return self._texts[id(tree)]
 
@@ -135,11 +137,10 @@ class Printer:
         name = self.declarations.leaf(leaf)
         if not self.computes:
             return Text(name)
-        if leaf.attributes["sparsity"] is not False:
+        if leaf.sparse_idx is not None:
             return Text(f"{name}.value_sparse.toarray()")
-        return Text(
-            f"{name}.value.toarray()" if leaf.attributes["diag"] and isinstance(leaf, cp.Variable) else f"{name}.value"
-        )
+        is_sparse = leaf.attributes["diag"] and isinstance(leaf, cp.Variable)
+        return Text(f"{name}.value.toarray()" if is_sparse else f"{name}.value")
 
     def _atom(self, atom: Tree, args: list[Text]) -> Text:
         first = args[0]
@@ -148,21 +149,21 @@ class Printer:
             case AddExpression():
                 return _sum(args)
             case NegExpression():
-                return Text(
-                    f"-{first.within(Binding.POWER if first.words[0] == '-' else Binding.PRODUCT)}", Binding.PRODUCT
-                )
+                return _negated(first)
             case cp.multiply() if is_numeric or any(not arg.shape for arg in _operands(atom)):
                 return _operation(first, "*", args[1])
             case MulExpression() if not isinstance(atom, cp.multiply):
                 return _operation(first, "@" if all(arg.shape for arg in atom.args) else "*", args[1])
             case DivExpression():
                 return _operation(first, "/", args[1])
+            case Promote() if first.words in ("0", "1"):
+                return Text(f"np.{'ones' if first.words == '1' else 'zeros'}({_shape(atom.shape)})")
             case Promote():
                 return _operation(first, "*", Text(f"np.ones({_shape(atom.shape)})"))
             case index() | special_index():
                 key = getattr(atom, "_orig_key", atom.key)
                 return Text(f"{first.within(Binding.ATOM)}[{self._key(key)}]")
-            case cp.transpose() if atom.axes is None:
+            case cp.transpose() if atom.axes is None or list(atom.axes) == [1, 0]:
                 return Text(f"{first.within(Binding.ATOM)}.T")
             case cp.reshape():
                 return _reshaped(first, atom, is_numeric)
@@ -230,9 +231,14 @@ class Printer:
 
 
 def _operands(node: Tree) -> list[Tree]:
-    """The arguments, with a scalar for each that CVXPY has only repeated to fit the others."""
-    is_entrywise = isinstance(node, AddExpression | cp.multiply | DivExpression | cp.maximum | cp.minimum)
-    return _broadcast(node.args) if is_entrywise else node.args
+    """The arguments, without the repeating and the flattening that CVXPY will do again."""
+    if isinstance(node, AddExpression | cp.multiply | DivExpression | cp.maximum | cp.minimum):
+        return _broadcast(node.args)
+    if isinstance(node, Hstack | diag_vec):
+        is_flattened = [isinstance(arg, cp.reshape) and arg.ndim == 1 and arg.args[0].ndim < 2 for arg in node.args]
+        keeps_vector = isinstance(node, Hstack) or node.args[0].size > 1
+        return [arg.args[0] if flat and keeps_vector else arg for arg, flat in zip(node.args, is_flattened)]
+    return node.args
 
 
 def _broadcast(trees: Sequence[Tree]) -> list[Tree]:
@@ -243,8 +249,13 @@ def _broadcast(trees: Sequence[Tree]) -> list[Tree]:
 def _sum(terms: list[Text]) -> Text:
     if len(terms) > MOST_TERMS:
         return Text("sum([\n" + "".join(f"    {term},\n" for term in terms) + "])")
-    first, *others = [term.words for term in terms if term.words != "0"] or ["0"]
+    first, *others = [term.words for term in terms if term.words not in ("0", "-0")] or ["0"]
     return Text(first + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in others), Binding.SUM)
+
+
+def _negated(text: Text) -> Text:
+    is_negative = text.binding == Binding.PRODUCT and text.words[0] == "-"
+    return Text(text.words[1:] if is_negative else f"-{text.within(Binding.PRODUCT)}", Binding.PRODUCT)
 
 
 def _operation(left: Text, operator: str, right: Text) -> Text:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Inequality
@@ -15,12 +17,26 @@ from cvxpy.constraints import Inequality
 from ..certificates.constraints import is_equality, sides
 from ..certificates.walking import held_parameters, rebuilt, subtrees
 from ..convexity.epigraph import is_convex
+from ..errors import NoReformulation
 from ..graph.nodes import Nodes
 from ..graph.normal import unit_multiples
 from ..graph.ranges import Ranges
 from .convex_writer import ConvexWriter, NotConvex
 from .draft import Draft, require_numbers
-from .trees import Part, Tree, factors_of, has_curvature, parameters_in, product, shaped, times, total
+from .trees import (
+    Part,
+    Tree,
+    factors_of,
+    has_curvature,
+    linear,
+    negated,
+    parameters_in,
+    product,
+    shaped,
+    size_of,
+    times,
+    total,
+)
 from .writer import FEW, slope_of
 
 Write = Callable[[ConvexWriter, Nodes, int], Tree]
@@ -41,6 +57,7 @@ class Respeller:
         self.ranges = draft.model.ranges
         self.added: list[cp.Constraint] = []
         self._obstacles: list[Tree] = []  # the innermost first
+        self._known: dict[tuple[int, int], tuple[Tree, Tree]] = {}  # shared subtrees, with their spellings
 
     def completed(self, objective: Tree) -> Draft:
         """The draft with this objective, which is respelled already, and with its constraints respelled too."""
@@ -71,7 +88,7 @@ class Respeller:
         left = self._spelled(pair[0], side)
         right = None if left is None else self._spelled(pair[1], -side)
         if left is None or right is None:
-            del self.added[count:]
+            self._forget_since(count)
             left = self.expression(pair[0] - pair[1], side)
             right = cp.Constant(0.0)
         return left <= right if side else left == right
@@ -79,14 +96,38 @@ class Respeller:
     def _spelled(self, tree: Tree, side: int) -> Tree | None:
         if has_curvature(tree, side) and self._is_faithful(tree):
             return tree
+        if (id(tree), side) in self._known:
+            return self._known[id(tree), side][1]
+        found = self._shortest(tree, side)
+        if found is None:
+            self._obstacles.append(tree)
+        else:
+            self._known[id(tree), side] = tree, found
+        return found
+
+    def _shortest(self, tree: Tree, side: int) -> Tree | None:
+        """As near to what was typed as it can be, unless the graph's spelling is much shorter."""
         count = len(self.added)
-        for attempt in (self._by_terms, self._by_arguments, self._by_factors, self.from_graph):
+        for attempt in (self._by_terms, self._by_arguments, self._by_factors):
             found = attempt(tree, side)
-            if found is not None and has_curvature(found, side):
+            if found is None or not has_curvature(found, side):
+                self._forget_since(count)
+                continue
+            if not isinstance(tree, AddExpression) or parameters_in([tree]):
                 return shaped(found, tree.shape)
+            own_count = len(self.added)
+            other = self.from_graph(tree, side)
+            if other is not None and 2 * size_of([other, *self.added[own_count:]]) < size_of([found]):
+                return other
+            del self.added[own_count:]
+            return shaped(found, tree.shape)
+        return self.from_graph(tree, side)
+
+    def _forget_since(self, count: int) -> None:
+        """Drop what a failed attempt has added, and the spellings that may rest on that."""
+        if len(self.added) > count:
             del self.added[count:]
-        self._obstacles.append(tree)
-        return None
+            self._known.clear()
 
     def _is_faithful(self, part: Part) -> bool:
         """CVXPY's solvers read x**3 and x**6 as needing x >= 0."""
@@ -111,7 +152,7 @@ class Respeller:
         joined = self.from_graph(total(left_over), side) if left_over else cp.Constant(0.0)
         if joined is not None:
             return total([*(found for found in spelled if found is not None), joined])
-        del self.added[count:]
+        self._forget_since(count)
         plain = [term for term in tree.args if not parameters_in([term])]
         others = [self._spelled(term, side) for term in tree.args if parameters_in([term])]
         found = [self.from_graph(total(plain), side), *others] if plain and others else [None]
@@ -129,7 +170,7 @@ class Respeller:
         args = [self._spelled(arg, side * slope_of(tree, place)) for place, arg in enumerate(tree.args)]
         if any(arg is None for arg in args):
             return None
-        found = rebuilt(tree, args)
+        found = _with_arguments(tree, args)
         return found if self._is_faithful(found) else None
 
     def _by_factors(self, tree: Tree, side: int) -> Tree | None:
@@ -146,28 +187,31 @@ class Respeller:
         return None if found is None else times(weight, found)
 
     def from_graph(self, tree: Tree, side: int, write: Write = ConvexWriter.expression) -> Tree | None:
-        """By the library's own rules. They see first each affine part as a variable, and then only the Parameters."""
-        for is_leaf in (_is_affine_part, is_live_data):
-            leaves, others = cut_at([tree], is_leaf)
-            if any(map(holds_parameters, others)):
-                continue
-            (nodes,), standins, domains = self.scope.read_openly([tree], leaves)
-            facts = [standin * -self.ranges.sign(meaning) for standin, meaning in standins]
-            if any(isinstance(node, cp.Variable) for node in others):
-                facts.append(self.ranges.facts)
-            is_plain = not standins
-            writer = ConvexWriter(
-                self.scope, self.ranges if is_plain else Ranges(nodes.graph.concatenate(facts), domains)
-            )
-            try:
-                halves = [write(writer, nodes.at(ids), side) for ids in nodes.ids.reshape(-1, *tree.shape)]
-            except NotConvex:
-                continue
-            found = halves[0] + 1j * halves[1] if len(halves) > 1 else halves[0]
-            if has_curvature(found, side):
-                self.added += writer.added
-                return shaped(found, tree.shape)
-        return None
+        """By the library's own rules. They see either each affine part as a variable, or only the Parameters."""
+        tests = (_is_affine_part, is_live_data)
+        spellings = [found for is_leaf in tests if (found := self._with_standins(tree, side, write, is_leaf))]
+        if not spellings:
+            return None
+        found, *added = min(spellings, key=lambda parts: size_of(parts) * (1 if parts is spellings[0] else 1.5))
+        self.added += added
+        return found
+
+    def _with_standins(self, tree: Tree, side: int, write: Write, is_leaf: Callable[[Tree], bool]) -> list[Part]:
+        """The tree and then the constraints that it needs, or nothing."""
+        leaves, others = cut_at([tree], is_leaf)
+        if any(map(holds_parameters, others)):
+            return []
+        (nodes,), standins, domains = self.scope.read_openly([tree], leaves)
+        facts = [standin * -self.ranges.sign(meaning) for standin, meaning in standins]
+        if any(isinstance(node, cp.Variable) for node in others):
+            facts.append(self.ranges.facts)
+        writer = ConvexWriter(self.scope, Ranges(nodes.graph.concatenate(facts), domains) if standins else self.ranges)
+        try:
+            halves = [write(writer, nodes.at(ids), side) for ids in nodes.ids.reshape(-1, *tree.shape)]
+        except NoReformulation:
+            return []
+        found = halves[0] + 1j * halves[1] if len(halves) > 1 else halves[0]
+        return [shaped(found, tree.shape), *writer.added] if has_curvature(found, side) else []
 
     def _lost_domains(self, parts: Sequence[Part]) -> list[cp.Constraint]:
         """What the typed atoms needed and no written one does, as for sqrt(x)**2. It stays as typed where it can."""
@@ -186,6 +230,17 @@ class Respeller:
                 missing = missing.without(rows)
         writer = ConvexWriter(self.scope, self.ranges)
         return [*constraints, *writer.constraints(missing, is_equality=False), *writer.added]
+
+
+def _with_arguments(atom: Tree, args: list[Any]) -> Tree:
+    """Where the atom is linear, a sign that an argument has gained goes to the front."""
+    if isinstance(atom, NegExpression):
+        return negated(args[0])
+    if isinstance(atom, cp.multiply):
+        return times(*(arg.args[0] if isinstance(arg, Promote) else arg for arg in args))
+    if isinstance(atom, MulExpression) and args[0].is_constant():
+        return linear(args[0].__matmul__, args[1])
+    return linear(lambda arg: atom.copy([arg]), args[0]) if isinstance(atom, Sum) else rebuilt(atom, args)
 
 
 def _domains_of(parts: Sequence[Part]) -> Iterator[cp.Constraint]:

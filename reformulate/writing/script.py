@@ -62,7 +62,7 @@ class Notation:
         if declared.given:
             comments.append(f"# Read by name from `reformulation.data`: {', '.join(declared.given)}.")
         blocks = [[f"\n{function}\n"] for function in declared.functions]
-        blocks += [declared.arrays, [*comments, *declared.leaves, *stating], solving]
+        blocks += [declared.arrays, [*comments, *declared.parameters, *declared.variables, *stating], solving]
         body = "\n\n".join("\n".join(block) for block in blocks if block).replace("\n\n\n\n", "\n\n\n")
         imports = declared.imports + ["import numpy as np"] * ("np." in body)
         return Script("\n".join(imports) + f"\n\n{body}\n", declared.given)
@@ -72,10 +72,14 @@ class Notation:
         objective = f"cp.{'Minimize' if draft.sign > 0 else 'Maximize'}({printer(draft.objective)})"
         constraints = [printer(constraint) for constraint in draft.constraints]
         arguments = f"{objective}, [{', '.join(constraints)}]" if constraints else objective
-        if len(f"problem = cp.Problem({arguments})") <= WIDTH or not constraints:
-            return [*printer.lines, f"problem = cp.Problem({arguments})"]
-        listed = [f"        {constraint}," for constraint in constraints]
-        return [*printer.lines, "problem = cp.Problem(", f"    {objective},", "    [", *listed, "    ],", ")"]
+        on_one_line = f"problem = cp.Problem({arguments})"
+        if len(on_one_line) <= WIDTH or not constraints:
+            return [*printer.lines, on_one_line]
+        goal, limits = map(self.declarations.identifiers.take, ("objective", "constraints"))
+        listed = [f"{limits} = [{', '.join(constraints)}]"]
+        if len(listed[0]) > WIDTH:
+            listed = [f"{limits} = [", *(f"    {constraint}," for constraint in constraints), "]"]
+        return [*printer.lines, f"{goal} = {objective}", *listed, f"problem = cp.Problem({goal}, {limits})"]
 
     def _solving(self, draft: Draft) -> list[str]:
         """The variables that keep their names give them up last, since the other answers may need them."""

@@ -1,6 +1,6 @@
 """Builds CVXPY trees as one would type them, without needless factors, signs and reshapes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any, TypeAlias
@@ -26,8 +26,8 @@ Factor: TypeAlias = tuple[Tree, int]  # with its exponent, 1 or -1
 # A matrix with at most this many entries, or with this share of them in use, is written in full.
 SMALL = 400
 FULL = 0.3
-# CVXPY takes an exponent for a fraction with at most this denominator, unless it is told not to.
-LARGEST_DENOMINATOR = 1024
+# CVXPY writes a power as a tower of second-order cones. Past this denominator a power cone is more accurate.
+LARGEST_DENOMINATOR = 4
 
 
 def tidied(values: Any) -> Array:
@@ -55,7 +55,9 @@ def is_number(tree: Tree, number: float) -> bool:
 def negated(tree: Tree) -> Tree:
     if isinstance(tree, AddExpression):
         return total([negated(term) for term in tree.args])
-    return tree.args[0] if isinstance(tree, NegExpression) else -tree
+    if isinstance(tree, Promote):
+        return Promote(negated(tree.args[0]), tree.shape)
+    return tree.args[0] if isinstance(tree, NegExpression) else tree if is_number(tree, 0) else -tree
 
 
 def signed(sign: float, tree: Tree) -> Tree:
@@ -69,12 +71,33 @@ def total(addends: Sequence[Tree]) -> Tree:
 
 
 def times(left: Tree, right: Tree) -> Tree:
-    """The product, entry by entry."""
-    if is_number(left, 1) or is_number(right, 0):
-        return right
-    if is_number(right, 1) or is_number(left, 0):
-        return left
-    return -right if is_number(left, -1) else cp.multiply(left, right)
+    """The product, entry by entry. Plain numbers are multiplied out, and a sign goes to the front."""
+    left_number, left = _number_and_rest(left)
+    right_number, right = _number_and_rest(right)
+    number = left_number * right_number
+    factors = [each for each in (constant(abs(number)), left, right) if not is_number(each, 1)]
+    if number == 0 or not factors:
+        return constant(number)
+    return signed(number, reduce(cp.multiply, factors))
+
+
+def _number_and_rest(tree: Tree) -> tuple[float, Tree]:
+    if isinstance(tree, cp.Constant) and not tree.shape and tree.is_real():
+        return float(tree.value), cp.Constant(1.0)
+    if isinstance(tree, NegExpression):
+        number, rest = _number_and_rest(tree.args[0])
+        return -number, rest
+    if isinstance(tree, cp.multiply):
+        first = tree.args[0].args[0] if isinstance(tree.args[0], Promote) else tree.args[0]
+        if isinstance(first, cp.Constant) and not first.shape and first.is_real():
+            return float(first.value), tree.args[1]
+    return 1.0, tree
+
+
+def linear(apply: Callable[[Tree], Tree], tree: Tree) -> Tree:
+    """A linear function of a tree, with the tree's sign and number in front."""
+    number, rest = _number_and_rest(tree)
+    return apply(tree) if rest.is_constant() else times(constant(number), apply(rest))
 
 
 def power(base: Tree, exponent: float) -> Tree:
@@ -85,7 +108,7 @@ def power(base: Tree, exponent: float) -> Tree:
 
 
 def is_simple(number: float) -> bool:
-    """Whether CVXPY's fraction for it is exact."""
+    """Whether it is a fraction with a small denominator."""
     return bool(is_rounding(float(Fraction(number).limit_denominator(LARGEST_DENOMINATOR)) - number, abs(number)))
 
 
@@ -93,7 +116,10 @@ def product(factors: Iterable[Factor]) -> Tree:
     factors = list(factors)
     top = reduce(times, [tree for tree, exponent in factors if exponent > 0], cp.Constant(1.0))
     bottom = reduce(times, [tree for tree, exponent in factors if exponent < 0], cp.Constant(1.0))
-    return top if is_number(bottom, 1) else top / bottom
+    number, rest = _number_and_rest(bottom)
+    if is_number(rest, 1):
+        return times(constant(1 / number), top) if tidied(1 / number) % 1 == 0 or top.is_constant() else top / bottom
+    return top / bottom
 
 
 def factors_of(tree: Tree) -> list[Factor]:
@@ -156,6 +182,10 @@ def has_curvature(tree: Tree, side: int) -> bool:
     if side == 0:
         return bool(tree.is_affine())
     return bool(tree.is_convex() if side > 0 else tree.is_concave())
+
+
+def size_of(parts: Iterable[Part]) -> int:
+    return len(subtrees(parts))
 
 
 def parameters_in(parts: Iterable[Part]) -> list[cp.Parameter]:

@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.elementwise.power import Power
 
 from ..arrays import Array
 from ..atoms import nonzero
@@ -16,7 +17,20 @@ from ..graph.nodes import ONE, Kind, Nodes, Terms
 from ..graph.normal import is_whole, simplify
 from ..graph.quadratic import Quadratic
 from .scope import Scope
-from .trees import Tree, constant, inner_shapes, negated, power, product, shaped, signed, times, total
+from .trees import (
+    Tree,
+    constant,
+    inner_shapes,
+    is_number,
+    linear,
+    negated,
+    power,
+    product,
+    shaped,
+    signed,
+    times,
+    total,
+)
 
 # Up to so many unlike pieces are written one by one. More are selected by matrices.
 FEW = 4
@@ -30,12 +44,14 @@ class Writer:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self._written: dict[tuple[bytes, int], Tree] = {}  # so that what the graph shares, the trees share too
 
     def expression(self, nodes: Nodes, side: int = 0) -> Tree:
         """In the nodes' shape, except that a single one is a scalar."""
         flat = self.prepared(nodes.reshape(-1), side)
+        flat = flat[:1] if np.all(flat.ids == flat.ids[0]) else flat
         ends = np.flatnonzero(np.diff(self._signatures(flat))) + 1
-        runs = np.split(flat.ids, ends) if len(ends) < 2 * FEW else [flat.ids]
+        runs = np.split(flat.ids, ends) if len(ends) <= FEW or len(ends) == len(flat) - 1 < 3 * FEW else [flat.ids]
         pieces = [shaped(total(self.addends(flat.at(run), side)), _shape(run)) for run in runs]
         return shaped(pieces[0] if len(pieces) == 1 else cp.hstack(pieces), _shape(nodes.ids))
 
@@ -43,7 +59,7 @@ class Writer:
         """Rows that are zero, or at most zero: one constraint for each kind, with no negative term on either side."""
         side = 0 if is_equality else 1
         rows = self.prepared(rows, side)
-        signatures = self._signatures(rows)
+        signatures = self._signatures(rows, by_sign=not is_equality)
         is_trivial = (signatures == 0) & (rows.offset() == 0 if is_equality else rows.offset() <= 0)
         constraints = []
         for signature in dict.fromkeys(signatures[~is_trivial]):
@@ -106,10 +122,14 @@ class Writer:
         labels[is_atom] = np.unique(np.column_stack(traits), axis=0, return_inverse=True)[1].ravel()
         return labels
 
-    def _signatures(self, nodes: Nodes) -> Array:
-        """The same for expressions that have terms of the same labels, and zero for constants."""
+    def _signatures(self, nodes: Nodes, by_sign: bool = False) -> Array:
+        """The same for expressions that have terms of the same labels, and zero for constants.
+
+        `by_sign` tells short expressions apart by their signs too, as upper limits are from lower ones.
+        """
         terms = nodes.terms().varying()
-        _, labels = np.unique(self._labels(terms), return_inverse=True)
+        is_subtracted = by_sign & (terms.weight < 0) & (terms.counts[terms.row] <= 2)
+        _, labels = np.unique(2 * self._labels(terms) + is_subtracted, return_inverse=True)
         distinct = terms.with_nodes(labels, np.ones(len(labels))).merged()
         tags = np.random.default_rng(0).integers(1, 2**32, len(labels))
         return np.bincount(distinct.row, tags[distinct.node], len(nodes))
@@ -123,14 +143,15 @@ class Writer:
 
     def _multiple(self, ids: Array, weights: Array, side: int) -> Tree:
         sign = _common_sign(weights)
-        return signed(sign, times(constant(sign * weights), self._vector(ids, sign * side)))
+        vector = self._vector(ids, sign * side)
+        return times(constant(sign * weights), vector if sign > 0 else _as_minimum(vector))
 
     def _mapped(self, terms: Terms, side: int) -> Tree:
         """As sums, or else as a matrix times a vector."""
         used = self.scope.graph.distinct(terms.node)
         if terms.width > 1 and len(used) == len(terms.node) and not constant(terms.weight).shape:
             table = shaped(self._vector(terms.node, side), (terms.size, terms.width) if terms.size > 1 else used.shape)
-            return times(constant(terms.weight), by_rows(cp.sum, table))
+            return times(constant(terms.weight), linear(_row_sums, table))
         matrix = terms.matrix(used)
         if len(used) == 1:
             return times(constant(matrix.toarray()[:, 0]), self._vector(used, side))
@@ -142,17 +163,20 @@ class Writer:
         else:
             operand = self._vector(used, side)
         if terms.size > 1:
-            return constant(matrix) @ shaped(operand, (operand.size,))
+            return linear(lambda tree: constant(matrix) @ shaped(tree, (tree.size,)), operand)
         operand = unflattened(operand)
         weights = constant(matrix.toarray().reshape(operand.shape))
-        return weights @ operand if weights.ndim == 1 else cp.sum(times(weights, operand))
+        return linear(weights.__matmul__, operand) if weights.ndim == 1 else linear(cp.sum, times(weights, operand))
 
     def _vector(self, ids: Array, side: int) -> Tree:
         """Nodes of one label, none of them a sum."""
         nodes = Nodes(self.scope.graph, ids[:1] if np.all(ids == ids[0]) else ids)
         if nodes.kind[0] == Kind.VARIABLE:
             return self.scope.located(nodes.ids)
-        return shaped(self.atoms(nodes, side), _shape(nodes.ids))
+        key = nodes.ids.tobytes(), side
+        if key not in self._written:
+            self._written[key] = shaped(self.atoms(nodes, side), _shape(nodes.ids))
+        return self._written[key]
 
     # Atoms.
 
@@ -190,13 +214,10 @@ class Writer:
         return product((power(column, abs(p)), np.sign(p)) for column, p in zip(columns, exponents))
 
     def _maximum(self, options: Nodes, side: int) -> Tree:
-        sign = -1 if np.all(options.terms().varying().weight < 0) else 1
-        options = options * sign
         width = options.ids.shape[1]
         if width > FEW:
-            return signed(sign, by_rows(cp.max if sign > 0 else cp.min, self.table(options, sign * side)))
-        columns = [self.expression(options[:, place], sign * side) for place in range(width)]
-        return signed(sign, cp.maximum(*columns) if sign > 0 else cp.minimum(*columns))
+            return by_rows(cp.max, self.table(options, side))
+        return cp.maximum(*(self.expression(options[:, place], side) for place in range(width)))
 
     def _outputs(self, outputs: Nodes, side: int) -> Tree:
         (node,) = outputs[:1].inner().ids
@@ -223,6 +244,7 @@ class Writer:
 
     def table(self, nodes: Nodes, side: int = 0) -> Tree:
         """A matrix of nodes, for an atom that takes each row. One row is a vector."""
+        nodes = simplify(nodes)
         count, width = nodes.ids.shape
         if count == 1:
             return shaped(self.expression(nodes[0], side), (width,))
@@ -237,6 +259,18 @@ def by_rows(atom: Callable[..., Tree], table: Tree) -> Tree:
     if table.ndim < 2:
         return atom(table)
     return atom(table.args[0], axis=0) if isinstance(table, cp.transpose) else atom(table, axis=1)
+
+
+def _row_sums(table: Tree) -> Tree:
+    is_squared = isinstance(table, Power) and is_number(table.p, 2)
+    return cp.sum_squares(table.args[0]) if is_squared and table.ndim < 2 else by_rows(cp.sum, table)
+
+
+def _as_minimum(tree: Tree) -> Tree:
+    """The negative of a tree. The graph holds each minimum as a maximum that is subtracted."""
+    if isinstance(tree, cp.maximum):
+        return cp.minimum(*map(negated, tree.args))
+    return cp.min(negated(tree.args[0]), axis=tree.axis) if isinstance(tree, cp.max) else negated(tree)
 
 
 def by_exponent(bases: Nodes, powers: Terms) -> tuple[Nodes, Array]:
@@ -280,6 +314,8 @@ def _is_entrywise(terms: Terms) -> bool:
     """Whether the sums are a few vectors, each with a weight for each entry, as in x[1:] - x[:-1]."""
     if terms.width == 1:
         return True
-    if not 0 < terms.width <= (2 if terms.size == 1 else 3):
+    if terms.size == 1:
+        return terms.width == 2 and terms.weight[0] != terms.weight[1]
+    if not 0 < terms.width <= 3:
         return False
     return all(len(np.unique(terms.column(place)[0])) == terms.size for place in range(terms.width))

@@ -13,7 +13,7 @@ from ...graph.expanding import expand
 from ...graph.model import Evaluator, Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
-from ...graph.text import show, show_names
+from ...graph.text import show
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous, elementwise
 
@@ -64,7 +64,7 @@ def _absorb(model: Model, owner: Array) -> Step | None:
     rates = model.variables[owner > 0]
     sizes = model.variables.at(owner[owner > 0])
     unique = sizes.distinct()
-    products = model.graph.variables(len(rates), f"{show(sizes[0])}_times_{show_names(rates[0])}")
+    products = model.graph.variables_like(rates, "{}_times_" + show(sizes[0]))
     at_zero = Substitution(unique, unique * 0.0)
     if involves(at_zero(model.objective), rates).any():
         return None

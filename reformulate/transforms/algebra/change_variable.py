@@ -18,7 +18,7 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, factors, simplify
 from ...graph.ranges import Ranges
-from ...graph.text import show, show_names
+from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
 from .faults import faulty_expressions
@@ -122,15 +122,10 @@ def _is_positive(model: Model) -> Array:
     return (low > 0) | (low == 0) & np.isin(model.variables.ids, never_zero)
 
 
-def _variables_for(old: Nodes, pattern: str) -> Nodes:
-    """The pattern makes their name from that of the old variables."""
-    return old.graph.variables(len(old), pattern.format(show(old[0]) if len(old) == 1 else show_names(old)))
-
-
 def _power(model: Model, exponents: Array, chosen: Array) -> Change:
     x = model.variables[chosen]
     meaning = x ** exponents[chosen]
-    t = _variables_for(x, "inv_{}" if np.all(exponents[chosen] == -1) else "power_of_{}")
+    t = model.graph.variables_like(x, "inv_{}" if np.all(exponents[chosen] == -1) else "power_of_{}")
     return Change(x, t ** (1 / exponents[chosen]), t, t, meaning)
 
 
@@ -143,8 +138,8 @@ def _per_scale(model: Model, chosen: Array) -> Change | None:
     others = model.variables[np.isin(model.variables.ids, model.graph.below(divided.ids)) & ~chosen]
     if len(scale) > 1 or not len(others):
         return None
-    t = _variables_for(scale, "inv_{}")
-    u = model.graph.variables(len(others), f"{show_names(others)}_per_{show(scale)}")
+    t = model.graph.variables_like(scale, "inv_{}")
+    u = model.graph.variables_like(others, "{}_per_" + show(scale))
     # An affine expression in them goes over t whole, so that a residual stays one factor.
     inner = scale.at(model.graph.below(divided.ids))
     sums = inner[(inner.kind == Kind.SUM) & inner.is_affine()]
@@ -162,7 +157,7 @@ def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen:
     _, first, which = np.unique(owners[chosen[owners]], return_index=True, return_inverse=True)
     A, b = atoms.inner().affine(model.variables)
     meaning = atoms[first] ** side
-    t = _variables_for(model.variables[chosen], "exp_{}")
+    t = model.graph.variables_like(model.variables[chosen], "exp_{}")
     slope = side * A.data[first]
     shift = side * b[first]
     powers = A.data / slope[which]
@@ -175,7 +170,7 @@ def _exponential(model: Model, atoms: Nodes, owners: Array, side: float, chosen:
 def _logarithm(model: Model, chosen: Array) -> Change:
     x = model.variables[chosen]
     meaning = x.apply(Kind.LOG)
-    t = _variables_for(x, "log_{}")
+    t = model.graph.variables_like(x, "log_{}")
     return Change(x, t.apply(Kind.EXP), t, t[:0], meaning)
 
 

@@ -1,8 +1,8 @@
 """A geometric program as CVXPY trees in the logarithms. A positive Parameter is a monomial too, so it stays live."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 import cvxpy as cp
 import numpy as np
@@ -14,27 +14,31 @@ from ...graph.nodes import Nodes, Terms
 from ...writing.convex_writer import ConvexWriter
 from ...writing.draft import OPTIMUM, Draft, require_numbers
 from ...writing.respeller import cut_at, holds_parameters, is_live_data
-from ...writing.trees import Tree, constant, parameters_in, signed, times, total
-from ...writing.writer import FEW, Writer, by_rows
+from ...writing.trees import Tree, constant, parameters_in, signed, total
+from ...writing.writer import FEW, by_rows
 from .logarithms import ABOVE, BELOW, Logarithms
 from .posynomial import NotGeometric, equality_sides, inequality_sides, signed_terms
 
-Written = TypeVar("Written")
+Taken = TypeVar("Taken")
 
 LARGEST_LOGARITHM = 600  # of a number that can be written out
 
 
 def in_logarithms(draft: Draft) -> Draft:
     draft = draft.with_plain_bounds()
-    writer = _LogWriter(draft)
+    writer = _LogWriter(draft.scope, draft.model.ranges)
     meanings = {variable: writer.exponential_for(variable) for variable in draft.variables}
-    sign, objective, old_optimum = writer.openly([draft.objective], writer.objective)
-    constraints = []
-    for group in _groups(draft.constraints):
-        differences = [pair[0] - pair[1] for pair in map(sides, group) if pair]
-        constraints += writer.openly(differences, writer.equalities if is_equality(group[0]) else writer.inequalities)
+
+    logarithms = _OpenLogarithms(draft)
+    sign, costs, old_optimum = logarithms.openly([draft.objective], logarithms.of_objective)
+    limits = [logarithms.of_constraints(group) for group in _groups(draft.constraints)]
+    limits += logarithms.of_bounds()
+
+    writer.declare(draft.scope.graph.concatenate([costs, *(limit.nodes for limit in limits)]), "log_bound")
+    objective = cp.log_sum_exp(writer.expression(costs)) if len(costs) > 1 else writer.expression(costs)
+    constraints = [constraint for limit in limits for constraint in writer.limit(limit)]
     draft = draft.with_meanings(meanings).with_objective(sign, objective, old_optimum)
-    return replace(draft, constraints=(*constraints, *writer.added))
+    return replace(draft, constraints=tuple(constraints))
 
 
 def _groups(constraints: Sequence[cp.Constraint]) -> list[list[cp.Constraint]]:
@@ -47,18 +51,79 @@ def _groups(constraints: Sequence[cp.Constraint]) -> list[list[cp.Constraint]]:
     return list(groups.values())
 
 
-class _LogWriter(ConvexWriter):
-    """The graph's variables stand for their own logarithms in all that it writes."""
+@dataclass(frozen=True, eq=False)
+class _Limit:
+    """For each list of `logs`, Σ exp(logs) against exp(limit), or against the limit itself if it is `plain`."""
+
+    logs: Terms
+    limits: Nodes
+    relation: Literal["at most", "equal", "plain"] = "at most"
+
+    @property
+    def nodes(self) -> Nodes:
+        return self.limits.at(np.append(self.logs.node, self.limits.ids))
+
+
+class _OpenLogarithms(Logarithms):
+    """Takes the logarithms of trees, in which each piece of live data is one more variable."""
 
     def __init__(self, draft: Draft) -> None:
-        super().__init__(draft.scope, draft.model.ranges)
+        super().__init__(draft.model)
         self._draft = draft
-        self._logarithms = Logarithms(draft.model)
+
+    def openly(self, trees: list[Tree], take: Callable[[Nodes], Taken]) -> Taken:
+        scope = self._draft.scope
+        leaves, others = cut_at(trees, is_live_data)
+        require_numbers(leaf for leaf in leaves if np.any(scope.read(leaf).offset() <= 0))
+        require_numbers(filter(holds_parameters, others))
+        nodes, _, _ = scope.read_openly(trees, leaves, cp.log)
+        try:
+            return take(self.graph.concatenate(nodes))
+        except NotGeometric:
+            require_numbers(leaves)
+            raise
+
+    def of_objective(self, nodes: Nodes) -> tuple[int, Nodes, Tree]:
+        """The sense, the logarithm of each term, and the old objective in terms of the new one's optimal value."""
+        old_sign = self._draft.sign
+        offset = nodes.offset()
+        terms = signed_terms((nodes - offset) * old_sign)
+        if not len(terms.node):
+            return old_sign, nodes * 0.0, constant(offset)
+        sign = BELOW if np.all(terms.weight < 0) else ABOVE
+        terms = terms.with_weights(sign * terms.weight)
+        logs = self.of_terms(terms, ABOVE) if sign == ABOVE else self.of_sums(terms, BELOW)
+        return sign, logs, total([signed(sign * old_sign, cp.exp(OPTIMUM)), constant(offset)])
+
+    def of_constraints(self, constraints: list[cp.Constraint]) -> _Limit:
+        differences = [pair[0] - pair[1] for pair in map(sides, constraints) if pair]
+        return self.openly(differences, self._of_equalities if is_equality(constraints[0]) else self._of_inequalities)
+
+    def _of_equalities(self, rows: Nodes) -> _Limit:
+        logs = self.of_ratios(equality_sides(rows))
+        return _Limit(Terms.lone(logs.ids), logs * 0.0, "equal")
+
+    def _of_inequalities(self, rows: Nodes) -> _Limit:
+        smaller, larger = inequality_sides(rows)
+        return _Limit(smaller.with_nodes(self.of_terms(smaller, ABOVE).ids), self.of_terms(larger, BELOW))
+
+    def of_bounds(self) -> list[_Limit]:
+        """What the variables that bound inner posynomials need."""
+        limits = [_Limit(logs, limits, "plain") for logs, limits in self.at_most]
+        if self.at_most_one:
+            logs = Terms.stack(self.at_most_one)
+            limits.append(_Limit(logs, self.graph.constants(np.zeros(logs.size))))
+        return limits
+
+
+class _LogWriter(ConvexWriter):
+    """The graph's variables stand for their own logarithms in all that it writes."""
 
     def exponential_for(self, variable: cp.Variable) -> Tree:
         logarithm = cp.Variable(variable.shape, name=f"log_{variable.name()}", symmetric=is_mirrored(variable))
         self.scope.bind(logarithm, self.scope.read(variable))
-        return times(constant(free_entries(variable) * 1.0 if variable.shape else 1.0), cp.exp(logarithm))
+        is_free = free_entries(variable)
+        return cp.exp(logarithm) if is_free.all() else cp.multiply(is_free * 1.0, cp.exp(logarithm))
 
     def offset(self, values: Array) -> Tree:
         if np.abs(values).max() > LARGEST_LOGARITHM:
@@ -66,53 +131,15 @@ class _LogWriter(ConvexWriter):
         sign = -1 if np.all(values <= 0) else 1
         return signed(sign, cp.log(constant(np.exp(sign * values))))
 
-    def openly(self, trees: list[Tree], write: Callable[[Nodes], Written]) -> Written:
-        """What is written for these expressions, and then what the bounds within them need."""
-        leaves, others = cut_at(trees, is_live_data)
-        require_numbers(leaf for leaf in leaves if np.any(self.scope.read(leaf).offset() <= 0))
-        require_numbers(filter(holds_parameters, others))
-        nodes, _, _ = self.scope.read_openly(trees, leaves, cp.log)
-        self._logarithms = Logarithms(self._draft.model)
-        try:
-            written = write(self.scope.graph.concatenate(nodes))
-        except NotGeometric:
-            require_numbers(leaves)
-            raise
-        for logs in self._logarithms.at_most_one:
-            self.added += self._posynomials(logs, self.scope.graph.constants(np.zeros(logs.size)))
-        for logs, limits in self._logarithms.at_most:
-            self.declare(limits, "log_bound")
-            self.added.append(self._totals(logs, Nodes(limits.graph, logs.node)) <= self.expression(limits))
-        return written
-
-    def objective(self, nodes: Nodes) -> tuple[int, Tree, Tree]:
-        """The sense, the objective, and the old objective in terms of the new one's optimal value."""
-        old_sign = self._draft.sign
-        offset = nodes.offset()
-        terms = signed_terms((nodes - offset) * old_sign)
-        if not len(terms.node):
-            return old_sign, constant(offset), OPTIMUM
-        sign = BELOW if np.all(terms.weight < 0) else ABOVE
-        terms = terms.with_weights(sign * terms.weight)
-        logs = self._logarithms.of_terms(terms, ABOVE) if sign == ABOVE else self._logarithms.of_sums(terms, BELOW)
-        self.declare(logs, "log_bound")
-        objective = cp.log_sum_exp(self.expression(logs)) if len(logs) > 1 else self.expression(logs)
-        return sign, objective, total([signed(sign * old_sign, cp.exp(OPTIMUM)), Writer.offset(self, offset)])
-
-    def equalities(self, rows: Nodes) -> list[cp.Constraint]:
-        return self.constraints(self._logarithms.of_ratios(equality_sides(rows)), is_equality=True)
-
-    def inequalities(self, rows: Nodes) -> list[cp.Constraint]:
-        smaller, larger = inequality_sides(rows)
-        logs = smaller.with_nodes(self._logarithms.of_terms(smaller, ABOVE).ids)
-        return self._posynomials(logs, self._logarithms.of_terms(larger, BELOW))
-
-    def _posynomials(self, logs: Terms, limits: Nodes) -> list[cp.Constraint]:
-        """log Σ exp(logs) <= limits, for each list."""
-        nodes = limits.at(logs.node)
-        self.declare(nodes.graph.concatenate([nodes, limits]), "log_bound")
+    def limit(self, limit: _Limit) -> list[cp.Constraint]:
+        logs = limit.logs
+        limits = limit.limits
+        if limit.relation == "plain":
+            return [self._totals(logs, limits.at(logs.node)) <= self.expression(limits)]
         is_lone = logs.counts == 1
-        constraints = self.constraints(nodes[is_lone[logs.row]] - limits[is_lone], is_equality=False)
+        constraints = self.constraints(
+            limits.at(logs.select(is_lone).node) - limits[is_lone], limit.relation == "equal"
+        )
         sums = logs.select(~is_lone)
         limits = limits[~is_lone]
         if sums.size and sums.width:
@@ -124,9 +151,10 @@ class _LogWriter(ConvexWriter):
 
     def _totals(self, lists: Terms, logs: Nodes) -> Tree:
         """Σ exp(logs), for each of the lists."""
-        self.declare(logs, "log_bound")
         shares = cp.exp(self.expression(logs))
-        if lists.size == 1 or len(logs) == lists.size:
-            return cp.sum(shares) if len(logs) > lists.size else shares
+        if len(logs) == lists.size:
+            return shares
+        if lists.size == 1:
+            return cp.sum(shares)
         places = np.arange(len(logs))
         return constant(lists.with_nodes(places, np.ones(len(logs))).matrix(places)) @ shares

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, narrowed
+from ...convexity.cone_builder import Block
 from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import is_convex
 from ...forms.counts import zero_sets
@@ -28,6 +29,7 @@ class MixedForm(ConicForm):
         self.ends = ends
         self._integers = model.variables[model.integer]
         self.binaries = model.variables[:0]  # those that it adds
+        self.binary_limits: list[Block] = []
         self._keeps_convex_products = has_scip() and is_convex(model.normal.objective, model.ranges).all()
         self._continuous = model.variables[~model.integer]
         self._digits: dict[int, Nodes] = {}
@@ -47,7 +49,7 @@ class MixedForm(ConicForm):
     def _binaries(self, count: int) -> Nodes:
         new = self.graph.variables(count)
         self.binaries = self.graph.concatenate([self.binaries, new])
-        self.add("nonneg", self.graph.concatenate([new, 1 - new]))
+        self.binary_limits.append(self.add("nonneg", self.graph.concatenate([new, 1 - new])))
         return new
 
     def _finite(self, nodes: Nodes) -> tuple[Array, Array, Nodes]:

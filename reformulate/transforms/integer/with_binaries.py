@@ -42,6 +42,7 @@ def with_binaries(draft: Draft) -> Draft:
         form, cost = _form(draft.model, rest, np.inf)
         writer.declare(form.binaries, "switch", boolean=True)
         writer.declare(cost, "bound")
+        form.blocks = [block for block in form.blocks if block not in form.binary_limits]
         writer.add_cones(form)
         convex += writer.added
         objective = writer.expression(cost * draft.sign) if objective is None else objective

@@ -19,7 +19,18 @@ from ...graph.normal import unit_multiples
 from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft, require_numbers
 from ...writing.respeller import Respeller
-from ...writing.trees import Tree, attributes_of, factors_of, is_number, product, shaped, signed, times, total
+from ...writing.trees import (
+    Tree,
+    attributes_of,
+    factors_of,
+    is_number,
+    product,
+    shaped,
+    signed,
+    times,
+    total,
+    variables_in,
+)
 from ...writing.writer import Writer
 
 # Linear in what varies, so their data stay as they are.
@@ -78,7 +89,9 @@ def _homogenised(draft: Draft, top: Tree, bottom: Tree, offset: Tree, curvature:
     unit = size == 1 if curvature == 0 else size <= 1 if curvature > 0 else size >= 1
     constraints = [unit, *map(scaling.of_constraint, convex.constraints)]
     constraints += map(scaling.of_constraint, respeller.added)
-    meanings = {variable: scaling(variable) / scaling.scale for variable in draft.variables}
+    has_scale = any(each is scaling.scale for each in variables_in([objective, *constraints]))
+    scale = scaling.scale if has_scale else cp.Constant(1.0)  # where no constant is left, any scale will do
+    meanings = {variable: product([(scaling(variable), 1), (scale, -1)]) for variable in draft.variables}
     return replace(draft.with_meanings(meanings), objective=objective, constraints=tuple(constraints))
 
 
