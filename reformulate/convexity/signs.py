@@ -18,24 +18,27 @@ _OTHER_SIGN = {1: "negative", -1: "positive"}
 
 @dataclass(frozen=True)
 class Sign:
-    """1 or -1 with the condition that shows it; or 0, and the condition's text gives the range."""
+    """1 or -1 with the finding that shows it; or 0, and the finding gives the range."""
 
     value: int
-    condition: Condition
+    finding: str
+    proof: Proof | None = None
+
+    def condition(self, subject: str) -> Condition:
+        return Condition(f"{subject} {self.finding}", self.proof)
 
 
 def sign_of(model: Model, node: Nodes) -> Sign:
-    name = show(node)
     if known := int(model.ranges.sign(node)[0]):
-        return Sign(known, Condition(f"{name} is never {_OTHER_SIGN[known]}, by the ranges of its terms"))
+        return Sign(known, f"is never {_OTHER_SIGN[known]}, by the ranges of its terms")
     (low,), (high,) = model.ranges.of(node)
     ends = {1: low, -1: -high}  # the least of the expression, and of its negative
     for side in (1, -1):
         least, proof = _least(model, side * node)
         ends[side] = max(ends[side], least)
         if least >= 0:
-            return Sign(side, Condition(f"{name} is never {_OTHER_SIGN[side]}, by a convex solve", proof))
-    return Sign(0, Condition(f"{name} ranges over {show_range(ends[1], -ends[-1])}"))
+            return Sign(side, f"is never {_OTHER_SIGN[side]}, by a convex solve", proof)
+    return Sign(0, f"ranges over {show_range(ends[1], -ends[-1])}")
 
 
 def proof_of_positive(model: Model, node: Nodes) -> Condition | None:

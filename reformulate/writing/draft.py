@@ -11,7 +11,7 @@ from ..certificates.walking import replaced
 from ..graph.model import Model
 from .scope import Scope
 from .trees import Part, Tree, attributes_of, constant, negated, parameters_in, power, shaped, signed, times, total
-from .writer import Writer
+from .writer import Writer, as_entries
 
 # In a draft's `value`, this stands for the optimal value of its problem.
 OPTIMUM = cp.Variable(name="optimum")
@@ -94,12 +94,8 @@ class Draft:
         """Each variable, out of a point of the model."""
         entries = {variable: self.scope.read(variable) for variable in self.variables}
         self.scope.bind(point, self.model.variables)
-        meanings = {}
-        for variable, nodes in entries.items():
-            halves = map(nodes.at, nodes.ids.reshape(-1, *variable.shape))
-            real, *imag = (shaped(Writer(self.scope).expression(half), variable.shape) for half in halves)
-            meanings[variable] = real + 1j * imag[0] if imag else real
-        return meanings
+        write = Writer(self.scope).expression
+        return {variable: as_entries(nodes, variable.shape, write) for variable, nodes in entries.items()}
 
     def with_plain_bounds(self) -> "Draft":
         """With constraints in place of the variables' `bounds`."""

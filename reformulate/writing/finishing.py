@@ -5,18 +5,31 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression
 
 from ..certificates.attributes import limits
 from ..certificates.evaluation import frozen
 from ..certificates.statement import Statement
-from ..certificates.walking import held_parameters, rebuilt, replaced, subtrees, walk
+from ..certificates.walking import held_parameters, rebuilt, replaced, walk
 from ..reading.source import Source
 from .derived import DerivedParameter
 from .draft import OPTIMUM, Draft, NeedsValues
-from .respeller import cut_at, is_live_data
 from .scope import Scope
-from .trees import Part, Tree, attributes_of, parameters_in, variables_in
+from .standins import cut_at, is_live_data, structure_of
+from .trees import (
+    Factor,
+    Part,
+    Tree,
+    attributes_of,
+    factors_of,
+    parameters_in,
+    product,
+    shaped,
+    times,
+    total,
+    variables_in,
+)
 
 
 def first_draft(statement: Statement, numbers: Collection[int]) -> Draft:
@@ -68,21 +81,34 @@ def _any_value(variable: cp.Variable, draft: Draft) -> Tree:
 
 
 def _with_derived_parameters(draft: Draft) -> Draft:
-    """A Parameter of its own for each divisor, and for all data that are not affine in the user's Parameters."""
-    quotients = {}
-    for node in subtrees(draft.parts):
-        if isinstance(node, DivExpression) and is_live_data(node.args[1]) and not node.is_constant():
-            (top,) = replaced(node.args[:1], quotients)
-            quotients[id(node)] = cp.multiply(1 / node.args[1], top)
-    parts = replaced(draft.parts, quotients)
-    known: dict[str, DerivedParameter] = {}
+    """A Parameter of its own for all data that are not affine in the user's Parameters."""
+    parts = _with_data_gathered(draft.parts)
+    known: dict[object, DerivedParameter] = {}
     derived = {}
     for data in cut_at(parts, is_live_data)[0]:
-        if not (data.is_dpp() and cp.Problem(cp.Minimize(0), [cp.Variable(data.shape) == data]).is_dpp()):
-            key = f"{data} {[np.asarray(each.value).tobytes() for each in data.constants()]}"
-            derived[id(data)] = known.setdefault(key, _derived(data))
+        if not (cp.Variable(data.shape) == data).is_dpp():
+            derived[id(data)] = known.setdefault(structure_of(data), _derived(data))
     objective, *constraints = replaced(parts, derived)
     return replace(draft, objective=objective, constraints=tuple(constraints))
+
+
+def _with_data_gathered(parts: list[Part]) -> list[Part]:
+    copies: dict[int, Part] = {}
+    for node in walk(parts, copies):
+        args = [copies[id(arg)] for arg in node.args]
+        copy = node if all(new is old for new, old in zip(args, node.args)) else rebuilt(node, args)
+        is_product = isinstance(copy, cp.multiply | DivExpression) and not copy.is_constant()
+        copies[id(node)] = shaped(_gathered(factors_of(copy)), copy.shape) if is_product and not copy.is_dpp() else copy
+    return [copies[id(part)] for part in parts]
+
+
+def _gathered(factors: list[Factor]) -> Tree:
+    """A product with all its data as one factor; and so a (x + b) as a x + a b."""
+    data = [factor for factor in factors if factor[0].is_constant()]
+    rest = product(factor for factor in factors if not factor[0].is_constant())
+    if isinstance(rest, AddExpression) and parameters_in([rest]):
+        return total([_gathered([*data, *factors_of(term)]) for term in rest.args])
+    return times(product(data), rest)
 
 
 def _derived(formula: Tree) -> DerivedParameter:

@@ -14,14 +14,16 @@ from ..arrays import Array
 from ..certificates.constraints import is_equality, sides
 from ..certificates.proof import Increasing
 from ..certificates.walking import replaced
+from ..convexity.rearranging import rearrange
 from ..graph.model import Evaluator, Membership, Model
 from ..graph.nodes import ZERO, Kind, Nodes
 from ..graph.normal import proportional, simplify, unit_multiples
 from .derived import Computed
 from .draft import OPTIMUM, Draft, require_numbers
 from .scope import Scope
-from .trees import Part, Tree, factors_of, product, shaped, times, variables_in
-from .writer import FEW, Writer
+from .standins import openings
+from .trees import Part, Tree, factors_of, parameters_in, product, shaped, times, variables_in
+from .writer import FEW, Writer, as_entries
 
 
 def following(
@@ -68,7 +70,9 @@ def _in_the_variables_of(model: Model, draft: Draft, point_back: Callable[[Array
     meanings = {variable: _meaning_of(nodes[variable], old, meaning) for variable in gone}
     draft = _with_definitions(draft, meanings, model)
     written = {
-        variable: _written(scope, meanings[variable], variable) for variable in draft.variables if variable in meanings
+        variable: as_entries(meanings[variable], variable.shape, Writer(scope).expression)
+        for variable in draft.variables
+        if variable in meanings
     }
     same = {variable: tree for variable, tree in written.items() if isinstance(tree, cp.Variable)}
     return replace(draft.substituted(same).with_meanings(written), variables=(*kept, *new))
@@ -136,12 +140,6 @@ def _meaning_of(nodes: Nodes, old: Nodes, meaning: Nodes) -> Nodes:
     return simplify(meaning[np.searchsorted(old.ids, terms.node)].sums(terms))
 
 
-def _written(scope: Scope, nodes: Nodes, variable: cp.Variable) -> Tree:
-    halves = map(nodes.at, nodes.ids.reshape(-1, *variable.shape))
-    real, *imag = (shaped(Writer(scope).expression(half), variable.shape) for half in halves)
-    return real + 1j * imag[0] if imag else real
-
-
 def _with_definitions(draft: Draft, meanings: dict[cp.Variable, Nodes], model: Model) -> Draft:
     """With f in place of each variable v that has gone and was typed as v == f."""
     for place, constraint in enumerate(draft.constraints):
@@ -184,7 +182,7 @@ def _constraints(draft: Draft) -> tuple[cp.Constraint, ...]:
     variables = set(draft.variables)
     constraints = []
     for typed in draft.constraints:
-        spelling = next(filter(uncovered.takes, _spellings(typed)), None) if _is_in(typed, variables) else None
+        spelling = next(filter(uncovered.takes, _spellings(typed, draft)), None) if _is_in(typed, variables) else None
         if spelling is None:
             require_numbers([typed])
         else:
@@ -201,7 +199,7 @@ def _constraints(draft: Draft) -> tuple[cp.Constraint, ...]:
     return tuple(constraints)
 
 
-def _spellings(constraint: cp.Constraint) -> Iterator[cp.Constraint]:
+def _spellings(constraint: cp.Constraint, draft: Draft) -> Iterator[cp.Constraint]:
     yield constraint
     pair = sides(constraint)
     if pair is None or any(side.is_complex() for side in pair):
@@ -213,10 +211,22 @@ def _spellings(constraint: cp.Constraint) -> Iterator[cp.Constraint]:
     if not all(bottom.is_constant() for bottom in bottoms):
         left, right = times(tops[0], bottoms[1]), times(tops[1], bottoms[0])
         yield from (left == right, left <= right, left >= right)
+    if parameters_in([constraint]):
+        yield from _rearranged(pair[0] - pair[1], draft)
+
+
+def _rearranged(difference: Tree, draft: Draft) -> Iterator[cp.Constraint]:
+    """What rearranging makes of either inequality, while it knows only the Parameters' signs."""
+    for rows, ranges in openings(draft.scope, draft.model.ranges, difference):
+        for side in (1, -1):
+            arranged = rearrange(rows * side, np.zeros(len(rows), bool), ranges)
+            written = Writer(draft.scope).constraints(arranged.rows, is_equality=False)
+            if len(written) == 1:
+                yield written[0]
 
 
 def _over_its_denominator(tree: Tree) -> tuple[Tree, Tree]:
-    factors = factors_of(tree)
+    factors = factors_of(tree, opens_powers=True)
     is_below = [exponent < 0 and not each.is_constant() for each, exponent in factors]
     top = product(factor for factor, below in zip(factors, is_below) if not below)
     return top, product((factor[0], 1) for factor, below in zip(factors, is_below) if below)

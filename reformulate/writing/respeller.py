@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import cvxpy as cp
@@ -15,7 +16,7 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Inequality
 
 from ..certificates.constraints import is_equality, sides
-from ..certificates.walking import held_parameters, rebuilt, subtrees
+from ..certificates.walking import rebuilt, subtrees
 from ..convexity.epigraph import is_convex
 from ..errors import NoReformulation
 from ..graph.nodes import Nodes
@@ -23,6 +24,7 @@ from ..graph.normal import unit_multiples
 from ..graph.ranges import Ranges
 from .convex_writer import ConvexWriter, NotConvex
 from .draft import Draft, require_numbers
+from .standins import openings
 from .trees import (
     Part,
     Tree,
@@ -37,7 +39,10 @@ from .trees import (
     times,
     total,
 )
-from .writer import FEW, slope_of
+from .writer import FEW, as_entries, slope_of
+
+# A spelling that is further from what was typed must have so many times fewer nodes.
+SHORTER = 1.5
 
 Write = Callable[[ConvexWriter, Nodes, int], Tree]
 
@@ -117,7 +122,7 @@ class Respeller:
                 return shaped(found, tree.shape)
             own_count = len(self.added)
             other = self.from_graph(tree, side)
-            if other is not None and 2 * size_of([other, *self.added[own_count:]]) < size_of([found]):
+            if other is not None and SHORTER * size_of([other, *self.added[own_count:]]) < size_of([found]):
                 return other
             del self.added[own_count:]
             return shaped(found, tree.shape)
@@ -187,31 +192,27 @@ class Respeller:
         return None if found is None else times(weight, found)
 
     def from_graph(self, tree: Tree, side: int, write: Write = ConvexWriter.expression) -> Tree | None:
-        """By the library's own rules. They see either each affine part as a variable, or only the Parameters."""
-        tests = (_is_affine_part, is_live_data)
-        spellings = [found for is_leaf in tests if (found := self._with_standins(tree, side, write, is_leaf))]
+        """By the library's own rules. Of the first two readings that work, the later has to be clearly shorter."""
+        written = (
+            self._written(nodes, ranges, tree, side, write) for nodes, ranges in openings(self.scope, self.ranges, tree)
+        )
+        spellings = list(islice(filter(None, written), 2))
         if not spellings:
             return None
-        found, *added = min(spellings, key=lambda parts: size_of(parts) * (1 if parts is spellings[0] else 1.5))
+        first = spellings[0]
+        last = spellings[-1]
+        found, *added = last if SHORTER * size_of(last) < size_of(first) else first
         self.added += added
         return found
 
-    def _with_standins(self, tree: Tree, side: int, write: Write, is_leaf: Callable[[Tree], bool]) -> list[Part]:
+    def _written(self, nodes: Nodes, ranges: Ranges, tree: Tree, side: int, write: Write) -> list[Part]:
         """The tree and then the constraints that it needs, or nothing."""
-        leaves, others = cut_at([tree], is_leaf)
-        if any(map(holds_parameters, others)):
-            return []
-        (nodes,), standins, domains = self.scope.read_openly([tree], leaves)
-        facts = [standin * -self.ranges.sign(meaning) for standin, meaning in standins]
-        if any(isinstance(node, cp.Variable) for node in others):
-            facts.append(self.ranges.facts)
-        writer = ConvexWriter(self.scope, Ranges(nodes.graph.concatenate(facts), domains) if standins else self.ranges)
+        writer = ConvexWriter(self.scope, ranges)
         try:
-            halves = [write(writer, nodes.at(ids), side) for ids in nodes.ids.reshape(-1, *tree.shape)]
+            found = as_entries(nodes, tree.shape, lambda part: write(writer, part, side))
         except NoReformulation:
             return []
-        found = halves[0] + 1j * halves[1] if len(halves) > 1 else halves[0]
-        return [shaped(found, tree.shape), *writer.added] if has_curvature(found, side) else []
+        return [found, *writer.added] if has_curvature(found, side) else []
 
     def _lost_domains(self, parts: Sequence[Part]) -> list[cp.Constraint]:
         """What the typed atoms needed and no written one does, as for sqrt(x)**2. It stays as typed where it can."""
@@ -247,35 +248,3 @@ def _domains_of(parts: Sequence[Part]) -> Iterator[cp.Constraint]:
     for node in subtrees(parts):
         if isinstance(node, cp.Expression) and node.args and not node.is_constant():
             yield from (each for each in node._domain() if isinstance(each, Inequality))
-
-
-def cut_at(parts: Sequence[Part], is_leaf: Callable[[Tree], bool]) -> tuple[list[Tree], list[Tree]]:
-    """The outermost subtrees that pass the test, and the nodes outside them."""
-    leaves = []
-    others = []
-    seen = set()
-    pending = list(parts)[::-1]
-    while pending:
-        node = pending.pop()
-        if id(node) in seen:
-            continue
-        seen.add(id(node))
-        if not isinstance(node, NegExpression | Promote | cp.Constraint) and not node.is_complex() and is_leaf(node):
-            leaves.append(node)
-        else:
-            others.append(node)
-            pending += node.args[::-1]
-    return leaves, others
-
-
-def holds_parameters(node: Tree) -> bool:
-    """Whether it is a Parameter, or keeps one outside its arguments, as an exponent is kept."""
-    return not isinstance(node, cp.Variable) and bool(held_parameters(node))
-
-
-def is_live_data(tree: Tree) -> bool:
-    return bool(tree.is_constant() and parameters_in([tree]))
-
-
-def _is_affine_part(tree: Tree) -> bool:
-    return is_live_data(tree) or bool(tree.is_affine() and not tree.is_constant())

@@ -1,6 +1,6 @@
 """The link between written trees and the graph, in both directions."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import cvxpy as cp
 import numpy as np
@@ -75,26 +75,11 @@ class Scope:
             return simplify(self._reader.flat(self._reader.difference(*pair)))
         return self.graph.concatenate([self.read(arg) for arg in constraint.args if not arg.is_constant()])
 
-    def read_openly(
-        self, trees: Sequence[Tree], leaves: Iterable[Tree], written_as: Callable[[Tree], Tree] = lambda leaf: leaf
-    ) -> tuple[list[Nodes], list[tuple[Nodes, Nodes]], Nodes]:
-        """The trees with new variables for some subtrees; each of those with what it stands for; and the domains.
-
-        Whatever is made of the new variables is written with the subtrees as they were typed.
-        """
-        standins: dict[tuple[object, ...], tuple[Nodes, Nodes]] = {}
-        known = {}
-        for leaf in leaves:
-            meaning = self.read(leaf)
-            # At one value, x - p and x + p may be the same nodes.
-            key = meaning.ids.tobytes(), leaf.shape, str(leaf) if parameters_in([leaf]) else None
-            if key not in standins:
-                standins[key] = self.graph.variables(leaf.size), meaning
-                self.bind(written_as(leaf), standins[key][0])
-            known[id(leaf)] = standins[key][0].reshape(*leaf.shape)
+    def read_knowing(self, trees: Sequence[Tree], known: Mapping[int, Nodes]) -> tuple[list[Nodes], Nodes]:
+        """The trees, with these nodes for the subtrees of these Python `id`s; and the domains of their atoms."""
         reader = self._reader.knowing(known)
         nodes = [simplify(reader.flat(reader.read(tree))) for tree in trees]
-        return nodes, list(standins.values()), self.graph.concatenate(reader.domains)
+        return nodes, self.graph.concatenate(reader.domains)
 
     # From nodes to trees.
 

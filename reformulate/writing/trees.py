@@ -122,18 +122,22 @@ def product(factors: Iterable[Factor]) -> Tree:
     return top / bottom
 
 
-def factors_of(tree: Tree) -> list[Factor]:
-    """What the tree multiplies and divides, entry by entry. Their shapes broadcast to its own."""
+def factors_of(tree: Tree, opens_powers: bool = False) -> list[Factor]:
+    """What the tree multiplies and divides, entry by entry. Their shapes broadcast to its own.
+
+    If it `opens_powers`, a power below zero counts as a division.
+    """
     if tree.is_constant() and not isinstance(tree, Promote):
         return [(tree, 1)]
     if isinstance(tree, Promote | cp.multiply):
-        return [factor for arg in tree.args for factor in factors_of(arg)]
+        return [factor for arg in tree.args for factor in factors_of(arg, opens_powers)]
     if isinstance(tree, NegExpression):
-        return [(cp.Constant(-1.0), 1), *factors_of(tree.args[0])]
+        return [(cp.Constant(-1.0), 1), *factors_of(tree.args[0], opens_powers)]
     if isinstance(tree, DivExpression):
-        return [*factors_of(tree.args[0]), *_inverted(factors_of(tree.args[1]))]
-    if isinstance(tree, Power) and not held_parameters(tree) and tree.p.value < 0:
-        return _inverted(factors_of(power(tree.args[0], -tree.p.value)))
+        top, bottom = (factors_of(arg, opens_powers) for arg in tree.args)
+        return [*top, *_inverted(bottom)]
+    if opens_powers and isinstance(tree, Power) and not held_parameters(tree) and tree.p.value < 0:
+        return _inverted(factors_of(power(tree.args[0], -tree.p.value), opens_powers))
     if isinstance(tree, MulExpression):
         return _with_scalars_drawn_out(tree)
     return [(tree, 1)]

@@ -1,6 +1,7 @@
 """Writes nodes of the graph as CVXPY trees, in vector form."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -235,11 +236,8 @@ class Writer:
                 arguments.append(cp.Constant(call.data[place]))
                 continue
             own_side = side and side * slope_of(template, place)
-            shape = template.args[place].shape
-            real, *imag = (
-                shaped(self.expression(inputs.at(part), own_side), shape) for part in ids.reshape(-1, *shape)
-            )
-            arguments.append(real + 1j * imag[0] if imag else real)
+            write = partial(self.expression, side=own_side)
+            arguments.append(as_entries(inputs.at(ids), template.args[place].shape, write))
         return rebuilt(template, arguments)
 
     def table(self, nodes: Nodes, side: int = 0) -> Tree:
@@ -252,6 +250,12 @@ class Writer:
         if width > FEW or is_one_array:
             return self.expression(nodes, side)
         return cp.vstack([self.expression(nodes[:, place], side) for place in range(width)]).T
+
+
+def as_entries(nodes: Nodes, shape: tuple[int, ...], write: Callable[[Nodes], Tree]) -> Tree:
+    """A tree of this shape, from the nodes of its real parts and then of any imaginary ones."""
+    real, *imag = (shaped(write(nodes.at(ids)), shape) for ids in nodes.ids.reshape(-1, *shape))
+    return real + 1j * imag[0] if imag else real
 
 
 def by_rows(atom: Callable[..., Tree], table: Tree) -> Tree:

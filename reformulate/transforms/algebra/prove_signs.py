@@ -8,6 +8,7 @@ from ...convexity.signs import sign_of
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.quadratic import Quadratic
+from ...graph.text import show
 from ...programs.conic import rough_nearest
 from ...programs.contract import Context
 from ..contract import Cost, Refusal, Step, counted, transform
@@ -38,7 +39,7 @@ def prove_signs(model: Model) -> Step | Refusal:
     return Step(
         model.adding(factors[is_proved] * -sides[is_proved]),
         f"the constraints imply the sign of {counted(int(is_proved.sum()), 'factor')}",
-        conditions=tuple(sign.condition for sign in signs if sign.value),
+        conditions=tuple(sign.condition(show(factors[k])) for k, sign in enumerate(signs) if sign.value),
     )
 
 

@@ -13,7 +13,7 @@ from ...certificates.constraints import is_equality, sides
 from ...graph.nodes import Nodes, Terms
 from ...writing.convex_writer import ConvexWriter
 from ...writing.draft import OPTIMUM, Draft, require_numbers
-from ...writing.respeller import cut_at, holds_parameters, is_live_data
+from ...writing.standins import Disguise, cut_at, holds_parameters, is_live_data, is_positive, read_openly
 from ...writing.trees import Tree, constant, parameters_in, signed, total
 from ...writing.writer import FEW, by_rows
 from .logarithms import ABOVE, BELOW, Logarithms
@@ -74,9 +74,9 @@ class _OpenLogarithms(Logarithms):
     def openly(self, trees: list[Tree], take: Callable[[Nodes], Taken]) -> Taken:
         scope = self._draft.scope
         leaves, others = cut_at(trees, is_live_data)
-        require_numbers(leaf for leaf in leaves if np.any(scope.read(leaf).offset() <= 0))
+        require_numbers(leaf for leaf in leaves if not is_positive(scope, leaf))
         require_numbers(filter(holds_parameters, others))
-        nodes, _, _ = scope.read_openly(trees, leaves, cp.log)
+        nodes, _, _ = read_openly(scope, trees, leaves, Disguise(written=cp.log))
         try:
             return take(self.graph.concatenate(nodes))
         except NotGeometric:

@@ -45,14 +45,19 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         return Refusal(obstacle, near=True)
     sign = sign_of(model, denominator)
     if not sign.value:
-        return Refusal(f"the denominator {sign.condition.text}; add a constraint that fixes its sign", near=True)
+        return Refusal(
+            f"the denominator {show(denominator)} {sign.finding}; add a constraint that fixes its sign", near=True
+        )
     numerator = simplify(sign.value * numerator)
     denominator = simplify(sign.value * denominator)
     built = _conic_ratio(model, form, numerator, denominator)
     if isinstance(built, str):
         return Refusal(built, near=True)
     ratio, shape = built
-    conditions = [sign.condition, Condition(f"the denominator is {shape}, and the constraints are convex")]
+    conditions = [
+        sign.condition("the denominator"),
+        Condition(f"the denominator is {shape}, and the constraints are convex"),
+    ]
     is_exact = True
     if shape == "concave":
         top_sign = sign_of(model, numerator)
@@ -60,7 +65,7 @@ def charnes_cooper(model: Model) -> Step | Refusal:
             return Refusal("a ratio over a concave denominator can be minimised where it is positive, not maximised")
         is_exact = top_sign.value > 0
         if is_exact:
-            conditions.append(top_sign.condition)
+            conditions.append(top_sign.condition("the numerator"))
     size = len(model.variables)
     return Step(
         Fractional(ratio),

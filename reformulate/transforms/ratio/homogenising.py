@@ -63,7 +63,7 @@ def _typed_ratio(draft: Draft, denominator: Nodes) -> tuple[Tree, Tree, Tree] | 
     """The top, the bottom and the constant, if the objective is typed as one quotient by this denominator."""
     terms = draft.objective.args if isinstance(draft.objective, AddExpression) else [draft.objective]
     varying = [term for term in terms if not term.is_constant()]
-    factors = factors_of(varying[0])
+    factors = factors_of(varying[0], opens_powers=True)
     if len(varying) > 1 or any(tree.size > 1 for tree, _ in factors):
         return None
     top = product((tree, exponent) for tree, exponent in factors if exponent > 0 or tree.is_constant())
