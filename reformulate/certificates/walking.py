@@ -47,7 +47,7 @@ def rebuilt(node: Any, args: list[cp.Expression]) -> Any:
     if isinstance(node, cp.Constraint):
         return type(node)(*args, *node.get_data()[:-1])  # the last item is its id
     if is_perspective(node) and all(isinstance(arg, cp.Variable) for arg in args):
-        twins = {id(old): new for old, new in zip(node.args, args)}
+        twins = {id(old): new for old, new in zip(node.f.variables(), args[1:])}
         f, *f_recession = replaced([each for each in held_data(node) if each is not None], twins)
         return cp.perspective(f, args[0], *f_recession)
     return node.copy(args)

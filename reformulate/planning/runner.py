@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.certificate import Argument
+from ..certificates.point_check import PointCheck
 from ..certificates.proof import WithinRange
 from ..certificates.statement import Point
 from ..clock import OutOfTime, interrupting_at
@@ -40,8 +41,6 @@ GRACE = 0.3
 QUICK_RANGES = 500_000
 # A relaxation is loose if a local step in it gains this share of the cost.
 CLEAR_GAIN = 1e-2
-# A point from the user's own solve that is within this share of the optimum is as good as a solver's defaults make it.
-SOLVERS_ACCURACY = 1e-3
 
 
 class Runner:
@@ -101,9 +100,7 @@ class Runner:
         candidate = theirs.candidate(self.plan.source.vector(point), chain, {})
         if np.isfinite(candidate.x).all():
             theirs.offer_point(candidate)
-        ours = self.best.verdict.cost
-        at_stake = np.fmax(abs(ours), abs(ours - self.plan.source.statement.cost_at_origin))
-        is_near = not abs(candidate.point.cost - ours) > SOLVERS_ACCURACY * at_stake
+        is_near = not abs(candidate.point.cost - self.best.verdict.cost) > _solvers_error(candidate.point)
         if theirs.verdict.is_final or not is_near:
             self.best = theirs
 
@@ -285,3 +282,9 @@ def _in_time(program: Program, context: Context) -> Iterator[Finding]:
         except (StopIteration, OutOfTime):
             return
         yield finding
+
+
+def _solvers_error(point: PointCheck) -> float:
+    """How far a solver with its default settings may leave the cost from the optimum. No claim rests on it."""
+    at_stake = np.fmax(abs(point.cost), abs(point.cost - point.statement.cost_at_origin))
+    return 1e-3 * at_stake + 1e-6

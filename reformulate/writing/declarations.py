@@ -65,7 +65,7 @@ class Declarations:
         if isinstance(value, list | tuple):
             items = ", ".join(map(self._attribute, value))
             return f"[{items}]" if isinstance(value, list) else f"({items},)"
-        return str(self.data(value))
+        return self._array(value, "bound") if sp.issparse(value) else str(self.data(value))
 
     def data(self, values: Any, wanted: str | None = None) -> Text:
         """A number as it is, and an array by its name."""

@@ -35,11 +35,13 @@ from .trees import (
 def first_draft(statement: Statement, numbers: Collection[int]) -> Draft:
     """A copy of the problem in variables of its own. The Parameters with these ids give way to their values."""
     copies: dict[int, Part] = {}
+    twins = {variable.id: _copy(variable, [], statement, numbers) for variable in statement.variables}
     parts = [statement.objective, *statement.constraints]
-    for node in walk([*statement.variables, *parts], copies):
-        copies[id(node)] = _copy(node, [copies[id(arg)] for arg in node.args], statement, numbers)
+    for node in walk(parts, copies):
+        args = [copies[id(arg)] for arg in node.args]
+        copies[id(node)] = twins[node.id] if isinstance(node, cp.Variable) else _copy(node, args, statement, numbers)
     objective, *constraints = (copies[id(part)] for part in parts)
-    variables = tuple(copies[id(variable)] for variable in statement.variables)
+    variables = tuple(twins.values())
     source = Source(replace(statement, objective=objective, constraints=tuple(constraints), variables=variables), True)
     scope = Scope(source.reader, variables)
     return Draft(scope, source.model, variables, statement.sign, objective, tuple(constraints), answers=variables)

@@ -183,7 +183,7 @@ class Printer:
             name = "norm"
         elif isinstance(node, cp.gmatmul):
             args, options = [self._text(node.A), *args], []
-        elif isinstance(node, cp.Expression) and is_perspective(node):
+        elif is_perspective(node) and all(isinstance(arg, cp.Variable) for arg in node.args):
             name, args = "perspective", [self._text(node.f), args[0]]
             options = [] if node.f_recession is None else [self(node.f_recession)]
         elif type(node).__name__ in ("Power", "Pnorm", "GeoMean"):
@@ -202,6 +202,8 @@ class Printer:
         if type(node).__name__ == "Concatenate":
             return [f"axis={node.axis}"]
         data = node.get_data() or []
+        if is_perspective(node):
+            return list(map(self._literal, data))
         declared = list(inspect.signature(type(node)).parameters.values())[len(node.args) :]
         pairs = zip(declared, data[:-1] if isinstance(node, cp.Constraint) else data)
         shown = ((each.name, self._literal(item), self._literal(each.default)) for each, item in pairs)

@@ -48,7 +48,7 @@ class Scope:
 
     def alias(self, twin: cp.Variable, variable: cp.Variable) -> None:
         """A real variable in the place of another."""
-        self.declare(twin, self._reader.entries[variable.id])
+        self.declare(twin, self.read(variable))
 
     def with_its_sign(self, data: Tree) -> Tree:
         """Data that hold Parameters, under the sign that they have now, where CVXPY does not know it."""

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -12,7 +12,7 @@ from .draft import Draft
 from .finishing import as_problem
 from .identifiers import comment
 from .printer import Printer
-from .trees import Tree
+from .trees import Tree, variables_in
 
 MOST_UPDATES = 50
 MOST_SHOWN = 12  # constraints, in an explanation
@@ -97,8 +97,12 @@ class Notation:
 
 
 def solver_for(draft: Draft) -> str:
-    problem = as_problem(draft)
-    if not problem.is_mixed_integer():
+    """CVXPY's own choice would depend on what is installed."""
+    sets = [each for each in draft.constraints if isinstance(each, cp.FiniteSet)]
+    others = tuple(each for each in draft.constraints if not isinstance(each, cp.FiniteSet))
+    problem = as_problem(replace(draft, constraints=others))
+    is_integer = any(each.attributes["boolean"] or each.attributes["integer"] for each in variables_in(draft.parts))
+    if not (sets or is_integer):
         return cp.CLARABEL
     return cp.HIGHS if problem.is_lp() else cp.SCIP
 
