@@ -83,7 +83,9 @@ class WrittenChain:
 
     def script(self) -> Script:
         notes = [f"{step}." for step in self.chain.records]
-        if not self.chain.is_exact:
+        if self.final.caveat is not None:
+            notes.append(self.final.caveat)
+        elif not self.chain.is_exact:
             notes.append("So `value` is a bound. It is the optimum if the answer meets the problem as it was typed.")
         return Notation([*self.drafts, self.final]).script(self.final, notes)
 

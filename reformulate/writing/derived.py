@@ -27,8 +27,11 @@ class DerivedParameter(cp.CallbackParam):
 class Computed(NonconvexAtom):
     """A Python function of some expressions' values. It serves only on the way back to the user's variables."""
 
-    def __init__(self, function: Callable[..., Any], shape: tuple[int, ...], *args: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], shape: tuple[int, ...], *args: Any, is_complex: bool = False
+    ) -> None:
         self.function = function
+        self._is_complex = is_complex
         self._result_shape = shape
         super().__init__(*args)
 
@@ -38,11 +41,20 @@ class Computed(NonconvexAtom):
     def sign_from_args(self) -> tuple[bool, bool]:
         return False, False
 
+    def validate_arguments(self) -> None:
+        """Complex ones will do too."""
+
+    def is_complex(self) -> bool:
+        return self._is_complex
+
+    def is_imag(self) -> bool:
+        return False
+
     def numeric(self, values: list[Array]) -> Array:
         return np.asarray(self.function(*map(dense, values)))
 
     def copy(self, args: list[Tree] | None = None, id_objects: Any = None) -> "Computed":
-        return Computed(self.function, self.shape, *(args or self.args))
+        return Computed(self.function, self.shape, *(args or self.args), is_complex=self._is_complex)
 
 
 def standalone(function: Function) -> Function:

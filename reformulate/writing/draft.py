@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -9,12 +10,16 @@ import numpy as np
 from ..certificates.proof import Increasing
 from ..certificates.walking import replaced
 from ..graph.model import Model
+from ..graph.nodes import Nodes
 from .scope import Scope
 from .trees import Part, Tree, attributes_of, constant, negated, parameters_in, power, shaped, signed, times, total
 from .writer import Writer, as_entries
 
 # In a draft's `value`, this stands for the optimal value of its problem.
 OPTIMUM = cp.Variable(name="optimum")
+
+# A model's variables: one vector of them all, in their order; or some trees, each with the variables that it gives.
+Solved: TypeAlias = Tree | Sequence[tuple[Tree, Nodes]]
 
 
 class NeedsValues(Exception):
@@ -39,6 +44,8 @@ class Draft:
     value       The user's objective, in terms of `OPTIMUM` or of the variables.
     bound_back  From the model's cost to the user's.
     update      A Parameter that takes this value after each solve, until it has settled.
+    solver      The one that a script must use, if not just any will do.
+    caveat      What a script must say of its `value`, where that is neither the optimum nor a bound.
     """
 
     scope: Scope
@@ -51,6 +58,8 @@ class Draft:
     value: Tree = OPTIMUM
     bound_back: tuple[Increasing, ...] = ()
     update: tuple[cp.Parameter, Tree] | None = None
+    solver: str | None = None
+    caveat: str | None = None
 
     @property
     def parts(self) -> list[Part]:
@@ -80,8 +89,8 @@ class Draft:
             value = negated(_applied(function, negated(value))) if function.mirrored else _applied(function, value)
         return replace(self, sign=sign, objective=objective, value=signed(self.model.statement.sign, value))
 
-    def replaced_by(self, problem: cp.Problem, point: Tree, bound_back: tuple[Increasing, ...] = ()) -> "Draft":
-        """A whole new problem, made from numbers. `point` gives the model's variables, in their order."""
+    def replaced_by(self, problem: cp.Problem, point: Solved, bound_back: tuple[Increasing, ...] = ()) -> "Draft":
+        """A whole new problem, made from numbers."""
         self.require_numbers()
         sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
         draft = self.with_meanings(self.entries_of(point)).with_cost(sign, problem.objective.expr, bound_back)
@@ -90,10 +99,11 @@ class Draft:
     def require_numbers(self) -> None:
         require_numbers([*self.parts, *(bound for variable in self.variables for bound in variable.parameters())])
 
-    def entries_of(self, point: Tree) -> dict[cp.Variable, Tree]:
+    def entries_of(self, point: Solved) -> dict[cp.Variable, Tree]:
         """Each variable, out of a point of the model."""
         entries = {variable: self.scope.read(variable) for variable in self.variables}
-        self.scope.bind(point, self.model.variables)
+        for tree, nodes in [(point, self.model.variables)] if isinstance(point, Tree) else point:
+            self.scope.bind(tree, nodes)
         write = Writer(self.scope).expression
         return {variable: as_entries(nodes, variable.shape, write) for variable, nodes in entries.items()}
 

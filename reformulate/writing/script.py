@@ -97,6 +97,8 @@ class Notation:
 
 
 def solver_for(draft: Draft) -> str:
+    if draft.solver is not None:
+        return draft.solver
     problem = as_problem(draft)
     if not problem.is_mixed_integer():
         return cp.CLARABEL

@@ -255,7 +255,12 @@ class Writer:
 def as_entries(nodes: Nodes, shape: tuple[int, ...], write: Callable[[Nodes], Tree]) -> Tree:
     """A tree of this shape, from the nodes of its real parts and then of any imaginary ones."""
     real, *imag = (shaped(write(nodes.at(ids)), shape) for ids in nodes.ids.reshape(-1, *shape))
-    return real + 1j * imag[0] if imag else real
+    return _complex(real, *imag) if imag else real
+
+
+def _complex(real: Tree, imag: Tree) -> Tree:
+    are_parts_of_one = isinstance(real, cp.real) and isinstance(imag, cp.imag) and real.args[0] is imag.args[0]
+    return real.args[0] if are_parts_of_one else real + 1j * imag
 
 
 def by_rows(atom: Callable[..., Tree], table: Tree) -> Tree:

@@ -12,6 +12,7 @@ from ...graph.normal import Substitution
 from ..contract import Cost, Refusal, Step, counted, transform
 from .max_cut_program import SignQuadratic
 from .pairs import Pairwise, Tables
+from .relaxations import sign_relaxation
 from .two_values import two_values
 
 MOST_VARIABLES = 5000  # the eigenvalue comes from a dense matrix
@@ -42,6 +43,7 @@ def max_cut(model: Model) -> Step | Refusal:
         conditions=(Condition("every variable has two values, and every term has at most two variables"),),
         point_back=lambda signs: np.where(signs[:-1] == signs[-1], high, low),
         bound_back=(Increasing("shift", offset),),
+        write=lambda draft: sign_relaxation(draft, C, low, high, offset),
     )
 
 

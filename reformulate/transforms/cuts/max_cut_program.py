@@ -4,16 +4,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import cvxpy as cp
 import numpy as np
 import scipy
 
 from ...arrays import Array, Sparse, largest
-from ...errors import NoReformulation
 from ...programs.contract import Context, Finding, SelfSolving
 from .proof import DiagonalShift
 
-LARGEST_SDP = 1000
 ROUNDINGS = 8
 # Up to this order an eigenvalue is cheap, so each rounding's own multipliers are tried as a proof.
 LARGEST_CHEAP = 500
@@ -30,14 +27,6 @@ class SignQuadratic(SelfSolving):
 
     narrows_gap = True
     needs_incumbent = False
-
-    def write(self) -> cp.Problem:
-        C = self.C
-        if C.shape[0] > LARGEST_SDP:
-            raise NoReformulation(f"The semidefinite relaxation is not built past {LARGEST_SDP:,} variables.")
-        X = cp.Variable(C.shape, PSD=True, name="X")
-        cost = cp.vdot(C.toarray() / (largest(C) or 1), X)
-        return cp.Problem(cp.Minimize(cost), [cp.diag(X) == 1])
 
     def direct(self, context: Context) -> Iterator[Finding]:
         from .annealing import annealed

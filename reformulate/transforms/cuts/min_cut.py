@@ -16,6 +16,7 @@ from .indicators import indicators
 from .min_cut_program import Cut
 from .networks import Costs, as_network
 from .pairs import Tables
+from .relaxations import cut_program
 
 
 def _narrow_rows(model: Model) -> Refusal | None:
@@ -64,6 +65,7 @@ def min_cut(model: Model) -> Step | Refusal:
             Condition("every pair's terms are submodular"),
         ),
         point_back=partial(_with_indicators, model, is_indicator, definitions),
+        write=lambda draft: cut_program(draft, network, is_indicator, definitions),
     )
 
 

@@ -16,6 +16,7 @@ from ..needs import elementwise
 from .arcs import Arcs
 from .network_flow_program import WholeVertices
 from .proof import FlowProblem
+from .relaxations import flow_program
 from .sums import Sums
 
 # A continuous problem of fewer variables is quickly solved as it stands.
@@ -83,6 +84,7 @@ def network_flow(model: Model) -> Step | Refusal:
         f"it is a flow on {counted(len(model.variables), 'arc')}, whose linear program has whole vertices",
         conditions=(Condition("the constraints' matrix is a network's, and the limits are whole"),),
         multipliers_back=lambda multipliers: multipliers,
+        write=partial(flow_program, sums=sums),
     )
 
 

@@ -92,6 +92,11 @@ class Dinkelbach(SelfSolving):
                 return
             level = ratio
 
+    def best_ratio(self, context: Context) -> float:
+        """The least that the iteration reaches, without the offset. Zero if it finds no point."""
+        points = (found.point for found in self.direct(context) if found.point is not None)
+        return min((self._ratio_at(x) for x in points if seems_feasible(self.model.normal, x)), default=0.0)
+
     def _ratio_at(self, x: Array) -> float:
         return self.model.at(self.numerator / self.denominator, x).value.item()
 

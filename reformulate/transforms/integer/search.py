@@ -15,7 +15,7 @@ from ..contract import Cost, Refusal, Step, transform
 from .mixed_conic import MixedConic
 from .mixed_form import MixedForm
 from .program import Dinkelbach, Search
-from .with_binaries import with_binaries
+from .with_binaries import at_best_level, with_binaries
 
 MOST_NODES = 3_000_000
 
@@ -71,10 +71,12 @@ def integer_ratio(model: Model) -> Step | Refusal:
     if floor is None:
         return Refusal(f"the denominator {show(denominator)} is not known to stay away from zero", near=True)
     limited = model.adding(floor.at_least - denominator)
+    program = Dinkelbach(limited, offset, numerator, denominator, floor.at_least)
     return Step(
-        Dinkelbach(limited, offset, numerator, denominator, floor.at_least),
+        program,
         "the ratio over integers is found by Dinkelbach's iteration, with one search for each step",
         conditions=(floor,),
+        write=lambda draft: at_best_level(draft, program),
     )
 
 

@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...certificates.constraints import is_equality, sides
+from ...certificates.proof import Increasing
 from ...convexity.extremes import Extremes
 from ...errors import NoReformulation
 from ...graph.model import IMPLIED, Model
@@ -15,11 +16,13 @@ from ...heuristics.improve import Improver, obstacle, random_starts
 from ...programs.contract import Context
 from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft
+from ...writing.replacing import users_sign
 from ...writing.respeller import Respeller
+from ...writing.writer import Writer
 from .mixed_form import MixedForm
-from .program import incumbent_at, seems_feasible
+from .program import Dinkelbach, incumbent_at, seems_feasible
 
-PATIENCE = 10.0  # seconds, to find a point whose cost limits the ranges
+PATIENCE = 10.0  # seconds, to find a good point
 
 
 def with_binaries(draft: Draft) -> Draft:
@@ -48,6 +51,22 @@ def with_binaries(draft: Draft) -> Draft:
         objective = writer.expression(cost * draft.sign) if objective is None else objective
     respeller.draft = replace(draft, constraints=tuple(convex))
     return respeller.completed(objective)
+
+
+def at_best_level(draft: Draft, program: Dinkelbach) -> Draft:
+    """One step of Dinkelbach's iteration. Its level starts at the best ratio, and moves to that of each solution."""
+    draft.require_numbers()
+    sign = users_sign(draft)
+    writer = Writer(draft.scope)
+    top = writer.expression(program.numerator * sign)
+    bottom = writer.expression(program.denominator)
+    ratio = top / bottom
+    draft = draft.with_cost(sign, ratio, (Increasing("shift", program.offset),))
+    if draft.model.ranges.of(program.denominator)[0][0] < program.floor:
+        draft = replace(draft, constraints=(*draft.constraints, bottom >= program.floor))
+    draft = with_binaries(draft.with_objective(sign, top, ratio))
+    level = cp.Parameter(name="level", value=sign * program.best_ratio(Context(deadline=time.monotonic() + PATIENCE)))
+    return replace(draft, objective=draft.objective - level * bottom, update=(level, ratio))
 
 
 def _with_only(draft: Draft, constraints: list[cp.Constraint], has_objective: bool) -> Model:

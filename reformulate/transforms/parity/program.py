@@ -12,6 +12,9 @@ from ...certificates.proof import Proof, WithinRange
 from ...graph.nodes import Nodes
 from ...graph.values import Values
 from ...programs.contract import Context, Finding, Program
+from ...writing.draft import Draft
+from ...writing.replacing import named, valued_at_its_point
+from ...writing.trees import Tree, constant, times
 from .proof import OnlyPortfolio, RiskModel
 
 MOST_STEPS = 500
@@ -36,10 +39,23 @@ class RiskBudgets(Program):
     excesses: Array
 
     def write(self) -> cp.Problem:
+        y = cp.Variable(len(self.units), name="y")
+        return cp.Problem(cp.Minimize(self._barrier(self.risks.S, y)))
+
+    def written(self, draft: Draft) -> Draft:
+        """The same in the user's own units, with the covariance up to a multiple."""
+        draft.require_numbers()
+        units = self.units / np.exp(np.log(self.units).mean())
+        y = cp.Variable(len(units), name="unscaled")
+        draft = valued_at_its_point(draft, self._barrier(self.risks.S / np.outer(units, units), y), [])
+        prices = constant(self.risks.prices / self.units)
+        spent = prices @ y if prices.shape else times(prices, cp.sum(y))
+        return draft.with_meanings(draft.entries_of(y / spent))
+
+    def _barrier(self, S: Array, y: cp.Variable) -> Tree:
         budgets = self.risks.budgets
-        y = cp.Variable(len(budgets), name="y")
-        risk = cp.quad_form(y, self.risks.S, assume_PSD=True)
-        return cp.Problem(cp.Minimize(risk / 2 - budgets / budgets.mean() @ cp.log(y)))
+        risk = cp.quad_form(y, named(S, "S"), assume_PSD=True)
+        return risk / 2 - named(budgets / budgets.mean(), "budgets") @ cp.log(y)
 
     def recover(self, context: Context) -> Iterator[Finding]:
         y = self.convex.var_dict["y"].value

@@ -22,8 +22,6 @@ from .proof import RiskModel
 MOST_ENTRIES = 30_000_000
 MOST_TERMS = 100_000
 
-_CHANGE = "w[i] * (S @ w)[i] in proportion to b[i]", "minimise cp.quad_form(y, S) / 2 - b @ cp.log(y), and rescale y"
-
 
 @transform(Cost.REWRITE, needs=[continuous, elementwise])
 def risk_parity(model: Model) -> Step | Refusal:
@@ -56,13 +54,14 @@ def risk_parity(model: Model) -> Step | Refusal:
     forms, balance = matched
     units = balance.units
     risks = RiskModel(balance.S, balance.budgets, balance.mismatch, units * prices.toarray()[0] / -offset[0])
+    program = RiskBudgets(risks, objective, w, units, is_penalised, forms, balance.excesses)
     return Step(
-        RiskBudgets(risks, objective, w, units, is_penalised, forms, balance.excesses),
+        program,
         "exactly one long-only portfolio has these risk contributions, and a convex problem finds it",
         conditions=(Condition("the covariance is positive definite, and the risk budgets are positive"),),
         point_back=lambda y: units * y,
         bound_back=back,
-        changes=(_CHANGE,),
+        write=program.written,
     )
 
 

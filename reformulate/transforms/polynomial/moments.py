@@ -5,6 +5,7 @@ from ...forms.big_m import loosened
 from ...graph.model import Model
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import elementwise
+from .measures import moment_relaxation
 from .moments_program import LARGEST_MATRIX, Moments, fits
 from .polynomials import as_polynomials, with_polynomial_atoms
 
@@ -31,9 +32,11 @@ def moments(model: Model) -> Step | Refusal:
     dimension = max(len(meaning) - int(is_linear.sum()), 1)
     if not fits(dimension, lowest_order):
         return too_large
+    program = Moments(model, polynomial, meaning, lowest_order)
     return Step(
-        Moments(model, polynomial, meaning, lowest_order),
+        program,
         "each product of variables becomes a variable, in a matrix that must be semidefinite",
         "relaxation",
         conditions=(Condition("the objective and the constraints are polynomials"),),
+        write=lambda draft: moment_relaxation(draft, program),
     )

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, largest
 from ...certificates.conic import Conic
-from ...clock import check_clock
 from ...convexity.extremes import Extremes
 from ...errors import NoReformulation
 from ...graph.model import Model
@@ -17,7 +15,6 @@ from ...graph.nodes import Nodes
 from ...programs.attempts import iterates
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solution import Solution
-from ...programs.solvers import ConicProblem
 from .polynomials import ScaledPolynomials
 from .relaxation import Relaxation, matrix_order, monomials
 
@@ -46,11 +43,10 @@ class Moments(SelfSolving):
 
     narrows_gap = True
 
-    def write(self) -> cp.Problem:
-        problem, _ = self._scaled(Context.for_planning())
-        check_clock()
-        conic = _relaxed(problem, self.lowest_order).conic
-        return ConicProblem(conic, conic.units).problem
+    def lowest(self) -> tuple[ScaledPolynomials, Relaxation]:
+        """The relaxation of the lowest order, over the ranges that the constraints alone allow."""
+        problem, _ = self._scaled(Context())
+        return problem, _relaxed(problem, self.lowest_order)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         for raises in range(MOST_RAISES + 1):

@@ -13,6 +13,7 @@ from ...graph.nodes import ONE, ZERO, Kind, Nodes
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
 from .isolation import Polynomial
+from .measures import measure_on_intervals
 from .proof import CriticalPoints
 from .univariate_program import CompareRoots
 
@@ -39,6 +40,7 @@ def univariate(model: Model) -> Step | Refusal:
         CompareRoots(model, limits, exact),
         "a polynomial in one variable is least at a root of its derivative or of a constraint",
         conditions=(Condition("the objective and the constraints are polynomials"),),
+        write=lambda draft: measure_on_intervals(draft, exact),
     )
 
 

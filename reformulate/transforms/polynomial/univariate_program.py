@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
@@ -11,10 +10,7 @@ from ...certificates.rounding import rounding
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...programs.contract import Context, Finding, SelfSolving
-from ..contract import Step
 from .isolation import derivative, real_roots
-from .moments import moments
-from .moments_program import Moments
 from .proof import CriticalPoints, as_float
 
 MOST_POINTS = 4
@@ -27,12 +23,6 @@ class CompareRoots(SelfSolving):
     model: Model
     limits: Nodes
     exact: CriticalPoints
-
-    def write(self) -> cp.Problem:
-        step = moments(self.model)
-        if isinstance(step, Step) and isinstance(step.target, Moments):
-            return step.target.convex
-        return super().write()
 
     def direct(self, context: Context) -> Iterator[Finding]:
         if self.exact.escape():

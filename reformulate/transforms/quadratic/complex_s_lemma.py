@@ -12,10 +12,12 @@ from ...graph.model import Model
 from ...graph.nodes import ZERO
 from ...graph.normal import proportional
 from ...graph.quadratic import is_quadratic
+from ...writing.draft import Draft
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import complex_variables, continuous, elementwise
 from .lifting import ShorRelaxation
 from .rank_one import RankReduction
+from .semidefinite import hermitian_relaxation
 
 MOST_VARIABLES = 100
 
@@ -47,17 +49,29 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     functions = [as_quadric(rows.at([node]), model.variables) for node in (*objective.ids, *limited)]
     if not all(_is_hermitian(function, real, imag) for function in functions):
         return Refusal("a quadratic is not Hermitian: it has terms in z * z as well as conj(z) * z", near=True)
-    lifted = ShorRelaxation.of(model.edited(objective=objective, rows=rows))
+    squared_model = model.edited(objective=objective, rows=rows)
+    lifted = ShorRelaxation.of(squared_model)
     matrices = np.array([_hermitian_matrix(function.restricted(lifted.centre), real, imag) for function in functions])
     is_homogeneous = not matrices[:, 0, 1:].any()
     if len(limited) == 3 and not is_homogeneous:
         return Refusal("it allows two constraints, or three without linear terms", near=True)
+    reduction = RankReduction(lifted, real, imag, matrices[1:], is_homogeneous)
+
+    def write(draft: Draft) -> Draft:
+        nodes = squared_model.expressions.ids
+        centred = [as_quadric(rows.at([node]), model.variables).restricted(lifted.centre) for node in nodes]
+        whole = np.array([_hermitian_matrix(function, real, imag) for function in centred])
+        whole[:, 0, 0] = [function.c for function in centred]
+        return hermitian_relaxation(draft, reduction, whole, model.equal, back)
+
     return Step(
         lifted.model,
         "over the complex numbers, the semidefinite relaxation of so few constraints has a solution of rank one",
         conditions=(Condition("the objective and the constraints are Hermitian quadratics"),),
-        point_back=RankReduction(lifted, real, imag, matrices[1:], is_homogeneous).point,
+        point_back=reduction.point,
         bound_back=back,
+        then=("convex",),
+        write=write,
     )
 
 

@@ -3,15 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg as sla
 
 from ...arrays import Array
+from ...writing.derived import standalone
 from .lifting import ShorRelaxation
-
-# An eigenvalue below this share of the largest is the solver's noise.
-NOISE = 1e-9
-# A real basis for the Hermitian matrices of order 2.
-HERMITIAN_BASIS = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]], [[0, 1j], [-1j, 0]]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +23,22 @@ class RankReduction:
     constraints: Array
     is_homogeneous: bool
 
+    @property
+    def kept(self) -> Array:
+        """The matrices whose inner products with the moments must not change."""
+        if self.is_homogeneous:
+            return self.constraints[:, 1:, 1:]
+        corner = np.diag(np.arange(len(self.real) + 1) == 0)
+        return np.array([corner, *self.constraints])
+
     def point(self, relaxed: Array) -> Array:
+        if not np.isfinite(relaxed).all():
+            return np.full(len(self.lifted.centre), np.nan)
         Z = self._complex_moments(relaxed)
         if self.is_homogeneous:
-            z = _rank_one(Z[1:, 1:], self.constraints[:, 1:, 1:])
+            z = rank_one(Z[1:, 1:], self.kept)
         else:
-            corner = np.diag(np.arange(len(Z)) == 0)
-            column = _rank_one(Z, np.array([corner, *self.constraints]))
+            column = rank_one(Z, self.kept)
             z = column[1:] / column[0]
         step = np.zeros(2 * len(z))
         step[self.real] = z.real
@@ -51,26 +55,17 @@ class RankReduction:
         return to_complex @ self.lifted.matrix(relaxed) @ to_complex.conj().T
 
 
-def _rank_one(Z: Array, kept: Array) -> Array:
-    """z such that z z* has the same inner products as Z with at most three Hermitian matrices."""
-    if not np.isfinite(Z).all():
-        return np.full(len(Z), np.nan)
+@standalone
+def rank_one(Z: Array, kept: Array) -> Array:
+    # z z* has the same inner products as Z with the kept matrices. Two columns of a factor of Z merge at a time.
     values, vectors = np.linalg.eigh(Z)
-    factor = vectors * np.sqrt(np.maximum(values, 0))
-    factor = factor[:, values >= NOISE * values[-1]]
-    while factor.shape[1] > 1:
-        factor = np.column_stack([_merged(factor[:, :2], kept), factor[:, 2:]])
-    return factor[:, 0] if factor.size else np.zeros(len(Z))
-
-
-def _merged(V: Array, kept: Array) -> Array:
-    """One column in place of two. No kept product notices D, so V (I - t D) V* serves at a t that makes it singular."""
-    unit = V / np.linalg.norm(V)
-    effects = np.einsum("kij,pji->kp", unit.conj().T @ kept @ unit, HERMITIAN_BASIS).real
-    effects /= np.maximum(np.abs(effects).max(axis=1, keepdims=True), 1e-300)
-    _, _, right_vectors = sla.svd(np.vstack([effects, np.zeros(4)]))
-    D = np.tensordot(right_vectors[-1], HERMITIAN_BASIS, 1)
-    rates, axes = np.linalg.eigh(D)
-    vanishing = np.argmax(np.abs(rates))
-    remaining = 1 - vanishing
-    return V @ axes[:, remaining] * np.sqrt(1 - rates[remaining] / rates[vanishing])
+    z, *others = (vectors * np.sqrt(np.abs(values))).T[values >= 1e-9 * max(values)] if max(values) > 0 else 0 * Z[:1]
+    basis = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]], [[0, 1j], [-1j, 0]]])
+    for other in others:
+        V = np.column_stack([z, other])
+        effects = np.einsum("kij,pji->kp", V.conj().T @ kept @ V, basis).real
+        unnoticed = np.linalg.svd(effects / (np.abs(effects).max(axis=1, keepdims=True) + 1e-300))[2][-1]
+        rates, axes = np.linalg.eigh(np.tensordot(unnoticed, basis, 1))
+        staying, vanishing = np.argsort(np.abs(rates))
+        z = V @ axes[:, staying] * np.sqrt(1 - rates[staying] / rates[vanishing])
+    return z

@@ -23,6 +23,7 @@ from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
 from .program import MOST_VARIABLES, TwoQuadratics
 from .proof import QuadraticPair
+from .semidefinite import lifted_ratio
 
 # So many constraints may be dropped, if the ratio ignores scale.
 MOST_DROPPED = 2
@@ -63,8 +64,9 @@ def rayleigh(model: Model) -> Step | Refusal:
     centre = centre_of(denominator, numerator)
     pair = QuadraticPair(numerator.restricted(centre), denominator.restricted(centre), 1.0, 1.0)
     ignores_scale = _is_form(pair.cost) and _is_form(pair.limited)
+    dropped = model.keeping(~is_linear_equality)
     if ignores_scale and dropped_count:
-        point_back = partial(_scaled_to_meet, model.keeping(~is_linear_equality), flat, centre)
+        point_back = partial(_scaled_to_meet, dropped, flat, centre)
     elif ignores_scale:
         point_back = partial(_any_multiple, flat, centre)
     elif dropped_count:
@@ -80,7 +82,7 @@ def rayleigh(model: Model) -> Step | Refusal:
         conditions=(Condition("both parts of the ratio are quadratic, and the denominator keeps its sign"),),
         point_back=point_back,
         bound_back=back,
-        changes=((model.goal(), f"minimise {show(top)} at {show(bottom)} == 1"),),
+        write=lambda draft: lifted_ratio(draft, pair, flat, centre, _as_quadrics(dropped, flat), back),
     )
 
 
@@ -128,11 +130,23 @@ def _is_at_infinity(v: Array, pair: QuadraticPair) -> bool:
     return all(size[-1] @ np.abs(v * v[-1]) <= NOISE * (np.abs(v) @ size @ np.abs(v)) for size in sizes)
 
 
+def _squared_rows(model: Model) -> tuple[Nodes, Array]:
+    """The constraints with norms squared, and which are equalities."""
+    rows, equal = model.constraints
+    applies, squared = without_roots(rows, model.ranges)
+    return simplify(rows.updated(applies, squared)), equal
+
+
+def _as_quadrics(dropped: Model, flat: AffineSubspace) -> list[Quadric]:
+    """The quadratic constraints, as functions that must not be positive."""
+    rows, equal = _squared_rows(dropped)
+    limits = rows.graph.concatenate([rows, -rows[equal]])
+    return [flat.quadric(limits[[row]]) for row in range(len(limits)) if is_quadratic(limits[[row]])]
+
+
 def _scaled_to_meet(dropped: Model, flat: AffineSubspace, centre: Array, v: Array) -> Array:
     """The multiple of the eigenvector that best meets the dropped constraints."""
-    rows, equal = dropped.constraints
-    applies, squared = without_roots(rows, dropped.ranges)
-    rows = simplify(rows.updated(applies, squared))
+    rows, equal = _squared_rows(dropped)
 
     def point(scale: float) -> Array:
         return flat.point(centre + scale * v)

@@ -1,5 +1,7 @@
 """A quadratic objective under one quadratic constraint."""
 
+from functools import partial
+
 from ...certificates.proof import Condition
 from ...forms.affine import centre_of
 from ...forms.identities import floor_of
@@ -11,6 +13,7 @@ from ..needs import continuous, elementwise
 from .one_constraint import MOST_SPELLINGS, one_constraint
 from .program import MOST_VARIABLES, TwoQuadratics
 from .proof import QuadraticPair
+from .semidefinite import shor_relaxation
 from .trust_region import TrustRegion
 
 _TOO_LARGE = f"it takes at most {MOST_VARIABLES:,} variables, except for a sparse quadratic on a ball"
@@ -43,12 +46,14 @@ def s_lemma(model: Model) -> Step | Refusal:
     if constraint.eliminated:
         equalities = counted(constraint.eliminated, "linear equality", "linear equalities")
         conditions.append(Condition(f"{equalities} eliminated"))
+    centre = centre_of(pair.limited, pair.cost)
     return Step(
-        TwoQuadratics(pair, centre_of(pair.limited, pair.cost), floor_of(objective)),
-        "with one quadratic constraint there is no duality gap, and the dual is a semidefinite program",
+        TwoQuadratics(pair, centre, floor_of(objective)),
+        "with one quadratic constraint there is no duality gap, so the semidefinite relaxation is exact",
         conditions=tuple(conditions),
         point_back=flat.point,
         bound_back=back,
+        write=partial(shor_relaxation, pair=pair, flat=flat, centre=centre, bound_back=back),
     )
 
 

@@ -16,12 +16,12 @@ from ...forms.monotone import split_constant
 from ...forms.ratio import divisors
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
-from ...graph.text import show_row
 from ...programs.contract import Context, Finding
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .bisection_program import Bisection, starting_points
 from .dinkelbach import Dinkelbach
+from .levels import level_test
 from .sublevels import Sublevels
 from .worst_ratio import WorstRatio
 
@@ -50,22 +50,22 @@ def bisection(model: Model) -> Step | Refusal:
     if isinstance(feasible, Refusal):
         return feasible
     try:
-        opening = _opening(sublevels, feasible, sublevels.rows if ratios is None else ratios.rows)
+        start = _opening(sublevels, feasible, sublevels.rows if ratios is None else ratios.rows)
     except cp.SolverError:
         check_clock()
         return Refusal("the solver found no point that meets the constraints", near=True)
-    if opening is None:
+    if start is None:
         return Refusal("the objective's sublevel sets are not convex at the values that it takes")
-    start, rows = opening
     size = len(model.variables)
     search = (sublevels, feasible, least, start)
+    program = Bisection(*search) if ratios is None else Dinkelbach(*search, ratios)
     return Step(
-        Bisection(*search) if ratios is None else Dinkelbach(*search, ratios),
+        program,
         "the objective is quasiconvex, so a search over its levels solves one convex problem for each",
         conditions=(Condition("the constraints and the objective's sublevel sets are convex"),),
         point_back=lambda x: x[:size],
         bound_back=back,
-        changes=((model.goal(), f"for each level, a test such as {show_row(rows[0])}"),) if rows else (),
+        write=lambda draft: level_test(draft, program, back),
     )
 
 
@@ -94,19 +94,16 @@ def _is_some_level_convex(sublevels: Sublevels, levels: list[float]) -> bool:
     return any(len(sample) == len(branches) or sublevels.rows(level) is not None for level in hopeful)
 
 
-def _opening(
-    sublevels: Sublevels, feasible: Conic, rows_at: Callable[[float], Nodes | None]
-) -> tuple[Finding, Nodes | None] | None:
-    """A feasible point whose own sublevel set is convex, with that set's rows; or else a finding without a point.
+def _opening(sublevels: Sublevels, feasible: Conic, rows_at: Callable[[float], Nodes | None]) -> Finding | None:
+    """A feasible point whose own sublevel set is convex, or else a finding without a point.
 
     Only the levels below some feasible point's matter, so it takes a solve to tell whether the transform applies.
     """
     for start in starting_points(feasible, Context.for_planning()):
         check_clock()
         if start.point is None:
-            return start, None
+            return start
         level = sublevels.cost(start.point)
-        rows = rows_at(level) if np.isfinite(level) else None
-        if rows:
-            return start, rows
+        if np.isfinite(level) and rows_at(level):
+            return start
     return None

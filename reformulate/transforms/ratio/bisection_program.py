@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
@@ -12,12 +11,13 @@ from ...certificates.proof import WithinRange
 from ...programs.attempts import solutions
 from ...programs.conic import feasible_point, findings
 from ...programs.contract import Context, Finding, Program
-from ...programs.solvers import ConicProblem
 from .proof import EmptyLevelSet
 from .sublevels import Sublevels
 
 MOST_LEVELS = 120
 RANDOM_STARTS = 4
+# A level that is written down is found more sharply than a solve's, since its point has errors of its own.
+LEVEL_TOLERANCE = 1e-8
 # Dinkelbach's level is under the best value by this share of the tolerance, so that its proof closes the gap.
 MARGIN = 0.3
 # Near a value of zero the tolerance is nothing, so this share of the first value is added to the margin.
@@ -56,12 +56,19 @@ class Bisection(Program):
     least: float
     start: Finding
 
-    def write(self) -> cp.Problem:
-        """One of the sequence of convex problems: the first level's."""
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        """Each level takes the solver from the context."""
+        return self.direct(context)
+
+    def best_level(self) -> float | None:
+        """The least cost that the search reaches, if it has a point."""
         x = self.start.point
-        first = None if x is None else self.sublevels.violation(self.sublevels.cost(x), x)
-        conic = first or self.feasible
-        return ConicProblem(conic, conic.units).problem
+        if x is None:
+            return None
+        bracket = Bracket(self.least, self.sublevels.cost(x), x)
+        for _ in self.narrow(bracket, Context(tolerance=LEVEL_TOLERANCE)):
+            pass
+        return bracket.high
 
     def direct(self, context: Context) -> Iterator[Finding]:
         yield self.start

@@ -19,11 +19,13 @@ def k_means(model: Model) -> Step | Refusal:
     clusters = Clusters.of(model)
     if clusters is None:
         return Refusal("the objective is not a sum of nearest_sq_dist")
+    program = KMeans(clusters.points, clusters.weights, len(clusters.places), is_last_word=not len(model.rows))
     return Step(
-        KMeans(clusters.points, clusters.weights, len(clusters.places), is_last_word=not len(model.rows)),
+        program,
         "a clustering relaxes to a nonnegative semidefinite matrix",
         "relaxation",
         conditions=(Condition("the objective is a weighted sum of squared distances to the nearest centre"),),
         point_back=clusters.point,
         bound_back=(Increasing("shift", clusters.offset),),
+        write=lambda draft: program.written(draft, model.variables[clusters.places], clusters.offset),
     )

@@ -7,8 +7,13 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, largest
+from ...certificates.proof import Increasing
 from ...errors import NoReformulation
+from ...graph.nodes import Nodes
 from ...programs.contract import Context, Finding, SelfSolving
+from ...writing.derived import Computed, standalone
+from ...writing.draft import Draft
+from ...writing.replacing import in_place_of, inner, named, users_sign
 from .lloyd import Clustering, lloyd
 from .proof import ClusterDual, Scatter, halved_distances
 
@@ -37,10 +42,14 @@ class KMeans(SelfSolving):
     narrows_gap = True
     needs_incumbent = False
 
-    def write(self) -> cp.Problem:
+    def written(self, draft: Draft, centres: Nodes, offset: float) -> Draft:
         if len(self.points) > LARGEST_SDP:
             raise NoReformulation(f"The semidefinite relaxation is not built past {LARGEST_SDP} points.")
-        return self._peng_wei(self._distances(np.inf))
+        Z, constraints = self._peng_wei()
+        distances = named(users_sign(draft) * halved_distances(self.points, self.weights), "half_distances")
+        data = named(self.points, "points"), named(self.weights, "weights")
+        point = [(Computed(cluster_means, centres.ids.shape, Z, *data), centres)]
+        return in_place_of(draft, inner(distances, Z), constraints, point, (Increasing("shift", offset),))
 
     def direct(self, context: Context) -> Iterator[Finding]:
         rng = np.random.default_rng(0)
@@ -72,14 +81,14 @@ class KMeans(SelfSolving):
         far = FAR * cost * np.sqrt(np.outer(weights, weights)) / np.minimum.outer(weights, weights)
         return np.minimum(halved_distances(self.points, weights), far)
 
-    def _peng_wei(self, D: Array) -> cp.Problem:
-        Z = cp.Variable(D.shape, PSD=True, name="Z")
+    def _peng_wei(self) -> tuple[cp.Variable, list[cp.Constraint]]:
+        Z = cp.Variable((len(self.points),) * 2, PSD=True, name="together")
         roots = np.sqrt(self.weights)
-        cost = cp.vdot(D / (largest(D) or 1), Z)
-        return cp.Problem(cp.Minimize(cost), [Z @ roots == roots, Z >= 0, cp.trace(Z) == self.k])
+        return Z, [Z @ roots == roots, Z >= 0, cp.trace(Z) == self.k]
 
     def _dual_of_relaxation(self, D: Array, context: Context) -> ClusterDual | None:
-        problem = self._peng_wei(D)
+        Z, constraints = self._peng_wei()
+        problem = cp.Problem(cp.Minimize(cp.vdot(D / (largest(D) or 1), Z)), constraints)
         context.solve(problem, "CLARABEL" if len(D) <= LARGEST_FOR_CLARABEL else "SCS")
         row_sums, signs, _ = problem.constraints
         if row_sums.dual_value is None:
@@ -114,3 +123,15 @@ class KMeans(SelfSolving):
         spread = sums[:, labels]
         N = spread * spread.T / np.maximum(between_clusters, 1e-300)
         return ClusterDual(self.points, self.weights, self.k, a, D - N)
+
+
+@standalone
+def cluster_means(Z: Array, points: Array, weights: Array) -> Array:
+    # Z moves each point towards its cluster's mean. The clusters gather round those that land farthest apart.
+    moved = Z * np.sqrt(weights / weights[:, None]) @ points
+    distances = np.linalg.norm(moved[:, None] - moved, axis=2)
+    seeds = [0]
+    while len(seeds) < round(np.trace(Z)):
+        seeds.append(int(np.argmax(distances[seeds].min(axis=0))))
+    members = (np.argmin(distances[seeds], axis=0) == np.arange(len(seeds))[:, None]) * weights
+    return members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)

@@ -1,5 +1,9 @@
 """The sparsest solution of linear equations."""
 
+from dataclasses import replace
+from functools import partial
+
+import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, dense, require_room
@@ -9,6 +13,10 @@ from ...forms.counts import Counts
 from ...forms.whole import constant_sizes
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
+from ...writing.derived import Computed, standalone
+from ...writing.draft import Draft
+from ...writing.replacing import named, users_sign, valued_at_its_point
+from ...writing.trees import constant, signed, times
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise, equality, term
 from .proof import NormalisedEquations
@@ -39,8 +47,32 @@ def sparsest(model: Model) -> Step | Refusal:
         "relaxation",
         conditions=(Condition("the objective counts every variable, under linear equalities"),),
         point_back=lambda x: x * units,
-        bound_back=(Increasing("scale", float(counts.prices.min())), Increasing("shift", counts.offset)),
+        bound_back=_from_count(counts),
+        write=partial(_basis_pursuit, rows=model.rows[is_linear], units=units, counts=counts),
     )
+
+
+def _basis_pursuit(draft: Draft, rows: Nodes, units: Array, counts: Counts) -> Draft:
+    """The ℓ1 norm is weighted, so that each column has the same say. Its least value bounds no count."""
+    draft.require_numbers()
+    x = cp.Variable(len(units), name="pursuit")
+    A, b = rows.affine(draft.model.variables)
+    weighted = times(named(np.median(units) / units, "weights"), x)
+    is_nonzero = Computed(stands_out, x.shape, weighted)
+    sign = users_sign(draft)
+    draft = draft.with_cost(sign, signed(sign, cp.sum(is_nonzero)), _from_count(counts))
+    draft = valued_at_its_point(draft, cp.norm1(weighted), [constant(A) @ x == named(-b, "target")])
+    caveat = "So `value` is the cost of this answer, which need not be the sparsest, nor meet other constraints."
+    return replace(draft.with_meanings(draft.entries_of(times(is_nonzero, x))), solver=cp.HIGHS, caveat=caveat)
+
+
+@standalone
+def stands_out(x: Array) -> Array:
+    return (np.abs(x) > 1e-7 * np.abs(x).max()).astype(float)
+
+
+def _from_count(counts: Counts) -> tuple[Increasing, ...]:
+    return Increasing("scale", float(counts.prices.min())), Increasing("shift", counts.offset)
 
 
 def _balanced(rows: Nodes, variables: Nodes) -> tuple[NormalisedEquations, Array]:

@@ -6,7 +6,6 @@ from functools import cached_property
 from math import comb
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 import scipy
 
@@ -33,10 +32,6 @@ class BasisPursuit(SelfSolving):
 
     narrows_gap = True
     needs_incumbent = False
-
-    def write(self) -> cp.Problem:
-        x = cp.Variable(len(self.low), name="x")
-        return cp.Problem(cp.Minimize(cp.norm1(x)), [self.equations.A @ x == self.equations.y])
 
     def direct(self, context: Context) -> Iterator[Finding]:
         best = None

@@ -21,6 +21,7 @@ from ...graph.nodes import Nodes
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, nonlinear_equality
 from .fits import least_squares
+from .hulls import over_projections
 from .polishing import projection_onto
 from .projection_program import Projection
 from .projections import RankLimits, SquareMatrix, projection_rows, random_basis
@@ -64,6 +65,7 @@ def fantope(model: Model) -> Step | Refusal:
         ),
         point_back=lambda basis: matrix.point(projection_onto(basis)),
         bound_back=bound_back,
+        write=lambda draft: over_projections(draft, program.problem, model.variables.at(matrix.ids), bound_back),
     )
 
 

@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 
+import cvxpy as cp
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, dense, require_room
 from ...certificates.definite import spectral_error
 from ...certificates.proof import Condition, Increasing
 from ...forms.monotone import polynomial_within
 from ...graph.model import Model
 from ...programs.pencil import is_clearly_definite
+from ...writing.derived import Computed, standalone
+from ...writing.draft import Draft, Solved
+from ...writing.replacing import named
+from ...writing.trees import shaped
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .distances import Distance
+from .hulls import Fantope
 from .limited_rank import RankConstraint, ThinProduct
 from .low_rank_program import LowRank
 from .spans import Span
@@ -48,13 +54,22 @@ def low_rank(model: Model) -> Step | Refusal:
     is_free = matrix.is_untied and target.columns.is_filled and target.rows.is_filled
     dropped = "" if is_alone else "; other constraints are dropped"
     dropped += "" if is_free else "; ties among the entries are dropped"
+    program = LowRank(target.tall, min(matrix.rank, target.tall.shape[1]))
+    back = (*distance.bound_back, *outer_functions)
+
+    def write(draft: Draft) -> Draft:
+        hull = Fantope(program.projection.problem)
+        unreachable = target.bound_back[:1]  # the rest only allows for rounding
+        return hull.in_place_of(draft, _written_point(matrix, target, hull), (*unreachable, *back))
+
     return Step(
-        LowRank(target.tall, min(matrix.rank, target.tall.shape[1])),
+        program,
         f"the nearest matrix of rank {matrix.rank} comes from the top singular vectors",
         "equivalence" if is_alone and is_free else "relaxation",
         conditions=(Condition(f"the objective is a squared distance{dropped}"),),
         point_back=lambda V: matrix.point(*target.factors(V)),
-        bound_back=(*target.bound_back, *distance.bound_back, *outer_functions),
+        bound_back=(*target.bound_back, *back),
+        write=write,
     )
 
 
@@ -93,12 +108,12 @@ class _Target:
         return cls(reachable, columns, rows, matrix.is_symmetric, bound_back)
 
     @property
-    def _is_wide(self) -> bool:
+    def is_wide(self) -> bool:
         return self.reachable.shape[1] > len(self.reachable)
 
     @property
     def tall(self) -> Array:
-        return self.reachable.T if self._is_wide else self.reachable
+        return self.reachable.T if self.is_wide else self.reachable
 
     def factors(self, V: Array) -> tuple[Array, Array]:
         """(left, right) with G = left @ right.T, from the top right singular vectors of `tall`."""
@@ -106,13 +121,45 @@ class _Target:
             values, turn = np.linalg.eigh(V.T @ self.reachable @ V)
             right = V @ turn * np.sqrt(np.abs(values))
             left = right * np.sign(values)
-        elif self._is_wide:
+        elif self.is_wide:
             left = V
             right = self.tall @ V
         else:
             left = self.tall @ V
             right = V
         return self.columns.outward(left), self.rows.outward(right)
+
+
+def _written_point(matrix: RankConstraint | ThinProduct, target: _Target, hull: Fantope) -> Solved:
+    """What `factors` and the matrix's `point` do, as trees."""
+    Y = named(target.reachable, "Y")
+    if isinstance(matrix, RankConstraint):
+        P = hull.projection
+        return [(P @ Y @ P if target.is_symmetric else P @ Y if target.is_wide else Y @ P, matrix.G)]
+    V = hull.basis
+    if target.is_symmetric:
+        halves = [Computed(scaled_to_factor, V.shape, V, Y)] * 2
+    else:
+        halves = [V, Y.T @ V] if target.is_wide else [Y @ V, V]
+    sides = zip(halves, (target.columns, target.rows))
+    factors = [half if span.is_whole else named(span.basis, "span") @ half for half, span in sides]
+    if missing := matrix.rank - V.shape[1]:
+        factors = [cp.hstack([factor, np.zeros((factor.shape[0], missing))]) for factor in factors]
+    pieces = list(zip(factors, (matrix.left, matrix.right)))[: 1 if target.is_symmetric else 2]
+    entries = matrix.model.graph.concatenate([nodes for _, nodes in pieces])
+    variables = matrix.model.variables
+    if np.array_equal(np.sort(entries.ids), variables.ids):
+        return pieces
+    require_room(len(entries) * len(variables))
+    to_variables = named(np.linalg.pinv(dense(entries.affine(variables)[0])), "to_variables")
+    vectors = [shaped(factor, (factor.size,)) for factor, _ in pieces]
+    return to_variables @ (cp.hstack(vectors) if len(vectors) > 1 else vectors[0])
+
+
+@standalone
+def scaled_to_factor(V: Array, Y: Array) -> Array:
+    values, turn = np.linalg.eigh(V.T @ Y @ V)
+    return V @ turn * np.sqrt(np.abs(values))
 
 
 def _is_symmetric_and_definite(Y: Array) -> bool:

@@ -26,7 +26,7 @@ class LowRank(Program):
     rank: int
 
     @cached_property
-    def _projection(self) -> Projection:
+    def projection(self) -> Projection:
         """The same cost as ‖Y‖² - trace(Y'Y Z), for the projection Z = V V'."""
         gram = self.Y.T @ self.Y
         lengths = np.sqrt(gram.diagonal())
@@ -36,15 +36,15 @@ class LowRank(Program):
         return Projection(TraceProblem(-gram, total, self.rank, self.rank, error, blur))
 
     def write(self) -> cp.Problem:
-        return self._projection.convex
+        return self.projection.convex
 
     def recover(self, context: Context) -> Iterator[Finding]:
-        yield from islice(self._projection.recover(context), 1)  # the solver's own point
+        yield from islice(self.projection.recover(context), 1)  # the solver's own point
         yield from self.direct(context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """The Gram matrix is several times faster, but loses a residual below a thousandth of the data."""
-        yield self._projection.spectrum().finding(margin=1)
+        yield self.projection.spectrum().finding(margin=1)
         for sharper in (self._by_svd, self._by_graded_columns, self._by_graded_rows):
             if context.remaining <= 0:
                 return

@@ -48,17 +48,19 @@ def orthonormal(model: Model) -> Step | Refusal:
     is_used = np.any([frame.rows for frame in frames], axis=0)
     is_exact = is_used.all() and not model.memberships and not len(model.limits)
     dropped = "" if is_exact else "; the others are dropped"
-    program, point_back = trace
+    program, point_back, write = trace
+    back = (Increasing("shift", constant), *outer_functions)
     return Step(
         replace(program, floor=floor_of(objective)),
-        "over orthonormal columns the objective is a sum of eigenvalues, and the Fantope is their convex hull",
+        "over orthonormal columns the objective is linear in one matrix, so a convex hull can replace them",
         "equivalence" if is_exact else "relaxation",
         conditions=(
             Condition(f"the constraints say V.T @ W @ V == I{dropped}"),
             Condition("the objective equals that trace there, and the bound allows for any difference"),
         ),
         point_back=point_back,
-        bound_back=(Increasing("shift", constant), *outer_functions),
+        bound_back=back,
+        write=lambda draft: write(draft, back),
     )
 
 

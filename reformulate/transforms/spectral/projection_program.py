@@ -12,11 +12,21 @@ from ...arrays import EPS, Array, largest
 from ...certificates.proof import WithinRange
 from ...errors import NoReformulation
 from ...programs.contract import Context, Finding, Program
+from ...writing.replacing import between
 from .graded import graded_eigh
 from .polishing import orthonormalised
 from .proof import EigenvalueGap, Semidefinite, Threshold, TraceProblem
 
 LARGEST_SDP = 400
+
+
+def fantope_of(problem: TraceProblem) -> tuple[cp.Variable, list[cp.Constraint]]:
+    """A matrix, and the constraints that keep it in the convex hull of the problem's projections."""
+    order = len(problem.C)
+    if order > LARGEST_SDP:
+        raise NoReformulation(f"The Fantope is not built past order {LARGEST_SDP}; name no solver.")
+    Z = cp.Variable((order, order), PSD=True, name="fantope")
+    return Z, [np.eye(order) - Z >> 0, *between(problem.fewest, cp.trace(Z), problem.most)]
 
 
 @dataclass(eq=False)
@@ -32,21 +42,13 @@ class Projection(Program):
     cost_at: Callable[[Array], float] | None = None
 
     def write(self) -> cp.Problem:
-        problem = self.problem
-        C = problem.C
-        if len(C) > LARGEST_SDP:
-            raise NoReformulation(f"The Fantope is not built past order {LARGEST_SDP}; name no solver.")
-        Z = cp.Variable(C.shape, symmetric=True, name="Z")
-        if problem.fewest == problem.most:
-            ranks = [cp.trace(Z) == problem.most]
-        else:
-            ranks = [cp.trace(Z) >= problem.fewest, cp.trace(Z) <= problem.most]
-        cost = cp.vdot(C / (largest(C) or 1), Z)
-        return cp.Problem(cp.Minimize(cost), [Z >> 0, np.eye(len(C)) - Z >> 0, *ranks])
+        Z, constraints = fantope_of(self.problem)
+        C = self.problem.C
+        return cp.Problem(cp.Minimize(cp.vdot(C / (largest(C) or 1), Z)), constraints)
 
     def recover(self, context: Context) -> Iterator[Finding]:
         """Ties leave the solver's Z between projections, and any top eigenvectors of it will do."""
-        Z = self.convex.var_dict["Z"].value
+        Z = self.convex.var_dict["fantope"].value
         if Z is None:
             return
         rank = int(np.clip(np.round(np.trace(Z)), self.problem.fewest, self.problem.most))

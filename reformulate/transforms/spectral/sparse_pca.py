@@ -12,6 +12,7 @@ from ...graph.nodes import Kind
 from ...graph.quadratic import Quadratic
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise, term
+from .hulls import over_sparse_fantope
 from .sparse_pca_program import SparseComponent
 
 MOST_VARIABLES = 100
@@ -40,13 +41,15 @@ def sparse_pca(model: Model) -> Step | Refusal:
     whitener = frame.whitener
     C = whitener.T @ cost.A @ whitener
     error = float(np.linalg.norm(whitener.T @ cost.error @ whitener))
+    program = SparseComponent(C, k, frame.is_ball, error, frame.distortion)
     return Step(
-        SparseComponent(C, k, frame.is_ball, error, frame.distortion),
+        program,
         "the vector's outer product relaxes to the Fantope, with a limit on the sum of its entries' sizes",
         "relaxation",
         conditions=(Condition(f"the objective is quadratic, over unit vectors with at most {k} nonzeros"),),
         point_back=lambda v: whitener @ v,
         bound_back=(Increasing("shift", cost.c),),
+        write=lambda draft: over_sparse_fantope(draft, program, whitener, cost.c),
     )
 
 

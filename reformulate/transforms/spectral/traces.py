@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from ...forms.matrices import Matrices
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...graph.quadratic import is_quadratic
+from ...writing.draft import Draft
+from .hulls import Back, over_bases, over_spectral_ball
 from .polishing import orthonormalised
 from .projection_program import Projection
 from .proof import TraceProblem, slant
@@ -26,6 +28,7 @@ from .proof import TraceProblem, slant
 class Trace(NamedTuple):
     program: Projection
     point_back: Callable[[Array], Array]
+    write: Callable[[Draft, Back], Draft]  # given the way back from the polynomial
 
 
 class _Probe(NamedTuple):
@@ -60,7 +63,8 @@ class TraceObjective:
         if fit is None:
             return None
         program = Projection(_dilation(C, self._width, *fit))
-        return Trace(program, lambda basis: self._point(*_polar_halves(basis, len(C))))
+        write = partial(over_spectral_ball, C, fit[0], self.frames)
+        return Trace(program, lambda basis: self._point(*_polar_halves(basis, len(C))), write)
 
     def _as_linear(self) -> Trace | None:
         """trace(B'U)."""
@@ -75,7 +79,8 @@ class TraceObjective:
 
         problem = _dilation(B, self._width, *fit)
         program = Projection(problem, cost_at=lambda basis: self._least_cost_at(matrix_of(basis)))
-        return Trace(program, lambda basis: self._point(matrix_of(basis)))
+        write = partial(over_spectral_ball, B, fit[0], self.frames)
+        return Trace(program, lambda basis: self._point(matrix_of(basis)), write)
 
     def _as_quadratic(self) -> Trace | None:
         """trace(U'AU), from samples."""
@@ -85,7 +90,7 @@ class TraceObjective:
             return None
         offset, blur = fit
         problem = TraceProblem((A + A.T) / 2, offset, self._width, self._width, blur=blur)
-        return Trace(Projection(problem), self._point)
+        return Trace(Projection(problem), self._point, partial(over_bases, problem, self.frames))
 
     def _as_same_form_of_each_column(self) -> Trace | None:
         """trace(U'AU), read entry by entry, so that it has no blur."""
@@ -106,7 +111,7 @@ class TraceObjective:
                 return None
             error = np.maximum(error, difference + other_error)
         problem = TraceProblem(A, 0.0, frame.width, frame.width, error, distortion=frame.distortion)
-        return Trace(Projection(problem), self._point)
+        return Trace(Projection(problem), self._point, partial(over_bases, problem, self.frames))
 
     @property
     def _width(self) -> int:

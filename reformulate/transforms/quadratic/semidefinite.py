@@ -1,0 +1,119 @@
+"""Quadratic problems as CVXPY trees: each is linear in a semidefinite matrix, from which a vector is drawn."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.proof import Increasing
+from ...certificates.quadric import Quadric
+from ...errors import NoReformulation
+from ...forms.affine import AffineSubspace
+from ...writing.derived import Computed, standalone
+from ...writing.draft import Draft
+from ...writing.replacing import affine_image, between, in_place_of, inner, named, users_sign
+from .program import LARGEST_SDP
+from .proof import QuadraticPair
+from .rank_one import RankReduction, rank_one
+from .typed_forms import typed_matrices
+
+
+def shor_relaxation(
+    draft: Draft, pair: QuadraticPair, flat: AffineSubspace, centre: Array, bound_back: tuple[Increasing, ...]
+) -> Draft:
+    """The matrix stands for [y; 1][y; 1]', where y is the step from the centre."""
+    moments = _semidefinite(len(centre) + 1)
+    centred = pair.about(centre)
+    cost = named(users_sign(draft) * centred.cost.homogeneous().A, "Q")
+    limited = named(centred.limited.homogeneous().A, "C")
+    limits = between(pair.low, inner(limited, moments), pair.high)
+    y = Computed(point_of_moments, centre.shape, moments, limited) if limits else moments[-1, :-1]
+    point = affine_image(flat.point(centre), flat.basis, y)
+    return in_place_of(draft, inner(cost, moments), [moments[-1, -1] == 1, *limits], point, bound_back)
+
+
+@standalone
+def point_of_moments(moments: Array, C: Array) -> Array:
+    # The mean, moved along an axis of the spread until the constraint has the value that the moments give it.
+    mean = moments[-1]
+    values, vectors = np.linalg.eigh(moments - np.outer(mean, mean))
+    axes = (vectors * np.sqrt(np.maximum(values, 0))).T
+    gap = sum(axis @ C @ axis for axis in axes)
+    axis = max(axes, key=lambda axis: gap * (axis @ C @ axis))
+    step = min(np.roots([axis @ C @ axis, 2 * axis @ C @ mean, -gap]).real, key=abs, default=0)
+    return (mean + step * axis)[:-1]
+
+
+def lifted_ratio(
+    draft: Draft,
+    pair: QuadraticPair,
+    flat: AffineSubspace,
+    centre: Array,
+    dropped: list[Quadric],
+    bound_back: tuple[Increasing, ...],
+) -> Draft:
+    """The matrix stands for v v', where v is a multiple of the step from the centre, or else of [step; 1].
+
+    Any vector in a solution's range is optimal. It is scaled so that the `dropped` functions are at most zero.
+    """
+    moments = _semidefinite(pair.cost.order)
+    is_plain = pair.cost.order == len(flat.variables) == len(centre) and not centre.any()
+    typed = typed_matrices(draft) if is_plain else None
+    top, bottom = typed or (named(users_sign(draft) * pair.cost.A, "N"), named(pair.limited.A, "D"))
+    if pair.cost.order > len(centre):
+        y = moments[-1, :-1] / moments[-1, -1]
+    else:
+        y = Computed(leading_column, centre.shape, moments, bottom)
+    if dropped:
+        limits = np.array([function.about(centre).homogeneous().A for function in dropped])
+        y = Computed(scaled_to_meet, centre.shape, y, named(limits, "limits"))
+    point = affine_image(flat.point(centre), flat.basis, y)
+    unit = inner(bottom, moments) == 1
+    if typed is None:
+        return in_place_of(draft, inner(top, moments), [unit], point, bound_back)
+    replace(draft, objective=cp.Constant(0.0)).require_numbers()
+    return replace(draft.with_meanings(draft.entries_of(point)), objective=inner(top, moments), constraints=(unit,))
+
+
+@standalone
+def leading_column(moments: Array, D: Array) -> Array:
+    sizes = np.diag(moments @ D @ moments)
+    return moments[np.argmax(sizes)] / np.sqrt(np.max(sizes))
+
+
+@standalone
+def scaled_to_meet(v: Array, limits: Array) -> Array:
+    # Along v each limit is a parabola, which must not be positive.
+    parabolas = [[v @ G[:-1, :-1] @ v, 2 * G[-1, :-1] @ v, G[-1, -1]] for G in limits]
+    scales = [1, -1, *(root.real for each in parabolas if each[2] for root in np.roots(each))]
+    return v * min(scales, key=lambda scale: max(0, *(np.polyval(each, scale) for each in parabolas)))
+
+
+def hermitian_relaxation(
+    draft: Draft, reduction: RankReduction, matrices: Array, equal: Array, bound_back: tuple[Increasing, ...]
+) -> Draft:
+    """The cost and then each row is [1; z]* M [1; z], for one of the `matrices`."""
+    constants = matrices[:, 0, 0].real
+    first = int(reduction.is_homogeneous)
+    corner = np.diag(np.arange(matrices.shape[1]) == 0)
+    cost, *rows = (matrices - constants[:, None, None] * corner)[:, first:, first:]
+    moments = cp.Variable(cost.shape, hermitian=True, name="moments")
+    constraints = [moments >> 0] if reduction.is_homogeneous else [moments >> 0, cp.real(moments[0, 0]) == 1]
+    for row, limit, is_equal in zip(rows, -constants[1:], equal):
+        constraints += between(limit if is_equal else -np.inf, inner(named(row, "C"), moments), limit)
+    column = Computed(rank_one, (len(cost),), moments, named(reduction.kept, "kept"), is_complex=True)
+    z = column if reduction.is_homogeneous else column[1:] / column[0]
+    centre = reduction.lifted.centre
+    z = affine_image(centre[reduction.real] + 1j * centre[reduction.imag], None, z)
+    variables = draft.model.variables
+    point = [(cp.real(z), variables[reduction.real]), (cp.imag(z), variables[reduction.imag])]
+    objective = inner(named(users_sign(draft) * cost, "Q"), moments)
+    written = in_place_of(draft, objective, constraints, point, (Increasing("shift", constants[0]), *bound_back))
+    return replace(written, model=reduction.lifted.model)
+
+
+def _semidefinite(order: int) -> cp.Variable:
+    if order > LARGEST_SDP + 1:
+        raise NoReformulation(f"The semidefinite program is not built past {LARGEST_SDP} variables.")
+    return cp.Variable((order, order), PSD=True, name="moments")

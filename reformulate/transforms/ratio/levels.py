@@ -1,0 +1,89 @@
+"""The test of one level of a quasiconvex objective, as CVXPY trees. At the optimal level, it finds an optimal point."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.hstack import Hstack
+
+from ...certificates.proof import Increasing
+from ...writing.convex_writer import ConvexWriter, NotConvex
+from ...writing.draft import Draft
+from ...writing.replacing import users_sign, valued_at_its_point
+from ...writing.respeller import Respeller
+from ...writing.trees import Tree, factors_of, product, signed, times
+from ...writing.writer import Writer
+from .bisection_program import Bisection
+from .dinkelbach import Dinkelbach
+
+Quotient = tuple[Tree, Tree]
+
+
+def level_test(draft: Draft, program: Bisection, bound_back: tuple[Increasing, ...]) -> Draft:
+    level = program.best_level()
+    if level is None:
+        return Respeller(draft).completed(cp.Constant(0.0))
+    if not isinstance(program, Dinkelbach):
+        return _at_fixed_level(draft, program, level)
+    if typed := _typed_quotients(draft, draft.objective):
+        offset = sum(shift.p for shift in bound_back)
+        try:
+            return _at_live_level(draft, typed, draft.sign * (level + offset))
+        except NotConvex:
+            pass
+    sign = users_sign(draft)
+    writer = Writer(draft.scope)
+    tops = writer.expression(program.ratios.tops * sign)
+    bottoms = writer.expression(program.ratios.bottoms)
+    worst = cp.max(tops / bottoms) if sign > 0 else cp.min(tops / bottoms)
+    return _at_live_level(draft.with_cost(sign, worst, bound_back), [(tops, bottoms)], sign * level)
+
+
+def _typed_quotients(draft: Draft, tree: Tree) -> list[Quotient] | None:
+    """The tops and the positive bottoms of the ratios of which this is the worst."""
+    worst_of = (cp.max, cp.maximum) if draft.sign > 0 else (cp.min, cp.minimum)
+    if isinstance(tree, (*worst_of, Hstack, cp.reshape)):
+        found = [_typed_quotients(draft, arg) for arg in tree.args]
+        return None if any(each is None for each in found) else [pair for each in found for pair in each or ()]
+    factors = factors_of(tree)
+    top = product((each, exponent) for each, exponent in factors if exponent > 0 or each.is_constant())
+    bottom = product((each, 1) for each, exponent in factors if exponent < 0 and not each.is_constant())
+    signs = draft.model.ranges.without_quotients.sign(draft.scope.read(bottom))
+    if (bottom.is_constant() and tree is draft.objective) or not signs[0] or np.any(signs != signs[0]):
+        return None
+    return [(signed(signs[0], top), signed(signs[0], bottom))]
+
+
+def _at_live_level(draft: Draft, quotients: list[Quotient], start: float) -> Draft:
+    """Dinkelbach's iteration: the level moves to the objective's value at each solution."""
+    respeller = Respeller(draft)
+    is_curved = not all(bottom.is_affine() for _, bottom in quotients)
+    level_sign = 1 if start >= 0 else -1
+    signs = {"nonneg" if level_sign > 0 else "nonpos": True} if is_curved else {}
+    level = cp.Parameter(name="level", value=start, **signs)
+    rows = []
+    for top, bottom in quotients:
+        top = respeller.expression(top, draft.sign)
+        reached = times(level, respeller.expression(bottom, -draft.sign * level_sign))
+        rows.append(top - reached if draft.sign > 0 else reached - top)
+    return replace(_least_excess(respeller, rows), update=(level, draft.objective))
+
+
+def _at_fixed_level(draft: Draft, program: Bisection, level: float) -> Draft:
+    draft.require_numbers()
+    rows = program.sublevels.rows(level)
+    if rows is None:
+        raise NotConvex
+    writer = ConvexWriter(draft.scope, draft.model.ranges)
+    written = writer.expression(rows, 1)
+    respeller = Respeller(draft)
+    respeller.added += writer.added
+    return _least_excess(respeller, [written])
+
+
+def _least_excess(respeller: Respeller, rows: list[Tree]) -> Draft:
+    """The floor keeps it bounded."""
+    excess = cp.Variable(name="excess")
+    draft = respeller.completed(respeller.draft.objective)
+    tests = [*(row <= excess for row in rows), excess >= -1]
+    return valued_at_its_point(draft, excess, [*tests, *draft.constraints])
