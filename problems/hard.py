@@ -45,7 +45,7 @@ class BestSubset(Family):
 
 
 class IntegerRatio(Family):
-    transform, has_convex_form = "integer_ratio", False
+    transform = "integer_ratio"
 
     def __init__(self, rng: np.random.Generator, n: int = 6) -> None:
         self.n, (self.gain, self.cost) = n, rng.uniform(1, 3, (2, n))

@@ -104,7 +104,7 @@ class Runner:
         ours = self.best.verdict.cost
         at_stake = np.fmax(abs(ours), abs(ours - self.plan.source.statement.cost_at_origin))
         is_near = not abs(candidate.point.cost - ours) > SOLVERS_ACCURACY * at_stake
-        if theirs.verdict.is_final or not is_near:
+        if theirs.verdict.is_final or (chain.is_exact and not is_near):  # a relaxation's point is only a rounding
             self.best = theirs
 
     def _try(self, chain: Chain) -> bool:

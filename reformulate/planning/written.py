@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array
+from ..atoms.functions import Handle
 from ..certificates.evaluation import Evaluation
 from ..certificates.statement import Point, Statement
 from ..errors import NoReformulation
@@ -116,6 +117,8 @@ class WrittenChain:
         tree = Evaluation({**statement.parameters, **self.problem.solution_values()})
         if self.problem.status not in cp.settings.SOLUTION_PRESENT or not self.final.answers:
             return None
+        if any(isinstance(variable, Handle) for variable in statement.variables):
+            return None  # a solver's spline is too rough for the checker
         return {variable.id: tree.value(answer) for variable, answer in zip(statement.variables, self.final.answers)}
 
 

@@ -21,6 +21,9 @@ class Spline(cp.Constraint):
         self.penalty = penalty
         super().__init__([values, measure])
 
+    def get_data(self) -> list[Any]:
+        return [self.inputs, self.penalty, self.id]
+
     def is_dcp(self, dpp: bool = False) -> bool:
         return False
 
@@ -60,7 +63,7 @@ def _tie(handle: Handle, uses: list[cp.Expression]) -> Spline:
     sampled = [np.ravel(use.inputs) for use in uses if isinstance(use, FunctionValues)]
     inputs = np.unique(np.concatenate(sampled)) if sampled else np.zeros(1)
     values = cp.Variable(len(inputs), name=handle.name())
-    measure = cp.Variable(name=penalty.name(), nonneg=True)
+    measure = cp.Variable(name=f"{handle.name()}_{type(penalty).__name__}", nonneg=True)
     return Spline(values, measure, inputs, penalty)
 
 
@@ -69,4 +72,6 @@ def _standin(use: FunctionValues | Penalty, tie: Spline) -> cp.Expression:
     if isinstance(use, Penalty):
         return measure
     places = np.searchsorted(tie.inputs, np.ravel(use.inputs))
+    if use.shape == values.shape and np.array_equal(places, np.arange(len(places))):
+        return values
     return cp.reshape(values[places], use.shape, order="C")

@@ -12,6 +12,7 @@ from ..certificates.attributes import limits
 from ..certificates.evaluation import frozen
 from ..certificates.statement import Statement
 from ..certificates.walking import held_parameters, rebuilt, replaced, walk
+from ..reading.functions import finite_form
 from ..reading.source import Source
 from .derived import DerivedParameter
 from .draft import OPTIMUM, Draft, NeedsValues
@@ -34,6 +35,7 @@ from .trees import (
 
 def first_draft(statement: Statement, numbers: Collection[int]) -> Draft:
     """A copy of the problem in variables of its own. The Parameters with these ids give way to their values."""
+    statement = finite_form(statement)
     copies: dict[int, Part] = {}
     parts = [statement.objective, *statement.constraints]
     for node in walk([*statement.variables, *parts], copies):

@@ -18,9 +18,11 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 
+from ..atoms import nonzero
 from ..certificates.constraints import is_equality, sides
 from ..certificates.walking import is_perspective, subtrees, walk
 from ..graph.notation import Binding, Text
+from ..reading.functions import Spline
 from .declarations import Declarations, number
 from .derived import Computed
 from .draft import OPTIMUM
@@ -97,6 +99,9 @@ class Printer:
 
     def _constraint(self, constraint: cp.Constraint) -> str:
         pair = sides(constraint)
+        if isinstance(constraint, Spline):  # only an explanation shows one
+            values, measure = map(self._text, constraint.args)
+            return f"some function has the values {values}, and {measure} of order {constraint.penalty.order}"
         if isinstance(constraint, cp.PSD):
             return f"{self._symbolic(constraint.args[0])} >> 0"
         if pair is None:
@@ -169,6 +174,8 @@ class Printer:
                 return _reshaped(first, atom, is_numeric)
             case Power() if isinstance(atom.p, cp.Constant) and (is_numeric or _is_approximate(atom)):
                 return _power(first, float(atom.p.value), is_numeric)
+            case nonzero() if self.computes:
+                return Text(f"np.where({first} != 0, 1.0, 0.0)")
             case Computed():
                 return Text(f"{self.declarations.function(atom.function)}({', '.join(map(str, args))})")
         return self._call(atom, args)

@@ -8,8 +8,9 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.trace import Trace
 
-from ..arrays import Array
+from ..arrays import Array, largest
 from ..certificates.proof import Increasing
+from ..certificates.rounding import is_rounding
 from .draft import Draft, Solved
 from .trees import Tree, constant, signed, tidied, times, total
 
@@ -66,9 +67,16 @@ def in_place_of(
         first, bound_back = bound_back[0], bound_back[1:]
         factor *= first.p if first.name == "scale" else 1.0
         offset = first(offset)
+    if is_rounding(offset, factor * max((largest(each.value) for each in objective.constants()), default=0.0)):
+        offset = 0.0
     objective = total([times(constant(factor), objective), signed(sign * offset, constant(abs(offset)))])
     sense = cp.Minimize if sign > 0 else cp.Maximize
     return draft.replaced_by(cp.Problem(sense(objective), list(constraints)), point, bound_back)
+
+
+def value_at(draft: Draft, point: Solved) -> Tree:
+    """The user's objective at a point of the model."""
+    return valued_at_its_point(draft, draft.objective, ()).with_meanings(draft.entries_of(point)).value
 
 
 def valued_at_its_point(draft: Draft, objective: Tree, constraints: Sequence[cp.Constraint]) -> Draft:

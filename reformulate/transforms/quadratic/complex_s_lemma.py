@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.proof import Condition
+from ...certificates.proof import Condition, Increasing
 from ...certificates.quadric import Quadric
 from ...certificates.rounding import is_rounding
 from ...forms.affine import as_quadric
@@ -16,6 +16,7 @@ from ...writing.draft import Draft
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import complex_variables, continuous, elementwise
 from .lifting import ShorRelaxation
+from .one_constraint import ends_of
 from .rank_one import RankReduction
 from .semidefinite import hermitian_relaxation
 
@@ -38,7 +39,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     model = model.normal
     applies, squared = without_roots(model.rows, model.ranges)
     rows = model.rows.updated(applies, squared)
-    _, cores, _ = proportional(rows)
+    scales, cores, offsets = proportional(rows)
     limited = np.setdiff1d(cores.ids, ZERO)
     if len(limited) > 3:
         return Refusal(f"it allows two constraints, and there are {len(limited)}")
@@ -49,8 +50,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     functions = [as_quadric(rows.at([node]), model.variables) for node in (*objective.ids, *limited)]
     if not all(_is_hermitian(function, real, imag) for function in functions):
         return Refusal("a quadratic is not Hermitian: it has terms in z * z as well as conj(z) * z", near=True)
-    squared_model = model.edited(objective=objective, rows=rows)
-    lifted = ShorRelaxation.of(squared_model)
+    lifted = ShorRelaxation.of(model.edited(objective=objective, rows=rows))
     matrices = np.array([_hermitian_matrix(function.restricted(lifted.centre), real, imag) for function in functions])
     is_homogeneous = not matrices[:, 0, 1:].any()
     if len(limited) == 3 and not is_homogeneous:
@@ -58,11 +58,13 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     reduction = RankReduction(lifted, real, imag, matrices[1:], is_homogeneous)
 
     def write(draft: Draft) -> Draft:
-        nodes = squared_model.expressions.ids
-        centred = [as_quadric(rows.at([node]), model.variables).restricted(lifted.centre) for node in nodes]
-        whole = np.array([_hermitian_matrix(function, real, imag) for function in centred])
-        whole[:, 0, 0] = [function.c for function in centred]
-        return hermitian_relaxation(draft, reduction, whole, model.equal, back)
+        constant, *constants = (function.restricted(lifted.centre).c for function in functions)
+        ends = []
+        for core, own_constant in zip(limited, constants):
+            own = cores.ids == core
+            low, high = ends_of(scales[own], offsets[own], model.equal[own])
+            ends.append((low - own_constant, high - own_constant))
+        return hermitian_relaxation(draft, reduction, matrices[0], ends, (Increasing("shift", constant), *back))
 
     return Step(
         lifted.model,

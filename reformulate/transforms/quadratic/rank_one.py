@@ -59,7 +59,7 @@ class RankReduction:
 def rank_one(Z: Array, kept: Array) -> Array:
     # z z* has the same inner products as Z with the kept matrices. Two columns of a factor of Z merge at a time.
     values, vectors = np.linalg.eigh(Z)
-    z, *others = (vectors * np.sqrt(np.abs(values))).T[values >= 1e-9 * max(values)] if max(values) > 0 else 0 * Z[:1]
+    z, *others = (vectors * np.sqrt(np.maximum(values, 0))).T[values >= min(1e-9 * values[-1], values[-1])]
     basis = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]], [[0, 1], [1, 0]], [[0, 1j], [-1j, 0]]])
     for other in others:
         V = np.column_stack([z, other])

@@ -91,25 +91,26 @@ def scaled_to_meet(v: Array, limits: Array) -> Array:
 
 
 def hermitian_relaxation(
-    draft: Draft, reduction: RankReduction, matrices: Array, equal: Array, bound_back: tuple[Increasing, ...]
+    draft: Draft, reduction: RankReduction, cost: Array, ends: list[tuple[float, float]], back: tuple[Increasing, ...]
 ) -> Draft:
-    """The cost and then each row is [1; z]* M [1; z], for one of the `matrices`."""
-    constants = matrices[:, 0, 0].real
-    first = int(reduction.is_homogeneous)
-    corner = np.diag(np.arange(matrices.shape[1]) == 0)
-    cost, *rows = (matrices - constants[:, None, None] * corner)[:, first:, first:]
+    """The matrix stands for [1; z][1; z]*, or else for z z*. Each of the reduction's constraints has its two `ends`."""
+    if reduction.is_homogeneous:
+        cost = cost[1:, 1:]
+    else:
+        ends = [(1.0, 1.0), *ends]
     moments = cp.Variable(cost.shape, hermitian=True, name="moments")
-    constraints = [moments >> 0] if reduction.is_homogeneous else [moments >> 0, cp.real(moments[0, 0]) == 1]
-    for row, limit, is_equal in zip(rows, -constants[1:], equal):
-        constraints += between(limit if is_equal else -np.inf, inner(named(row, "C"), moments), limit)
-    column = Computed(rank_one, (len(cost),), moments, named(reduction.kept, "kept"), is_complex=True)
+    forms = named(np.array([users_sign(draft) * cost, *reduction.kept]), "forms")
+    constraints = [moments >> 0]
+    for place, (low, high) in enumerate(ends, start=1):
+        constraints += between(low, inner(forms[place], moments), high)
+    column = Computed(rank_one, (len(cost),), moments, forms[1:], is_complex=True)
     z = column if reduction.is_homogeneous else column[1:] / column[0]
     centre = reduction.lifted.centre
     z = affine_image(centre[reduction.real] + 1j * centre[reduction.imag], None, z)
     variables = draft.model.variables
     point = [(cp.real(z), variables[reduction.real]), (cp.imag(z), variables[reduction.imag])]
-    objective = inner(named(users_sign(draft) * cost, "Q"), moments)
-    written = in_place_of(draft, objective, constraints, point, (Increasing("shift", constants[0]), *bound_back))
+    objective = inner(forms[0], moments)
+    written = in_place_of(draft, objective, constraints, point, back)
     return replace(written, model=reduction.lifted.model)
 
 

@@ -45,10 +45,11 @@ class KMeans(SelfSolving):
     def written(self, draft: Draft, centres: Nodes, offset: float) -> Draft:
         if len(self.points) > LARGEST_SDP:
             raise NoReformulation(f"The semidefinite relaxation is not built past {LARGEST_SDP} points.")
-        Z, constraints = self._peng_wei()
-        distances = named(users_sign(draft) * halved_distances(self.points, self.weights), "half_distances")
-        data = named(self.points, "points"), named(self.weights, "weights")
-        point = [(Computed(cluster_means, centres.ids.shape, Z, *data), centres)]
+        weights = named(self.weights, "weights")
+        Z, constraints = self._peng_wei(cp.sqrt(weights))
+        good = self._best_run(FIRST_RUNS, np.random.default_rng(0), Context())
+        distances = named(users_sign(draft) * self._distances(good.cost), "half_distances")
+        point = [(Computed(cluster_means, centres.ids.shape, Z, named(self.points, "points"), weights), centres)]
         return in_place_of(draft, inner(distances, Z), constraints, point, (Increasing("shift", offset),))
 
     def direct(self, context: Context) -> Iterator[Finding]:
@@ -81,13 +82,13 @@ class KMeans(SelfSolving):
         far = FAR * cost * np.sqrt(np.outer(weights, weights)) / np.minimum.outer(weights, weights)
         return np.minimum(halved_distances(self.points, weights), far)
 
-    def _peng_wei(self) -> tuple[cp.Variable, list[cp.Constraint]]:
+    def _peng_wei(self, roots: cp.Expression | Array) -> tuple[cp.Variable, list[cp.Constraint]]:
+        """`roots` are those of the weights."""
         Z = cp.Variable((len(self.points),) * 2, PSD=True, name="together")
-        roots = np.sqrt(self.weights)
         return Z, [Z @ roots == roots, Z >= 0, cp.trace(Z) == self.k]
 
     def _dual_of_relaxation(self, D: Array, context: Context) -> ClusterDual | None:
-        Z, constraints = self._peng_wei()
+        Z, constraints = self._peng_wei(np.sqrt(self.weights))
         problem = cp.Problem(cp.Minimize(cp.vdot(D / (largest(D) or 1), Z)), constraints)
         context.solve(problem, "CLARABEL" if len(D) <= LARGEST_FOR_CLARABEL else "SCS")
         row_sums, signs, _ = problem.constraints
@@ -127,11 +128,9 @@ class KMeans(SelfSolving):
 
 @standalone
 def cluster_means(Z: Array, points: Array, weights: Array) -> Array:
-    # Z moves each point towards its cluster's mean. The clusters gather round those that land farthest apart.
-    moved = Z * np.sqrt(weights / weights[:, None]) @ points
-    distances = np.linalg.norm(moved[:, None] - moved, axis=2)
+    # Each cluster gathers round the point that has the least in common with the earlier ones.
     seeds = [0]
     while len(seeds) < round(np.trace(Z)):
-        seeds.append(int(np.argmax(distances[seeds].min(axis=0))))
-    members = (np.argmin(distances[seeds], axis=0) == np.arange(len(seeds))[:, None]) * weights
+        seeds.append(int(np.argmin(Z[seeds].sum(axis=0) / np.diag(Z))))
+    members = (np.argmax(Z[seeds], axis=0) == np.arange(len(seeds))[:, None]) * weights
     return members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)

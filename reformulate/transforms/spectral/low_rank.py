@@ -1,6 +1,6 @@
 """The nearest matrix of limited rank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
@@ -13,7 +13,7 @@ from ...graph.model import Model
 from ...programs.pencil import is_clearly_definite
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft, Solved
-from ...writing.replacing import named
+from ...writing.replacing import named, value_at
 from ...writing.trees import shaped
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
@@ -54,18 +54,22 @@ def low_rank(model: Model) -> Step | Refusal:
     is_free = matrix.is_untied and target.columns.is_filled and target.rows.is_filled
     dropped = "" if is_alone else "; other constraints are dropped"
     dropped += "" if is_free else "; ties among the entries are dropped"
+    is_exact = is_alone and is_free
     program = LowRank(target.tall, min(matrix.rank, target.tall.shape[1]))
     back = (*distance.bound_back, *outer_functions)
 
     def write(draft: Draft) -> Draft:
         hull = Fantope(program.projection.problem)
         unreachable = target.bound_back[:1]  # the rest only allows for rounding
-        return hull.in_place_of(draft, _written_point(matrix, target, hull), (*unreachable, *back))
+        point = _written_point(matrix, target, hull)
+        written = hull.in_place_of(draft, point, (*unreachable, *back))
+        # A close fit is lost in the difference of two traces, but not in the residual itself.
+        return replace(written, value=value_at(draft, point)) if is_exact else written
 
     return Step(
         program,
         f"the nearest matrix of rank {matrix.rank} comes from the top singular vectors",
-        "equivalence" if is_alone and is_free else "relaxation",
+        "equivalence" if is_exact else "relaxation",
         conditions=(Condition(f"the objective is a squared distance{dropped}"),),
         point_back=lambda V: matrix.point(*target.factors(V)),
         bound_back=(*target.bound_back, *back),
@@ -135,7 +139,7 @@ def _written_point(matrix: RankConstraint | ThinProduct, target: _Target, hull: 
     Y = named(target.reachable, "Y")
     if isinstance(matrix, RankConstraint):
         P = hull.projection
-        return [(P @ Y @ P if target.is_symmetric else P @ Y if target.is_wide else Y @ P, matrix.G)]
+        return [(P @ (Y @ P) if target.is_symmetric else P @ Y if target.is_wide else Y @ P, matrix.G)]
     V = hull.basis
     if target.is_symmetric:
         halves = [Computed(scaled_to_factor, V.shape, V, Y)] * 2

@@ -26,7 +26,7 @@ def fantope_of(problem: TraceProblem) -> tuple[cp.Variable, list[cp.Constraint]]
     if order > LARGEST_SDP:
         raise NoReformulation(f"The Fantope is not built past order {LARGEST_SDP}; name no solver.")
     Z = cp.Variable((order, order), PSD=True, name="fantope")
-    return Z, [np.eye(order) - Z >> 0, *between(problem.fewest, cp.trace(Z), problem.most)]
+    return Z, [np.eye(order) - Z >> 0, *between(problem.fewest or -np.inf, cp.trace(Z), problem.most)]
 
 
 @dataclass(eq=False)

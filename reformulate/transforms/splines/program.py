@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import cvxpy as cp
 import numpy as np
 
 from ...certificates.duals import DualPoint
@@ -30,28 +29,30 @@ class Splines(Program):
         knots = {each.key: each.first_knots() for each in self.unknowns if not each.is_rough}
         return Stage(self.model, self.unknowns, knots)
 
-    def write(self) -> cp.Problem:
-        return self._first.program.convex
-
-    def recover(self, context: Context) -> Iterator[Finding]:
-        return self._rounds(self._first.program.recover(context), context)
-
     def direct(self, context: Context) -> Iterator[Finding]:
-        return self._rounds(self._first.program.run(context), context)
+        """Add a knot wherever the dual says that one would pay, until none would."""
+        stage = self._first
+        for _ in range(MOST_ROUNDS):
+            knots = yield from self._until_knots_pay(stage, stage.program.run(context), context)
+            if knots is None or context.remaining <= 0:
+                return
+            stage = Stage(self.model, self.unknowns, knots)
 
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
         """Each stage takes the solver from the context."""
         return self.direct(context)
 
-    def _rounds(self, findings: Iterator[Finding], context: Context) -> Iterator[Finding]:
-        """From the first stage's findings, add a knot wherever the dual says that one would pay, until none would."""
+    def last_stage(self, context: Context) -> Stage:
+        """The one to which no knot is worth adding."""
         stage = self._first
-        for _ in range(MOST_ROUNDS):
-            knots = yield from self._until_knots_pay(stage, findings, context)
-            if knots is None or context.remaining <= 0:
-                return
+        for _ in range(MOST_ROUNDS if stage.prices else 0):
+            duals = (found.proof for found in stage.program.run(context) if isinstance(found.proof, DualPoint))
+            dual = next(duals, None)
+            knots = None if dual is None else _with_paying_knots(stage, dual, context.tolerance)
+            if knots is None:
+                break
             stage = Stage(self.model, self.unknowns, knots)
-            findings = stage.program.run(context)
+        return stage
 
     def _until_knots_pay(
         self, stage: Stage, findings: Iterator[Finding], context: Context

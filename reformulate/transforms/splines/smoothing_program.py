@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
-import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
 import scipy.sparse as sp
@@ -33,12 +32,6 @@ class SmoothingSpline(Program):
     cost: Smoothing
     limit: Smoothing | None
     general: Splines
-
-    def write(self) -> cp.Problem:
-        return self.general.convex
-
-    def recover(self, context: Context) -> Iterator[Finding]:
-        return self.general.recover(context)
 
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
         return self.general.through(solver, context)

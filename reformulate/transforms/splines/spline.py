@@ -11,6 +11,7 @@ from ...graph.nodes import ONE, Kind, Nodes
 from ...reading.functions import Spline
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import atom, continuous
+from .by_states import by_states
 from .program import Splines
 from .proof import Smoothing
 from .smoothing_program import SmoothingSpline
@@ -40,6 +41,7 @@ def spline(model: Model) -> Step | Refusal:
         "the best function is a spline, which its derivatives at the inputs describe",
         conditions=(Condition("the problem is convex in the function's values and its penalty"),),
         point_back=lambda x: x[:size],
+        write=lambda draft: by_states(draft, general),
     )
 
 

@@ -58,7 +58,7 @@ class Unknown:
         return Knots(np.tile(np.arange(len(self.gaps)), len(fractions)), np.outer(fractions, self.gaps).ravel())
 
 
-class _States:
+class States:
     """One function's states in a conic form: each is the last one carried across the gap, plus a push.
 
     The pushes are linear in the `drivers`, and the penalty is a norm of those.
@@ -75,10 +75,11 @@ class _States:
     def link(self, form: ConicForm, pushes: Nodes) -> None:
         later = self.states[1:]
         carried = (self.states[:-1, None] * taylor(self.unknown.gaps, self.size)).reduce()
-        self.links = form.add("zero", later - carried - pushes)
+        self.misses = later - carried - pushes
+        self.links = form.add("zero", self.misses)
 
 
-class _RoughStates(_States):
+class RoughStates(States):
     """The roughness is the sum of the drivers' squares."""
 
     def __init__(self, form: ConicForm, unknown: Unknown, drivers: Nodes) -> None:
@@ -95,7 +96,7 @@ class _RoughStates(_States):
         return natural_spline(self.unknown.inputs, states, costates)
 
 
-class _JumpingStates(_States):
+class JumpingStates(States):
     """The drivers are the top derivative's jumps at the knots, and the variation is the sum of their sizes."""
 
     def __init__(self, form: ConicForm, unknown: Unknown, drivers: Nodes, knots: Knots) -> None:
@@ -150,15 +151,15 @@ class Stage:
         self.knots = knots
         drivers = {each.key: model.graph.variables(self._driver_count(each)) for each in unknowns}
         form, objective = _with_roughness(model, [each for each in unknowns if each.is_rough], drivers)
-        self._parts = [self._states(form, each, drivers[each.key]) for each in unknowns]
+        self.parts = [self._states(form, each, drivers[each.key]) for each in unknowns]
         built = form.minimise(objective)
         assert not isinstance(built, str)
         conic, layout = built
         self._layout = layout
         self.prices = {
             part.unknown.key: part.prices(layout)
-            for part in self._parts
-            if isinstance(part, _JumpingStates) and len(part.unknown.gaps)
+            for part in self.parts
+            if isinstance(part, JumpingStates) and len(part.unknown.gaps)
         }
         self.program = _Eased(conic, eased=self._eased) if self.prices else Convex(conic)
 
@@ -167,22 +168,22 @@ class Stage:
         columns = self._layout.columns
         value = np.zeros(columns.graph.size)
         value[columns.ids] = x
-        return {part.unknown.key: part.packed(value[part.states.ids], value[part.drivers.ids]) for part in self._parts}
+        return {part.unknown.key: part.packed(value[part.states.ids], value[part.drivers.ids]) for part in self.parts}
 
     def _eased(self, z: Array, share: float) -> Array:
         z = z.copy()
-        for part in self._parts:
-            if isinstance(part, _JumpingStates):
+        for part in self.parts:
+            if isinstance(part, JumpingStates):
                 part.ease(z, self._layout, share)
         return z
 
     def _driver_count(self, unknown: Unknown) -> int:
         return len(unknown.gaps) * unknown.order if unknown.is_rough else len(self.knots[unknown.key])
 
-    def _states(self, form: ConicForm, unknown: Unknown, drivers: Nodes) -> _RoughStates | _JumpingStates:
+    def _states(self, form: ConicForm, unknown: Unknown, drivers: Nodes) -> RoughStates | JumpingStates:
         if unknown.is_rough:
-            return _RoughStates(form, unknown, drivers)
-        return _JumpingStates(form, unknown, drivers, self.knots[unknown.key])
+            return RoughStates(form, unknown, drivers)
+        return JumpingStates(form, unknown, drivers, self.knots[unknown.key])
 
 
 def _with_roughness(model: Model, rough: Sequence[Unknown], drivers: Mapping[int, Nodes]) -> tuple[ConicForm, Nodes]:
