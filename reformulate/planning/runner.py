@@ -98,13 +98,16 @@ class Runner:
         theirs.rule = self.best.rule
         if strongest := self.best.strongest:
             theirs.offer_argument(strongest.argument, strongest.chain)
-        candidate = theirs.candidate(self.plan.source.vector(point), chain, {})
+        x = self.plan.source.vector(point)
+        candidate = theirs.candidate(x, chain, {})
         if np.isfinite(candidate.x).all():
             theirs.offer_point(candidate)
         ours = self.best.verdict.cost
         at_stake = np.fmax(abs(ours), abs(ours - self.plan.source.statement.cost_at_origin))
         is_near = not abs(candidate.point.cost - ours) > SOLVERS_ACCURACY * at_stake
-        if theirs.verdict.is_final or (chain.is_exact and not is_near):  # a relaxation's point is only a rounding
+        # A poor rounding, of a relaxation or of a point between tied vertices, is no fault of their solve.
+        is_rounded = not chain.is_exact or np.any(np.abs(x - candidate.x)[self._model.integer] > 0.01)
+        if theirs.verdict.is_final or not (is_near or is_rounded):
             self.best = theirs
 
     def _try(self, chain: Chain) -> bool:

@@ -102,7 +102,7 @@ class Draft:
     def entries_of(self, point: Solved) -> dict[cp.Variable, Tree]:
         """Each variable, out of a point of the model."""
         entries = {variable: self.scope.read(variable) for variable in self.variables}
-        for tree, nodes in [(point, self.model.variables)] if isinstance(point, Tree) else point:
+        for tree, nodes in point if isinstance(point, Sequence) else [(point, self.model.variables)]:
             self.scope.bind(tree, nodes)
         write = Writer(self.scope).expression
         return {variable: as_entries(nodes, variable.shape, write) for variable, nodes in entries.items()}

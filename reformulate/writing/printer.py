@@ -126,7 +126,10 @@ class Printer:
                 self._numeric.add(id(node))
             text = self._atom(node, [self._texts[id(arg)] for arg in operands]) if operands else self._leaf(node)
             is_long = len(text.words) > {0: np.inf, 1: LONG}.get(self._uses[id(node)], LONG_IF_SHARED)
-            self._texts[id(node)] = self._named(text) if is_long and operands and not self._is_inline else text
+            is_costly = isinstance(node, Computed) and self._uses[id(node)] > 1
+            self._texts[id(node)] = (
+                self._named(text) if (is_long or is_costly) and operands and not self._is_inline else text
+            )
         return self._texts[id(tree)]
 
     def _named(self, text: Text) -> Text:

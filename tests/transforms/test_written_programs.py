@@ -1,7 +1,5 @@
 """The scripts of the steps that end in a program of their own, at the edges of what each one takes."""
 
-import itertools
-
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -184,9 +182,9 @@ def test_a_sign_relaxation_is_a_bound_with_a_rounding():
 @pytest.mark.parametrize("offset", [0, 2])
 def test_a_worst_ratio(sign, offset):
     x = cp.Variable(name="x")
-    ratios = cp.hstack([(x + 1) / (3 - x), (2 - x) / (x + 1)])
+    ratios = cp.hstack([(3 * x + 1) / (x + 3), (5 - x) / (x + 3)])
     objective = cp.Minimize(cp.max(ratios) + offset) if sign > 0 else cp.Maximize(cp.min(ratios) + offset)
-    assert_written("bisection", objective, [x >= 0, x <= 2], 0.75 + offset)
+    assert_written("bisection", objective, [x >= 0, x <= 2], 1 + offset)
 
 
 def test_a_worst_ratio_follows_its_parameter():
@@ -251,10 +249,8 @@ def test_a_polynomial_on_intervals(limits, optimum, origin):
 def test_moments_of_the_second_order():
     x = cp.Variable(2, name="x")
     cost = x[0] ** 4 + x[1] ** 4 - 3 * x[0] * x[1] + x[0]
-    grid = np.array(list(itertools.product(np.linspace(-1, 1, 801), repeat=2))).T
-    least = np.min(
-        grid[0] ** 4 + grid[1] ** 4 - 3 * grid[0] * grid[1] + grid[0], where=(grid**2).sum(0) <= 1, initial=9
-    )
+    u, v = np.meshgrid(*[np.linspace(-1, 1, 801)] * 2)
+    least = np.min((u**4 + v**4 - 3 * u * v + u)[u**2 + v**2 <= 1])
     space = run(rf.reformulate(cp.Problem(cp.Minimize(cost), [cp.sum_squares(x) <= 1]), "moments"))
     x.value = space["x"]
     assert least - 1e-2 < space["value"] <= least

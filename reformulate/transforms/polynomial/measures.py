@@ -103,7 +103,7 @@ def _on_interval(moments: cp.Variable, low: float, high: float) -> list[cp.Const
     if finite:
         inside = poly.polyfromroots(finite) * (-1 if high < np.inf else 1)  # nonnegative just on the interval
         shifts = [moments[k : k + 2 * order - 1] for k in range(len(inside))]
-        weighted = total([signed(c, times(constant(abs(c)), shift)) for c, shift in zip(inside, shifts)])
+        weighted = total([signed(c, times(constant(abs(c)), shift)) for c, shift in zip(inside.tolist(), shifts)])
         constraints.append(_hankel(weighted, order) >> 0)
     return constraints
 

@@ -1,6 +1,7 @@
 """The matrices of a ratio of quadratic forms as they were typed, so that Parameters in them stay live."""
 
 from functools import reduce
+from operator import matmul
 
 import cvxpy as cp
 import numpy as np
@@ -55,8 +56,8 @@ def _of_atom(tree: Tree, x: cp.Variable) -> Tree | None:
         return None
     if left is None or right is None:
         return None
-    matrices = [*(each.T for each in reversed(left)), *middle, *right]
-    return reduce(lambda first, second: first @ second, matrices) if matrices else cp.Constant(np.eye(x.size))
+    matrices: list[Tree] = [*(each.T for each in reversed(left)), *middle, *right]
+    return reduce(matmul, matrices) if matrices else cp.Constant(np.eye(x.size))
 
 
 def _is_square(tree: Tree) -> bool:
