@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Array, Sparse
 from ...certificates.proof import Increasing
 from ...errors import NoReformulation
-from ...graph.model import Model
+from ...graph.model import IMPLIED, Model
 from ...graph.nodes import Nodes
 from ...graph.normal import is_whole
 from ...writing.derived import Computed, standalone
@@ -17,7 +17,7 @@ from ...writing.following import following
 from ...writing.replacing import in_place_of, inner, named, users_sign
 from ...writing.respeller import respelled
 from ...writing.trees import Tree, constant, shaped, signed, times, total
-from ...writing.writer import Writer
+from ...writing.writer import FEW, Writer
 from .proof import Network
 from .sums import Sums
 
@@ -71,6 +71,9 @@ def flow_program(draft: Draft, sums: Sums) -> Draft:
     if not model.integer.any():
         return respelled(draft)
     require_numbers([*draft.constraints, *(bound for variable in draft.variables for bound in variable.parameters())])
+    if len(draft.constraints) > FEW:  # typed node by node, and plainer as one matrix
+        draft = replace(draft, constraints=())
+        model = model.edited(origin=np.full_like(model.origin, IMPLIED))
     relaxed = _with_whole_limits(model, sums).edited(integer=np.zeros_like(model.integer))
     return replace(respelled(following(draft, relaxed)), solver=cp.HIGHS)
 

@@ -14,8 +14,7 @@ from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
 from ...writing.finishing import as_problem
 from ...writing.respeller import respelled
-from ...writing.trees import Tree, shaped
-from ...writing.writer import Writer
+from ...writing.trees import Tree
 from .program import Splines
 from .stages import JumpingStates, States
 
@@ -50,14 +49,22 @@ def _with_states(draft: Draft, part: States, values: cp.Variable, measure: cp.Va
         drivers = declared(part.drivers, "pushes")
         penalty = cp.sum_squares(drivers)
         function = Computed(spline_through, values.shape, cp.Constant(inputs, name="inputs"), cp.vstack(derivatives))
-    writer = Writer(draft.scope)
-    links = [shaped(writer.expression(part.misses[:, order]), (len(inputs) - 1,)) == 0 for order in range(part.size)]
+    link = _link(part, cp.hstack(derivatives) if part.size > 1 else values, drivers)
     answers = tuple(function if answer is values else answer for answer in draft.answers)
-    draft = replace(draft, constraints=(*draft.constraints, *links), answers=answers)
+    draft = replace(draft, constraints=(*draft.constraints, link), answers=answers)
     substituted = draft.substituted({measure: penalty})
     if as_problem(substituted).is_dcp():
         return substituted
     return replace(draft, constraints=(*draft.constraints, penalty <= measure))
+
+
+def _link(part: States, states: Tree, drivers: cp.Variable) -> cp.Constraint:
+    """Each state, less the last one carried across the gap, is the drivers' push. All values come first."""
+    own = part.states.ids.T.ravel()
+    columns = part.states.at(np.union1d(own, part.drivers.ids))
+    A, _ = part.misses.reshape(-1).affine(columns)
+    change, push = (A[:, np.searchsorted(columns.ids, ids)] for ids in (own, part.drivers.ids))
+    return cp.Constant(change, name="change") @ states == cp.Constant(-push, name="push") @ drivers
 
 
 @standalone
