@@ -28,7 +28,7 @@ def inner(C: Tree, X: Tree) -> Tree:
     if isinstance(C, cp.Constant) and np.array_equal(C.value, np.eye(X.shape[0])):
         trace = cp.trace(X)
     else:
-        trace = Trace(C @ X) if X.shape[0] <= LARGEST_TRACE else cp.sum(cp.multiply(C.T, X))
+        trace = Trace(C @ X) if X.shape[0] <= LARGEST_TRACE else cp.sum(cp.multiply(C.T if X.is_complex() else C, X))
     return cp.real(trace) if X.is_complex() else trace
 
 

@@ -43,8 +43,8 @@ def _matrix(factors: list[Factor], x: cp.Variable) -> Tree | None:
 
 def _of_atom(tree: Tree, x: cp.Variable) -> Tree | None:
     if isinstance(tree, AddExpression):
-        matrices = [_matrix(factors_of(term), x) for term in tree.args]
-        return None if any(each is None for each in matrices) else total(matrices)
+        terms = [_matrix(factors_of(term), x) for term in tree.args]
+        return None if any(each is None for each in terms) else total(terms)
     if isinstance(tree, QuadForm) and tree.args[1].is_constant():
         left = right = _slopes(tree.args[0], x)
         middle = [tree.args[1]]
