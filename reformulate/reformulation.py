@@ -124,7 +124,7 @@ class Reformulation:
         point = self._writing.answer(Statement.of(self.problem, self._parameters))
         with self._working() as (plan, readings):
             runner = Runner(plan, context)
-            runner.recover(self._chain(plan), point)
+            runner.recover(self._chain(plan), point, self._writing.problem.status != cp.USER_LIMIT)
             outcome = self._conclude(runner, readings)
         return _warned(*outcome)
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.certificate import Argument
-from ..certificates.point_check import PointCheck
 from ..certificates.proof import WithinRange
 from ..certificates.statement import Point
 from ..clock import OutOfTime, interrupting_at
@@ -88,8 +87,12 @@ class Runner:
         if is_cut_short and self.tried and self._model.size < QUICK_RANGES:
             self._offer_range(self.tried[-1])
 
-    def recover(self, chain: Chain, point: Point | None) -> None:
-        """The chain's own bound, with this point of the user's. Where that just falls short, ours takes its place."""
+    def recover(self, chain: Chain, point: Point | None, is_converged: bool) -> None:
+        """The chain's own bound, with this point of the user's.
+
+        A solver's default accuracy often falls just short of a certificate. So if their solve has converged and
+        yet leaves a gap, our own point takes the place of theirs.
+        """
         self._try(chain)
         if point is None or self.best.verdict.status not in ("optimal", "feasible", "bound_only"):
             return
@@ -97,11 +100,10 @@ class Runner:
         theirs.rule = self.best.rule
         if strongest := self.best.strongest:
             theirs.offer_argument(strongest.argument, strongest.chain)
-        candidate = theirs.candidate(self.plan.source.vector(point), chain, {})
-        if np.isfinite(candidate.x).all():
-            theirs.offer_point(candidate)
-        is_near = not abs(candidate.point.cost - self.best.verdict.cost) > _solvers_error(candidate.point)
-        if theirs.verdict.is_final or not is_near:
+        x = self.plan.source.vector(point)
+        if np.isfinite(x).all():
+            theirs.offer_point(theirs.candidate(x, chain, {}))
+        if theirs.verdict.is_final or not is_converged:
             self.best = theirs
 
     def _try(self, chain: Chain) -> bool:
@@ -282,9 +284,3 @@ def _in_time(program: Program, context: Context) -> Iterator[Finding]:
         except (StopIteration, OutOfTime):
             return
         yield finding
-
-
-def _solvers_error(point: PointCheck) -> float:
-    """How far a solver with its default settings may leave the cost from the optimum. No claim rests on it."""
-    at_stake = np.fmax(abs(point.cost), abs(point.cost - point.statement.cost_at_origin))
-    return 1e-3 * at_stake + 1e-6

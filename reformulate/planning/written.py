@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array
+from ..atoms.functions import Handle
 from ..certificates.evaluation import Evaluation
 from ..certificates.statement import Point, Statement
 from ..errors import NoReformulation
@@ -83,7 +84,9 @@ class WrittenChain:
 
     def script(self) -> Script:
         notes = [f"{step}." for step in self.chain.records]
-        if not self.chain.is_exact:
+        if self.final.caveat is not None:
+            notes.append(self.final.caveat)
+        elif not self.chain.is_exact:
             notes.append("So `value` is a bound. It is the optimum if the answer meets the problem as it was typed.")
         return Notation([*self.drafts, self.final]).script(self.final, notes)
 
@@ -114,6 +117,8 @@ class WrittenChain:
         tree = Evaluation({**statement.parameters, **self.problem.solution_values()})
         if self.problem.status not in cp.settings.SOLUTION_PRESENT or not self.final.answers:
             return None
+        if any(isinstance(variable, Handle) for variable in statement.variables):
+            return None  # a solver's spline is too rough for the checker
         return {variable.id: tree.value(answer) for variable, answer in zip(statement.variables, self.final.answers)}
 
 

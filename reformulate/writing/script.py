@@ -98,6 +98,8 @@ class Notation:
 
 def solver_for(draft: Draft) -> str:
     """CVXPY's own choice would depend on what is installed."""
+    if draft.solver is not None:
+        return draft.solver
     sets = [each for each in draft.constraints if isinstance(each, cp.FiniteSet)]
     others = tuple(each for each in draft.constraints if not isinstance(each, cp.FiniteSet))
     problem = as_problem(replace(draft, constraints=others))

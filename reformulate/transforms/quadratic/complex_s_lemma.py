@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.proof import Condition
+from ...certificates.proof import Condition, Increasing
 from ...certificates.quadric import Quadric
 from ...certificates.rounding import is_rounding
 from ...forms.affine import as_quadric
@@ -12,10 +12,13 @@ from ...graph.model import Model
 from ...graph.nodes import ZERO
 from ...graph.normal import proportional
 from ...graph.quadratic import is_quadratic
+from ...writing.draft import Draft
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import complex_variables, continuous, elementwise
 from .lifting import ShorRelaxation
+from .one_constraint import ends_of
 from .rank_one import RankReduction
+from .semidefinite import hermitian_relaxation
 
 MOST_VARIABLES = 100
 
@@ -36,7 +39,7 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     model = model.normal
     applies, squared = without_roots(model.rows, model.ranges)
     rows = model.rows.updated(applies, squared)
-    _, cores, _ = proportional(rows)
+    scales, cores, offsets = proportional(rows)
     limited = np.setdiff1d(cores.ids, ZERO)
     if len(limited) > 3:
         return Refusal(f"it allows two constraints, and there are {len(limited)}")
@@ -52,12 +55,25 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     is_homogeneous = not matrices[:, 0, 1:].any()
     if len(limited) == 3 and not is_homogeneous:
         return Refusal("it allows two constraints, or three without linear terms", near=True)
+    reduction = RankReduction(lifted, real, imag, matrices[1:], is_homogeneous)
+
+    def write(draft: Draft) -> Draft:
+        constant, *constants = (function.restricted(lifted.centre).c for function in functions)
+        ends = []
+        for core, own_constant in zip(limited, constants):
+            own = cores.ids == core
+            low, high = ends_of(scales[own], offsets[own], model.equal[own])
+            ends.append((low - own_constant, high - own_constant))
+        return hermitian_relaxation(draft, reduction, matrices[0], ends, (Increasing("shift", constant), *back))
+
     return Step(
         lifted.model,
         "over the complex numbers, the semidefinite relaxation of so few constraints has a solution of rank one",
         conditions=(Condition("the objective and the constraints are Hermitian quadratics"),),
-        point_back=RankReduction(lifted, real, imag, matrices[1:], is_homogeneous).point,
+        point_back=reduction.point,
         bound_back=back,
+        then=("convex",),
+        write=write,
     )
 
 

@@ -7,8 +7,13 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, largest
+from ...certificates.proof import Increasing
 from ...errors import NoReformulation
+from ...graph.nodes import Nodes
 from ...programs.contract import Context, Finding, SelfSolving
+from ...writing.derived import Computed, standalone
+from ...writing.draft import Draft
+from ...writing.replacing import in_place_of, inner, named, users_sign
 from .lloyd import Clustering, lloyd
 from .proof import ClusterDual, Scatter, halved_distances
 
@@ -37,10 +42,15 @@ class KMeans(SelfSolving):
     narrows_gap = True
     needs_incumbent = False
 
-    def write(self) -> cp.Problem:
+    def written(self, draft: Draft, centres: Nodes, offset: float) -> Draft:
         if len(self.points) > LARGEST_SDP:
             raise NoReformulation(f"The semidefinite relaxation is not built past {LARGEST_SDP} points.")
-        return self._peng_wei(self._distances(np.inf))
+        weights = named(self.weights, "weights")
+        Z, constraints = self._peng_wei(cp.sqrt(weights))
+        good = self._best_run(FIRST_RUNS, np.random.default_rng(0), Context())
+        distances = named(users_sign(draft) * self._distances(good.cost), "half_distances")
+        point = [(Computed(cluster_means, centres.ids.shape, Z, named(self.points, "points"), weights), centres)]
+        return in_place_of(draft, inner(distances, Z), constraints, point, (Increasing("shift", offset),))
 
     def direct(self, context: Context) -> Iterator[Finding]:
         rng = np.random.default_rng(0)
@@ -72,14 +82,14 @@ class KMeans(SelfSolving):
         far = FAR * cost * np.sqrt(np.outer(weights, weights)) / np.minimum.outer(weights, weights)
         return np.minimum(halved_distances(self.points, weights), far)
 
-    def _peng_wei(self, D: Array) -> cp.Problem:
-        Z = cp.Variable(D.shape, PSD=True, name="Z")
-        roots = np.sqrt(self.weights)
-        cost = cp.vdot(D / (largest(D) or 1), Z)
-        return cp.Problem(cp.Minimize(cost), [Z @ roots == roots, Z >= 0, cp.trace(Z) == self.k])
+    def _peng_wei(self, roots: cp.Expression | Array) -> tuple[cp.Variable, list[cp.Constraint]]:
+        """`roots` are those of the weights."""
+        Z = cp.Variable((len(self.points),) * 2, PSD=True, name="together")
+        return Z, [Z @ roots == roots, Z >= 0, cp.trace(Z) == self.k]
 
     def _dual_of_relaxation(self, D: Array, context: Context) -> ClusterDual | None:
-        problem = self._peng_wei(D)
+        Z, constraints = self._peng_wei(np.sqrt(self.weights))
+        problem = cp.Problem(cp.Minimize(cp.vdot(D / (largest(D) or 1), Z)), constraints)
         context.solve(problem, "CLARABEL" if len(D) <= LARGEST_FOR_CLARABEL else "SCS")
         row_sums, signs, _ = problem.constraints
         if row_sums.dual_value is None:
@@ -114,3 +124,13 @@ class KMeans(SelfSolving):
         spread = sums[:, labels]
         N = spread * spread.T / np.maximum(between_clusters, 1e-300)
         return ClusterDual(self.points, self.weights, self.k, a, D - N)
+
+
+@standalone
+def cluster_means(Z: Array, points: Array, weights: Array) -> Array:
+    # Each cluster gathers round the point that has the least in common with the earlier ones.
+    seeds = [0]
+    while len(seeds) < round(np.trace(Z)):
+        seeds.append(int(np.argmin(Z[seeds].sum(axis=0) / np.diag(Z))))
+    members = (np.argmax(Z[seeds], axis=0) == np.arange(len(seeds))[:, None]) * weights
+    return members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
