@@ -11,7 +11,7 @@ from .family import Family, by_hand, corners, covariance, on_grid, symmetric
 
 
 class BooleanQuadratic(Family):
-    transform, has_convex_form = "search", False
+    transform = "search"
 
     def __init__(self, rng: np.random.Generator, n: int = 6) -> None:
         self.n, self.Q, self.weight = n, symmetric(rng, n), rng.uniform(1, 2, n)
@@ -31,7 +31,7 @@ class BooleanQuadratic(Family):
 
 
 class BestSubset(Family):
-    transform, has_convex_form = "search", False
+    transform = "search"
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.X, self.y = rng.normal(size=(12, 5)), rng.normal(size=12)
@@ -143,7 +143,7 @@ class FewLargeHoldings(Family):
 class WholeLoads(Family):
     """No engine takes an eigenvalue. Each unit earns more than it can add to that, so the relaxation is whole."""
 
-    transform, has_convex_form = "drop_integers", False
+    transform = "drop_integers"
 
     def __init__(self, rng: np.random.Generator, n: int = 3) -> None:
         self.A, self.gain = symmetric(rng, n), rng.uniform(1.5, 2, n)

@@ -15,6 +15,7 @@ from problems import CATALOGUE
 from reformulate.certificates.proof import Proof
 
 from .support.respelling import respell
+from .support.scripts import run_script, solve_convex
 from .support.units import RESTATEMENTS, assert_feasible_in, beside_a_huge_entry, in_units_of_their_own, quietly_solved
 
 UNITS_SEED = int(os.environ.get("UNITS_SEED", "0"))
@@ -29,6 +30,7 @@ SOLVED_IN_ANY_UNITS = {
     "search",
     "substitute",
 }
+FIRST_FAMILIES = ("ratio", "geometric", "quadratic", "spectral", "cuts", "relax")
 
 
 def cases(prefix):
@@ -109,17 +111,47 @@ def test_the_expected_transform_is_used(family):
     assert all(step.name in reformulation.explain() for step in reformulation.steps)
 
 
-@each_family
-def test_the_convex_route_agrees(family):
+@pytest.mark.parametrize("family", [each for each in CATALOGUE if each.has_convex_form])
+def test_a_named_solver_agrees(family):
     instance = family(np.random.default_rng(2))
-    reformulation = rf.reformulate(problem := instance.problem())
+    problem = instance.problem()
+    assert_proved(problem, rf.reformulate(problem).solve(solver=cp.CLARABEL), family.status, instance.optimum())
+
+
+@pytest.mark.parametrize(("family", "spelling"), cases("typed_"))
+def test_the_convex_problem_and_its_code_give_the_answer(family, spelling):
+    instance = family(np.random.default_rng(2))
+    problem = getattr(instance, spelling)()
+    optimum = pytest.approx(instance.optimum(), rel=1e-4, abs=1e-6)
+    reformulation = rf.reformulate(problem)
+    reformulation.solve()
     if not family.has_convex_form:
         with pytest.raises(rf.NoReformulation, match="no convex"):
             _ = reformulation.convex
         return
-    assert reformulation.convex.is_dcp()
-    assert_proved(problem, reformulation.solve(solver=cp.CLARABEL), family.status, instance.optimum())
-    assert reformulation.convex.solver_stats.solver_name == cp.CLARABEL
+
+    space = run_script(reformulation)
+    assert space["value"] == optimum
+    if all(step.relation == "equivalence" for step in reformulation.steps) and family.status == "optimal":
+        assert_is_the_answer(space, problem, instance.optimum())
+    if any(f".{name}." in rf.registry[family.transform].__module__ for name in FIRST_FAMILIES):
+        assert reformulation.code().count("\n") <= 40
+
+    assert solve_convex(reformulation) == pytest.approx(space["problem"].value, rel=1e-5, abs=1e-6)
+    assert not {each.id for each in reformulation.convex.variables()} & {each.id for each in problem.variables()}
+    assert_proved(problem, reformulation.recover(), family.status, instance.optimum())
+
+
+def assert_is_the_answer(space, problem, optimum):
+    """To a solver's default accuracy. A function's handle holds no array."""
+    if any(type(variable) is not cp.Variable for variable in problem.variables()):
+        return
+    for variable in problem.variables():
+        assert np.shape(space[variable.name()]) == variable.shape
+        variable.save_value(np.asarray(space[variable.name()]))
+    assert problem.objective.value == pytest.approx(optimum, rel=1e-3, abs=1e-5)
+    for constraint in problem.constraints:
+        assert np.max(constraint.violation()) <= 1e-3 * max(1, *(np.abs(side.value).max() for side in constraint.args))
 
 
 @pytest.mark.parametrize(("family", "name"), cases("near_"))

@@ -68,7 +68,7 @@ class ResolveCache:
                 opened = opened.with_products_named()
             chain = Chain(replace(opened.model, spelling=source)).completed(self._transforms)
             if chain is not None:
-                steps = (replace(step, summary=text, changes=()) for step, text in zip(chain.steps, self._summaries))
+                steps = (replace(step, summary=text) for step, text in zip(chain.steps, self._summaries))
                 return Template.of(replace(chain, steps=tuple(steps)), opened, source.model)
         return None
 

@@ -21,7 +21,7 @@ from ..writing.draft import Draft, NeedsValues
 from ..writing.finishing import as_problem, finished, first_draft
 from ..writing.following import following
 from ..writing.problem import UNSOLVED, ConvexProblem
-from ..writing.script import Notation, Script
+from ..writing.script import Notation, Script, script_of
 from .chain import Chain
 
 
@@ -88,7 +88,7 @@ class WrittenChain:
             notes.append(self.final.caveat)
         elif not self.chain.is_exact:
             notes.append("So `value` is a bound. It is the optimum if the answer meets the problem as it was typed.")
-        return Notation([*self.drafts, self.final]).script(self.final, notes)
+        return script_of([*self.drafts, self.final], notes)
 
     def shown(self) -> list[str]:
         """Each draft in words, under the names that the script uses."""
@@ -103,11 +103,9 @@ class WrittenChain:
         if self.frozen.keys() != other.frozen.keys() or self.chain.names != other.chain.names:
             return False
         with suppress(NoReformulation):
-            ours = Notation(self.drafts).script(self.final, [])
-            theirs = Notation(other.drafts).script(other.final, [])
-            return ours.code == theirs.code and all(
-                _are_equal(ours.data[name], theirs.data[name]) for name in ours.data
-            )
+            ours = script_of([*self.drafts, self.final], [])
+            theirs = script_of([*other.drafts, other.final], [])
+            return ours.code == theirs.code and all(map(_are_equal, ours.data.values(), theirs.data.values()))
         return False
 
     def answer(self, statement: Statement) -> Point | None:

@@ -4,7 +4,6 @@ import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -137,10 +136,7 @@ class Program(ABC):
 
 
 class SelfSolving(Program):
-    """A program with a method of its own, which no named solver can stand in for. It may have a relaxation to show."""
+    """A program with a method of its own, which no named solver can stand in for."""
 
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
-        """A relaxation's solution is only where the work starts, so the named solver's part is that one solve."""
-        with suppress(cp.SolverError, NoReformulation):
-            context.solve(self.convex, solver)
-        yield from self.direct(context.without_solver())
+        return self.direct(context.without_solver())

@@ -15,35 +15,32 @@ from .derived import DerivedParameter
 from .identifiers import Identifiers
 from .trees import Tree, attributes_of
 
-# An array of more numbers than this is read by name.
-MOST_NUMBERS = 20
 WIDTH = 110
 
 
 class Declarations:
     """Each thing is declared when it is first asked for. `formula` prints a tree, or else its value."""
 
-    def __init__(self, formula: Callable[["Declarations", Tree, bool], str]) -> None:
+    def __init__(self, formula: Callable[["Declarations", Tree, bool], str], most_numbers: int) -> None:
+        self._most_numbers = most_numbers
         self.identifiers = Identifiers()
         self.imports = ["import cvxpy as cp"]
         self.functions: list[str] = []
         self.arrays: list[str] = []
-        self.parameters: list[str] = []
-        self.variables: list[str] = []
+        self.parameters: dict[str, str] = {}  # the line for each name
+        self.variables: dict[str, str] = {}
         self.given: dict[str, Any] = {}  # what is read by name
         self.names: dict[int, str] = {}  # of the variables and Parameters, by their ids
         self._formula = formula
-        self._declared: set[int] = set()
         self._known: dict[object, str] = {}
 
     def leaf(self, leaf: cp.Variable | cp.Parameter) -> str:
         if leaf.id not in self.names:
             self.names[leaf.id] = self.identifiers.take(leaf.name())
         name = self.names[leaf.id]
-        if leaf.id not in self._declared:
-            self._declared.add(leaf.id)
-            line = f"{name} = {self._construction(leaf, name)}"
-            (self.variables if isinstance(leaf, cp.Variable) else self.parameters).append(line)
+        lines = self.variables if isinstance(leaf, cp.Variable) else self.parameters
+        if name not in lines:
+            lines[name] = f"{name} = {self._construction(leaf, name)}"
         return name
 
     def _construction(self, leaf: cp.Variable | cp.Parameter, name: str) -> str:
@@ -71,7 +68,7 @@ class Declarations:
         """A number as it is, and an array by its name."""
         if not np.ndim(values):
             return number(np.asarray(values).item())
-        if sp.issparse(values) and np.prod(values.shape) <= MOST_NUMBERS:
+        if sp.issparse(values) and np.prod(values.shape) <= self._most_numbers:
             values = dense(values)
         if not sp.issparse(values) and wanted is None and (pattern := _pattern(np.asarray(values))):
             return Text(pattern)
@@ -85,7 +82,7 @@ class Declarations:
         name = self.identifiers.take_for_data(wanted or ("index" if is_index else "c" if values.ndim == 1 else "A"))
         if sp.issparse(values):
             self.given[name] = sp.csr_array(values, copy=True)
-        elif values.size > MOST_NUMBERS:
+        elif values.size > self._most_numbers:
             self.given[name] = values.copy()
         else:
             self.arrays.append(_written_out(f"{name} = np.array(", values) + ")")
@@ -149,7 +146,7 @@ def _written_out(prefix: str, values: Array) -> str:
     if len(prefix + on_one_line) < WIDTH:
         return prefix + on_one_line
     return prefix + np.array2string(
-        values, WIDTH, separator=", ", prefix=prefix, formatter={"all": entry}, threshold=MOST_NUMBERS
+        values, WIDTH, separator=", ", prefix=prefix, formatter={"all": entry}, threshold=values.size
     )
 
 

@@ -57,6 +57,7 @@ _FUNCTIONS = {
     "diag_mat": "diag",
     "diag_vec": "diag",
 }
+_BY_NUMPY = {"norm": "np.linalg.norm({1})", "norm1": "np.sum(np.abs({1}))", "sum_squares": "np.sum({0} ** 2)"}
 _TAKE_A_LIST = {"hstack", "vstack", "concatenate"}
 _IN_NUMPY = {
     "abs",
@@ -202,6 +203,8 @@ class Printer:
         arguments = ", ".join([f"[{listed}]" if name in _TAKE_A_LIST else listed, *options])
         if id(node) in self._numeric and name in _IN_NUMPY:
             return Text(f"np.{name}({arguments})")
+        if self.computes and name in _BY_NUMPY and not options and node.args[0].is_real():
+            return Text(_BY_NUMPY[name].format(args[0].within(Binding.ATOM), args[0]))
         text = f"{self.declarations.spelling(name, type(node))}({arguments})"
         if self.computes:
             return Text(f"{text}.value")

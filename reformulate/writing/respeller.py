@@ -20,7 +20,7 @@ from ..certificates.walking import rebuilt, subtrees
 from ..convexity.epigraph import is_convex
 from ..errors import NoReformulation
 from ..graph.nodes import Nodes
-from ..graph.normal import unit_multiples
+from ..graph.normal import proportional, unit_multiples
 from ..graph.ranges import Ranges
 from .convex_writer import ConvexWriter, NotConvex
 from .draft import Draft, require_numbers
@@ -28,6 +28,7 @@ from .standins import openings
 from .trees import (
     Part,
     Tree,
+    constant,
     factors_of,
     has_curvature,
     linear,
@@ -38,6 +39,7 @@ from .trees import (
     size_of,
     times,
     total,
+    varying_and_data,
 )
 from .writer import FEW, as_entries, slope_of
 
@@ -113,7 +115,7 @@ class Respeller:
     def _shortest(self, tree: Tree, side: int) -> Tree | None:
         """As near to what was typed as it can be, unless the graph's spelling is much shorter."""
         count = len(self.added)
-        for attempt in (self._by_terms, self._by_arguments, self._by_factors):
+        for attempt in (self._by_terms, self._by_arguments, self._by_factors, self._by_division):
             found = attempt(tree, side)
             if found is None or not has_curvature(found, side):
                 self._forget_since(count)
@@ -190,6 +192,23 @@ class Respeller:
             return None
         found = self._spelled(product(rest), side if weight.is_nonneg() else -side)
         return None if found is None else times(weight, found)
+
+    def _by_division(self, tree: Tree, side: int) -> Tree | None:
+        """(k y + a) / (y + b) is k + (a - k b) / (y + b). The graph has this rule too, but for numbers a and b."""
+        if not isinstance(tree, DivExpression) or not parameters_in([tree]):
+            return None
+        (top, a), (bottom, b) = map(varying_and_data, tree.args)
+        if parameters_in([top, bottom]) or top.shape != bottom.shape or top.is_constant():
+            return None
+        (top_scale, top_core, top_offset), (scale, core, offset) = (
+            proportional(self.scope.read(each)) for each in (top, bottom)
+        )
+        if not np.array_equal(top_core.ids, core.ids) or not scale.all() or top_offset.any() or offset.any():
+            return None
+        k = constant((top_scale / scale).reshape(top.shape))
+        remainder = self.scope.with_its_sign(total([a, negated(times(k, b))]))
+        found = self._spelled(times(remainder, 1 / tree.args[1]), side)
+        return None if found is None else total([k, found])
 
     def from_graph(self, tree: Tree, side: int, write: Write = ConvexWriter.expression) -> Tree | None:
         """By the library's own rules. Of the first two readings that work, the later has to be clearly shorter."""

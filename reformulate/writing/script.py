@@ -8,12 +8,15 @@ from typing import Any
 import cvxpy as cp
 
 from .declarations import WIDTH, Declarations
-from .draft import Draft
+from .draft import OPTIMUM, Draft
 from .finishing import as_problem
 from .identifiers import comment
 from .printer import Printer
 from .trees import Tree, variables_in
 
+# An array of more numbers than this is read by name. In a script of too many lines, so is one of half as many.
+MOST_NUMBERS = 20
+MOST_LINES = 40
 MOST_UPDATES = 50
 MOST_SHOWN = 12  # constraints, in an explanation
 
@@ -26,11 +29,19 @@ class Script:
     data: dict[str, Any]
 
 
+def script_of(drafts: Sequence[Draft], notes: Sequence[str]) -> Script:
+    """The last of a chain's drafts, under these comments."""
+    script = Notation(drafts).script(drafts[-1], notes)
+    if script.code.count("\n") <= MOST_LINES:
+        return script
+    return Notation(drafts, MOST_NUMBERS // 2).script(drafts[-1], notes)
+
+
 class Notation:
     """One set of names for all the drafts of a chain. The user's variables have the first choice."""
 
-    def __init__(self, drafts: Sequence[Draft]) -> None:
-        self.declarations = Declarations(_inline)
+    def __init__(self, drafts: Sequence[Draft], most_numbers: int = MOST_NUMBERS) -> None:
+        self.declarations = Declarations(_inline, most_numbers)
         own = drafts[0].variables
         self.own_names = [self.declarations.identifiers.take(variable.name()) for variable in own]
         for draft in drafts:
@@ -51,21 +62,20 @@ class Notation:
 
     def script(self, draft: Draft, notes: Sequence[str]) -> Script:
         """It leaves `problem`, `value`, and an array under the name of each of the user's variables."""
-        stating = self._stating(draft)
-        solving = self._solving(draft)
+        work = [*self._stating(draft), *self._solving(draft), *self._answering(draft)]
         declared = self.declarations
-        comments = [
-            line
-            for note in notes
-            for line in textwrap.wrap(comment(note), WIDTH, initial_indent="# ", subsequent_indent="#   ")
-        ]
         if declared.given:
-            comments.append(f"# Read by name from `reformulation.data`: {', '.join(declared.given)}.")
-        blocks = [[f"\n{function}\n"] for function in declared.functions]
-        blocks += [declared.arrays, [*comments, *declared.parameters, *declared.variables, *stating], solving]
-        body = "\n\n".join("\n".join(block) for block in blocks if block).replace("\n\n\n\n", "\n\n\n")
-        imports = declared.imports + ["import numpy as np"] * ("np." in body)
-        return Script("\n".join(imports) + f"\n\n{body}\n", declared.given)
+            notes = [*notes, f"Read by name from `reformulation.data`: {', '.join(declared.given)}."]
+        comments = [line for note in notes for line in _as_comment(note)]
+        leaves = [*declared.parameters.values(), *declared.variables.values()]
+        paragraphs = [declared.arrays, [*comments, *leaves, *work]]
+        body = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+        body = "\n\n\n".join([*declared.functions, body])
+        imports = [*declared.imports, "import numpy as np"] if "np." in body else declared.imports
+        gap = "\n\n\n" if declared.functions else "\n\n"
+        return Script(
+            "\n".join(sorted(imports, key=lambda line: line.startswith("from"))) + f"{gap}{body}\n", declared.given
+        )
 
     def _stating(self, draft: Draft) -> list[str]:
         printer = Printer(self.declarations, draft.parts)
@@ -82,18 +92,33 @@ class Notation:
         return [*printer.lines, f"{goal} = {objective}", *listed, f"problem = cp.Problem({goal}, {limits})"]
 
     def _solving(self, draft: Draft) -> list[str]:
-        """The variables that keep their names give them up last, since the other answers may need them."""
         solve = f"problem.solve(solver=cp.{solver_for(draft)})"
-        lines = [solve]
-        if draft.update is not None:
-            parameter, tree = draft.update
-            update = f"{self.declarations.leaf(parameter)}.value = {_inline(self.declarations, tree)}"
-            lines = [f"for _ in range({MOST_UPDATES}):", f"    {solve}", f"    {update}"]
-        printer = Printer(self.declarations, [draft.value, *draft.answers], computes=True)
-        value = f"value = {printer(draft.value)}"
-        answers = [(name, printer(answer)) for name, answer in zip(self.own_names, draft.answers)]
-        answers.sort(key=lambda pair: pair[1].startswith(f"{pair[0]}.value"))
-        return [*lines, *printer.lines, value, *(f"{name} = {text}" for name, text in answers)]
+        if draft.update is None:
+            return [solve]
+        parameter, tree = draft.update
+        update = f"{self.declarations.leaf(parameter)}.value = {_inline(self.declarations, tree)}"
+        return [f"for _ in range({MOST_UPDATES}):", f"    {solve}", f"    {update}"]
+
+    def _answering(self, draft: Draft) -> list[str]:
+        """A variable gives its name up last, since the other answers may need it."""
+        needs_point = any(variable is not OPTIMUM for variable in variables_in([draft.value]))
+        named = list(zip(self.own_names, draft.answers))
+        named.sort(key=lambda pair: pair[0] in self.declarations.variables)
+        named = [("value", draft.value), *named] if needs_point else named
+        printer = Printer(self.declarations, [tree for _, tree in named], computes=True)
+        lines = [f"{name} = {printer(tree)}" for name, tree in named]
+        value = f"value = {_inline(self.declarations, OPTIMUM if needs_point else draft.value)}"
+        if all(isinstance(tree, cp.Variable) for _, tree in named):
+            return [value, *lines]
+        return [
+            value,
+            "if np.isfinite(problem.value):",
+            *(textwrap.indent(line, "    ") for line in (*printer.lines, *lines)),
+        ]
+
+
+def _as_comment(note: str) -> list[str]:
+    return textwrap.wrap(comment(note), WIDTH, initial_indent="# ", subsequent_indent="#   ")
 
 
 def solver_for(draft: Draft) -> str:

@@ -122,6 +122,13 @@ def product(factors: Iterable[Factor]) -> Tree:
     return top / bottom
 
 
+def varying_and_data(tree: Tree) -> tuple[Tree, Tree]:
+    """The terms of a sum that vary, and those that do not."""
+    terms = tree.args if isinstance(tree, AddExpression) else [tree]
+    varying = total([term for term in terms if not term.is_constant()])
+    return varying, total([term for term in terms if term.is_constant()])
+
+
 def factors_of(tree: Tree, opens_powers: bool = False) -> list[Factor]:
     """What the tree multiplies and divides, entry by entry. Their shapes broadcast to its own.
 

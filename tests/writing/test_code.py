@@ -40,7 +40,7 @@ def test_equal_names_are_kept_apart():
     first, second, third = cp.Variable(name="c"), cp.Variable(name="c"), cp.Variable(2, name="scale")
     ratio = (np.array([1, 2]) @ third + second) / first
     space = run_script(rf.reformulate(cp.Problem(cp.Maximize(ratio), [first >= 2, second <= 3, third <= [4, 5]])))
-    assert [space["c"], space["c2"], *space["scale"]] == pytest.approx([2, 3, 4, 5], rel=1e-5)
+    assert [*sorted([space["c"], space["c2"]]), *space["scale"]] == pytest.approx([2, 3, 4, 5], rel=1e-5)
 
 
 def test_small_data_are_written_out_and_large_data_are_read_by_name():

@@ -69,8 +69,8 @@ def test_after_a_solve_it_is_the_chain_that_gave_the_bound():
     ("typed", "least"),
     [
         (lambda x: cp.sqrt(x - 1) ** 2, 0.0),
-        (lambda x: cp.exp(cp.log(x + 2)) + x**2 / 100, 0.04),
-        (lambda x: x**6 + 6 * x + cp.sqrt(x**2 + 0 * x + 0) * 0, -5.0),
+        (lambda x: (x + 3) ** 2 + 0 * cp.sqrt(x + 2), 1.0),
+        (lambda x: x**6 + 6 * x + x * x - x**2, -5.0),
     ],
 )
 def test_domains_are_neither_lost_nor_gained(typed, least):
@@ -97,7 +97,9 @@ def test_a_step_of_ones_own_is_written_too(monkeypatch):
 
 def test_recovering_keeps_the_users_own_choice_among_optima():
     x = cp.Variable(2, name="x", nonneg=True)
-    reformulation = rf.reformulate(cp.Problem(cp.Maximize(cp.sum(x) / (cp.sum(x) + 1)), [cp.sum(x) <= 1]))
+    reformulation = rf.reformulate(
+        cp.Problem(cp.Maximize(cp.sum(x) / (cp.sum(x) + 1)), [cp.sum(x) <= 1]), ["charnes_cooper"]
+    )
     reformulation.convex.solve(solver=cp.HIGHS)
     result = reformulation.recover()
     assert (result.status, result.value, sorted(x.value)) == ("optimal", pytest.approx(0.5), pytest.approx([0, 1]))

@@ -27,6 +27,11 @@ def fraction(a):
     return cp.Maximize((3 * x + 1) / (x + a) + a), [], lambda a: (3 * a + 1) / (2 * a) + a
 
 
+def prices(a):
+    x = cp.Variable(2, name="x", bounds=[0, a])
+    return cp.Maximize((a * x[0] + x[1]) / (x[0] + 5 * x[1] + 1)), [], lambda a: a * a / (a + 1)
+
+
 def box(a):
     sides = cp.Variable(3, name="sides", pos=True)
     return (
@@ -43,7 +48,7 @@ def posynomial(a):
 
 def relaxed(a):
     x = cp.Variable(2, name="x")
-    return cp.Maximize(cp.sum(x)), [a * cp.sum_squares(x) == 1, x >= 0], lambda a: np.sqrt(2 / a)
+    return cp.Maximize(x[0] + x[1]), [a * cp.log_sum_exp(x) == 1], lambda a: 2 / a - 2 * np.log(2)
 
 
 def defined(a):
@@ -81,7 +86,7 @@ def soft_maximum(a):
     return cp.Minimize(cp.log(a + cp.exp(x)) - x / 2), [], lambda a: np.log(2 * np.sqrt(a))
 
 
-LIVE = [sharpe, fraction, box, posynomial, relaxed, defined, cleared, hyperbola]
+LIVE = [sharpe, fraction, prices, box, posynomial, relaxed, defined, cleared, hyperbola]
 LIVE += [entropy, square_over_line, hypotenuse, soft_maximum]
 
 

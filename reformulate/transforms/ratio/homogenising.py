@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import cvxpy as cp
-from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.promote import Promote
@@ -30,6 +29,7 @@ from ...writing.trees import (
     times,
     total,
     variables_in,
+    varying_and_data,
 )
 from ...writing.writer import Writer
 
@@ -61,14 +61,12 @@ def homogenised(draft: Draft, numerator: Nodes, denominator: Nodes, curvature: i
 
 def _typed_ratio(draft: Draft, denominator: Nodes) -> tuple[Tree, Tree, Tree] | None:
     """The top, the bottom and the constant, if the objective is typed as one quotient by this denominator."""
-    terms = draft.objective.args if isinstance(draft.objective, AddExpression) else [draft.objective]
-    varying = [term for term in terms if not term.is_constant()]
-    factors = factors_of(varying[0], opens_powers=True)
-    if len(varying) > 1 or any(tree.size > 1 for tree, _ in factors):
+    varying, offset = varying_and_data(draft.objective)
+    factors = factors_of(varying, opens_powers=True)
+    if any(tree.size > 1 for tree, _ in factors):
         return None
     top = product((tree, exponent) for tree, exponent in factors if exponent > 0 or tree.is_constant())
     bottom = product((tree, 1) for tree, exponent in factors if exponent < 0 and not tree.is_constant())
-    offset = total([term for term in terms if term.is_constant()])
     for sign in (1, -1):
         if unit_multiples(draft.scope.read(bottom) * sign).ids == unit_multiples(denominator).ids:
             return signed(sign, top), signed(sign, bottom), offset
