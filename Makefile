@@ -22,7 +22,7 @@ lint: $(BIN)/.ready
 	$(BIN)/lint-imports
 
 examples: $(BIN)/.ready
-	for script in examples/*.py; do $(BIN)/python $$script || exit 1; done
+	$(BIN)/python tools/gallery.py
 
 benchmarks: $(BIN)/.ready
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"

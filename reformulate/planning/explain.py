@@ -13,12 +13,12 @@ def _details(steps: Sequence[Rewrite], problems: Sequence[str]) -> list[list[tup
     """For each step, its labelled texts. `problems` are the typed one, and then what the first steps make of it."""
     details = []
     for place, step in enumerate(steps):
+        texts = [("before", problems[0])] if place == 0 else []
         if place + 1 < len(problems):
             before, after = problems[place : place + 2]
-            texts = [("before", before)] if place == 0 else []
             texts.append(("after", "the same" if after == before else after))
         else:
-            texts = [pair for change in step.changes for pair in zip(("before", "after"), change)]
+            texts += [pair for change in step.changes for pair in zip(("before", "after"), change)]
         details.append(texts + [("checked", condition.text) for condition in step.conditions])
     return details
 
@@ -32,7 +32,7 @@ def _remarks(steps: Sequence[Rewrite], frozen: Sequence[str]) -> list[str]:
     return remarks
 
 
-def steps_as_html(steps: Sequence[Rewrite], problems: Sequence[str] = (), frozen: Sequence[str] = ()) -> str:
+def steps_as_html(steps: Sequence[Rewrite], problems: Sequence[str], frozen: Sequence[str]) -> str:
     tables = [
         table(f"{number}. {step.name} ({step.relation})", [("why", step.summary), *details], ("before", "after"))
         for number, (step, details) in enumerate(zip(steps, _details(steps, problems)), 1)

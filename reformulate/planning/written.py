@@ -18,7 +18,7 @@ from ..graph.model import Model
 from ..transforms.contract import Step, Transform
 from ..writing.convex_writer import NotConvex
 from ..writing.draft import Draft, NeedsValues
-from ..writing.finishing import as_problem, finished, first_draft
+from ..writing.finishing import finished, first_draft
 from ..writing.following import following
 from ..writing.problem import UNSOLVED, ConvexProblem
 from ..writing.script import Notation, Script, script_of
@@ -72,15 +72,13 @@ class WrittenChain:
             raise self._obstacle
         is_as_typed = all(new is old for new, old in zip(self.drafts[-1].parts, self.drafts[0].parts))
         draft = self.drafts[-1] if is_as_typed else finished(self.drafts[-1])
-        if not as_problem(draft).is_dcp():
+        if not draft.problem().is_dcp():
             raise NotConvex
         return draft
 
     @cached_property
     def problem(self) -> ConvexProblem:
-        problem = as_problem(self.final, ConvexProblem)
-        assert isinstance(problem, ConvexProblem)
-        return problem
+        return self.final.problem(ConvexProblem)
 
     def script(self) -> Script:
         notes = [f"{step}." for step in self.chain.records]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -64,6 +64,10 @@ class Draft:
     @property
     def parts(self) -> list[Part]:
         return [self.objective, *self.constraints]
+
+    def problem(self, cls: type[cp.Problem] = cp.Problem) -> Any:
+        sense = cp.Minimize if self.sign > 0 else cp.Maximize
+        return cls(sense(self.objective), list(self.constraints))
 
     def substituted(self, meanings: Mapping[cp.Variable, Tree]) -> "Draft":
         """With expressions in place of some variables, everywhere."""

@@ -9,7 +9,6 @@ import cvxpy as cp
 
 from .declarations import WIDTH, Declarations
 from .draft import OPTIMUM, Draft
-from .finishing import as_problem
 from .identifiers import comment
 from .printer import Printer
 from .trees import Tree, variables_in
@@ -127,7 +126,7 @@ def solver_for(draft: Draft) -> str:
         return draft.solver
     sets = [each for each in draft.constraints if isinstance(each, cp.FiniteSet)]
     others = tuple(each for each in draft.constraints if not isinstance(each, cp.FiniteSet))
-    problem = as_problem(replace(draft, constraints=others))
+    problem = replace(draft, constraints=others).problem()
     is_integer = any(each.attributes["boolean"] or each.attributes["integer"] for each in variables_in(draft.parts))
     if not (sets or is_integer):
         return cp.CLARABEL

@@ -48,7 +48,7 @@ def posynomial(a):
 
 def relaxed(a):
     x = cp.Variable(2, name="x")
-    return cp.Maximize(x[0] + x[1]), [a * cp.log_sum_exp(x) == 1], lambda a: 2 / a - 2 * np.log(2)
+    return cp.Maximize(cp.sum(x)), [cp.sum(a * cp.exp(x) + x) == 2 * a * cp.exp(a) + 2 * a], lambda a: 2 * a
 
 
 def defined(a):

@@ -10,7 +10,6 @@ from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ...programs.conic import Convex
-from ...writing.finishing import as_problem
 from ...writing.respeller import respelled
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
@@ -43,7 +42,7 @@ def _as_typed(model: Model) -> Step | Refusal:
     added = slice(len(model.rows), len(named.rows))
     return replace(
         step,
-        write=lambda draft: draft if as_problem(draft).is_dcp() else respelled(draft),
+        write=lambda draft: draft if draft.problem().is_dcp() else respelled(draft),
         point_back=lambda x: x[: len(model.variables)],
         multipliers_back=lambda multipliers: np.delete(multipliers, added),
     )

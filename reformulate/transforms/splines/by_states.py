@@ -12,7 +12,6 @@ from ...programs.contract import Context
 from ...reading.functions import Spline
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
-from ...writing.finishing import as_problem
 from ...writing.respeller import respelled
 from ...writing.trees import Tree
 from .program import Splines
@@ -53,7 +52,7 @@ def _with_states(draft: Draft, part: States, values: cp.Variable, measure: cp.Va
     answers = tuple(function if answer is values else answer for answer in draft.answers)
     draft = replace(draft, constraints=(*draft.constraints, link), answers=answers)
     substituted = draft.substituted({measure: penalty})
-    if as_problem(substituted).is_dcp():
+    if substituted.problem().is_dcp():
         return substituted
     return replace(draft, constraints=(*draft.constraints, penalty <= measure))
 
