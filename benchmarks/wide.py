@@ -40,6 +40,42 @@ def sparse_logistic(rng: np.random.Generator) -> Race:
 
 
 @race
+def inventory(rng: np.random.Generator) -> Race:
+    demand, price = rng.uniform(1, 2, (2, 2000))
+
+    def typed() -> cp.Problem:
+        bought = cp.Variable(2000, bounds=[0, 3])
+        stock = cp.cumsum(bought - demand)
+        return cp.Problem(cp.Minimize(price @ bought + 0.01 * cp.sum(stock)), [stock >= 0, stock <= 10])
+
+    return by_hand("stock as a running total, 2,000 periods", 1.5, typed, typed)
+
+
+@race
+def factor_variance(rng: np.random.Generator) -> Race:
+    loadings, own = factor_model(rng, 3000)
+    means = rng.uniform(0, 0.02, 3000)
+
+    def typed() -> cp.Problem:
+        w = cp.Variable(3000)
+        risk = cp.quad_form(loadings.T @ w, np.eye(15) + 0.1) + own @ w**2
+        return cp.Problem(cp.Minimize(risk - means @ w), [cp.sum(w) == 1, cp.norm1(w) <= 2])
+
+    return by_hand("mean and variance, 3,000 assets, 15 correlated factors", 1.5, typed, typed)
+
+
+@race
+def capped_shares(rng: np.random.Generator) -> Race:
+    wishes = rng.random(400) ** 4
+
+    def typed() -> cp.Problem:
+        x = cp.Variable(400, nonneg=True)
+        return cp.Problem(cp.Minimize(cp.sum_squares(x - wishes)), [x <= 2 * cp.mean(x)])
+
+    return by_hand("400 shares, each at most twice their mean", 1.5, typed, typed)
+
+
+@race
 def warehouses(rng: np.random.Generator) -> Race:
     distances = np.linalg.norm(rng.random((25, 1, 2)) - rng.random((80, 2)), axis=2)
     rents = rng.uniform(0.4, 1.6, 25)

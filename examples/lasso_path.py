@@ -16,7 +16,8 @@ import reformulate as rf
 rng = np.random.default_rng(0)
 X, planted = rng.normal(size=(60, 30)), np.r_[3, -2.5, 2, -1.5, np.zeros(26)]
 y = X @ planted + rng.normal(size=60)
-beta, price, prices = cp.Variable(30, name="beta"), cp.Parameter(nonneg=True), np.geomspace(4, 0.02, 16)
+beta, price = cp.Variable(30, name="beta"), cp.Parameter(name="price", nonneg=True)
+prices = np.geomspace(4, 0.02, 16)
 
 
 def path(X, y):

@@ -1,11 +1,14 @@
 """Every example runs on its own, ends with a certificate that verifies, and draws its picture."""
 
+import re
 import runpy
 import shutil
 from pathlib import Path
 
 import matplotlib
 import pytest
+
+from tools.gallery import PAGE, listing
 
 SCRIPTS = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 
@@ -21,3 +24,9 @@ def test_example(script, tmp_path):
     report = result.certificate.verify()
     assert report, str(report)
     assert (tmp_path / "pictures" / f"{script.stem}.png").read_bytes().startswith(b"\x89PNG")
+    assert without_numbers(listing(result)) in without_numbers(PAGE.read_text("utf-8"))
+
+
+def without_numbers(text):
+    """Their last digits vary with the machine, and so does where a line of them breaks."""
+    return re.sub(r"[-+\s\d.,e]+", " ", text)

@@ -26,7 +26,7 @@ def listing(result: rf.Result) -> str:
     try:
         return f"{typed}As convex code:\n\n```python\n{reformulation.code()}```\n"
     except rf.NoReformulation:
-        return f"{typed}It is solved directly, with no convex problem in between.\n"
+        return f"{typed}Its method needs no convex problem.\n"
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from cvxpy.atoms.elementwise.power import Power
 
 from ..arrays import Array, dense
 from ..certificates.rounding import is_rounding
-from ..certificates.walking import held_parameters, subtrees
+from ..certificates.walking import held_parameters, subtrees, walk
 
 Tree: TypeAlias = cp.Expression
 Part: TypeAlias = cp.Expression | cp.Constraint
@@ -28,6 +28,8 @@ SMALL = 400
 FULL = 0.3
 # CVXPY writes a power as a tower of second-order cones. Past this denominator a power cone is more accurate.
 LARGEST_DENOMINATOR = 4
+
+_ENTRYWISE = (Elementwise, AddExpression, NegExpression, cp.multiply, DivExpression)
 
 
 def tidied(values: Any) -> Array:
@@ -175,17 +177,21 @@ def shaped(tree: Tree, shape: tuple[int, ...]) -> Tree:
         return cp.Constant(dense(tree.value).reshape(shape))
     if isinstance(tree, Promote) or (isinstance(tree, cp.reshape) and tree.order == "C"):
         return shaped(tree.args[0], shape)
-    if shape in inner_shapes(tree) and all(arg.size in (1, tree.size) for arg in tree.args):
+    if (
+        isinstance(tree, _ENTRYWISE)
+        and shape in inner_shapes(tree)
+        and all(arg.size in (1, tree.size) for arg in tree.args)
+    ):
         return tree.copy([shaped(arg, shape) if arg.size > 1 else arg for arg in tree.args])
     return cp.reshape(tree, shape, order="C")
 
 
 def inner_shapes(tree: Tree) -> list[tuple[int, ...]]:
     """The shapes that the operands of an entrywise expression had before they were flattened."""
-    if isinstance(tree, cp.reshape):
-        return [tree.args[0].shape]
-    is_entrywise = isinstance(tree, Elementwise | AddExpression | NegExpression | cp.multiply | DivExpression)
-    return [shape for arg in tree.args for shape in inner_shapes(arg)] if is_entrywise else []
+    seen: dict[int, Tree] = {}
+    for node in walk([tree], seen, lambda node: node.args if isinstance(node, _ENTRYWISE) else []):
+        seen[id(node)] = node
+    return [node.args[0].shape for node in seen.values() if isinstance(node, cp.reshape)]
 
 
 def has_curvature(tree: Tree, side: int) -> bool:

@@ -14,7 +14,8 @@ from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import equality, nonlinear_equality
 from .faults import faulty_expressions
 
-DEEPEST = 30  # definitions in terms of definitions
+# Definitions in terms of definitions. A longer recursion is quicker to relax than to unroll, and far easier to read.
+DEEPEST = 8
 
 
 @transform(Cost.REWRITE, needs=[nonlinear_equality], is_pointwise=True)

@@ -42,12 +42,12 @@ def in_logarithms(draft: Draft) -> Draft:
 
 
 def _groups(constraints: Sequence[cp.Constraint]) -> list[list[cp.Constraint]]:
-    """Each by itself, if they are few. Otherwise they were typed in a loop, and become vectors."""
-    if len(constraints) <= 3 * FEW:
-        return [[constraint] for constraint in constraints]
-    groups: dict[tuple[bool, bool], list[cp.Constraint]] = {}
-    for constraint in constraints:
-        groups.setdefault((is_equality(constraint), bool(parameters_in([constraint]))), []).append(constraint)
+    """Each by itself, except that many scalar ones become vectors: they were typed in a loop."""
+    is_looped = sum(constraint.size == 1 for constraint in constraints) > 3 * FEW
+    groups: dict[object, list[cp.Constraint]] = {}
+    for place, constraint in enumerate(constraints):
+        kind = is_equality(constraint), bool(parameters_in([constraint]))
+        groups.setdefault(kind if is_looped and constraint.size == 1 else place, []).append(constraint)
     return list(groups.values())
 
 
