@@ -29,4 +29,4 @@ def test_example(script, tmp_path):
 
 def without_numbers(text):
     """Their last digits vary with the machine, and so does where a line of them breaks."""
-    return re.sub(r"[-+\s\d.,e]+", " ", text)
+    return re.sub(r"(?:-?\d[\d.]*(?:e[-+]\d+)?|[\s,])+", " ", text)
