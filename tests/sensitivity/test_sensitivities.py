@@ -71,7 +71,7 @@ def test_names_stay_text_in_html():
     reformulation = rf.reformulate(cp.Problem(cp.Minimize((x + 2) / x), [x >= 1, x <= 2]))
     result = reformulation.solve()
     pages = [each._repr_html_() for each in (reformulation, result, result.certificate.verify())]
-    assert "&lt;i&gt;x" in pages[0]
+    assert "i_x &gt;= 1" in pages[0]
     assert "optimal" in pages[1]
     assert not any("<i>" in page for page in pages)
 
