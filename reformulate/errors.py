@@ -14,6 +14,10 @@ class SolverFailure(NoReformulation, cp.SolverError):
     """There was a plan, but solving gave neither a checked point nor a bound."""
 
 
+class UnfitSolver(ValueError, cp.SolverError):
+    """The named solver is not installed, or cannot take this problem. A `solver_path` then goes on to the next."""
+
+
 class GapWarning(UserWarning):
     """The answer is not proved optimal."""
 

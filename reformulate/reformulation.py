@@ -10,15 +10,19 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.problems.problem import SolverStats
 from cvxpy.reductions.solution import Solution
 
+from .arrays import dense
+from .certificates.expansion import expanded
 from .certificates.proof import Rewrite
-from .certificates.statement import Statement
+from .certificates.statement import Point, Statement
 from .certificates.walking import parameters_of
 from .clock import OutOfTime, interrupting_at
 from .display import paragraph
-from .errors import GapWarning, within_limits
+from .errors import GapWarning, UnfitSolver, within_limits
 from .planning.chain import Chain
+from .planning.conflict import ConflictSearch
 from .planning.explain import explain_steps, steps_as_html
 from .planning.gaps import empty_handed, gap_message
 from .planning.planner import Plan
@@ -37,6 +41,8 @@ from .writing.problem import UNSOLVED
 OPENING = 0.45
 # An attempt under way gets this much longer, since one that is interrupted has to be made again.
 OVERTIME = 0.1
+# These tell CVXPY's own solve how to read and compile a problem. Here that is found out.
+NEEDLESS_OPTIONS = {"gp", "qcp", "nlp", "ignore_dpp", "enforce_dpp", "canon_backend"}
 
 
 class Reformulation:
@@ -45,7 +51,9 @@ class Reformulation:
     def __init__(self, problem: cp.Problem, transforms: Mapping[str, Transform]) -> None:
         self.problem = problem
         self._transforms = transforms
-        self._parameters = parameters_of(problem)
+        with within_limits():
+            self._expanded = expanded(problem)
+        self._parameters = parameters_of(self._expanded)
         self._planned: tuple[Plan, PowerReadings] | None = None
         self._cache: ResolveCache | None = None
         self._shown: tuple[Plan, Chain] | None = None  # the last solve's best chain, or else the plan's first
@@ -60,7 +68,7 @@ class Reformulation:
         try:
             with np.errstate(all="ignore"), within_limits():
                 if self._planned is None or not self._planned[0].source.statement.is_current(self._parameters):
-                    source = Source(Statement.of(self.problem, self._parameters))
+                    source = Source(Statement.of(self._expanded, self._parameters))
                     self._planned = Plan(source, self._transforms), PowerReadings(source)
                 with self._planned[1].explaining_refusal():
                     yield self._planned
@@ -121,7 +129,7 @@ class Reformulation:
         context = checked_context(tolerance=tolerance)
         if self._writing is None:
             raise ValueError(UNSOLVED)
-        point = self._writing.answer(Statement.of(self.problem, self._parameters))
+        point = self._writing.answer(Statement.of(self._expanded, self._parameters))
         with self._working() as (plan, readings):
             runner = Runner(plan, context)
             runner.recover(self._chain(plan), point, self._writing.problem.status != cp.USER_LIMIT)
@@ -134,6 +142,7 @@ class Reformulation:
         tolerance: float = 1e-6,
         time_limit: float | None = None,
         verbose: bool = False,
+        warm_start: bool = True,
         **solver_options: Any,
     ) -> Result:
         """Solve, check the answer, and write it into the problem's variables.
@@ -142,17 +151,19 @@ class Reformulation:
         tolerance       The relative gap at which a point counts as optimal.
         time_limit      In seconds. Without one, work that only narrows a gap stops after 30 s.
         verbose         Print the interval at each stage. Otherwise a long solve shows the latest on a terminal.
+        warm_start      If it comes to a local search, start one from the variables' present values.
         solver_options  Passed to the named solver.
         """
         context = checked_context(solver, tolerance, time_limit, **solver_options)
         with progress(verbose) as report:
-            outcome = self._solve(context, report)
+            outcome = self._solve(context, report, warm_start)
         return _warned(*outcome)
 
-    def _solve(self, context: Context, report: Callable[[str], None] | None) -> tuple[Result, str]:
+    def _solve(self, context: Context, report: Callable[[str], None] | None, is_warm: bool) -> tuple[Result, str]:
         with self._working() as (plan, readings):
+            start = _present_values(plan.source.statement) if is_warm else None
+            runner = Runner(plan, context, report, start)
             reused = self._reused(plan, context)
-            runner = Runner(plan, context, report)
             runner.solve(reused)
             result, gap = self._conclude(runner, readings)
             self._shown = plan, runner.chain
@@ -184,10 +195,15 @@ class Reformulation:
             raise empty_handed(runner)
         certificate = best.certificate()
         readings.require_agreement(certificate)
-        result = Result(certificate, runner.chain.records)
-        multipliers = best.multipliers() if result.status == "optimal" else None
-        duals = {} if multipliers is None else runner.plan.source.duals(multipliers)
+        source = runner.plan.source
+        multipliers = best.multipliers()
+        duals = {} if multipliers is None else source.duals(multipliers)
+        search = None
+        if certificate.claim.status == "infeasible":
+            search = ConflictSearch(_priced(duals), runner.time_limit)
+        result = Result(certificate, runner.chain.records, search)
         _write_back(self.problem, result, duals)
+        self.problem._solver_stats = _stats(runner, result)
         return result, "" if certificate.claim.is_final else gap_message(runner)
 
     def _repr_html_(self) -> str:
@@ -216,28 +232,48 @@ def checked_context(solver: Any = None, tolerance: Any = 1e-6, time_limit: Any =
         raise ValueError(f"tolerance must be positive and below 1, not {tolerance}.")
     if not time_limit > 0:
         raise ValueError(f"time_limit must be positive, not {time_limit}.")
+    options = {name: value for name, value in options.items() if name not in NEEDLESS_OPTIONS}
     if solver is None and options:
         raise TypeError(f"The option {next(iter(options))!r} is for a solver, so name the solver too.")
     if solver is not None and not isinstance(solver, str):
         raise TypeError(f"solver must be the name of a CVXPY solver, not {type(solver).__name__}.")
     if solver is not None and solver.upper() not in cp.installed_solvers():
-        raise ValueError(f"The solver {solver!r} is not installed. Installed are: {', '.join(cp.installed_solvers())}.")
+        installed = ", ".join(cp.installed_solvers())
+        raise UnfitSolver(f"The solver {solver!r} is not installed. Installed are: {installed}.")
     return Context(solver and solver.upper(), options, tolerance, time.monotonic() + time_limit)
+
+
+def _present_values(statement: Statement) -> Point | None:
+    """None unless some variable has a value. The others are zero."""
+    values = {variable.id: variable.value for variable in statement.variables if variable.value is not None}
+    zeros = {variable.id: np.zeros(variable.shape) for variable in statement.variables} if values else {}
+    return zeros | {key: dense(value) for key, value in values.items()} or None
+
+
+def _priced(duals: Mapping[int, list[Any]]) -> tuple[int, ...]:
+    return tuple(sorted(position for position, own in duals.items() if any(map(np.any, own))))
+
+
+def _stats(runner: Runner, result: Result) -> SolverStats:
+    name = runner.context.solver or "reformulate"
+    return SolverStats(name, solve_time=time.monotonic() - runner.started, extra_stats={"result": result})
 
 
 def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[Any]]) -> None:
     """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
-    variables = result.certificate.statement.variables
-    for variable in variables:
-        value = result[variable]
+    statement = result.certificate.statement
+    point = result.certificate.point
+    values = {} if point is None else {variable.id: np.array(point[variable.id]) for variable in statement.variables}
+    for variable in statement.variables:
+        value = values.get(variable.id)
         if value is not None and variable.attributes["diag"]:
             value = sp.diags_array(value.diagonal())
         variable.save_value(value)
-    for index, constraint in enumerate(problem.constraints):
-        for dual, value in zip(constraint.dual_variables, duals.get(index) or [None] * len(constraint.dual_variables)):
+    for index, (constraint, solved) in enumerate(zip(problem.constraints, statement.constraints)):
+        own = duals.get(index) if isinstance(constraint, type(solved)) else None
+        for dual, value in zip(constraint.dual_variables, own or [None] * len(constraint.dual_variables)):
             dual.save_value(value)
     status = cp.USER_LIMIT if result.status == "feasible" else result.status
-    primal = {variable.id: result[variable] for variable in variables if result[variable] is not None}
     problem._status = status
     problem._value = result.value
-    problem._solution = Solution(status, result.value, primal, {}, {})
+    problem._solution = Solution(status, result.value, values, {}, {})

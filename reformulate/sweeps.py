@@ -14,6 +14,7 @@ from uuid import UUID, uuid4
 import cvxpy as cp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
+from .certificates.expansion import expanded
 from .certificates.walking import nodes_of, parameters_of, variables_of
 from .errors import GapWarning
 from .reformulation import Reformulation, checked_context
@@ -52,7 +53,9 @@ def sweep(
         hint = " For Dask, pass client.get_executor()." * hasattr(executor, "get_executor")
         raise TypeError(f"executor must be an instance of concurrent.futures.Executor, not {executor!r}.{hint}")
     verbose = solve_options.pop("verbose", False)
+    solve_options.pop("warm_start", None)  # a result must not depend on which worker had which value before
     checked_context(**solve_options)
+    problem = expanded(problem)
     settings = _settings(problem, values)
     job = _Job(_pickled(problem), _unused_id(problem), chosen_transforms(transforms), solve_options, verbose)
 
@@ -91,7 +94,8 @@ class _Job:
             if parameter.id in setting:
                 parameter.save_value(setting[parameter.id])
         _worker.reformulation, _worker.key = reformulation or Reformulation(problem, self.transforms), self.key
-        result, _ = _worker.reformulation._solve(checked_context(**self.options), print if self.verbose else None)
+        report = print if self.verbose else None
+        result, _ = _worker.reformulation._solve(checked_context(**self.options), report, is_warm=False)
         return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
 
 

@@ -63,5 +63,10 @@ def fits_exactly(variable: cp.Variable, value: Array, parameters: Mapping[int, A
         and not np.any(value[~free_entries(variable)])
         and (variable.is_complex() or not np.iscomplexobj(value))
         and not (variable.attributes["imag"] and np.any(value.real))
-        and (not is_mirrored(variable) or np.array_equal(value, value.swapaxes(-1, -2).conj()))
+        and (not is_mirrored(variable) or np.array_equal(value, _mirror_image(variable, value)))
     )
+
+
+def _mirror_image(variable: cp.Variable, value: Array) -> Array:
+    transposed = value.swapaxes(-1, -2)
+    return transposed if variable.attributes["symmetric"] else transposed.conj()

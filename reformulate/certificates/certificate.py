@@ -32,7 +32,7 @@ class Argument:
         return [condition for step in self.steps for condition in step.conditions]
 
     def bound(self, statement: Statement, rule: GapRule) -> Bound:
-        if not all(condition.holds() for condition in self.conditions):
+        if statement.approximated or not all(condition.holds() for condition in self.conditions):
             return Bound()
         with np.errstate(all="ignore"):
             bound = self.proof.bound()

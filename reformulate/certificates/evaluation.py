@@ -1,6 +1,7 @@
 """Evaluates CVXPY trees at given values of their leaves, never through a live `.value`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any
 
 import cvxpy as cp
@@ -16,7 +17,7 @@ from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import TINY, Array, dense
-from .rounding import SMALLEST_UNIT
+from .rounding import SMALLEST_UNIT, is_nearly_whole
 from .walking import held_data, held_parameters, is_perspective, walk
 
 # A sum of more terms than this is taken in extended precision, unless NumPy adds it pairwise.
@@ -90,7 +91,7 @@ def apply(node: cp.Expression, args: list[Any]) -> Any:
         return _perspective(node, args[0].item(), args[1:])
     try:
         with np.errstate(all="ignore"):
-            value = _numeric(node, args) if node.size else np.zeros(node.shape)
+            value = numeric(node, args) if node.size else np.zeros(node.shape)
     except (np.linalg.LinAlgError, ValueError):  # LAPACK's answer to NaN
         return np.full(node.shape, np.nan)
     if sp.issparse(value):
@@ -116,7 +117,36 @@ def are_transposes(left: Any, right: Any) -> bool:
     return np.array_equal(left[:1], right.T[:1]) and np.array_equal(left, right.T)
 
 
-def _numeric(node: cp.Expression, args: list[Any]) -> Any:
+def _stepped(node: cp.Expression, step: Callable[[Array], Array], x: Array) -> Array:
+    return np.where(is_nearly_whole(x, np.abs(x)), node.numeric([x]), step(x))
+
+
+def _length(x: Array) -> int:
+    return int(np.flatnonzero(x).max(initial=-1)) + 1
+
+
+def _quad_over_lin(node: cp.Expression, args: list[Any]) -> Any:
+    top, bottom = args
+    return np.zeros(node.shape) if not (np.any(bottom) or np.any(top)) else node.numeric(args)
+
+
+# Where CVXPY's own value is not the mathematical one.
+_VALUES: dict[type, Callable[[cp.Expression, list[Any]], Any]] = {
+    # It rounds to four decimals first.
+    cp.ceil: lambda node, args: _stepped(node, np.ceil, *args),
+    cp.floor: lambda node, args: _stepped(node, np.floor, *args),
+    cp.length: lambda node, args: _length(*args),
+    # Its solvers take 0 / 0 for 0.
+    cp.quad_over_lin: _quad_over_lin,
+    # Only booleans have a meaning, but the reading is checked between them too.
+    cp.logic.Xor: lambda node, args: reduce(lambda a, b: np.abs(1.0 * a - b), args),
+}
+
+
+def numeric(node: cp.Expression, args: list[Any]) -> Any:
+    """The atom's values, in whatever shape they come."""
+    if own := _VALUES.get(type(node)):
+        return own(node, args)
     if type(node) is MulExpression and are_transposes(*args):
         return args[0] @ args[0].T  # NumPy then computes only half
     has_high_powers = isinstance(node, Pnorm) and abs(node.p) > 2  # which leave a float's range

@@ -13,6 +13,7 @@ from cvxpy.atoms.affine.affine_atom import AffAtom
 from ..arrays import Array, dense
 from ..atoms.functions import Handle
 from .evaluation import Evaluation
+from .expansion import Quadrature
 from .walking import replaced, subtrees, variables_of
 
 Point: TypeAlias = Mapping[int, Array]  # by the variables' ids
@@ -55,6 +56,15 @@ class Statement:
         """Only these can be undefined at a point."""
         atoms = [node for node in subtrees(self.roots) if node.args]
         return [atom for atom in atoms if not (isinstance(atom, AffAtom) and atom.is_atom_affine())]
+
+    @cached_property
+    def approximated(self) -> str | None:
+        """The name of a part that no cone represents exactly, if there is one. Then nothing can be proved."""
+        if any(isinstance(constraint, Quadrature) for constraint in self.constraints):
+            return "OpRelEntrConeQuad"
+        if any(isinstance(atom, cp.quantum_rel_entr) for atom in self.nonlinear_atoms):
+            return "quantum_rel_entr"
+        return None
 
     def replacing(self, substitutes: Mapping[int, cp.Expression]) -> "Statement":
         """The problem with new subtrees in place of some, which are given by their Python `id`."""

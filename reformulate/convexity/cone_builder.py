@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
+from cvxpy.atoms.affine.wraps import hermitian_wrap, nonneg_wrap, nonpos_wrap, symmetric_wrap
 
 from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, triangle
@@ -201,7 +201,7 @@ def _conic_data(calls: list[_PendingCall], flat: cp.Variable) -> dict[str, Any]:
 def _admitted(template: Any, standins: list[cp.Expression]) -> list[cp.Constraint]:
     """That these arguments lie in an atom's domain, or in a cone."""
     if isinstance(template, cp.Expression):
-        return template.copy(standins)._domain()
+        return _like(template, standins)._domain()
     return [rebuilt(template, standins)]
 
 
@@ -210,15 +210,22 @@ def _bounded(template: Any, standins: list[cp.Expression], outputs: cp.Expressio
         atom = template
         ties = [own == standin for own, standin in zip(template.args, standins)]
     else:
-        atom = template.copy([_signed_like(old, new) for old, new in zip(template.args, standins)])
+        atom = _like(template, standins)
         ties = []
     difference = cp.vec(atom, order="C") - outputs
     return [*ties, difference == 0 if side == 0 else side * difference <= 0]
 
 
-def _signed_like(old: cp.Expression, new: cp.Expression) -> cp.Expression:
+def _like(atom: cp.Expression, standins: list[cp.Expression]) -> cp.Expression:
+    return atom.copy([_declared_like(old, new) for old, new in zip(atom.args, standins)])
+
+
+def _declared_like(old: cp.Expression, new: cp.Expression) -> cp.Expression:
+    """The stand-in, with the symmetry and the sign that CVXPY knows the typed argument to have."""
     if new.is_constant():
         return new
+    if old.ndim == 2 and old.is_hermitian() and not (old.is_nonneg() or old.is_nonpos()):
+        return hermitian_wrap(new) if old.is_complex() else symmetric_wrap(new)
     if old.is_nonneg():
         return nonneg_wrap(new)
     return nonpos_wrap(new) if old.is_nonpos() else new

@@ -50,7 +50,7 @@ class Membership:
 
     @property
     def is_checked_cone(self) -> bool:
-        """Whether it is a convex cone that the checker knows. A subclass may only approximate one."""
+        """Whether it is a convex cone that the checker knows. A subclass may mean something else."""
         return type(self.call.template) in CHECKED_CONES
 
 

@@ -9,7 +9,7 @@ from cvxpy.atoms.affine.binary_operators import MulExpression
 from scipy.special import rel_entr
 
 from ..arrays import Array, Sparse, dense, largest, require_room, spans, sparse, starts
-from ..certificates.evaluation import apply
+from ..certificates.evaluation import apply, numeric
 from .calls import Call
 from .folding import Layer
 from .nodes import Graph, Kind, Terms
@@ -48,7 +48,7 @@ def _mapped(graph: Graph, functions: Array, values: Array) -> Array:
     mapped = np.empty(values.shape)
     for function in np.unique(functions):
         chosen = functions == function
-        mapped[..., chosen] = graph.functions[int(function)].numeric([values[..., chosen]])
+        mapped[..., chosen] = numeric(graph.functions[int(function)], [values[..., chosen]])
     return mapped
 
 

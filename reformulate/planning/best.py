@@ -1,13 +1,14 @@
 """The best point and the best bound of one solve. The checker judges each as it arrives."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arrays import Array, largest
 from ..certificates.certificate import Argument, Certificate
-from ..certificates.duals import DualPoint
+from ..certificates.duals import DualPoint, Farkas
 from ..certificates.gap import GapRule, Verdict
 from ..certificates.point_check import PointCheck
 from ..certificates.proof import Bound
@@ -141,13 +142,24 @@ class BestSoFar:
         if self.incumbent and verdict.status in ("optimal", "feasible"):
             point = self.incumbent.point.point
         if self.incumbent and verdict.status == "feasible":
-            residual = stationarity_residual(self.source.model, self.incumbent.x)
+            with suppress(Exception):  # an extra, which must not cost the answer
+                residual = stationarity_residual(self.source.model, self.incumbent.x)
         argument = self.strongest.argument if self.strongest else None
         return Certificate(self.source.statement, self.rule, verdict, point, argument, residual)
 
     def multipliers(self) -> Array | None:
-        if self.incumbent is None or not self.source.statement.constraints:
+        """Those of an optimum, or those that show infeasibility."""
+        if not self.source.statement.constraints:
             return None
+        with suppress(Exception):  # an extra, which must not cost the answer
+            if self.verdict.status == "optimal":
+                return self._multipliers_of_optimum()
+            if self.verdict.status == "infeasible" and self.strongest:
+                return _farkas_multipliers(self.strongest)
+        return None
+
+    def _multipliers_of_optimum(self) -> Array | None:
+        assert self.incumbent is not None
         own = _own_multipliers(self.strongest, self.context) if self.strongest else None
         if own is not None:
             return own
@@ -259,6 +271,16 @@ def _is_ray_valid(argument: Argument, chain: Chain, own: Model) -> bool:
 def _own_multipliers(proved: Proved, context: Context) -> Array | None:
     chain = proved.chain
     return chain.multipliers_back(chain.program.own_multipliers(proved.argument.proof, context))
+
+
+def _farkas_multipliers(proved: Proved) -> Array | None:
+    """Scaled as CVXPY's solvers scale them, so that the constraints add up to 1 <= 0."""
+    proof = proved.argument.proof
+    program = proved.chain.program
+    if not (isinstance(proof, Farkas) and isinstance(program, Convex) and program.multipliers is not None):
+        return None
+    z = proof.conic.cones.member(proof.z, dual=True)
+    return proved.chain.multipliers_back(program.multipliers @ z / -(proof.conic.b @ z))
 
 
 def _carried_dual(proved: Proved) -> CarriedDual | None:

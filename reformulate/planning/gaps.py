@@ -20,6 +20,8 @@ def empty_handed(runner: Runner) -> NoReformulation:
 
 def gap_message(runner: Runner) -> str:
     best = runner.best
+    if approximated := runner.plan.source.statement.approximated:
+        return f"Not proved optimal: CVXPY's cones only approximate {approximated}, so they give no bound."
     reasons = [best.verdict.remark, runner.failure]
     if runner.context.remaining <= 0:
         reasons.append(f"{_limit(runner).capitalize()} was reached.")

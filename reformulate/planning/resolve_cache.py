@@ -51,6 +51,8 @@ class ResolveCache:
             return None
         values = self._coefficients.values(source.statement)
         earlier = [self._coefficients.values(self._statement)] if self._signs is None else self._signs
+        if not np.isfinite([*earlier, values]).all():  # an infinite limit
+            return None
         seen = np.sign([*earlier, values])
         signs = np.array([seen.min(axis=0), seen.max(axis=0)])
         if self._signs is None or not np.array_equal(signs, self._signs):

@@ -13,7 +13,7 @@ from ..certificates.certificate import Argument
 from ..certificates.proof import WithinRange
 from ..certificates.statement import Point
 from ..clock import OutOfTime, interrupting_at
-from ..errors import NoReformulation, within_limits
+from ..errors import NoReformulation, UnfitSolver, within_limits
 from ..heuristics.descent import Descent
 from ..heuristics.improve import Improver, obstacle, random_starts
 from ..heuristics.snapping import snapped
@@ -43,17 +43,25 @@ CLEAR_GAIN = 1e-2
 
 
 class Runner:
-    """One solve. `report` is handed a line on the stage and the interval whenever either has changed."""
+    """One solve. `report` is handed a line on the stage and the interval whenever either has changed.
 
-    def __init__(self, plan: Plan, context: Context, report: Callable[[str], None] | None = None) -> None:
+    `start` is a point of the user's, from which local improvement sets out first.
+    """
+
+    def __init__(
+        self, plan: Plan, context: Context, report: Callable[[str], None] | None = None, start: Point | None = None
+    ) -> None:
+        self.started = time.monotonic()
         self.plan = plan
         self.context = context
         self.best = BestSoFar(plan.source, context)
         self.has_time_limit = context.deadline < np.inf
+        self.time_limit = context.remaining if self.has_time_limit else None
         self.tried: list[Chain] = []
         self.failure = ""  # the last error of a solver or a program
         self._report = report
         self._reported = ""
+        self._start = start
         self._model = plan.source.model
         self._agenda = Agenda(plan)
         self._waiting: list[Candidate] = []
@@ -108,6 +116,8 @@ class Runner:
 
     def _try(self, chain: Chain) -> bool:
         """Whether this chain ends the solve."""
+        if not self._suits_named_solver(chain):
+            return False
         self.tried.append(chain)
         if chain.program.narrows_gap:
             if self._is_solver_unfit and not self.best.strongest:
@@ -120,7 +130,17 @@ class Runner:
         self._follow(chain)
         if self._is_narrowing:
             self._improve_recent(chain)
-        return self.best.verdict.is_final or chain.is_last_word
+        is_all_there_is = self.plan.source.statement.approximated is not None and self.best.incumbent is not None
+        return self.best.verdict.is_final or chain.is_last_word or is_all_there_is
+
+    def _suits_named_solver(self, chain: Chain) -> bool:
+        """A solver that cannot take the first program is refused. A later program is only passed over."""
+        solver = self.context.solver
+        objection = solver and chain.program.objection_to(solver)
+        if objection and not self.tried:
+            raise UnfitSolver(f"{objection} Name another solver, or none.")
+        self.failure = objection or self.failure
+        return not objection
 
     @property
     def _confirmations(self) -> int:
@@ -171,6 +191,8 @@ class Runner:
                     self._announce(stage)
                     if self.best.is_settled or (finding.is_local and self._has_no_chance(chain)):
                         return
+        except UnfitSolver:
+            raise
         except (cp.SolverError, NoReformulation) as error:
             self.failure = str(error)
             if isinstance(error, cp.SolverError) and self.context.solver is not None:
@@ -235,6 +257,7 @@ class Runner:
             if not self.has_time_limit:
                 self.context.deadline = time.monotonic() + self.patience
             self._offer_range(chain)
+            self._improve_users_start(chain)
             self._improve_recent(chain)
         if chain.program.needs_incumbent and not self._has_tried_seeds:
             self._has_tried_seeds = True
@@ -244,6 +267,13 @@ class Runner:
         model = self.plan.root.start  # which has room for what big-Ms swallow
         least, _ = model.ranges.of(model.objective)
         self.best.offer_argument(Argument((), WithinRange(least.item())), chain)
+
+    def _improve_users_start(self, chain: Chain) -> None:
+        if self._start is None or self._improver is None:
+            return
+        x = self.plan.source.vector(self._start)
+        if np.isfinite(x).all():
+            self._improve(chain, [x])
 
     def _improve_recent(self, chain: Chain) -> None:
         if self._recent:

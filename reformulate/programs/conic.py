@@ -53,6 +53,13 @@ class ConicProgram(Program):
     def write(self) -> cp.Problem:
         return self._written.problem
 
+    def objection_to(self, solver: str) -> str | None:
+        try:
+            self.convex._construct_chain(solver)
+        except cp.SolverError:
+            return f"{solver} cannot take the convex problem, which has {_hardest_part(self.conic)}."
+        return None
+
     def recover(self, context: Context) -> Iterator[Finding]:
         """A solver's default accuracy often falls just short of a certificate, so its answer is refined."""
         found = self._written.iterate(context)
@@ -95,6 +102,17 @@ class Convex(ConicProgram):
         if self.has_interior and self.conic.cones.size >= SMALL and solution.hint == "solved":
             yield Finding(solution.x, solution.dual, is_rough=True)
         yield from conclusions(self.conic, solution, context)
+
+
+def _hardest_part(conic: Conic) -> str:
+    cones = conic.cones
+    counts = {
+        "semidefinite cones": len(cones.psd),
+        "power cones": len(cones.power),
+        "exponential cones": cones.exp,
+        "second-order cones": len(cones.soc),
+    }
+    return next((name for name, count in counts.items() if count), "a quadratic objective")
 
 
 def conclusions(conic: Conic, solution: Solution, context: Context) -> Iterator[Finding]:

@@ -55,6 +55,9 @@ class Context:
     options: Mapping[str, Any] = field(default_factory=dict)
     tolerance: float = 1e-6
     deadline: float = np.inf
+    # A named solver that searches over integers. It makes no convex solve, so it is kept apart from `solver`.
+    engine: str | None = None
+    engine_options: Mapping[str, Any] = field(default_factory=dict)
     # The best point so far, in the variables of the model that the program was made from.
     incumbent: Callable[[], Array | None] = field(default=lambda: None)
 
@@ -125,6 +128,10 @@ class Program(ABC):
 
     def own_multipliers(self, proof: Proof, context: Context) -> Array | None:
         """The checked multipliers of the model that it came from, if it has a way of its own to find them."""
+        return None
+
+    def objection_to(self, solver: str) -> str | None:
+        """Why this solver cannot take the program, if that can be seen at once."""
         return None
 
     def run(self, context: Context) -> Iterator[Finding]:

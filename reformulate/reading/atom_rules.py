@@ -172,7 +172,7 @@ def _gather(atom: cp.Expression, nodes: Nodes) -> Nodes:
     """The entries that an atom reduces over, along the last axis."""
     if atom.axis is None:
         return nodes.reshape(-1)
-    axes = np.atleast_1d(atom.axis)
+    axes = np.sort(np.atleast_1d(atom.axis) % nodes.ids.ndim)[::-1]  # CVXPY's weights go in column-major order
     return nodes.at(np.moveaxis(nodes.ids, axes, np.arange(-len(axes), 0))).reshape(atom.size, -1)
 
 
@@ -241,6 +241,12 @@ def _nonzero(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return size.apply(Kind.NONZERO)
 
 
+def _length(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    """It counts the tails that are not all zero."""
+    sizes = squared(args[0]).reshape(-1)
+    return matmul(np.tri(len(sizes)).T, sizes).apply(Kind.NONZERO).reduce()
+
+
 def _exclusive_or(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return reduce(lambda a, b: (a - b).apply(Kind.ABS), map(reader.nodes, args))
 
@@ -303,6 +309,7 @@ RULES: dict[type, Rule] = {
     nonzero: _nonzero,
     FoldedPenalty: lambda reader, atom, args: folded(args[0], atom.checked(dense(args[1])), atom.gamma, atom.knee),
     cp.sign: _sign,
+    cp.length: _length,
     logic.Not: lambda reader, atom, args: 1 - args[0],
     logic.And: _minimum,
     logic.Or: _maximum,

@@ -16,8 +16,9 @@ from cvxpy.constraints import Inequality
 from ..arrays import Array, dense, largest, require_room
 from ..atoms.base import NonconvexAtom
 from ..certificates.attributes import free_entries, is_mirrored
-from ..certificates.evaluation import apply, frozen
-from ..certificates.walking import walk
+from ..certificates.constraints import is_equality
+from ..certificates.evaluation import Evaluation, apply, frozen
+from ..certificates.walking import subtrees, walk
 from ..graph.calls import Call
 from ..graph.nodes import ONE, Graph, Kind, Nodes
 from .operands import Complex, Value, densified, linear, matmul, parts, shape_of, varies
@@ -28,6 +29,10 @@ LARGEST_EXPRESSION = 50_000_000  # entries, each of which costs a few hundred by
 
 # A rule returns None where the atom is better left whole.
 Rule = Callable[["Reader", Any, list[Value]], Value]
+
+
+class NotFinite(ValueError):
+    """Some of the problem's data are NaN or infinite."""
 
 
 class Reader:
@@ -84,8 +89,27 @@ class Reader:
         self._defers = False
         return self.nodes(real_part).reshape(1)
 
-    def difference(self, left: cp.Expression, right: cp.Expression) -> Value:
-        return self.add([self.read(left), self.read(right)], [1.0, -1.0])
+    def rows(self, constraint: cp.Constraint, left: cp.Expression, right: cp.Expression) -> Nodes:
+        """The left side less the right. Under an infinite limit, which binds nothing, a row is -1."""
+        try:
+            return self.flat(self.add([self.read(left), self.read(right)], [1.0, -1.0]))
+        except NotFinite:
+            if is_equality(constraint):
+                raise
+        low, has_no_floor = self._limit(left, -np.inf)
+        high, has_no_ceiling = self._limit(right, np.inf)
+        rows = self.nodes(self.add([low, high], [1.0, -1.0]))
+        is_idle = np.broadcast_to(has_no_floor | has_no_ceiling, rows.ids.shape)
+        return self.flat(self.add([rows * (1.0 - is_idle), 1.0 * is_idle], [1.0, -1.0]))
+
+    def _limit(self, side: cp.Expression, infinity: float) -> tuple[Value, Array]:
+        """One side of an inequality, with zero in place of this infinity; and where that stood."""
+        if not any(isinstance(node, cp.Variable) for node in subtrees([side])):
+            value = Evaluation(self.parameters).value(side)
+            is_infinite = value == infinity
+            if np.all(is_infinite | np.isfinite(value)):
+                return np.where(is_infinite, 0.0, value), is_infinite
+        return self.read(side), np.array(False)
 
     def read(self, expression: cp.Expression) -> Value:
         for node in walk([expression], self._values, _operands):
@@ -111,7 +135,7 @@ class Reader:
         value = leaf.value if isinstance(leaf, cp.Constant) else self.parameters[leaf.id]
         if not np.isfinite(value.data if sp.issparse(value) else value).all():
             what = f"The Parameter {leaf.name()}" if isinstance(leaf, cp.Parameter) else "The problem's data"
-            raise ValueError(f"{what} holds NaN or an infinite number, in an array of shape {leaf.shape}.")
+            raise NotFinite(f"{what} holds NaN or an infinite number, in an array of shape {leaf.shape}.")
         return value if sp.issparse(value) else np.array(value, np.result_type(value, float), copy=None)
 
     def _node(self, atom: cp.Expression) -> Value:
@@ -130,7 +154,7 @@ class Reader:
     def _constant(self, atom: cp.Expression) -> Value:
         value = apply(frozen(atom, self.parameters), [self.read(arg) for arg in atom.args])
         if not np.isfinite(largest(value)):
-            raise ValueError(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
+            raise NotFinite(f"{type(atom).__name__} of the problem's data is NaN or infinite.")
         return value
 
     def _without_a_rule(self, atom: cp.Expression, args: list[Value]) -> Nodes:
@@ -171,6 +195,10 @@ class Reader:
                 children += self.split(value, arg.is_complex())
         data = tuple(None if varies(value) else value for value in args)
         return Call(template, data), self.graph.concatenate(children)
+
+    def lifted(self, value: Value) -> Value:
+        """Numbers as nodes."""
+        return Complex(*map(self.nodes, parts(value))) if len(parts(value)) == 2 else self.nodes(value)
 
     def whole(self, atom: cp.Expression, args: list[Value]) -> Nodes:
         """The outputs of an atom that stays a call to CVXPY."""

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array, as_index, as_run, by_chunks
 from ..atoms import rank
 from ..certificates.attributes import entries, limits
-from ..certificates.constraints import is_equality, sides
+from ..certificates.constraints import CHECKED_CONES, is_equality, sides
 from ..certificates.evaluation import Evaluation
 from ..certificates.noise import Noise
 from ..certificates.rounding import rounding
@@ -49,7 +49,7 @@ class Source:
                 memberships.append(self._membership(constraint, origin))
                 rows.append(objective[:0])
             else:
-                rows.append(reader.flat(reader.difference(*pair)))
+                rows.append(reader.rows(constraint, *pair))
         memberships += [self._membership(cone, IMPLIED) for cone in _declared_cones(finite.variables)]
         self._counts = np.array([len(own) for own in rows], dtype=int)  # of each constraint's rows
         are_equalities = np.array([is_equality(constraint) for constraint in finite.constraints], dtype=bool)
@@ -79,7 +79,12 @@ class Source:
             reader.forget()
 
     def _membership(self, constraint: cp.Constraint, origin: int) -> Membership:
-        call, arguments = self.reader.call(constraint, [self.reader.read(arg) for arg in constraint.args])
+        args = [self.reader.read(arg) for arg in constraint.args]
+        if isinstance(constraint, CHECKED_CONES):  # a constant argument has a dual too
+            args = list(map(self.reader.lifted, args))
+        elif isinstance(constraint, cp.FiniteSet):
+            args[0] = self.reader.lifted(args[0])
+        call, arguments = self.reader.call(constraint, args)
         return Membership(call, arguments, origin)
 
     def _attributes(self) -> tuple[Array, Array, Array, Array]:
@@ -179,9 +184,8 @@ class Source:
             if len(flat) and not np.isnan(flat).any():
                 duals[index] = [_joined(flat, constraint.size).reshape(constraint.shape)[()]]
         for cone, flat in zip(cones, pieces[len(self._counts) :]):
-            if cone.origin != IMPLIED and not np.isnan(flat).any():
-                by_argument = zip(cone.call.arguments(flat), cone.call.data)
-                duals[cone.origin] = [dual if given is None else None for dual, given in by_argument]
+            if cone.origin != IMPLIED and cone.is_checked_cone and not np.isnan(flat).any():
+                duals[cone.origin] = cone.call.arguments(flat)
         return duals
 
 

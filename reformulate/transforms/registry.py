@@ -55,6 +55,7 @@ _TRANSFORMS = (
     "segments.k_means:k_means",
     "integer.search:integer_ratio",
     "integer.search:search",
+    "geometric.log_finite_sets:log_finite_sets",
     # Bounds alone, the stronger first.
     "spectral.sparse_pca:sparse_pca",
     "relax.local_search:drop_counts",

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
-from ..certificates.constraints import sides
+from ..certificates.constraints import CHECKED_CONES, sides
 from ..graph.memo import Memo
 from ..graph.nodes import Kind, Nodes
 from ..graph.normal import simplify
@@ -70,10 +70,11 @@ class Scope:
         return simplify(self._reader.flat(self._reader.read(tree)))
 
     def rows(self, constraint: cp.Constraint) -> Nodes:
-        """What an elementwise constraint keeps at or below zero; or the arguments of a cone, where they vary."""
+        """What an elementwise constraint keeps at or below zero; or the arguments of a membership."""
         if pair := sides(constraint):
-            return simplify(self._reader.flat(self._reader.difference(*pair)))
-        return self.graph.concatenate([self.read(arg) for arg in constraint.args if not arg.is_constant()])
+            return simplify(self._reader.rows(constraint, *pair))
+        is_cone = isinstance(constraint, CHECKED_CONES)
+        return self.graph.concatenate([self.read(arg) for arg in constraint.args if is_cone or not arg.is_constant()])
 
     def read_knowing(self, trees: Sequence[Tree], known: Mapping[int, Nodes]) -> tuple[list[Nodes], Nodes]:
         """The trees, with these nodes for the subtrees of these Python `id`s; and the domains of their atoms."""

@@ -1,9 +1,9 @@
 """Branch and bound, by HiGHS for linear programs and by SCIP for the rest."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from threading import Lock
 from typing import Any
@@ -14,9 +14,10 @@ import scipy.sparse as sp
 
 from ...arrays import Array, Sparse
 from ...certificates.cones import Cones
-from ...errors import NoReformulation
+from ...errors import NoReformulation, UnfitSolver
 from ...programs.highs import loaded_highs, run_until_interrupted
 
+ENGINES = ("HIGHS", "SCIP")
 HIGHS_TOLERANCE = 1e-9
 # In trouble SCIP asks SoPlex for a thousandth of its tolerance. Below 1e-10 that prints a refusal on the terminal.
 SCIP_TOLERANCE = 2.0**-23
@@ -51,16 +52,20 @@ class EngineData:
     high: Array
     integer: Array
     cones: Cones
+    named: str | None = None  # the engine that the user chose
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def engine(self) -> str:
-        return "SCIP" if self.cones.size or self.P.nnz else "HiGHS"
+        return "SCIP" if self.cones.size or self.P.nnz or self.named == "SCIP" else "HiGHS"
 
     def search(self, gap: float, seconds: float) -> tuple[Array | None, float]:
         """The engine's best point, and its bound."""
         seconds = max(seconds, 1e-2)
         if self.engine == "HiGHS":
             return _highs(self, gap, seconds)
+        if self.named == "HIGHS":
+            raise UnfitSolver("HIGHS searches only linear problems, and this one is not. Name SCIP, or no solver.")
         if not has_scip():
             raise NoReformulation("SCIP could search this problem exactly: install PySCIPOpt, the `search` extra.")
         return _scip(self, gap, seconds)
@@ -74,6 +79,9 @@ def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, 
     engine.setOptionValue("mip_abs_gap", 0.0)
     engine.setOptionValue("time_limit", seconds)
     engine.setOptionValue("mip_feasibility_tolerance", HIGHS_TOLERANCE)
+    for name, value in data.options.items():
+        if engine.setOptionValue(name, value) != highspy.HighsStatus.kOk:
+            raise TypeError(f"HiGHS has no option {name!r} that takes {value!r}.")
     run_until_interrupted(engine)
 
     status = engine.getModelStatus()
@@ -110,6 +118,11 @@ def _scip(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, f
     engine = scip.Model()
     engine.hideOutput()
     engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), **SCIP_SETTINGS})
+    options = {**data.options, **data.options.get("scip_params", {})}  # CVXPY takes them either way
+    for name in options.keys() - {"scip_params"}:
+        if name not in engine.getParams():
+            raise TypeError(f"SCIP has no option {name!r}.")
+        engine.setParam(name, options[name])
     x = _add_variables(engine, data)
     _add_rows(engine, data, x)
     _add_cones(engine, data.cones, x[len(x) - data.cones.size :])

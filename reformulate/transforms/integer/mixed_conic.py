@@ -167,9 +167,10 @@ class MixedConic:
         scaled = program.scaled(best.size)
         is_credible = program._is_credible(scaled, context)
         gap = context.tolerance / GAP_MARGIN * best.gap_share(program.conic.c)
-        y, value = scaled.data.search(gap, context.remaining)
+        data = replace(scaled.data, named=context.engine, options=context.engine_options)
+        y, value = data.search(gap, context.remaining)
         bound = program._bound(scaled, value, best) if is_credible else -np.inf
-        return self._point(program, scaled, y), EngineBound(scaled.data.engine, bound)
+        return self._point(program, scaled, y), EngineBound(data.engine, bound)
 
     def _point(self, presolved: "MixedConic", scaled: ScaledProgram, y: Array | None) -> Array | None:
         """The engine's point in this program's own terms."""

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array, narrowed
+from ...certificates.rounding import rounded_down
 from ...convexity.cone_builder import Block
 from ...convexity.conic_form import ConicForm
 from ...convexity.epigraph import is_convex
@@ -20,6 +21,7 @@ from .engines import has_scip
 from .mixed_conic import MixedConic
 
 MOST_PRODUCTS = 30_000
+_DIRECTIONS = {cp.ceil: 1, cp.floor: -1}
 
 
 class MixedForm(ConicForm):
@@ -30,6 +32,8 @@ class MixedForm(ConicForm):
         self._integers = model.variables[model.integer]
         self.binaries = model.variables[:0]  # those that it adds
         self.binary_limits: list[Block] = []
+        self.steps = model.variables[:0]  # the integers that stand for ceil and floor
+        self.open_ends: list[Block] = []  # the rows that should be strict
         self._keeps_convex_products = has_scip() and is_convex(model.normal.objective, model.ranges).all()
         self._continuous = model.variables[~model.integer]
         self._digits: dict[int, Nodes] = {}
@@ -41,9 +45,10 @@ class MixedForm(ConicForm):
         if isinstance(built, str):
             return built
         conic, layout = built
-        whole = self.graph.concatenate([self._integers, self.binaries])
+        whole = self.graph.concatenate([self._integers, self.binaries, self.steps])
         integer = np.isin(layout.columns.ids, whole.ids)
         rows = self.multipliers(layout)[: len(self.model.rows)]
+        self.open_rows = np.concatenate([np.zeros(0, int), *map(layout.rows, self.open_ends)])
         return MixedConic.of(conic, integer, np.broadcast_to(sizes, rows.shape[0]) @ rows)
 
     def _binaries(self, count: int) -> Nodes:
@@ -158,6 +163,30 @@ class MixedForm(ConicForm):
             if zeros is not None:
                 return self._above_counts(zeros)
         return super().otherwise(atoms, kind, side)
+
+    def _map(self, atoms: Nodes, side: int) -> Nodes:
+        kinds = [type(function) for function in self.graph.functions]
+        directions = np.array([_DIRECTIONS.get(kind, 0) for kind in kinds])[atoms.children().weight.astype(int)]
+        bounds = atoms.updated(directions == 0, super()._map(atoms[directions == 0], side))
+        for direction in _DIRECTIONS.values():
+            chosen = directions == direction
+            if chosen.any():
+                bounds = bounds.updated(chosen, self._above_steps(atoms[chosen].inner() * side, direction * side))
+        return bounds
+
+    def _above_steps(self, arguments: Nodes, direction: int) -> Nodes:
+        """An integer n >= ceil(a) is n >= a. And n >= floor(a) is n + 1 > a, which is relaxed to n + 1 >= a."""
+        above = self.upper(arguments)
+        n = self._fresh(len(arguments), None, above)
+        self.steps = self.graph.concatenate([self.steps, n])
+        if direction > 0:
+            self.add("nonneg", n - above)
+            return n
+        self.open_ends.append(self.add("nonneg", n + 1.0 - above))
+        low, _ = self.ranges.of(arguments)
+        has_end = np.isfinite(low)
+        self.add("nonneg", n[has_end] - rounded_down(low, np.abs(low))[has_end])
+        return n
 
     def _above_counts(self, zeros: Terms) -> Nodes:
         """A binary for each count, which must be on for any of its entries to leave zero."""

@@ -10,28 +10,43 @@ from ...certificates.rounding import cancelled, least_sum
 from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
 from ...heuristics.improve import random_starts
-from ...programs.contract import Context, Finding, SelfSolving
+from ...programs.contract import Context, Finding, Program
+from .engines import ENGINES
 from .mixed_conic import Incumbent
 from .search_form import SearchForm
+from .unbounded import unbounded
 
 MOST_SEARCHES = 3
 MOST_LEVELS = 50
 
 
+class Searching(Program):
+    """A program for the engines. Naming one of them picks it, and its options reach it."""
+
+    narrows_gap = True
+
+    def objection_to(self, solver: str) -> str | None:
+        if solver in ENGINES:
+            return None
+        return f"This problem needs a search over integers, which only {' and '.join(ENGINES)} do here, not {solver}."
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        return self.direct(replace(context.without_solver(), engine=solver, engine_options=context.options))
+
+
 @dataclass(eq=False)
-class Search(SelfSolving):
+class Search(Searching):
     """A better point narrows the ranges and sharpens the tolerances, so the search is repeated if it finds one."""
 
     model: Model
     needs_incumbent: bool
-
-    narrows_gap = True
 
     def direct(self, context: Context) -> Iterator[Finding]:
         if not self.needs_incumbent:
             yield from self._search(Incumbent(), context, is_thorough=False)
             if context.remaining <= 0:
                 return
+            yield from unbounded(self.model.normal, context)
             yield Finding(starts=tuple(random_starts(self.model, batch=0)))  # it does need one after all
         best = incumbent_at(self.model.normal, context.incumbent())
         for count in range(MOST_SEARCHES):
@@ -58,7 +73,7 @@ class Search(SelfSolving):
 
 
 @dataclass(eq=False)
-class Dinkelbach(SelfSolving):
+class Dinkelbach(Searching):
     """Minimise offset + numerator / denominator, where the model keeps the denominator at or above `floor` > 0."""
 
     model: Model
@@ -66,8 +81,6 @@ class Dinkelbach(SelfSolving):
     numerator: Nodes
     denominator: Nodes
     floor: float
-
-    narrows_gap = True
 
     def direct(self, context: Context) -> Iterator[Finding]:
         form = SearchForm(self.model, context, np.inf)

@@ -18,6 +18,7 @@ from .mixed_form import MixedForm
 from .proof import EngineBound
 
 MOST_SOLVED = 50  # variables whose ranges are solved for although no big-M of the form's own needs them
+CLEARANCE = 1e-3  # from a step of ceil or floor; enough for CVXPY's own values, which round to four decimals
 
 
 class SearchForm:
@@ -46,9 +47,11 @@ class SearchForm:
         self.supporting = self.extremes.supporting
 
     def search(self, objective: Nodes, context: Context, best: Incumbent) -> tuple[Array | None, EngineBound]:
-        program = MixedForm(self.model, self.extremes.of).program(self.shift(objective), self.sizes)
+        form = MixedForm(self.model, self.extremes.of)
+        program = form.program(self.shift(objective), self.sizes)
         if isinstance(program, str):
             raise NoReformulation(f"An exact search needs finite ranges: {program}")
+        self._open_rows = form.open_rows
         origin = np.pad(self.origin, (0, len(program.origin) - len(self.origin)))
         self.program = replace(program, row_sizes=program.sizes_at(origin))
         is_conclusive = program.conic.cones.is_polyhedral or self._has_finite_curves()
@@ -70,9 +73,22 @@ class SearchForm:
             return
         x = self._rounded(x)
         yield from self._versions(x, context)
+        yield from self._off_the_open_ends(context)
         near = self.program.search_near(x, context) if context.remaining > 0 else None
         if near is not None:
             yield from self._versions(self._rounded(near), context)
+
+    def _off_the_open_ends(self, context: Context) -> Iterator[Array]:
+        """Where a strict inequality was relaxed, the engine's point may lie on the wrong side of a step."""
+        if not len(self._open_rows) or context.remaining <= 0:
+            return
+        b = self.program.conic.b.copy()
+        b[self._open_rows] -= CLEARANCE
+        inside = replace(self.program, conic=replace(self.program.conic, b=b))
+        y, _ = inside.search(context, Incumbent())
+        if y is not None:
+            for point in (y, *inside.polished(self._rounded(y), context)):
+                yield self.origin + self._rounded(point)[: len(self.origin)]
 
     def _rounded(self, x: Array) -> Array:
         return np.where(self.program.integer, np.round(x), x)

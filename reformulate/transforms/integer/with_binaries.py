@@ -44,7 +44,10 @@ def with_binaries(draft: Draft) -> Draft:
         writer = ConvexWriter(draft.scope, draft.model.ranges)
         form, cost = _form(draft.model, rest, np.inf)
         writer.declare(form.binaries, "switch", boolean=True)
+        writer.declare(form.steps, "step", integer=True)
         writer.declare(cost, "bound")
+        if form.open_ends:
+            draft = replace(draft, caveat="A step of ceil or floor may take either value here, so `value` is a bound.")
         form.blocks = [block for block in form.blocks if block not in form.binary_limits]
         writer.add_cones(form)
         convex += writer.added

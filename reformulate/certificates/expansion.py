@@ -1,0 +1,128 @@
+"""Spells out those of CVXPY's expressions and cones that stand for small problems of their own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.constraints import PSD, SOC, ExpCone, NonNeg, PowCone3D, PowCone3DApprox, PowConeND, Zero
+from cvxpy.reductions.cone2cone.approx import OpRelEntrConeQuad_canon
+from cvxpy.reductions.dcp2cone.canonicalizers.suppfunc_canon import suppfunc_canon
+from cvxpy.transforms import indicator
+from cvxpy.transforms.partial_optimize import PartialProblem
+from cvxpy.utilities.solver_context import SolverInfo
+
+from ..errors import NoReformulation
+from .walking import is_perspective, rebuilt, replaced, walk
+
+Expansion = tuple[Any, list[cp.Constraint]]  # what takes a node's place, and what must hold beside it
+
+_EXACT_CONES = SolverInfo(cp.CLARABEL, {Zero, NonNeg, SOC, PSD, ExpCone, PowCone3D, PowConeND})
+_INNER_PROBLEMS = {indicator: "indicator", PartialProblem: "partial_optimize", SuppFuncAtom: "suppfunc"}
+
+
+class Quadrature(Zero):
+    """The equation that ties a quadrature to the cone that it only approximates."""
+
+
+def expanded(problem: cp.Problem) -> cp.Problem:
+    """The problem itself, or one with the same optimum. Its constraints keep their positions, and new ones follow."""
+    parts = [problem.objective, *problem.constraints]
+    nodes = _nodes(parts)
+    if not any(map(_rule, nodes)):
+        return problem
+    _require_minimised(nodes, parts)
+    copies: dict[int, Any] = {}
+    added: list[cp.Constraint] = []
+    for node in nodes:
+        args = [copies[id(arg)] for arg in _arguments(node)]
+        copy = node if all(new is old for new, old in zip(args, node.args)) else rebuilt(node, args)
+        rule = _rule(node)
+        copies[id(node)], constraints = rule(copy) if rule else (copy, [])
+        added += constraints
+    objective, *constraints = (copies[id(part)] for part in parts)
+    return expanded(cp.Problem(objective, constraints + added))
+
+
+def _arguments(node: Any) -> list[Any]:
+    return [] if type(node) in (indicator, PartialProblem) else node.args
+
+
+def _nodes(parts: list[Any]) -> list[Any]:
+    seen: dict[int, Any] = {}
+    for node in walk(parts, seen, _arguments):
+        seen[id(node)] = node
+    return list(seen.values())
+
+
+def _require_minimised(nodes: list[Any], parts: list[Any]) -> None:
+    """An inner minimisation can join the outer one only where a lower value of it is never worse."""
+    sides: dict[int, set[int]] = {id(part): {1} for part in parts}  # 1 where less is better, and -1 where more is
+    for node in reversed(nodes):
+        own = sides[id(node)]
+        if type(node) in _INNER_PROBLEMS and own != {_side_of(node)}:
+            name = _INNER_PROBLEMS[type(node)]
+            raise NoReformulation(f"{name} can stand only where the DCP rules would allow it, not in a nonconvex term.")
+        for place, arg in enumerate(_arguments(node)):
+            sides.setdefault(id(arg), set()).update(side * _slope(node, place, side) for side in own)
+
+
+def _side_of(node: Any) -> int:
+    return -1 if isinstance(node, PartialProblem) and isinstance(node.args[0].objective, cp.Maximize) else 1
+
+
+def _slope(node: Any, place: int, side: int) -> int:
+    """1 or -1 where the node rises or falls with this argument and has the curvature for this side; otherwise 0."""
+    if isinstance(node, cp.Minimize | cp.NonPos):
+        return 1
+    if isinstance(node, cp.Maximize | cp.NonNeg):
+        return -1
+    if isinstance(node, cp.constraints.Inequality):
+        return -1 if place else 1
+    if isinstance(node, cp.Constraint) or not (node.is_atom_convex() if side > 0 else node.is_atom_concave()):
+        return 0
+    return 1 if node.is_incr(place) else -int(node.is_decr(place))
+
+
+def _partial_problem(node: PartialProblem) -> Expansion:
+    inner = node.args[0]
+    return inner.objective.expr, inner.constraints
+
+
+def _support_function(node: SuppFuncAtom) -> Expansion:
+    """The value of the conic dual of its maximisation."""
+    return suppfunc_canon(node.copy(), node.args, _EXACT_CONES)
+
+
+def _affine_perspective(node: Any) -> Expansion:
+    """s f(x / s) = f(x) + (s - 1) f(0). CVXPY's own cones would keep it only from below."""
+    zeros = {id(variable): cp.Constant(np.zeros(variable.shape)) for variable in node.f.variables()}
+    arguments = {id(variable): arg for variable, arg in zip(node.f.variables(), node.args[1:])}
+    (at_zero,) = replaced([node.f], zeros)
+    (at_x,) = replaced([node.f], arguments)
+    return at_x + (cp.sum(node.args[0]) - 1) * at_zero, []
+
+
+def _operator_entropy_cone(cone: cp.OpRelEntrConeQuad) -> Expansion:
+    lead, others = OpRelEntrConeQuad_canon(cone, None)
+    return Quadrature(lead.expr), others
+
+
+_RULES: dict[type, Callable[[Any], Expansion]] = {
+    indicator: lambda node: (cp.Constant(0.0), list(node.args)),
+    PartialProblem: _partial_problem,
+    SuppFuncAtom: _support_function,
+    cp.OpRelEntrConeQuad: _operator_entropy_cone,
+    # These approximate cones that solvers can take as they are.
+    PowCone3DApprox: lambda cone: (PowCone3D(*cone.args, cone.alpha), []),
+    cp.RelEntrConeQuad: lambda cone: (ExpCone(-cone.z, cone.x, cone.y), []),
+}
+
+
+def _rule(node: Any) -> Callable[[Any], Expansion] | None:
+    if is_perspective(node) and node.f.is_affine():
+        return _affine_perspective
+    if type(node) is cp.von_neumann_entr and node.quad_approx:
+        return lambda entropy: (cp.von_neumann_entr(*entropy.args), [])
+    return _RULES.get(type(node))

@@ -1,0 +1,64 @@
+"""Geometric programs in which some variables come from finite sets."""
+
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.proof import Condition
+from ...graph.calls import Call
+from ...graph.model import Membership, Model
+from ...graph.nodes import Kind
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import continuous
+from .positivity import Positivity
+
+
+@transform(Cost.SEARCH, needs=[continuous])
+def log_finite_sets(model: Model) -> Step | Refusal:
+    """x = exp(u) for every variable. Then x in a finite set S is u in log S, and a posynomial is convex in u.
+
+    Exact where every variable is strictly positive.
+    """
+    model = model.normal
+    if not model.memberships or not all(map(_is_set_of_variables, model.memberships)):
+        return Refusal("no variable comes from a finite set")
+    if not Positivity(model).is_complete:
+        return Refusal("some variable is not known to be strictly positive")
+    x = model.variables
+    u = model.graph.variables(len(x))
+    places = [np.searchsorted(x.ids, cone.arguments.ids) for cone in model.memberships]
+    members = [_positive_members(cone) for cone in model.memberships]
+    if not all(map(len, members)):
+        return Refusal("a finite set has no positive member")
+    in_logarithms = tuple(
+        replace(cone, call=Call(cone.call.template, (None, np.log(own))), arguments=u[place])
+        for cone, own, place in zip(model.memberships, members, places)
+    )
+    target, _ = model.substituted(x, u.apply(Kind.EXP), u)
+
+    def point_back(logarithms: Array) -> Array:
+        point = np.exp(logarithms)
+        for own, place in zip(members, places):  # exp(log s) may miss s in its last digits
+            point[place] = own[np.abs(logarithms[place, None] - np.log(own)).argmin(axis=1)]
+        return point
+
+    return Step(
+        target.edited(memberships=in_logarithms),
+        "in the logarithms of the variables, the finite sets are still finite sets",
+        conditions=(Condition("every variable is positive"),),
+        point_back=point_back,
+        point_forward=np.log,
+        then=("rearrange", "peel", "search"),
+    )
+
+
+def _is_set_of_variables(cone: Membership) -> bool:
+    is_set_of_numbers = cone.is_a(cp.FiniteSet) and cone.call.data[1] is not None
+    return is_set_of_numbers and bool(np.all(cone.arguments.kind == Kind.VARIABLE))
+
+
+def _positive_members(cone: Membership) -> Array:
+    members = np.ravel(cone.call.data[1]).astype(float)
+    return members[members > 0]

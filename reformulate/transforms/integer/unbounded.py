@@ -1,0 +1,46 @@
+"""Linear programs over integers whose cost falls without end."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import Array, largest
+from ...certificates.conic import Conic
+from ...certificates.duals import Ray
+from ...graph.model import Model
+from ...programs.conic import STRIDES
+from ...programs.contract import Context, Finding
+from .mixed_conic import Incumbent, MixedConic
+from .mixed_form import MixedForm
+
+
+def unbounded(model: Model, context: Context) -> Iterator[Finding]:
+    """A feasible point, and a ray from it that is whole in every integer variable, if there are such."""
+    program = MixedForm(model, model.ranges.of).program(model.objective)
+    if isinstance(program, str) or not program.conic.q.any():
+        return
+    conic = program.conic
+    direction = _any_point(_directions(conic), program.integer, context)
+    start = None if direction is None else _any_point(conic, program.integer, context)
+    if start is not None and direction is not None:
+        path = tuple((start + stride * direction)[: len(model.variables)] for stride in STRIDES)
+        yield Finding(path[0], Ray(conic, direction), path)
+
+
+def _directions(conic: Conic) -> Conic:
+    """Those in which the constraints allow any step, and the cost falls."""
+    A = sp.vstack([conic.A, sp.csr_array(conic.q[None] / largest(conic.q))], format="csr")
+    b = np.append(np.zeros(len(conic.b)), -1.0)
+    return Conic.linear(conic.q, 0.0, A, b, replace(conic.cones, nonneg=conic.cones.nonneg + 1))
+
+
+def _any_point(conic: Conic, integer: Array, context: Context) -> Array | None:
+    costless = Conic.linear(0 * conic.q, 0.0, conic.A, conic.b, conic.cones)
+    program = MixedConic.of(costless, integer, np.zeros(len(conic.b)))
+    x, _ = program.search(context, Incumbent())
+    if x is None:
+        return None
+    x = np.where(integer, np.round(x), x)
+    return next(program.polished(x, context), x)
