@@ -14,6 +14,7 @@ from .quadratic_cost import QuadraticCost
 
 TOO_MANY_MATRICES = 20
 MOST_STEPS = 400
+CONVERGED = 1e-8  # the steps end once the slope is this share of the first
 MEMORY = 8  # a step may cost as much as the worst of so many before it
 STALL = 1e-14  # the steps end once those costs differ by no more than this share
 HOPE = 30  # what is left to gain is taken to be at most so many times that difference
@@ -56,7 +57,8 @@ class PolarSteps:
         length = 0.1 / (first_slope or 1)
         for _ in range(steps):
             direction = slope * self._reach
-            if largest(direction) <= 1e-8 * first_slope or _is_stalled(costs, to_beat) or self._context.remaining <= 0:
+            is_converged = largest(direction) <= CONVERGED * first_slope
+            if is_converged or _is_stalled(costs, to_beat) or self._context.remaining <= 0:
                 break
             trial = self._orthonormalised(x - length * direction, is_free)
             cost, trial_slope = self._with_tangent_slope(function, trial, is_free)

@@ -14,6 +14,7 @@ MOST_WORKING = 0.5  # past this share of the entries, one solve with them all is
 LARGE = 20_000  # coefficients
 NOISE = 1e-7  # as a share of the largest entry. An entry that this drops in error joins again.
 LEAST_EXCESS = 1e-6  # of an entry's pull over its price, as a share of that
+NEARLY_GAINING = 0.8  # an entry whose pull is this share of its price joins too, as it would often take another solve
 
 
 class WorkingSet:
@@ -61,7 +62,7 @@ class WorkingSet:
         strongest = np.argsort(-pulls)[: max(FEWEST_JOINING, is_working.sum())]
         if not np.any(pulls > 1 + LEAST_EXCESS):
             return strongest[:0]
-        return strongest[pulls[strongest] > 0.8]  # those that nearly gain would often take another solve
+        return strongest[pulls[strongest] > NEARLY_GAINING]
 
     def _restricted_solution(self, q: Array, is_working: Array) -> tuple[Array, Array] | None:
         """The point and the dual, with zeros for the held columns and for the rows that they leave empty."""

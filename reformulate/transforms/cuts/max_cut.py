@@ -65,7 +65,9 @@ def _in_signs(tables: Tables, variables: Nodes) -> tuple[Sparse, float]:
     j = np.where(tables.second == ZERO, n, np.searchsorted(variables.ids, tables.second))
     last = np.full(len(i), n)
     weights = np.concatenate([of_both, of_first, of_second]) / 2
-    half = sp.csr_array((weights, (np.r_[i, i, j], np.r_[j, last, last])), (n + 1, n + 1))
+    rows = np.concatenate([i, i, j])
+    columns = np.concatenate([j, last, last])
+    half = sp.csr_array((weights, (rows, columns)), (n + 1, n + 1))
     size = np.abs(tables.values[:, tables.second != ZERO]).sum()
     offset = tables.least_total(mean) + 2 * half.trace() - rounding(size)
     return sp.csr_array(half + half.T - 2 * sp.diags_array(half.diagonal())), float(offset)

@@ -17,11 +17,13 @@ from ...writing.following import following
 from ...writing.replacing import in_place_of, inner, named, users_sign
 from ...writing.respeller import respelled
 from ...writing.trees import Tree, constant, shaped, signed, times, total
-from ...writing.writer import FEW, Writer
+from ...writing.writer import Writer
 from .proof import Network
 from .sums import Sums
 
 LARGEST_SDP = 1000
+# A flow with more constraints was typed node by node, and is plainer as one matrix.
+MOST_TYPED_CONSTRAINTS = 4
 
 
 def cut_program(draft: Draft, network: Network, is_indicator: Array, definitions: Nodes) -> Draft:
@@ -46,9 +48,13 @@ def cut_program(draft: Draft, network: Network, is_indicator: Array, definitions
 
 
 def _edge_costs(network: Network, x: cp.Variable) -> list[Tree]:
+    """An edge of infinite capacity costs nothing here, since it is a precedence."""
     forward, backward = (np.where(np.isinf(each), 0, each) for each in (network.forward, network.backward))
     if np.array_equal(forward, backward):
-        atom, tail, head, capacity = cp.abs, network.tail, network.head, forward
+        atom = cp.abs
+        tail = network.tail
+        head = network.head
+        capacity = forward
     else:
         atom = cp.pos
         tail = np.append(network.tail, network.head)
@@ -71,14 +77,14 @@ def flow_program(draft: Draft, sums: Sums) -> Draft:
     if not model.integer.any():
         return respelled(draft)
     require_numbers([*draft.constraints, *(bound for variable in draft.variables for bound in variable.parameters())])
-    if len(draft.constraints) > FEW:  # typed node by node, and plainer as one matrix
+    if len(draft.constraints) > MOST_TYPED_CONSTRAINTS:
         draft = replace(draft, constraints=())
         model = model.edited(origin=np.full_like(model.origin, IMPLIED))
-    relaxed = _with_whole_limits(model, sums).edited(integer=np.zeros_like(model.integer))
+    relaxed = _rounded_inwards(model, sums).edited(integer=np.zeros_like(model.integer))
     return replace(respelled(following(draft, relaxed)), solver=cp.HIGHS)
 
 
-def _with_whole_limits(model: Model, sums: Sums) -> Model:
+def _rounded_inwards(model: Model, sums: Sums) -> Model:
     is_fractional = ~is_whole(sums.limit)
     rounded = np.where(sums.scale > 0, np.floor(sums.limit), np.ceil(sums.limit))
     tightened = model.rows[is_fractional] + (sums.scale * (sums.limit - rounded))[is_fractional]

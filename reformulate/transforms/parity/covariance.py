@@ -46,7 +46,9 @@ def without_shared_total(forms: Nodes) -> Nodes | None:
     """
     terms = forms.terms()
     weights = terms.matrix(forms.graph.distinct(terms.node))
-    if weights.nnz < FEW_TERMS * len(forms) or 2 * weights.nnz < np.prod(weights.shape):
+    are_short = weights.nnz < FEW_TERMS * len(forms)
+    share_few_terms = 2 * weights.nnz < np.prod(weights.shape)
+    if are_short or share_few_terms:
         return None
     table = weights.toarray()
     table /= np.abs(table).max(axis=1, keepdims=True)
@@ -57,7 +59,8 @@ def without_shared_total(forms: Nodes) -> Nodes | None:
     multiples = np.quantile(ratios, 0.5, axis=1, method="lower")
     multiples[pivot] = 0
     reduced = simplify(forms - forms[[pivot]] * multiples)
-    return reduced if 2 * len(reduced.terms().node) < weights.nnz else None
+    is_halved = 2 * len(reduced.terms().node) < weights.nnz
+    return reduced if is_halved else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,12 +61,12 @@ class RiskBudgets(Program):
         y = self.convex.var_dict["y"].value
         if y is None or y.min() <= 0:
             return self.direct(context)
-        return self._from(y, context)
+        return self._findings(y, context)
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        return self._from(np.ones(len(self.units)), context)
+        return self._findings(np.ones(len(self.units)), context)
 
-    def _from(self, start: Array, context: Context) -> Iterator[Finding]:
+    def _findings(self, start: Array, context: Context) -> Iterator[Finding]:
         y = self._minimiser(start, context)
         spent = self.risks.prices @ y
         if spent > 0:

@@ -42,7 +42,7 @@ def risk_parity(model: Model) -> Step | Refusal:
     forms = _as_quadratic_forms(rows)
     if forms is None:
         return no_proportions
-    prices, offset = model.rows[model.equal & is_linear].affine(w)
+    coefficients, offset = model.rows[model.equal & is_linear].affine(w)
     has_one_budget = len(offset) == 1 and offset[0] != 0
     if not has_one_budget or not (is_penalised or _is_long_only(model)):
         names = show_names(w)
@@ -53,7 +53,8 @@ def risk_parity(model: Model) -> Step | Refusal:
         return no_proportions
     forms, balance = matched
     units = balance.units
-    risks = RiskModel(balance.S, balance.budgets, balance.mismatch, units * prices.toarray()[0] / -offset[0])
+    prices = units * coefficients.toarray()[0] / -offset[0]
+    risks = RiskModel(balance.S, balance.budgets, balance.mismatch, prices)
     program = RiskBudgets(risks, objective, w, units, is_penalised, forms, balance.excesses)
     return Step(
         program,
@@ -127,8 +128,12 @@ def _balance_of(forms: Nodes, w: Nodes) -> tuple[Nodes, RiskBalance] | None:
         if spelling is None:
             continue
         quadratic = Quadratic.of(spelling)
-        if len(quadratic.left) * len(w) > MOST_ENTRIES or len(simplify(quadratic.without_curvature()).terms().node):
+        if len(quadratic.left) * len(w) > MOST_ENTRIES or _has_lower_terms(quadratic):
             return None
         if balance := RiskBalance.of(flattened_matrices(quadratic, w), len(w)):
             return spelling, balance
     return None
+
+
+def _has_lower_terms(quadratic: Quadratic) -> bool:
+    return len(simplify(quadratic.without_curvature()).terms().node) > 0

@@ -18,7 +18,7 @@ from ..needs import complex_variables, continuous, elementwise
 from .lifting import ShorRelaxation
 from .one_constraint import ends_of
 from .rank_one import RankReduction
-from .semidefinite import hermitian_relaxation
+from .semidefinite import lifted_hermitian
 
 MOST_VARIABLES = 100
 
@@ -51,20 +51,21 @@ def complex_s_lemma(model: Model) -> Step | Refusal:
     if not all(_is_hermitian(function, real, imag) for function in functions):
         return Refusal("a quadratic is not Hermitian: it has terms in z * z as well as conj(z) * z", near=True)
     lifted = ShorRelaxation.of(model.edited(objective=objective, rows=rows))
-    matrices = np.array([_hermitian_matrix(function.restricted(lifted.centre), real, imag) for function in functions])
+    centred = [function.restricted(lifted.centre) for function in functions]
+    matrices = np.array([_hermitian_matrix(function, real, imag) for function in centred])
     is_homogeneous = not matrices[:, 0, 1:].any()
     if len(limited) == 3 and not is_homogeneous:
         return Refusal("it allows two constraints, or three without linear terms", near=True)
     reduction = RankReduction(lifted, real, imag, matrices[1:], is_homogeneous)
 
     def write(draft: Draft) -> Draft:
-        constant, *constants = (function.restricted(lifted.centre).c for function in functions)
+        cost, *constrained = centred
         ends = []
-        for core, own_constant in zip(limited, constants):
+        for core, function in zip(limited, constrained):
             own = cores.ids == core
             low, high = ends_of(scales[own], offsets[own], model.equal[own])
-            ends.append((low - own_constant, high - own_constant))
-        return hermitian_relaxation(draft, reduction, matrices[0], ends, (Increasing("shift", constant), *back))
+            ends.append((low - function.c, high - function.c))
+        return lifted_hermitian(draft, reduction, matrices[0], ends, (Increasing("shift", cost.c), *back))
 
     return Step(
         lifted.model,

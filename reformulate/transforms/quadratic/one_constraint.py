@@ -11,9 +11,10 @@ from ...forms.affine import AffineSubspace, centre_of, is_faithful, solve_equali
 from ...forms.branches import split_maxima
 from ...forms.monotone import without_roots
 from ...graph.model import Model
-from ...graph.nodes import ONE, Nodes
+from ...graph.nodes import Nodes
 from ...graph.normal import factors, proportional, simplify, unit_multiples
 from ...graph.quadratic import as_squares, is_quadratic
+from ...graph.ranges import Ranges
 from ..contract import Refusal
 from .program import MOST_VARIABLES
 
@@ -21,6 +22,8 @@ from .program import MOST_VARIABLES
 MOST_SPELLINGS = 2
 # It takes a factorisation to tell that a row is a sum of squares, so only the first few curved rows are asked.
 MOST_FACTORISED = 4
+
+NO_FREEDOM = Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ def one_constraint(model: Model) -> OneConstraint | Refusal:
         return _too_many(rows[~is_linear_equality])
     flat = solve_equalities(equalities, model.variables)
     if flat is None:
-        return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
+        return NO_FREEDOM
     is_open = ~is_linear_equality & ~_is_implied(rows, flat)
     limits = _limits(rows[is_open], equal[is_open], flat)
     if isinstance(limits, Refusal):
@@ -60,8 +63,7 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array] | Refusal:
     A sum of squares that must be zero has no multiplier, but it is only linear equalities, and so becomes those.
     """
     rows, equal = _without_maxima(*model.constraints)
-    applies, squared = without_roots(rows, model.ranges)
-    rows = simplify(rows.updated(applies, squared))
+    rows = with_norms_squared(rows, model.ranges)
     curved = np.flatnonzero(~rows.is_affine())
     asked = curved[:MOST_FACTORISED]
     unasked = rows[curved[MOST_FACTORISED:]]
@@ -77,6 +79,11 @@ def _quadratic_rows(model: Model) -> tuple[Nodes, Array] | Refusal:
     is_kept = ~np.isin(np.arange(len(rows)), asked[squares.holds])
     bases = simplify(squares.bases[squares.holds[squares.row]])
     return model.graph.concatenate([rows[is_kept], bases]), np.append(equal[is_kept], np.ones(len(bases), bool))
+
+
+def with_norms_squared(rows: Nodes, ranges: Ranges) -> Nodes:
+    applies, squared = without_roots(rows, ranges)
+    return simplify(rows.updated(applies, squared))
 
 
 def _without_maxima(rows: Nodes, equal: Array) -> tuple[Nodes, Array]:
@@ -109,8 +116,7 @@ def _fewest_limited(rows: Nodes, equalities: Nodes) -> int:
     """
     is_linear = rows.is_affine()
     linear = rows[is_linear]
-    terms = linear.terms()
-    terms = terms[terms.node != ONE]
+    terms = linear.terms().varying()
     has_outsider = terms.any(~np.isin(terms.node, equalities.terms().node))
     is_lone = terms.counts == 1
     unfixed = len(np.unique(terms.node[is_lone[terms.row]])) - len(equalities)

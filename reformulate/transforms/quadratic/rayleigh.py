@@ -11,16 +11,16 @@ from ...certificates.quadric import Quadric
 from ...convexity.respelling import Respelling
 from ...forms.affine import AffineSubspace, centre_of, solve_equalities
 from ...forms.identities import floor_of
-from ...forms.monotone import split_constant, without_roots
+from ...forms.monotone import split_constant
 from ...forms.ratio import as_ratio, divisors
 from ...graph.model import Model
 from ...graph.nodes import Nodes
-from ...graph.normal import simplify
 from ...graph.quadratic import is_quadratic
 from ...graph.text import show
 from ...programs.elimination import flat_directions
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
+from .one_constraint import NO_FREEDOM, with_norms_squared
 from .program import MOST_VARIABLES, TwoQuadratics
 from .proof import QuadraticPair
 from .semidefinite import lifted_ratio
@@ -56,7 +56,7 @@ def rayleigh(model: Model) -> Step | Refusal:
         return Refusal(f"the denominator {show(bottom)} takes both signs", near=True)
     flat = solve_equalities(model.rows[is_linear_equality], model.variables)
     if flat is None:
-        return Refusal("the linear equalities leave no freedom, or contradict each other", near=True)
+        return NO_FREEDOM
     top = sign * top
     bottom = sign * bottom
     numerator = flat.quadric(top)
@@ -130,23 +130,18 @@ def _is_at_infinity(v: Array, pair: QuadraticPair) -> bool:
     return all(size[-1] @ np.abs(v * v[-1]) <= NOISE * (np.abs(v) @ size @ np.abs(v)) for size in sizes)
 
 
-def _squared_rows(model: Model) -> tuple[Nodes, Array]:
-    """The constraints with norms squared, and which are equalities."""
-    rows, equal = model.constraints
-    applies, squared = without_roots(rows, model.ranges)
-    return simplify(rows.updated(applies, squared)), equal
-
-
 def _as_quadrics(dropped: Model, flat: AffineSubspace) -> list[Quadric]:
     """The quadratic constraints, as functions that must not be positive."""
-    rows, equal = _squared_rows(dropped)
+    rows, equal = dropped.constraints
+    rows = with_norms_squared(rows, dropped.ranges)
     limits = rows.graph.concatenate([rows, -rows[equal]])
     return [flat.quadric(limits[[row]]) for row in range(len(limits)) if is_quadratic(limits[[row]])]
 
 
 def _scaled_to_meet(dropped: Model, flat: AffineSubspace, centre: Array, v: Array) -> Array:
     """The multiple of the eigenvector that best meets the dropped constraints."""
-    rows, equal = _squared_rows(dropped)
+    rows, equal = dropped.constraints
+    rows = with_norms_squared(rows, dropped.ranges)
 
     def point(scale: float) -> Array:
         return flat.point(centre + scale * v)

@@ -13,7 +13,7 @@ from ..needs import continuous, elementwise
 from .one_constraint import MOST_SPELLINGS, one_constraint
 from .program import MOST_VARIABLES, TwoQuadratics
 from .proof import QuadraticPair
-from .semidefinite import shor_relaxation
+from .semidefinite import lifted_pair
 from .trust_region import TrustRegion
 
 _TOO_LARGE = f"it takes at most {MOST_VARIABLES:,} variables, except for a sparse quadratic on a ball"
@@ -53,7 +53,7 @@ def s_lemma(model: Model) -> Step | Refusal:
         conditions=tuple(conditions),
         point_back=flat.point,
         bound_back=back,
-        write=partial(shor_relaxation, pair=pair, flat=flat, centre=centre, bound_back=back),
+        write=partial(lifted_pair, pair=pair, flat=flat, centre=centre, bound_back=back),
     )
 
 

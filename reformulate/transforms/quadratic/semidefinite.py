@@ -19,11 +19,11 @@ from .rank_one import RankReduction, rank_one
 from .typed_forms import typed_matrices
 
 
-def shor_relaxation(
+def lifted_pair(
     draft: Draft, pair: QuadraticPair, flat: AffineSubspace, centre: Array, bound_back: tuple[Increasing, ...]
 ) -> Draft:
     """The matrix stands for [y; 1][y; 1]', where y is the step from the centre."""
-    moments = _semidefinite(len(centre) + 1)
+    moments = _moments_of_order(len(centre) + 1)
     centred = pair.about(centre)
     cost = named(users_sign(draft) * centred.cost.homogeneous().A, "Q")
     limited = named(centred.limited.homogeneous().A, "C")
@@ -57,9 +57,9 @@ def lifted_ratio(
 
     Any vector in a solution's range is optimal. It is scaled so that the `dropped` functions are at most zero.
     """
-    moments = _semidefinite(pair.cost.order)
-    is_plain = pair.cost.order == len(flat.variables) == len(centre) and not centre.any()
-    typed = typed_matrices(draft) if is_plain else None
+    moments = _moments_of_order(pair.cost.order)
+    is_in_typed_variables = pair.cost.order == len(flat.variables) == len(centre) and not centre.any()
+    typed = typed_matrices(draft) if is_in_typed_variables else None
     top, bottom = typed or (named(users_sign(draft) * pair.cost.A, "N"), named(pair.limited.A, "D"))
     if pair.cost.order > len(centre):
         y = moments[-1, :-1] / moments[-1, -1]
@@ -69,11 +69,12 @@ def lifted_ratio(
         limits = np.array([function.about(centre).homogeneous().A for function in dropped])
         y = Computed(scaled_to_meet, centre.shape, y, named(limits, "limits"))
     point = affine_image(flat.point(centre), flat.basis, y)
-    unit = inner(bottom, moments) == 1
+    unit_bottom = inner(bottom, moments) == 1
     if typed is None:
-        return in_place_of(draft, inner(top, moments), [unit], point, bound_back)
-    replace(draft, objective=cp.Constant(0.0)).require_numbers()
-    return replace(draft.with_meanings(draft.entries_of(point)), objective=inner(top, moments), constraints=(unit,))
+        return in_place_of(draft, inner(top, moments), [unit_bottom], point, bound_back)
+    replace(draft, objective=cp.Constant(0.0)).require_numbers()  # only the objective's Parameters stay live
+    draft = draft.with_meanings(draft.entries_of(point))
+    return replace(draft, objective=inner(top, moments), constraints=(unit_bottom,))
 
 
 @standalone
@@ -90,7 +91,7 @@ def scaled_to_meet(v: Array, limits: Array) -> Array:
     return v * min(scales, key=lambda scale: max(0, *(np.polyval(each, scale) for each in parabolas)))
 
 
-def hermitian_relaxation(
+def lifted_hermitian(
     draft: Draft, reduction: RankReduction, cost: Array, ends: list[tuple[float, float]], back: tuple[Increasing, ...]
 ) -> Draft:
     """The matrix stands for [1; z][1; z]*, or else for z z*. Each of the reduction's constraints has its two `ends`."""
@@ -114,7 +115,7 @@ def hermitian_relaxation(
     return replace(written, model=reduction.lifted.model)
 
 
-def _semidefinite(order: int) -> cp.Variable:
+def _moments_of_order(order: int) -> cp.Variable:
     if order > LARGEST_SDP + 1:
         raise NoReformulation(f"The semidefinite program is not built past {LARGEST_SDP} variables.")
     return cp.Variable((order, order), PSD=True, name="moments")

@@ -17,7 +17,7 @@ from .projection_program import fantope_of
 from .proof import TraceProblem
 from .sparse_pca_program import SparseComponent, sparse_fantope
 
-Back = tuple[Increasing, ...]
+BoundBack = tuple[Increasing, ...]
 
 
 class Fantope:
@@ -29,7 +29,7 @@ class Fantope:
         self.projection = Computed(nearest_projection, self._Z.shape, self._Z)
         self.basis = Computed(top_eigenvectors, (len(problem.C), problem.most), self._Z, problem.most)
 
-    def in_place_of(self, draft: Draft, point: Solved, bound_back: Back) -> Draft:
+    def in_place_of(self, draft: Draft, point: Solved, bound_back: BoundBack) -> Draft:
         objective = inner(named(users_sign(draft) * self._problem.C, "C"), self._Z)
         shift = Increasing("shift", self._problem.offset)
         return in_place_of(draft, objective, self._constraints, point, (shift, *bound_back))
@@ -47,18 +47,18 @@ def top_eigenvectors(Z: Array, k: Array) -> Array:
     return np.linalg.eigh(Z)[1][:, ::-1][:, : int(k)]
 
 
-def over_projections(draft: Draft, problem: TraceProblem, entries: Nodes, bound_back: Back) -> Draft:
+def over_projections(draft: Draft, problem: TraceProblem, entries: Nodes, bound_back: BoundBack) -> Draft:
     hull = Fantope(problem)
     return hull.in_place_of(draft, [(hull.projection, entries)], bound_back)
 
 
-def over_bases(problem: TraceProblem, frames: Sequence[Frame], draft: Draft, bound_back: Back) -> Draft:
+def over_bases(problem: TraceProblem, frames: Sequence[Frame], draft: Draft, bound_back: BoundBack) -> Draft:
     """trace(U'CU) is linear in the projection U U'."""
     hull = Fantope(problem)
-    return hull.in_place_of(draft, _unwhitened(draft, frames, [hull.basis]), bound_back)
+    return hull.in_place_of(draft, _point_of(draft, frames, [hull.basis]), bound_back)
 
 
-def over_spectral_ball(C: Array, offset: float, frames: Sequence[Frame], draft: Draft, bound_back: Back) -> Draft:
+def over_spectral_ball(C: Array, offset: float, frames: Sequence[Frame], draft: Draft, bound_back: BoundBack) -> Draft:
     """trace(C'M), where M is U itself or else U V'. The hull of those is known by its singular values."""
     k = frames[0].width
     M = cp.Variable(C.shape, name="M")
@@ -71,7 +71,7 @@ def over_spectral_ball(C: Array, offset: float, frames: Sequence[Frame], draft: 
         stacked = Computed(singular_vectors, (sum(C.shape), k), M, k)
         whitened = [stacked[: len(C)], stacked[len(C) :]]
     objective = cp.sum(cp.multiply(named(users_sign(draft) * C, "C"), M))
-    point = _unwhitened(draft, frames, whitened)
+    point = _point_of(draft, frames, whitened)
     return in_place_of(draft, objective, constraints, point, (Increasing("shift", offset), *bound_back))
 
 
@@ -88,11 +88,11 @@ def singular_vectors(M: Array, k: Array) -> Array:
     return np.vstack([U, Vt.T])[:, : int(k)]
 
 
-def _unwhitened(draft: Draft, frames: Sequence[Frame], whitened: Sequence[Tree]) -> Solved:
-    return [(_times(frame.whitener, U), draft.model.variables[frame.place]) for frame, U in zip(frames, whitened)]
+def _point_of(draft: Draft, frames: Sequence[Frame], whitened: Sequence[Tree]) -> Solved:
+    return [(_unwhitened(frame.whitener, U), draft.model.variables[frame.place]) for frame, U in zip(frames, whitened)]
 
 
-def _times(whitener: Array, U: Tree) -> Tree:
+def _unwhitened(whitener: Array, U: Tree) -> Tree:
     scale = whitener[0, 0]
     is_multiple_of_identity = np.array_equal(whitener, scale * np.eye(len(whitener)))
     return times(constant(scale), U) if is_multiple_of_identity else named(whitener, "whitener") @ U
@@ -103,11 +103,11 @@ def over_sparse_fantope(draft: Draft, program: SparseComponent, whitener: Array,
     Z, constraints = sparse_fantope(len(program.C), program.k)
     C = named(users_sign(draft) * program.C, "C")
     v: Tree = Computed(sparse_unit_vector, (len(program.C),), Z, program.k)
-    back: Back = (Increasing("shift", offset),)
+    back: BoundBack = (Increasing("shift", offset),)
     if program.is_ball:
         v = Computed(unless_it_costs, v.shape, v, signed(users_sign(draft), C))
         back = (Increasing("cap", 0.0), *back)
-    return in_place_of(draft, inner(C, Z), constraints, _times(whitener, v), back)
+    return in_place_of(draft, inner(C, Z), constraints, _unwhitened(whitener, v), back)
 
 
 @standalone

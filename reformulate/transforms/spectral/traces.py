@@ -19,7 +19,7 @@ from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...graph.quadratic import is_quadratic
 from ...writing.draft import Draft
-from .hulls import Back, over_bases, over_spectral_ball
+from .hulls import BoundBack, over_bases, over_spectral_ball
 from .polishing import orthonormalised
 from .projection_program import Projection
 from .proof import TraceProblem, slant
@@ -28,7 +28,7 @@ from .proof import TraceProblem, slant
 class Trace(NamedTuple):
     program: Projection
     point_back: Callable[[Array], Array]
-    write: Callable[[Draft, Back], Draft]  # given the way back from the polynomial
+    write: Callable[[Draft, BoundBack], Draft]  # given the way back from the polynomial
 
 
 class _Probe(NamedTuple):
