@@ -150,11 +150,14 @@ def numeric(node: cp.Expression, args: list[Any]) -> Any:
     if type(node) is MulExpression and are_transposes(*args):
         return args[0] @ args[0].T  # NumPy then computes only half
     has_high_powers = isinstance(node, Pnorm) and abs(node.p) > 2  # which leave a float's range
+    if isinstance(node, Pnorm) and node.p < 0 and np.all(args[0] >= 0):  # to CVXPY, one zero makes every norm zero
+        powers = args[0].astype(np.longdouble) ** float(node.p)
+        return np.asarray(powers.sum(node.axis) ** (1 / float(node.p)), float)
     needs_precision = has_high_powers or _adds_one_by_one(node, args)
     if not needs_precision or any(map(np.iscomplexobj, args)):
         return node.numeric(args)
     extended = [arg.astype(np.longdouble) for arg in args]
-    return node.numeric(extended).astype(float)
+    return np.asarray(node.numeric(extended), float)
 
 
 def _adds_one_by_one(node: cp.Expression, args: list[Any]) -> bool:

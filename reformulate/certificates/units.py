@@ -68,6 +68,8 @@ class UnitFit:
 
     @cached_property
     def units(self) -> Units:
+        if not len(self.q):
+            return Units(np.ones(0), np.ones(len(self.b)), 1.0)
         entries = self._entries()
         rows, columns = self._fitted(entries)
         is_noise = _is_below_peak(entries.row, entries.log_size, NOISE_AS_TYPED)

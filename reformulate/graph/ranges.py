@@ -159,7 +159,7 @@ class Ranges:
     def _by_children(self, kind: Kind, children: Terms) -> Interval:
         if kind == Kind.MAP:
             places, which = np.unique(children.weight.astype(int), return_inverse=True)
-            return _declared([self.graph.functions[place] for place in places], which)
+            return _mapped([self.graph.functions[place] for place in places], which, *self._known(children.node))
         if kind == Kind.OUTPUT:
             calls, which = np.unique(children.node, return_inverse=True)
             return _declared([self._template(call) for call in calls], which)
@@ -245,6 +245,13 @@ def _declared(atoms: list[cp.Expression], which: Array) -> Interval:
     low = np.array([0 if atom.is_nonneg() else -np.inf for atom in atoms], float)
     high = np.array([0 if atom.is_nonpos() else np.inf for atom in atoms], float)
     return low[which], high[which]
+
+
+def _mapped(atoms: list[cp.Expression], which: Array, low: Array, high: Array) -> Interval:
+    """The ranges of elementwise atoms, given their arguments'. Rounding stays between the whole numbers about those."""
+    is_step = np.array([isinstance(atom, cp.ceil | cp.floor) for atom in atoms])[which]
+    least, most = _declared(atoms, which)
+    return np.where(is_step, np.floor(low), least), np.where(is_step, np.ceil(high), most)
 
 
 def _is_doubtful(arg: cp.Expression, low: Array, high: Array) -> bool:

@@ -138,6 +138,9 @@ class Program(ABC):
         return self.direct(context) if context.solver is None else self.through(context.solver, context)
 
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        if type(self).write is Program.write:  # then a solver has nothing to do
+            yield from self.direct(context.without_solver())
+            return
         context.solve(self.convex, solver)
         yield from self.recover(context)
 

@@ -1,5 +1,6 @@
 """Runs a solver on conic arrays, in given units."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,9 @@ from .solution import Iterate
 QUICK = {"tol_gap_rel": 1e-9, "tol_feas": 1e-10, "iterative_refinement_enable": False}
 # Among many exponential cones, long steps often stall. So later attempts take short ones.
 CAREFUL = {"max_step_fraction": 0.8}
+
+# A forked process inherits Clarabel's pool of threads, but not the threads, and would wait for them for ever.
+_FIRST_PROCESS = os.getpid()
 
 
 class Standardised:
@@ -89,6 +93,8 @@ def attempt(conic: Conic, units: Units, solver: str, context: Context, quick: bo
 
 def _clarabel_options(cones: Cones, context: Context, quick: bool) -> dict[str, Any]:
     options = {"verbose": False, **context.settings("CLARABEL")}
+    if os.getpid() != _FIRST_PROCESS:
+        options = {"max_threads": 1} | options
     if quick:
         return options | QUICK if context.solver is None else options
     return CAREFUL | options if cones.exp else options

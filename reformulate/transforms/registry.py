@@ -49,6 +49,8 @@ _TRANSFORMS = (
     "relax.relax_equality:relax_equality",
     "geometric.relax_posynomial:relax_posynomial",
     "relax.relax_norm:relax_norm",
+    # It is exact, but slow enough to wait for those.
+    "algebra.substitute:unroll",
     # Hard problems. A method for one kind comes before the general search.
     "cuts.max_cut:max_cut",
     "sparse.sparsest:sparsest",

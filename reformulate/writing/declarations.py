@@ -105,6 +105,7 @@ class Declarations:
         ):
             return f"cp.{name}"
         if cls.__module__.startswith("reformulate"):
+            self.imports = [*dict.fromkeys([*self.imports, "import reformulate as rf"])]
             return f"rf.{name}"
         if cls not in self._known:
             own = self._known[cls] = self.identifiers.take(cls.__name__)

@@ -5,7 +5,7 @@ import keyword
 import unicodedata
 from itertools import count
 
-_RESERVED = frozenset({"cp", "np", "sp", "problem", "value", "sum", "range", "_", *keyword.kwlist})
+_RESERVED = frozenset({"cp", "np", "sp", "rf", "problem", "value", "sum", "range", "_", *keyword.kwlist})
 
 
 class Identifiers:

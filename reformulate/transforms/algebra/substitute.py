@@ -15,13 +15,22 @@ from ..needs import equality, nonlinear_equality
 from .faults import faulty_expressions
 
 # Definitions in terms of definitions. A longer recursion is quicker to relax than to unroll, and far easier to read.
-DEEPEST = 8
+SHORT = 8
+DEEPEST = 30
 
 
 @transform(Cost.REWRITE, needs=[nonlinear_equality], is_pointwise=True)
 def substitute(model: Model) -> Step | Refusal:
     """A variable v with a nonlinear equality v == g(x) is replaced by g(x) everywhere. Always exact."""
-    return _substitute(model.normal, linear=False)
+    return _substitute(model.normal, linear=False, depth=SHORT)
+
+
+@transform(Cost.RELAXATION, needs=[nonlinear_equality], is_pointwise=True)
+def unroll(model: Model) -> Step | Refusal:
+    """The same as `substitute`, for a longer recursion that no relaxation has settled."""
+    step = _substitute(model.normal, linear=False, depth=DEEPEST)
+    is_short = isinstance(step, Step) and len(_definitions(model.normal, linear=False, depth=SHORT)[0])
+    return Refusal("no recursion is too long for substitute") if is_short else step
 
 
 @transform(Cost.TRIALS, needs=[equality])
@@ -30,7 +39,7 @@ def eliminate(model: Model) -> Step | Refusal:
     model = model.normal
     if not _may_help(model):
         return Refusal("no linear equality defines a variable in a way that could cure what is not convex")
-    return _substitute(model, linear=True)
+    return _substitute(model, linear=True, depth=DEEPEST)
 
 
 def _may_help(model: Model) -> bool:
@@ -40,7 +49,7 @@ def _may_help(model: Model) -> bool:
     """
     if model.integer.any():  # a cut may be hidden behind definitions
         return True
-    _, old, new = _definitions(model, linear=True)
+    _, old, new = _definitions(model, linear=True, depth=DEEPEST)
     if not len(old):
         return False
     if len(model.variables) <= np.sum(model.equal & model.rows.is_affine()) + 1:
@@ -64,12 +73,12 @@ def _has_terms_that_meet(nodes: Nodes) -> bool:
     return bool(has_product or np.any(curved.any(curved.weight > 0) & curved.any(curved.weight < 0)))
 
 
-def _substitute(original: Model, linear: bool) -> Step | Refusal:
+def _substitute(original: Model, linear: bool, depth: int) -> Step | Refusal:
     model = original
     meaning = original.variables
-    for _ in range(DEEPEST):
+    for _ in range(depth):
         check_clock()
-        rows, old, new = _definitions(model, linear)
+        rows, old, new = _definitions(model, linear, depth)
         if not len(rows):
             break
         switches = old[involves(new, model.variables[model.integer])] if model.integer.any() else old[:0]
@@ -88,7 +97,7 @@ def _substitute(original: Model, linear: bool) -> Step | Refusal:
     )
 
 
-def _definitions(model: Model, linear: bool) -> tuple[Array, Nodes, Nodes]:
+def _definitions(model: Model, linear: bool, depth: int) -> tuple[Array, Nodes, Nodes]:
     """Rows that define variables, none in terms of another; those variables; their definitions."""
     equalities = np.flatnonzero(model.equal & (model.rows.is_affine() == linear))
     rows = model.rows[equalities]
@@ -98,18 +107,18 @@ def _definitions(model: Model, linear: bool) -> tuple[Array, Nodes, Nodes]:
         return equalities[:0], old, old
     new = simplify(old - rows[defining.row] / defining.weight)
     is_ready = ~involves(new, old)
-    if not is_ready.all() and _is_long_recursion(old, new):
+    if not is_ready.all() and _is_long_recursion(old, new, depth):
         return equalities[:0], old[:0], old[:0]
     if not is_ready.any():  # in a cycle, one at a time
         is_ready[0] = True
     return equalities[defining.row[is_ready]], old[is_ready], new[is_ready]
 
 
-def _is_long_recursion(old: Nodes, new: Nodes) -> bool:
-    """Whether the definitions still rest on each other after as many rounds as there can be."""
+def _is_long_recursion(old: Nodes, new: Nodes, depth: int) -> bool:
+    """Whether the definitions still rest on each other after so many rounds."""
     rests_on = incidence(new, old)
     is_waiting = np.ones(len(old), bool)
-    for _ in range(DEEPEST):
+    for _ in range(depth):
         still_waits = rests_on @ is_waiting > 0
         if not still_waits.any() or np.array_equal(still_waits, is_waiting):  # done, or in a cycle
             return False

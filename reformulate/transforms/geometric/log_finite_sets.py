@@ -36,7 +36,8 @@ def log_finite_sets(model: Model) -> Step | Refusal:
         replace(cone, call=Call(cone.call.template, (None, np.log(own))), arguments=u[place])
         for cone, own, place in zip(model.memberships, members, places)
     )
-    target, _ = model.substituted(x, u.apply(Kind.EXP), u)
+    without_signs = model.edited(lower=np.where(model.lower > 0, model.lower, -np.inf))
+    target, _ = without_signs.substituted(x, u.apply(Kind.EXP), u)
 
     def point_back(logarithms: Array) -> Array:
         point = np.exp(logarithms)

@@ -201,7 +201,7 @@ class MixedConic:
             return least
         if not conic.q.any():
             return 0.0
-        step = _common_step(conic.q)
+        step = common_step(conic.q)
         return max(least, step * np.round(least / step)) if step else least
 
     def _is_credible(self, scaled: ScaledProgram, context: Context) -> bool:
@@ -260,7 +260,7 @@ def _with_inequalities(conic: Conic, A: Sparse, b: Array) -> Conic:
     )
 
 
-def _common_step(values: Array) -> float:
+def common_step(values: Array) -> float:
     """A number of which all the values are whole multiples, to rounding, and not very large ones; or else 0."""
     values = np.unique(np.abs(values[values != 0]))
     if not len(values):

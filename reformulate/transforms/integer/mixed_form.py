@@ -18,7 +18,7 @@ from ...graph.nodes import Kind, Nodes, Terms
 from ...graph.normal import factors, is_whole, simplify
 from ...graph.quadratic import as_squares
 from .engines import has_scip
-from .mixed_conic import MixedConic
+from .mixed_conic import MixedConic, common_step
 
 MOST_PRODUCTS = 30_000
 _DIRECTIONS = {cp.ceil: 1, cp.floor: -1}
@@ -34,6 +34,7 @@ class MixedForm(ConicForm):
         self.binary_limits: list[Block] = []
         self.steps = model.variables[:0]  # the integers that stand for ceil and floor
         self.open_ends: list[Block] = []  # the rows that should be strict
+        self.open_rows = np.zeros(0, int)  # their places in the program
         self._keeps_convex_products = has_scip() and is_convex(model.normal.objective, model.ranges).all()
         self._continuous = model.variables[~model.integer]
         self._digits: dict[int, Nodes] = {}
@@ -175,18 +176,29 @@ class MixedForm(ConicForm):
         return bounds
 
     def _above_steps(self, arguments: Nodes, direction: int) -> Nodes:
-        """An integer n >= ceil(a) is n >= a. And n >= floor(a) is n + 1 > a, which is relaxed to n + 1 >= a."""
+        """An integer n >= ceil(a) is n >= a. And n >= floor(a) is n + 1 > a, relaxed to >= unless a is on a grid."""
         above = self.upper(arguments)
         n = self._fresh(len(arguments), None, above)
         self.steps = self.graph.concatenate([self.steps, n])
         if direction > 0:
             self.add("nonneg", n - above)
             return n
-        self.open_ends.append(self.add("nonneg", n + 1.0 - above))
+        spacing = self._spacing(above)
+        self.add("nonneg", (n + 1.0 - spacing - above)[spacing > 0])
+        if not spacing.all():
+            self.open_ends.append(self.add("nonneg", (n + 1.0 - above)[spacing == 0]))
         low, _ = self.ranges.of(arguments)
         has_end = np.isfinite(low)
         self.add("nonneg", n[has_end] - rounded_down(low, np.abs(low))[has_end])
         return n
+
+    def _spacing(self, affine: Nodes) -> Array:
+        """For each expression, a number of which both 1 and its every value are multiples; or else 0."""
+        terms = affine.terms()
+        whole = self.graph.concatenate([self.ones(1), self._integers, self.binaries, self.steps])
+        is_on_grid = terms.all(np.isin(terms.node, whole.ids))
+        weights = np.split(terms.weight, np.cumsum(terms.counts)[:-1])
+        return np.array([common_step(np.append(own, 1.0)) if fits else 0.0 for own, fits in zip(weights, is_on_grid)])
 
     def _above_counts(self, zeros: Terms) -> Nodes:
         """A binary for each count, which must be on for any of its entries to leave zero."""

@@ -64,6 +64,8 @@ class Search(Searching):
         x, bound = form.search(model.objective, context, best)
         if bound.value <= best.ceiling:  # otherwise the engine has lost the point that is known
             yield Finding(proof=form.supporting(bound))
+        if x is None and best.ceiling == np.inf:
+            yield from form.refutations(context)
         for point in form.points(x, context):
             yield Finding(point)
             found = incumbent_at(model, point)

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from ...arrays import Array
+from ...certificates.duals import Farkas
 from ...convexity.extremes import Extremes
 from ...errors import NoReformulation
 from ...forms.whole import constant_sizes
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...graph.normal import Substitution, simplify
-from ...programs.contract import Context
+from ...programs.conic import findings
+from ...programs.contract import Context, Finding
 from .mixed_conic import Incumbent
 from .mixed_form import MixedForm
 from .proof import EngineBound
@@ -66,6 +69,12 @@ class SearchForm:
         below = model.graph.below(np.concatenate([nodes.ids for nodes in curved]))
         variables = model.variables[np.isin(model.variables.ids, below)]
         return bool(np.isfinite(self.extremes.of(variables)).all())
+
+    def refutations(self, context: Context) -> Iterator[Finding]:
+        """Proofs that even the continuous relaxation has no point."""
+        for found in islice(findings(self.program.conic, context), 1):
+            if isinstance(found.proof, Farkas):
+                yield Finding(proof=self.supporting(found.proof))
 
     def points(self, x: Array | None, context: Context) -> Iterator[Array]:
         """The engine's point, and then one near it in case the engine had only a relaxation."""

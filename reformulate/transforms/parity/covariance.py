@@ -186,7 +186,7 @@ def _symmetriser(R: Array) -> Array:
     """d with d[i] R[i, j] == d[j] R[j, i] along a spanning tree of the strongest correlations."""
     strengths = np.abs(R * R.T)
     np.fill_diagonal(strengths, 0)
-    forest = minimum_spanning_tree(-strengths)
+    forest = minimum_spanning_tree(sp.csr_array(-strengths))  # in a dense graph, a weak edge would count as none
     _, tree = connected_components(forest, directed=False)
     _, roots = np.unique(tree, return_index=True)
     d = np.ones(len(R))

@@ -24,7 +24,7 @@ def fantope_of(problem: TraceProblem) -> tuple[cp.Variable, list[cp.Constraint]]
     """A matrix, and the constraints that keep it in the convex hull of the problem's projections."""
     order = len(problem.C)
     if order > LARGEST_SDP:
-        raise NoReformulation(f"The Fantope is not built past order {LARGEST_SDP}; name no solver.")
+        raise NoReformulation(f"The Fantope is not written past order {LARGEST_SDP}. The direct route has no limit.")
     Z = cp.Variable((order, order), PSD=True, name="fantope")
     return Z, [np.eye(order) - Z >> 0, *between(problem.fewest or -np.inf, cp.trace(Z), problem.most)]
 
