@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
+import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
@@ -47,6 +48,19 @@ class Membership:
 
     def is_a(self, kind: type) -> bool:
         return isinstance(self.call.template, kind)
+
+    @property
+    def members(self) -> Array | None:
+        """The numbers in it, if it is a finite set of numbers."""
+        is_set_of_numbers = self.is_a(cp.FiniteSet) and self.call.data[1] is not None
+        return np.ravel(self.call.data[1]).astype(float) if is_set_of_numbers else None
+
+    def ends(self) -> list[Nodes]:
+        """For a finite set of numbers, how far the arguments are below its least and above its largest."""
+        members = self.members
+        if members is None or not len(members):
+            return []
+        return [simplify(members.min() - self.arguments), simplify(self.arguments - members.max())]
 
     @property
     def is_checked_cone(self) -> bool:
@@ -188,9 +202,10 @@ class Model:
 
     @property
     def facts(self) -> Nodes:
-        """The simplified rows and the limits, as expressions that must not be positive."""
+        """The simplified rows, the limits and the finite sets' ends, as expressions that must not be positive."""
         rows = simplify(self.rows)
-        return self.graph.concatenate([rows, -rows[self.equal], self.limits])
+        ends = [end for cone in self.memberships for end in cone.ends()]
+        return self.graph.concatenate([rows, -rows[self.equal], self.limits, *ends])
 
     @cached_property
     def open_domains(self) -> Nodes:

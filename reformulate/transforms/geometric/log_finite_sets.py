@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
@@ -56,10 +55,9 @@ def log_finite_sets(model: Model) -> Step | Refusal:
 
 
 def _is_set_of_variables(cone: Membership) -> bool:
-    is_set_of_numbers = cone.is_a(cp.FiniteSet) and cone.call.data[1] is not None
-    return is_set_of_numbers and bool(np.all(cone.arguments.kind == Kind.VARIABLE))
+    return cone.members is not None and bool(np.all(cone.arguments.kind == Kind.VARIABLE))
 
 
 def _positive_members(cone: Membership) -> Array:
-    members = np.ravel(cone.call.data[1]).astype(float)
-    return members[members > 0]
+    assert cone.members is not None
+    return cone.members[cone.members > 0]

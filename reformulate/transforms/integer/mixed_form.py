@@ -78,9 +78,9 @@ class MixedForm(ConicForm):
 
     def member(self, cone: Membership, arguments: Nodes) -> bool:
         """A finite set of numbers has a binary for each, of which one is picked."""
-        if not cone.is_a(cp.FiniteSet) or cone.call.data[1] is None:
+        values = cone.members
+        if values is None:
             return super().member(cone, arguments)
-        values = np.ravel(cone.call.data[1])
         picks = self._binaries(len(arguments) * len(values)).reshape(len(arguments), -1)
         first = values[np.abs(values).argmin()] if len(values) else 0.0  # takes out a common offset
         picked = (picks * (values - first)).reduce() + first
