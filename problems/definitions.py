@@ -73,3 +73,23 @@ class ProductOnALine(Family):
     def typed_with_a_budget(self) -> cp.Problem:
         x, y = cp.Variable(), cp.Variable()
         return cp.Problem(cp.Minimize(cp.exp(x) - x * y + cp.exp(-y)), [x + y == self.total])
+
+
+class CompoundGrowth(Family):
+    """Each stage is an increasing function of the last, so the largest start gives the largest end."""
+
+    transform = "unroll"
+
+    def __init__(self, rng: np.random.Generator, stages: int = 10) -> None:
+        self.stages, self.most = stages, rng.uniform(0.8, 1.2)
+
+    def optimum(self) -> float:
+        level = self.most
+        for _ in range(self.stages):
+            level = np.exp(level / 4)
+        return level
+
+    def typed_with_a_variable_for_each_stage(self) -> cp.Problem:
+        level = cp.Variable(self.stages + 1, name="level")
+        growth = level[1:] == cp.exp(level[:-1] / 4)
+        return cp.Problem(cp.Maximize(level[-1]), [growth, level[0] >= 0.1, level[0] <= self.most])

@@ -141,3 +141,21 @@ class VanishingTerm(Family):
     def near_a_slack_constraint(self) -> tuple[cp.Problem, float]:
         x, y = cp.Variable(pos=True), cp.Variable(pos=True)
         return cp.Problem(cp.Minimize(x + 1 / x), [x / 3 + x / y <= 1]), 2
+
+
+class StockSizes(Family):
+    """The largest section under a limit on width² × height, where the width comes from a catalogue."""
+
+    transform = "log_finite_sets"
+    needs_plain_variables = True
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.widths, self.limit = np.array([1.0, 2.0, 5.0]), rng.uniform(7, 9)
+
+    def optimum(self) -> float:
+        return float(np.max(self.widths * np.minimum(3, self.limit / self.widths**2)))
+
+    def typed_with_a_finite_set(self) -> cp.Problem:
+        width, height = cp.Variable(pos=True, name="width"), cp.Variable(pos=True, name="height")
+        limits = [cp.FiniteSet(width, self.widths), width**2 * height <= self.limit, height <= 3]
+        return cp.Problem(cp.Maximize(width * height), limits)

@@ -21,7 +21,7 @@ from .values import Values
 
 IMPLIED = -1  # the origin of a constraint that the user did not type
 
-_SOURCES_OF_RANGES = {"variables", "lower", "upper", "rows", "equal", "domains"}
+_SOURCES_OF_RANGES = {"variables", "lower", "upper", "rows", "equal", "domains", "memberships"}
 
 
 class Spelling(Protocol):

@@ -4,6 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
+import reformulate as rf
+
 from ..support.solving import assert_proved, proved, solved, within_memory
 
 
@@ -56,3 +58,12 @@ def test_the_total_risk_is_not_copied_for_each_asset(spelling):
         else:
             proved(cp.sum_squares(risks - shares * cp.sum(risks)), [cp.sum(w) == 1], 0, slack=1e-20)
     assert w.value == pytest.approx(weights)
+
+
+def test_weak_correlations_still_link_the_assets():
+    w = cp.Variable(3, nonneg=True)
+    risks = cp.multiply(w, (np.diag([1.0, 2.0, 3.0]) + 1e-6 * (1 - np.eye(3))) @ w)
+    problem = cp.Problem(cp.Minimize(0), [risks[0] == 2 * risks[1], risks[1] == 3 * risks[2], cp.sum(w) == 1])
+    assert rf.reformulate(problem, ["risk_parity"]).solve().status == "optimal"
+    uncorrelated = np.sqrt(np.array([6, 3, 1]) / [1, 2, 3])
+    assert w.value == pytest.approx(uncorrelated / uncorrelated.sum(), rel=1e-4)

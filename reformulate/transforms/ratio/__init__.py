@@ -10,5 +10,6 @@ bisection_program       Searches over the levels.
 worst_ratio             Compiles the largest of several ratios once, for all levels.
 dinkelbach              Chooses the levels for that.
 simplex                 Solves each level's linear program from the last one's basis.
+homogenising, levels    Write those programs as CVXPY trees.
 proof                   The witnesses: a ray to the horizon, and a level that no point reaches.
 """
