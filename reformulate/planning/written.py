@@ -42,7 +42,7 @@ class WrittenChain:
         self._obstacle: NoReformulation | None = None
         while True:
             try:
-                self._write({name: transforms[name] for name in chain.names})
+                self._write(transforms)
                 break
             except NeedsValues as need:
                 own = {each.id: each for parameter in need.parameters for each in _sources_of(parameter)}
@@ -57,7 +57,10 @@ class WrittenChain:
 
     def _write(self, transforms: Mapping[str, Transform]) -> None:
         self.drafts = [first_draft(self.statement, self.frozen)]
-        chain = Chain(self.drafts[0].model).completed(transforms)
+        start = Chain(self.drafts[0].model)
+        chain = start.completed({name: transforms[name] for name in self.chain.names})
+        if chain is None and self.chain.names == ("respell",):  # with numbers for its Parameters, it may be DCP
+            chain = start.completed({"convex": transforms["convex"]})
         try:
             if chain is None:
                 raise NotConvex

@@ -64,6 +64,10 @@ class Declarations:
             return f"[{items}]" if isinstance(value, list) else f"({items},)"
         return self._array(value, "bound") if sp.issparse(value) else str(self.data(value))
 
+    def is_sparse(self, tree: Tree) -> bool:
+        """Whether it is declared as a sparse matrix. A small one is written out."""
+        return isinstance(tree, cp.Constant) and sp.issparse(tree.value) and tree.size > self._most_numbers
+
     def data(self, values: Any, wanted: str | None = None) -> Text:
         """A number as it is, and an array by its name."""
         if not np.ndim(values):

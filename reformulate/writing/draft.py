@@ -43,6 +43,7 @@ class Draft:
     answers     For each of the user's variables, in order, its value in terms of the draft's.
     value       The user's objective, in terms of `OPTIMUM` or of the variables.
     bound_back  From the model's cost to the user's.
+    domains     What the typed atoms need, if any Parameter is live. A step may have taken those atoms away.
     update      A Parameter that takes this value after each solve, until it has settled.
     solver      The one that a script must use, if not just any will do.
     caveat      What a script must say of its `value`, where that is neither the optimum nor a bound.
@@ -57,6 +58,7 @@ class Draft:
     answers: tuple[Tree, ...]
     value: Tree = OPTIMUM
     bound_back: tuple[Increasing, ...] = ()
+    domains: tuple[cp.Constraint, ...] = ()
     update: tuple[cp.Parameter, Tree] | None = None
     solver: str | None = None
     caveat: str | None = None
@@ -72,7 +74,9 @@ class Draft:
     def substituted(self, meanings: Mapping[cp.Variable, Tree]) -> "Draft":
         """With expressions in place of some variables, everywhere."""
         objective, *constraints = replaced(self.parts, _by_id(meanings))
-        return replace(self.with_meanings(meanings), objective=objective, constraints=tuple(constraints))
+        domains = tuple(replaced(self.domains, _by_id(meanings)))
+        draft = self.with_meanings(meanings)
+        return replace(draft, objective=objective, constraints=tuple(constraints), domains=domains)
 
     def with_meanings(self, meanings: Mapping[cp.Variable, Tree]) -> "Draft":
         """The same, but only on the way back."""
@@ -120,7 +124,7 @@ class Draft:
             if attributes.pop("bounds", None) is not None:
                 twins[variable] = cp.Variable(variable.shape, name=variable.name(), **attributes)
                 self.scope.alias(twins[variable], variable)
-                limits += _bounds_as_constraints(twins[variable], *variable.bounds)
+                limits += bounds_as_constraints(twins[variable], *variable.bounds)
         draft = self.substituted(twins)
         return replace(draft, variables=(*draft.variables, *twins.values()), constraints=(*draft.constraints, *limits))
 
@@ -129,7 +133,7 @@ def _by_id(meanings: Mapping[cp.Variable, Tree]) -> dict[int, Tree]:
     return {id(variable): tree for variable, tree in meanings.items()}
 
 
-def _bounds_as_constraints(variable: cp.Variable, low: Tree, high: Tree) -> list[cp.Constraint]:
+def bounds_as_constraints(variable: Tree, low: Tree, high: Tree) -> list[cp.Constraint]:
     limits = []
     for side, bound in ((1, low), (-1, high)):
         entries = variable

@@ -19,6 +19,8 @@ from .trees import (
     Part,
     Tree,
     attributes_of,
+    domains_of,
+    parameters_in,
     variables_in,
 )
 
@@ -36,7 +38,9 @@ def first_draft(statement: Statement, numbers: Collection[int]) -> Draft:
     variables = tuple(twins.values())
     source = Source(replace(statement, objective=objective, constraints=tuple(constraints), variables=variables), True)
     scope = Scope(source.reader, variables)
-    return Draft(scope, source.model, variables, statement.sign, objective, tuple(constraints), answers=variables)
+    draft = Draft(scope, source.model, variables, statement.sign, objective, tuple(constraints), answers=variables)
+    is_live = parameters_in(draft.parts) or any(variable.parameters() for variable in variables)
+    return replace(draft, domains=tuple(domains_of(draft.parts))) if is_live else draft
 
 
 def _copy(node: Part, args: list[Tree], statement: Statement, numbers: Collection[int]) -> Part:

@@ -6,20 +6,24 @@ stay too. All else is written from the graph. This needs nothing from the step, 
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.elementwise.power import Power
 
 from ..arrays import Array
+from ..certificates.attributes import limits
 from ..certificates.constraints import is_equality, sides
 from ..certificates.proof import Increasing
-from ..certificates.walking import replaced
+from ..certificates.walking import held_parameters, rebuilt
 from ..convexity.rearranging import rearrange
 from ..graph.model import Evaluator, Membership, Model
 from ..graph.nodes import ZERO, Kind, Nodes
 from ..graph.normal import proportional, simplify, unit_multiples
 from .derived import Computed
-from .draft import OPTIMUM, Draft, require_numbers
+from .draft import OPTIMUM, Draft, bounds_as_constraints, require_numbers
 from .scope import Scope
 from .standins import openings
 from .trees import Part, Tree, factors_of, parameters_in, product, shaped, times, variables_in
@@ -147,10 +151,19 @@ def _with_definitions(draft: Draft, meanings: dict[cp.Variable, Nodes], model: M
         for variable, tree in (pair, pair[::-1]) if pair and is_equality(constraint) else ():
             is_defined = isinstance(variable, cp.Variable) and variable in meanings and variable.shape == tree.shape
             if is_defined and np.array_equal(draft.scope.read(tree).ids, meanings[variable].ids):
-                others = replace(draft, constraints=draft.constraints[:place] + draft.constraints[place + 1 :])
+                own = _attributes_as_constraints(variable, tree) if parameters_in(draft.constraints) else []
+                others = replace(draft, constraints=(*draft.constraints[:place], *own, *draft.constraints[place + 1 :]))
                 if all(variable is not each for each in variables_in([tree])):
                     return _with_definitions(others.substituted({variable: tree}), meanings, model)
     return draft
+
+
+def _attributes_as_constraints(variable: cp.Variable, tree: Tree) -> list[cp.Constraint]:
+    """What the variable's attributes ask of its definition. The model has that too, but without the Parameters."""
+    constraints = [each for each in bounds_as_constraints(tree, *limits(variable, {})) if not each.expr.is_nonpos()]
+    if variable.attributes["PSD"] or variable.attributes["NSD"]:
+        constraints.append(cp.PSD(tree if variable.attributes["PSD"] else -tree))
+    return constraints
 
 
 # The objective.
@@ -160,17 +173,34 @@ def _with_its_objective(draft: Draft) -> Draft:
     """The typed one, or what stands within its outermost functions, if that is the model's cost but for its units."""
     scale, core, _ = proportional(draft.model.objective)
     inner = draft.objective
+    peeled: list[Tree] = []
     while inner.size == 1 and _is_in(inner, set(draft.variables)):
         own_scale, own_core, _ = proportional(draft.scope.read(inner)[:1])
         if own_core.ids[0] == core.ids[0] != ZERO:
-            (outer,) = replaced([draft.objective], {id(inner): shaped(OPTIMUM, inner.shape)})
+            require_numbers(data for atom in peeled for data in _turning_data(atom))
+            outer = reduce(_around, reversed(peeled), shaped(OPTIMUM, inner.shape))
             return draft.with_objective(int(np.sign(scale * own_scale)[0]), inner, outer)
         varying = [arg for arg in inner.args if not arg.is_constant()]
         if len(varying) != 1:
             break
+        peeled.append(inner)
         inner = varying[0]
     sign = draft.model.statement.sign
     return draft.with_cost(sign, Writer(draft.scope).expression(draft.model.objective * sign))
+
+
+def _around(inner: Tree, atom: Tree) -> Tree:
+    """The atom, with this for its one argument that varies."""
+    if isinstance(atom, Power) and atom.p.value % 1 != 0:
+        inner = cp.abs(inner)  # a solver may end just below zero
+    return rebuilt(atom, [arg if arg.is_constant() else inner for arg in atom.args])
+
+
+def _turning_data(atom: Tree) -> list[Tree]:
+    """Factors and exponents of no declared sign. A new sign would turn an increasing function into a decreasing one."""
+    is_product = isinstance(atom, MulExpression | DivExpression)
+    data = [arg for arg in atom.args if arg.is_constant()] if is_product else held_parameters(atom)
+    return [each for each in data if not (each.is_nonneg() or each.is_nonpos())]
 
 
 # Constraints.

@@ -5,7 +5,9 @@ import keyword
 import unicodedata
 from itertools import count
 
-_RESERVED = frozenset({"cp", "np", "sp", "problem", "value", "sum", "range", "_", *keyword.kwlist})
+# Python's own names that a script uses, in its lines or in the functions that it holds copies of.
+_USED = ("abs", "any", "enumerate", "float", "int", "len", "max", "min", "range", "round", "sum", "zip")
+_RESERVED = frozenset({"cp", "np", "sp", "problem", "value", "_", *_USED, *keyword.kwlist})
 
 
 class Identifiers:

@@ -71,7 +71,6 @@ _IN_NUMPY = {
     "min",
     "prod",
     "real",
-    "sign",
     "sum",
     "vstack",
 }
@@ -122,16 +121,29 @@ class Printer:
         for node in walk([tree], self._texts, _operands):
             self._kept_alive.append(node)
             operands = _operands(node)
-            is_data = all(id(arg) in self._numeric for arg in operands) if operands else isinstance(node, cp.Constant)
+            is_data = all(map(self._is_array, operands)) if operands else isinstance(node, cp.Constant)
             if self.computes or is_data:
                 self._numeric.add(id(node))
-            text = self._atom(node, [self._texts[id(arg)] for arg in operands]) if operands else self._leaf(node)
+            text = self._atom(node, [self._operand(arg, node) for arg in operands]) if operands else self._leaf(node)
             is_long = len(text.words) > {0: np.inf, 1: LONG}.get(self._uses[id(node)], LONG_IF_SHARED)
             is_costly = isinstance(node, Computed) and self._uses[id(node)] > 1
             self._texts[id(node)] = (
                 self._named(text) if (is_long or is_costly) and operands and not self._is_inline else text
             )
         return self._texts[id(tree)]
+
+    def _is_array(self, tree: Tree) -> bool:
+        return id(tree) in self._numeric and not self.declarations.is_sparse(tree)
+
+    def _operand(self, tree: Tree, atom: Tree) -> Text:
+        """NumPy's functions do not take a sparse matrix, and SciPy's operators are not all CVXPY's."""
+        text = self._texts[id(tree)]
+        if not self.declarations.is_sparse(tree):
+            return text
+        if self.computes:
+            is_applied = type(atom) is MulExpression and not all(map(self.declarations.is_sparse, atom.args))
+            return text if is_applied else Text(f"{text}.toarray()")
+        return Text(f"cp.Constant({text})") if all(id(arg) in self._numeric for arg in _operands(atom)) else text
 
     def _named(self, text: Text) -> Text:
         name = self.declarations.identifiers.take("term")
@@ -180,6 +192,8 @@ class Printer:
                 return _power(first, float(atom.p.value), is_numeric)
             case nonzero() if self.computes:
                 return Text(f"np.where({first} != 0, 1.0, 0.0)")
+            case cp.sign() if is_numeric:  # CVXPY's sign of zero is -1
+                return Text(f"np.where({first} > 0, 1.0, -1.0)")
             case Computed():
                 return Text(f"{self.declarations.function(atom.function)}({', '.join(map(str, args))})")
         return self._call(atom, args)

@@ -1,6 +1,6 @@
 """Makes a draft follow the DCP rules. Trees stay as they are typed, down to the smallest part that CVXPY rejects."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -13,22 +13,22 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
-from cvxpy.constraints import Inequality
 
 from ..certificates.constraints import is_equality, sides
 from ..certificates.walking import rebuilt, subtrees
 from ..convexity.epigraph import is_convex
 from ..errors import NoReformulation
 from ..graph.nodes import Nodes
-from ..graph.normal import proportional, unit_multiples
+from ..graph.normal import proportional, simplify, unit_multiples
 from ..graph.ranges import Ranges
 from .convex_writer import ConvexWriter, NotConvex
 from .draft import Draft, require_numbers
-from .standins import openings
+from .standins import openings, structure_of
 from .trees import (
     Part,
     Tree,
     constant,
+    domains_of,
     factors_of,
     has_curvature,
     linear,
@@ -39,6 +39,7 @@ from .trees import (
     size_of,
     times,
     total,
+    variables_in,
     varying_and_data,
 )
 from .writer import FEW, as_entries, slope_of
@@ -71,7 +72,8 @@ class Respeller:
         constraints = [self.constraint(each) for each in self.draft.constraints]
         is_as_typed = all(new is old for new, old in zip([objective, *constraints], self.draft.parts))
         if not (is_as_typed and self.draft.model.spelling):
-            constraints += self._lost_domains([objective, *constraints])
+            live = self._live_domains([objective, *constraints])
+            constraints += [*map(self.constraint, live), *self._lost_domains([objective, *constraints], live)]
         return replace(self.draft, objective=objective, constraints=(*constraints, *self.added))
 
     def expression(self, tree: Tree, side: int) -> Tree:
@@ -233,17 +235,51 @@ class Respeller:
             return []
         return [found, *writer.added] if has_curvature(found, side) else []
 
-    def _lost_domains(self, parts: Sequence[Part]) -> list[cp.Constraint]:
+    def _live_domains(self, parts: Sequence[Part]) -> list[cp.Constraint]:
+        """The typed atoms' domains that no written atom has, and that some values of the Parameters would need."""
+        draft = self.draft
+        if not draft.domains:
+            return []
+        written = [*domains_of([*parts, *self.added]), *draft.constraints]
+        stated = {structure_of(each.expr) for each in written if sides(each) and parameters_in([each])}
+        ranges = self._ranges_without_parameters(written)
+        needed = unit_multiples(-draft.model.normal.domains)
+        live = []
+        for typed in draft.domains:
+            if typed.expr.is_nonpos() or not set(draft.variables).issuperset(variables_in([typed])):
+                continue
+            rows = self.scope.rows(typed)
+            is_implied = not parameters_in([typed]) and np.all(ranges.sign(-rows) > 0)
+            if (
+                is_implied
+                or structure_of(typed.expr) in stated
+                or len(needed.without(unit_multiples(rows))) == len(needed)
+            ):
+                continue
+            if is_convex(rows, self.ranges).all():
+                live.append(typed)
+                stated.add(structure_of(typed.expr))
+        return live
+
+    def _ranges_without_parameters(self, constraints: Sequence[cp.Constraint]) -> Ranges:
+        model = self.draft.model
+        fixed = [each for each in constraints if sides(each) and not parameters_in([each])]
+        facts = [*map(self.scope.rows, fixed), *(-self.scope.rows(each) for each in fixed if is_equality(each))]
+        moving = model.graph.concatenate([self.scope.read(each) for each in self.draft.variables if each.parameters()])
+        facts.append(model.limits_of(~np.isin(model.variables.ids, moving.ids)))
+        return Ranges(simplify(model.graph.concatenate(facts)), model.domains[:0])
+
+    def _lost_domains(self, parts: Sequence[Part], stated: Sequence[cp.Constraint]) -> list[cp.Constraint]:
         """What the typed atoms needed and no written one does, as for sqrt(x)**2. It stays as typed where it can."""
         model = self.draft.model
         needed = unit_multiples(-model.open_domains).distinct()
         if not len(needed):
             return []
-        kept = [self.scope.rows(each) for each in _domains_of([*parts, *self.added])]
+        kept = [self.scope.rows(each) for each in (*domains_of([*parts, *self.added]), *stated)]
         missing = needed.without(unit_multiples(model.graph.concatenate([*kept, model.normal.constraints[0]])))
         missing = missing[is_convex(missing, self.ranges)]
         constraints = []
-        for typed in _domains_of(self.draft.parts) if len(missing) else ():
+        for typed in domains_of(self.draft.parts) if len(missing) else ():
             rows = unit_multiples(self.scope.rows(typed))
             if len(missing.without(rows)) < len(missing) and is_convex(rows, self.ranges).all():
                 constraints.append(self.constraint(typed))
@@ -261,9 +297,3 @@ def _with_arguments(atom: Tree, args: list[Any]) -> Tree:
     if isinstance(atom, MulExpression) and args[0].is_constant():
         return linear(args[0].__matmul__, args[1])
     return linear(lambda arg: atom.copy([arg]), args[0]) if isinstance(atom, Sum) else rebuilt(atom, args)
-
-
-def _domains_of(parts: Sequence[Part]) -> Iterator[cp.Constraint]:
-    for node in subtrees(parts):
-        if isinstance(node, cp.Expression) and node.args and not node.is_constant():
-            yield from (each for each in node._domain() if isinstance(each, Inequality))

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
-from .declarations import WIDTH, Declarations
+from ..certificates.walking import replaced
+from .declarations import WIDTH, Declarations, number
 from .draft import OPTIMUM, Draft
 from .identifiers import comment
 from .printer import Printer
-from .trees import Tree, variables_in
+from .trees import Tree, parameters_in, variables_in
 
 # An array of more numbers than this is read by name. In a script of too many lines, so is one of half as many.
 MOST_NUMBERS = 20
@@ -106,7 +108,7 @@ class Notation:
         named = [("value", draft.value), *named] if needs_point else named
         printer = Printer(self.declarations, [tree for _, tree in named], computes=True)
         lines = [f"{name} = {printer(tree)}" for name, tree in named]
-        value = f"value = {_inline(self.declarations, OPTIMUM if needs_point else draft.value)}"
+        value = f"value = {self._value(draft, OPTIMUM if needs_point else draft.value)}"
         if all(isinstance(tree, cp.Variable) for _, tree in named):
             return [value, *lines]
         return [
@@ -114,6 +116,15 @@ class Notation:
             "if np.isfinite(problem.value):",
             *(textwrap.indent(line, "    ") for line in (*printer.lines, *lines)),
         ]
+
+    def _value(self, draft: Draft, formula: Tree) -> str:
+        """Without a feasible point it is the user's worst infinity, which exp(-inf) and (-inf)² are not."""
+        text = _inline(self.declarations, formula)
+        worst = draft.model.statement.sign * np.inf
+        (at_worst,) = replaced([formula], {id(OPTIMUM): cp.Constant(draft.sign * np.inf)})
+        if not parameters_in([formula]) and at_worst.value == worst:
+            return text
+        return f"{number(worst)} if problem.value == {number(draft.sign * np.inf)} else {text}"
 
 
 def _as_comment(note: str) -> list[str]:

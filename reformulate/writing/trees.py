@@ -1,6 +1,6 @@
 """Builds CVXPY trees as one would type them, without needless factors, signs and reshapes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import reduce
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.constraints import Inequality
 
 from ..arrays import Array, dense
 from ..certificates.rounding import is_rounding
@@ -213,6 +214,13 @@ def parameters_in(parts: Iterable[Part]) -> list[cp.Parameter]:
 
 def variables_in(parts: Iterable[Part]) -> list[cp.Variable]:
     return [node for node in subtrees(parts) if isinstance(node, cp.Variable)]
+
+
+def domains_of(parts: Iterable[Part]) -> Iterator[cp.Constraint]:
+    """The inequalities that CVXPY takes their atoms to need."""
+    for node in subtrees(parts):
+        if isinstance(node, cp.Expression) and node.args and not node.is_constant():
+            yield from (each for each in node._domain() if isinstance(each, Inequality))
 
 
 def attributes_of(leaf: cp.Variable | cp.Parameter) -> dict[str, Any]:

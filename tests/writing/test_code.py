@@ -1,6 +1,9 @@
 """The script: its names, its data, and the printing of every kind of tree."""
 
 import ast
+import builtins
+import inspect
+import sys
 
 import cvxpy as cp
 import numpy as np
@@ -8,6 +11,8 @@ import pytest
 import scipy.sparse as sp
 
 import reformulate as rf
+from reformulate.arrays import dense
+from reformulate.writing.identifiers import Identifiers
 
 from ..support.scripts import run_script
 
@@ -89,3 +94,42 @@ def test_the_printed_tree_has_the_typed_ones_value(atoms):
     objective = atoms(X)
     reformulation = rf.reformulate(cp.Problem(cp.Minimize(objective), [X.value == X]))
     assert run_script(reformulation)["value"] == pytest.approx(objective.value, rel=1e-5)
+
+
+@pytest.mark.parametrize("objective", [lambda x, y: x * y, lambda x, y: cp.exp(-(x**2)), lambda x, y: cp.sqrt(x) ** 3])
+def test_an_infeasible_maximum_is_minus_infinity(objective):
+    x, y = cp.Variable(name="x"), cp.Variable(name="y")
+    problem = cp.Problem(cp.Maximize(objective(x, y)), [x >= 1, y >= 1, x + y <= 1])
+    assert run_script(rf.reformulate(problem))["value"] == -np.inf
+
+
+def test_a_root_of_an_optimum_of_zero_is_a_number():
+    x, y = cp.Variable(name="x"), cp.Variable(name="y")
+    problem = cp.Problem(cp.Minimize(cp.sqrt(cp.abs(x - 1) + y)), [y >= 0])
+    assert run_script(rf.reformulate(problem))["value"] == pytest.approx(0, abs=1e-3)
+
+
+def test_no_variable_hides_a_builtin_that_a_copied_function_uses():
+    modules = [module for name, module in sys.modules.items() if name.startswith("reformulate.")]
+    functions = {each for module in modules for each in vars(module).values() if inspect.isfunction(each)}
+    sources = [inspect.getsource(each) for each in functions if getattr(each, "is_standalone", False)]
+    bodies = [line for source in sources for line in ast.parse(source).body[0].body]
+    used = {node.id for line in bodies for node in ast.walk(line) if isinstance(node, ast.Name)} & vars(builtins).keys()
+    assert "len" in used
+    assert {name for name in used if Identifiers().take(name) == name} == set()
+
+
+@pytest.mark.parametrize(
+    "function", [cp.exp, cp.sign, lambda A: A + 1, lambda A: cp.max(A, axis=0), lambda A: cp.hstack([A, A]).T]
+)
+def test_functions_of_sparse_data_keep_their_values(function):
+    data = function(cp.Constant(sp.diags_array(np.arange(-2.0, 4.0)).tocsr()))
+    x = cp.Variable(data.shape, name="x")
+    space = run_script(rf.reformulate(cp.Problem(cp.Minimize(cp.sum_squares(x - data)))))
+    assert space["x"] == pytest.approx(dense(data.value), abs=1e-6)
+
+
+def test_the_sign_of_zero_is_cvxpys():
+    x = cp.Variable(3, name="x")
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x - cp.sign(np.array([-2.0, 0.0, 2.0])))))
+    assert run_script(rf.reformulate(problem))["x"] == pytest.approx([-1, -1, 1])

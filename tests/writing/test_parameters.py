@@ -136,3 +136,66 @@ def test_a_new_sign_gives_a_new_problem():
     assert reformulation.convex.solve(solver=cp.CLARABEL) == pytest.approx(1 / 5)
     a.value = -5.0
     assert reformulation.convex.solve(solver=cp.CLARABEL) == pytest.approx(-3 / 4)
+
+
+def nonnegative_definition(a):
+    x, y = cp.Variable(name="x"), cp.Variable(name="y", nonneg=True)
+    return cp.Maximize(y - 9 * x), [y == a - x**2], lambda a: 9 * np.sqrt(a)
+
+
+def bounded_definition(a):
+    x, y = cp.Variable(name="x"), cp.Variable(name="y", bounds=[1, 5])
+    return cp.Minimize(cp.exp(x)), [y == cp.exp(x + a)], lambda a: np.exp(-a)
+
+
+def definition_of_a_definition(a):
+    x, y, z = cp.Variable(name="x"), cp.Variable(name="y"), cp.Variable(name="z", nonneg=True)
+    return cp.Minimize(-z - 9 * x), [z == 1 - y, y == x**2 - a], lambda a: -9 * np.sqrt(1 + a)
+
+
+def domain_within_a_limit(a):
+    x = cp.Variable(name="x")
+    return cp.Minimize(cp.sqrt(x) ** 2), [x >= a - 1], lambda a: max(a - 1, 0)
+
+
+def domain_within_a_bound(a):
+    x = cp.Variable(name="x", bounds=[a - 1, 9])
+    return cp.Minimize(cp.sqrt(x) ** 2), [], lambda a: max(a - 1, 0)
+
+
+def peeled_domain(a):
+    x = cp.Variable(name="x")
+    return cp.Minimize(cp.sqrt(x - a) ** 3), [x >= 3], lambda a: max(3 - a, 0) ** 1.5
+
+
+IMPLIED = [nonnegative_definition, bounded_definition, definition_of_a_definition]
+IMPLIED += [domain_within_a_limit, domain_within_a_bound, peeled_domain]
+
+
+@pytest.mark.parametrize("state", IMPLIED)
+def test_attributes_and_domains_follow_the_parameters(state):
+    a = cp.Parameter(name="a", value=2.0)
+    objective, constraints, optimum = state(a)
+    reformulation = rf.reformulate(cp.Problem(objective, constraints))
+    assert "frozen" not in reformulation.explain()
+    code = reformulation.code()
+    for value in (0.5, 2.0, 5.0):
+        space = {}
+        exec(code.replace('name="a", value=2', f'name="a", value={value}'), space)
+        assert space["value"] == pytest.approx(optimum(value), rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_a_peeled_factor_stays_live_only_under_a_declared_sign(is_signed):
+    a = cp.Parameter(name="a", pos=is_signed, value=2.0)
+    x = cp.Variable(name="x")
+    reformulation = rf.reformulate(cp.Problem(cp.Maximize(cp.exp(-a * (x - 1) ** 2)), [x >= 2, x <= 3]))
+    assert ("frozen" in reformulation.explain()) != is_signed
+    assert run_script(reformulation)["value"] == pytest.approx(np.exp(-2), rel=1e-5)
+
+
+def test_a_problem_that_is_dcp_once_frozen_is_written():
+    exponent = cp.Parameter(name="exponent", value=2.0)
+    x = cp.Variable(name="x")
+    reformulation = rf.reformulate(cp.Problem(cp.Minimize((x + 2) ** exponent + x**2)))
+    assert reformulation.convex.solve(solver=cp.CLARABEL) == pytest.approx(2)
