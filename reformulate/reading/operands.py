@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..arrays import dense, require_room
+from ..certificates.rounding import cancelled
 from ..graph.nodes import Kind, Nodes, Terms
 
 
@@ -33,7 +35,12 @@ def parts(value: Value) -> tuple[Value, ...]:
     """The real part, and the imaginary part if there is one."""
     if isinstance(value, Complex):
         return tuple(value)
-    return (value.real, value.imag) if not varies(value) and np.iscomplexobj(value) else (value,)
+    if varies(value) or not np.iscomplexobj(value):
+        return (value,)
+    if sp.issparse(value):
+        return value.real, value.imag
+    # The diagonal of U @ A @ U.H has noise for an imaginary part. An equality would make a constraint of that.
+    return cancelled(value.real, np.abs(value)), cancelled(value.imag, np.abs(value))
 
 
 def linear(function: Callable[[Any], Any], value: Value) -> Value:

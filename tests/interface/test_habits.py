@@ -21,9 +21,9 @@ def shopping():
 
 
 def knapsack():
-    take = cp.Variable(3, boolean=True)
-    weights = np.array([[2, 3, 4], [1, 5, 2]])
-    return cp.Problem(cp.Maximize(np.array([3, 4, 6]) @ take), [weights @ take <= [5.5, 6.5]])
+    take = cp.Variable(4, boolean=True)
+    weights = np.array([[2, 3, 4, 3], [1, 5, 2, 4]])
+    return cp.Problem(cp.Maximize(np.array([3, 4, 6, 2]) @ take), [weights @ take <= [5.5, 6.5]])
 
 
 @pytest.mark.parametrize("solver", [None, cp.CLARABEL, cp.SCS])
@@ -56,7 +56,8 @@ def test_a_solver_without_the_cone_is_refused():
 @pytest.mark.parametrize("engine", [cp.HIGHS, cp.SCIP])
 def test_a_named_engine_searches_and_takes_its_options(engine):
     result = rf.reformulate(knapsack()).solve(engine)
-    assert (result.value, result.certificate.argument.proof.engine.upper()) == (7, engine)
+    assert result.value == 7
+    assert engine in str(result.certificate.verify()).upper()
     with pytest.raises(TypeError, match="no_such_option"):
         rf.reformulate(knapsack()).solve(engine, no_such_option=1)
 

@@ -21,8 +21,15 @@ x = cp.Variable(2, name="x")
 X = cp.Variable((2, 2), symmetric=True, name="X")
 s = cp.Variable(nonneg=True, name="s")
 b = cp.Variable(2, boolean=True, name="b")
-y = cp.Variable(2, name="y")
-AT = {x: np.array([0.3, 0.6]), X: np.array([[0.4, 0.1], [0.1, 0.3]]), s: 2.0, b: np.array([1.0, 0.0])}
+y = cp.Variable(2, pos=True, name="y")
+member = cp.Variable(2)
+AT = {
+    x: np.array([0.3, 0.6]),
+    y: np.array([2.0, 3.0]),
+    X: np.array([[0.4, 0.1], [0.1, 0.3]]),
+    s: 2.0,
+    b: np.array([1.0, 0.0]),
+}
 
 OF_A_VECTOR = """abs ceil floor conj real cummax cumprod cumsum diag entr exp geo_mean huber length log log1p
 log_sum_exp logistic max min norm1 norm_inf one_minus_pos prod sign sqrt sum_squares xexp"""
@@ -38,16 +45,16 @@ EXPRESSIONS = [
     *([cp.nlp.atan2(x[0], x[1]), cp.huber(x, 0.4, s)] if hasattr(cp.nlp, "atan2") else []),
     *(getattr(wraps, f"{name}_wrap")(X) for name in WRAPS.split()),
     *(wraps.nonpos_wrap(-x), wraps.nsd_wrap(-X), wraps.skew_symmetric_wrap(X - X.T)),
-    *(x + 1, x / s, X @ x, cp.multiply(x, x), x[[1, 0]], cp.imag(1j * x), cp.broadcast_to(x, (2, 2))),
+    *(cp.sum(x), x + 1, x / s, X @ x, cp.multiply(x, x), x[[1, 0]], cp.imag(1j * x), cp.broadcast_to(x, (2, 2))),
     *(cp.hstack([x, x]), cp.vstack([x, x]), cp.concatenate([x, x]), cp.vec(X, order="C"), cp.kron(np.eye(2), X)),
     *(~b, b & ~b, b | ~b, b ^ ~b),
     *(cp.geo_mean(x, approx=False), cp.pnorm(x, 3, approx=False), cp.pnorm(x, -2.3), cp.power(x, 1.5, approx=False)),
     *(cp.matrix_frac(x, X), cp.quad_form(x, np.eye(2) + 1), cp.gen_lambda_max(X, np.eye(2) + 1)),
-    *(cp.conv([1, 2], x), cp.convolve([1, 2], x), cp.dotsort(x, [1, 2]), cp.gmatmul(np.eye(2) + 1, x)),
+    *(cp.conv([1, 2], x), cp.convolve([1, 2], x), cp.dotsort(x, [1, 2]), cp.gmatmul(np.eye(2) + 1, y)),
     *(cp.kl_div(x, s), cp.rel_entr(x, s), cp.maximum(x, 0.5), cp.minimum(x, 0.5)),
     *(cp.sum_largest(x, 1), cp.lambda_sum_largest(X, 1), cp.dist_ratio(x, np.zeros(2), np.ones(2))),
     *(cp.perspective(cp.sum_squares(x), s), cp.perspective(2 * x[0] + 1, s), cp.quantum_rel_entr(X, np.eye(2))),
-    cp.suppfunc(y, [cp.norm(y) <= 1])(x),
+    cp.suppfunc(member, [cp.norm(member) <= 1])(x),
 ]
 CONSTRAINTS = [
     *(x == AT[x], x <= 1, cp.Zero(x - AT[x]), cp.NonNeg(x), cp.NonPos(-x), cp.FiniteSet(x, AT[x]), X >> 0),
@@ -168,3 +175,9 @@ def test_other_infinities_are_errors(constraint):
 def test_a_complex_symmetric_matrix_is_not_conjugated():
     Z = cp.Variable((2, 2), complex=True, symmetric=True)
     assert solved(cp.Minimize(cp.sum_squares(Z - np.array([[1j, 1j], [3j, 2]])))) == ("optimal", 2)
+
+
+def test_noise_in_an_imaginary_part_is_no_constraint():
+    Z = cp.Variable((2, 2), hermitian=True)
+    weights = np.diag([1 + 1e-16j, 2 + 3e-16j])
+    assert solved(cp.Maximize(cp.real(cp.trace(Z))), cp.trace(weights @ Z) == 1, Z >> 0) == ("optimal", 1)

@@ -9,6 +9,7 @@ from ...certificates.proof import Condition
 from ...graph.calls import Call
 from ...graph.model import Membership, Model
 from ...graph.nodes import Kind
+from ...writing.following import following
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .positivity import Positivity
@@ -26,7 +27,7 @@ def log_finite_sets(model: Model) -> Step | Refusal:
     if not Positivity(model).is_complete:
         return Refusal("some variable is not known to be strictly positive")
     x = model.variables
-    u = model.graph.variables(len(x))
+    u = model.graph.variable_array("logarithms", np.ones(len(x), bool), False)
     places = [np.searchsorted(x.ids, cone.arguments.ids) for cone in model.memberships]
     members = [_positive_members(cone) for cone in model.memberships]
     if not all(map(len, members)):
@@ -36,7 +37,8 @@ def log_finite_sets(model: Model) -> Step | Refusal:
         for cone, own, place in zip(model.memberships, members, places)
     )
     without_signs = model.edited(lower=np.where(model.lower > 0, model.lower, -np.inf))
-    target, _ = without_signs.substituted(x, u.apply(Kind.EXP), u)
+    substituted, exponentials = without_signs.substituted(x, u.apply(Kind.EXP), u)
+    target = substituted.edited(memberships=in_logarithms)
 
     def point_back(logarithms: Array) -> Array:
         point = np.exp(logarithms)
@@ -45,11 +47,12 @@ def log_finite_sets(model: Model) -> Step | Refusal:
         return point
 
     return Step(
-        target.edited(memberships=in_logarithms),
+        target,
         "in the logarithms of the variables, the finite sets are still finite sets",
         conditions=(Condition("every variable is positive"),),
         point_back=point_back,
         point_forward=np.log,
+        write=lambda draft: following(draft, target, exponentials, ()),
         then=("rearrange", "peel", "search"),
     )
 
