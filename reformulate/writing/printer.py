@@ -186,6 +186,8 @@ class Printer:
                 return Text(f"{first.within(Binding.ATOM)}[{self._key(key)}]")
             case cp.transpose() if atom.axes is None or list(atom.axes) == [1, 0]:
                 return Text(f"{first.within(Binding.ATOM)}.T")
+            case cp.reshape() if atom.ndim == 1 and atom.shape == atom.args[0].shape:
+                return first
             case cp.reshape():
                 return _reshaped(first, atom, is_numeric)
             case Power() if isinstance(atom.p, cp.Constant) and (is_numeric or _is_approximate(atom)):
