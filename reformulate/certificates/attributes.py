@@ -14,9 +14,7 @@ def entries(variable: cp.Variable, attribute: str) -> Array:
     given = variable.attributes[attribute]
     if isinstance(given, bool):
         return np.array(given)
-    # CVXPY 1.10 reads a list as positions; 1.9 reads it, like a sparsity pattern, as one array for each axis.
-    as_index = getattr(variable, "_discrete_numpy_index", tuple)
-    index = variable.sparse_idx if attribute == "sparsity" else as_index(given)
+    index = variable.sparse_idx if attribute == "sparsity" else variable._discrete_numpy_index(given)
     has_it = np.zeros(max(variable.shape, (1,)), bool)
     has_it[index] = True
     return has_it.reshape(variable.shape)

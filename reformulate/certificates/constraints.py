@@ -9,8 +9,7 @@ from ..arrays import Array
 from .noise import Noise
 from .rounding import is_semidefinite
 
-# CVXPY 1.9 has no RSOC.
-CHECKED_CONES = (cp.PSD, cp.SOC, getattr(cp, "RSOC", cp.SOC), cp.ExpCone, cp.PowCone3D, cp.PowConeND)
+CHECKED_CONES = (cp.PSD, cp.SOC, cp.RSOC, cp.ExpCone, cp.PowCone3D, cp.PowConeND)
 
 
 def sides(constraint: cp.Constraint) -> tuple[cp.Expression, cp.Expression] | None:
@@ -64,7 +63,7 @@ def _in_cone(cone: cp.Constraint, noise: Noise) -> Array:
     if isinstance(cone, cp.SOC):
         t, x = cone.args
         return _length(_shrunk(x, noise), cone) <= _raised(t, noise)
-    if type(cone).__name__ == "RSOC":
+    if isinstance(cone, cp.RSOC):
         u, v, x = cone.args
         return _length(_shrunk(x, noise), cone) <= np.sqrt(2 * _raised(u, noise)) * np.sqrt(_raised(v, noise))
     if isinstance(cone, cp.ExpCone):

@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.atoms.perspective import PerspectiveAtom
 
 
 def walk(
@@ -89,4 +90,4 @@ def held_data(node: cp.Expression | cp.Constraint) -> list[Any]:
 
 
 def is_perspective(node: cp.Expression) -> bool:
-    return type(node).__name__ in ("perspective", "PerspectiveAtom")  # in CVXPY 1.9 and 1.10
+    return isinstance(node, PerspectiveAtom)

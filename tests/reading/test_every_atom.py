@@ -41,8 +41,8 @@ WRAPS = "hermitian nonneg psd symmetric"
 EXPRESSIONS = [
     *(getattr(cp, name)(x) for name in OF_A_VECTOR.split()),
     *(getattr(cp, name)(X) for name in OF_A_MATRIX.split()),
-    *(getattr(cp.nlp, name)(x) for name in SMOOTH.split() if hasattr(cp.nlp, name)),
-    *([cp.nlp.atan2(x[0], x[1]), cp.huber(x, 0.4, s)] if hasattr(cp.nlp, "atan2") else []),
+    *(getattr(cp.nlp, name)(x) for name in SMOOTH.split()),
+    *(cp.nlp.atan2(x[0], x[1]), cp.huber(x, 0.4, s)),
     *(getattr(wraps, f"{name}_wrap")(X) for name in WRAPS.split()),
     *(wraps.nonpos_wrap(-x), wraps.nsd_wrap(-X), wraps.skew_symmetric_wrap(X - X.T)),
     *(cp.sum(x), x + 1, x / s, X @ x, cp.multiply(x, x), x[[1, 0]], cp.imag(1j * x), cp.broadcast_to(x, (2, 2))),
@@ -61,7 +61,7 @@ CONSTRAINTS = [
     *(cp.SOC(s, x), cp.ExpCone(x[0], x[1], s), cp.RelEntrConeQuad(x[0], x[1], s, 3, 3)),
     *(cone(s, x[1], x[0], 0.3) for cone in (cp.PowCone3D, PowCone3DApprox)),
     *(cp.PowConeND(x, x[0], np.array([0.5, 0.5])), cp.OpRelEntrConeQuad(X, X, cp.Constant(np.eye(2)), 2, 2)),
-    *([cp.RSOC(s, s, x)] if hasattr(cp, "RSOC") else []),
+    cp.RSOC(s, s, x),
 ]
 
 

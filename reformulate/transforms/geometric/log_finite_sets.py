@@ -8,7 +8,8 @@ from ...arrays import Array
 from ...certificates.proof import Condition
 from ...graph.calls import Call
 from ...graph.model import Membership, Model
-from ...graph.nodes import Kind
+from ...graph.nodes import ONE, Kind, Nodes
+from ...graph.normal import simplify
 from ...writing.following import following
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
@@ -38,7 +39,7 @@ def log_finite_sets(model: Model) -> Step | Refusal:
     )
     without_signs = model.edited(lower=np.where(model.lower > 0, model.lower, -np.inf))
     substituted, exponentials = without_signs.substituted(x, u.apply(Kind.EXP), u)
-    target = substituted.edited(memberships=in_logarithms)
+    target = substituted.edited(memberships=in_logarithms, rows=_linear_if_monomial(substituted.normal.rows))
 
     def point_back(logarithms: Array) -> Array:
         point = np.exp(logarithms)
@@ -55,6 +56,16 @@ def log_finite_sets(model: Model) -> Step | Refusal:
         write=lambda draft: following(draft, target, exponentials, ()),
         then=("rearrange", "peel", "search"),
     )
+
+
+def _linear_if_monomial(rows: Nodes) -> Nodes:
+    """A difference of two exponentials has the sign of the difference of their logarithms."""
+    terms = rows.terms()
+    is_exponential = (rows.at(terms.node).kind == Kind.EXP) | (terms.node == ONE)
+    is_difference = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0) & terms.all(is_exponential)
+    pairs = rows[is_difference].terms()
+    logarithms = rows.at(pairs.node).apply(Kind.LOG) + np.log(np.abs(pairs.weight))
+    return rows.updated(is_difference, simplify(logarithms.totals(pairs.row, pairs.size, np.sign(pairs.weight))))
 
 
 def _is_set_of_variables(cone: Membership) -> bool:

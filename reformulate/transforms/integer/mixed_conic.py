@@ -24,6 +24,7 @@ from .scaling import LARGEST, ZERO, ScaledProgram
 WIDE = 1e3
 MOST_WIDE_ENTRIES = 4_000_000
 GAP_MARGIN = 20  # an engine is asked for a gap this many times smaller than the tolerance
+NO_SEMIDEFINITE_ENGINE = "no engine here searches over integers under a semidefinite constraint"
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,7 @@ class MixedConic:
     def search(self, context: Context, best: Incumbent) -> tuple[Array | None, EngineBound]:
         """A point, and a bound on those below the incumbent's ceiling."""
         if len(self.conic.cones.psd):
-            raise NoReformulation("No engine here searches over integers under a semidefinite constraint.")
+            raise NoReformulation(NO_SEMIDEFINITE_ENGINE)
         program = self.presolved(best.ceiling)
         scaled = program.scaled(best.size)
         is_credible = program._is_credible(scaled, context)

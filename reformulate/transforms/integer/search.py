@@ -12,7 +12,7 @@ from ...graph.nodes import ONE, Nodes
 from ...graph.normal import simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
-from .mixed_conic import MixedConic
+from .mixed_conic import NO_SEMIDEFINITE_ENGINE, MixedConic
 from .mixed_form import MixedForm
 from .program import Dinkelbach, Search
 from .with_binaries import at_best_level, with_binaries
@@ -35,6 +35,8 @@ def search(model: Model) -> Step | Refusal:
         if isinstance(trial, str):
             return Refusal(trial, near=bool(model.integer.any()))
         has_branches = trial.integer.any()
+        if has_branches and len(trial.conic.cones.psd):
+            return Refusal(NO_SEMIDEFINITE_ENGINE, near=True)
     if not has_branches:
         return Refusal("there is nothing to branch on")
     return Step(
