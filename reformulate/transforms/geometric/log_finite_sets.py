@@ -6,9 +6,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
+from ...convexity.respelling import Respelling
 from ...graph.calls import Call
 from ...graph.model import Membership, Model
-from ...graph.nodes import ONE, Kind, Nodes
+from ...graph.nodes import Kind, Nodes
 from ...graph.normal import simplify
 from ...writing.following import following
 from ..contract import Cost, Refusal, Step, transform
@@ -39,7 +40,7 @@ def log_finite_sets(model: Model) -> Step | Refusal:
     )
     without_signs = model.edited(lower=np.where(model.lower > 0, model.lower, -np.inf))
     substituted, exponentials = without_signs.substituted(x, u.apply(Kind.EXP), u)
-    target = substituted.edited(memberships=in_logarithms, rows=_linear_if_monomial(substituted.normal.rows))
+    target = substituted.edited(memberships=in_logarithms, rows=_linear_if_monomial(substituted.normal))
 
     def point_back(logarithms: Array) -> Array:
         point = np.exp(logarithms)
@@ -58,14 +59,16 @@ def log_finite_sets(model: Model) -> Step | Refusal:
     )
 
 
-def _linear_if_monomial(rows: Nodes) -> Nodes:
-    """A difference of two exponentials has the sign of the difference of their logarithms."""
+def _linear_if_monomial(model: Model) -> Nodes:
+    """The rows. A difference of two exponentials has the sign of the difference of their logarithms."""
+    rows = model.rows
     terms = rows.terms()
-    is_exponential = (rows.at(terms.node).kind == Kind.EXP) | (terms.node == ONE)
-    is_difference = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0) & terms.all(is_exponential)
+    is_difference = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
     pairs = rows[is_difference].terms()
-    logarithms = rows.at(pairs.node).apply(Kind.LOG) + np.log(np.abs(pairs.weight))
-    return rows.updated(is_difference, simplify(logarithms.totals(pairs.row, pairs.size, np.sign(pairs.weight))))
+    logarithms = Respelling(model.ranges)(rows.at(pairs.node).apply(Kind.LOG)) + np.log(np.abs(pairs.weight))
+    linear = simplify(logarithms.totals(pairs.row, pairs.size, np.sign(pairs.weight)))
+    is_monomial = pairs.all(logarithms.is_affine())
+    return rows.updated(np.flatnonzero(is_difference)[is_monomial], linear[is_monomial])
 
 
 def _is_set_of_variables(cone: Membership) -> bool:
