@@ -12,6 +12,7 @@ from ..arrays import Array, Sparse, spans, starts
 from ..certificates.cones import Cones, triangle
 from ..certificates.conic import Conic
 from ..certificates.walking import is_perspective, rebuilt
+from ..errors import NoReformulation
 from ..graph.calls import Call
 from ..graph.nodes import ONE, Graph, Kind, Nodes, Terms
 from ..graph.normal import are_equal
@@ -195,7 +196,11 @@ def _conic_data(calls: list[_PendingCall], flat: cp.Variable) -> dict[str, Any]:
             constraints += _admitted(pending.call.template, standins)
         start = end
     backend = "SCIPY" if any(constraint.ndim > 2 for constraint in constraints) else None
-    return cp.Problem(cp.Minimize(0), constraints).get_problem_data(cp.SCS, canon_backend=backend)[0]
+    try:
+        return cp.Problem(cp.Minimize(0), constraints).get_problem_data(cp.SCS, canon_backend=backend)[0]
+    except (cp.DCPError, NotImplementedError, ValueError) as error:
+        names = ", ".join(sorted({type(pending.call.template).__name__ for pending in calls}))
+        raise NoReformulation(f"CVXPY has no conic form for {names} here.") from error
 
 
 def _admitted(template: Any, standins: list[cp.Expression]) -> list[cp.Constraint]:

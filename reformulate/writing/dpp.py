@@ -48,7 +48,10 @@ class _Products:
         if isinstance(rest, AddExpression):
             return total([self._gathered([*data, *factors_of(term)]) for term in rest.args])
         bound = cp.Variable(rest.shape, name="bound", nonneg=rest.is_nonneg() and rest.is_convex())
-        self._added.append(rest == bound if rest.is_affine() else rest <= bound if rest.is_convex() else rest >= bound)
+        if rest.is_affine():
+            self._added.append(rest == bound)
+        else:
+            self._added.append(rest <= bound if rest.is_convex() else rest >= bound)
         return times(product(data), bound)
 
 
@@ -64,5 +67,6 @@ def _with_derived_parameters(parts: list[Part]) -> list[Part]:
 
 def _derived(formula: Tree) -> DerivedParameter:
     name = "_".join(parameter.name() for parameter in parameters_in([formula]))
-    signs = {"nonneg": True} if formula.is_nonneg() else {"nonpos": True} if formula.is_nonpos() else {}
+    is_nonneg = formula.is_nonneg()
+    signs = {"nonneg": is_nonneg, "nonpos": formula.is_nonpos() and not is_nonneg}
     return DerivedParameter(formula, f"log_{name}" if isinstance(formula, cp.log) else f"from_{name}", **signs)

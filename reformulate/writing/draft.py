@@ -89,19 +89,28 @@ class Draft:
         (value,) = replaced([self.value], {id(OPTIMUM): old_optimum})
         return replace(self, sign=sign, objective=objective, value=value)
 
+    @property
+    def users_sign(self) -> int:
+        """A cost times this is in the user's sense."""
+        return self.model.statement.sign
+
+    def at(self, point: Tree) -> "Draft":
+        """With the model's variables standing for this vector's entries."""
+        return self.with_meanings(self.entries_of(point))
+
     def with_cost(self, sign: int, objective: Tree, bound_back: tuple[Increasing, ...] = ()) -> "Draft":
         """With an objective made from numbers. `bound_back` leads from sign * objective to the model's cost."""
         require_numbers([self.objective, self.value])
         value = signed(sign, OPTIMUM)
         for function in (*bound_back, *self.bound_back):
             value = negated(_applied(function, negated(value))) if function.mirrored else _applied(function, value)
-        return replace(self, sign=sign, objective=objective, value=signed(self.model.statement.sign, value))
+        return replace(self, sign=sign, objective=objective, value=signed(self.users_sign, value))
 
     def replaced_by(self, problem: cp.Problem, point: Solved, bound_back: tuple[Increasing, ...] = ()) -> "Draft":
         """A whole new problem, made from numbers."""
         self.require_numbers()
         sign = 1 if isinstance(problem.objective, cp.Minimize) else -1
-        draft = self.with_meanings(self.entries_of(point)).with_cost(sign, problem.objective.expr, bound_back)
+        draft = self.at(point).with_cost(sign, problem.objective.expr, bound_back)
         return replace(draft, constraints=tuple(problem.constraints))
 
     def require_numbers(self) -> None:

@@ -27,7 +27,9 @@ from .draft import OPTIMUM, Draft, bounds_as_constraints, require_numbers
 from .scope import Scope
 from .standins import openings
 from .trees import Part, Tree, factors_of, parameters_in, product, shaped, times, variables_in
-from .writer import FEW, Writer, as_entries
+from .writer import Writer, as_entries
+
+MOST_KEPT_APART = 8  # rewritten constraints; more are written as one
 
 
 def following(
@@ -53,14 +55,18 @@ def _is_in(part: Part, variables: set[cp.Variable]) -> bool:
 def _in_the_variables_of(model: Model, draft: Draft, point_back: Callable[[Array], Array]) -> Draft:
     scope = draft.scope
     old = draft.model.variables
-    meaning = point_back.nodes if isinstance(point_back, Evaluator) else old if _keeps(point_back, old, model) else None
+    meaning = None
+    if isinstance(point_back, Evaluator):
+        meaning = point_back.nodes
+    elif _keeps(point_back, old, model):
+        meaning = old
     if meaning is None:  # only the step's own function knows the way back
         draft.require_numbers()
         new = _declared(scope, model, model.variables)
         back = Computed(
             point_back, (len(old),), shaped(Writer(scope).expression(model.variables), (len(model.variables),))
         )
-        draft = draft.with_meanings(draft.entries_of(back))
+        draft = draft.at(back)
         for variable in new:
             scope.bind(variable, scope.read(variable))
         return replace(draft, variables=tuple(new), objective=cp.Constant(0.0), constraints=())
@@ -185,7 +191,7 @@ def _with_its_objective(draft: Draft) -> Draft:
             break
         peeled.append(inner)
         inner = varying[0]
-    sign = draft.model.statement.sign
+    sign = draft.users_sign
     return draft.with_cost(sign, Writer(draft.scope).expression(draft.model.objective * sign))
 
 
@@ -220,7 +226,7 @@ def _constraints(draft: Draft) -> tuple[cp.Constraint, ...]:
     writer = Writer(draft.scope)
     is_left = uncovered.is_left
     origins = np.unique(model.origin[is_left])
-    for is_in_group in model.origin == origins[:, None] if len(origins) <= 2 * FEW else [is_left]:
+    for is_in_group in model.origin == origins[:, None] if len(origins) <= MOST_KEPT_APART else [is_left]:
         for is_equal in (True, False):
             constraints += writer.constraints(model.rows[is_left & is_in_group & (model.equal == is_equal)], is_equal)
     for cone in uncovered.cones:

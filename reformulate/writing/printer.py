@@ -21,7 +21,7 @@ from cvxpy.atoms.pnorm import Pnorm
 from ..atoms import nonzero
 from ..certificates.constraints import is_equality, sides
 from ..certificates.walking import is_perspective, subtrees, walk
-from ..graph.notation import Binding, Text
+from ..graph.notation import Binding, Text, operation
 from ..reading.functions import Spline
 from .declarations import Declarations, number
 from .derived import Computed
@@ -172,15 +172,15 @@ class Printer:
             case NegExpression():
                 return _negated(first)
             case cp.multiply() if is_numeric or any(not arg.shape for arg in _operands(atom)):
-                return _operation(first, "*", args[1])
+                return operation(first, "*", args[1])
             case MulExpression() if not isinstance(atom, cp.multiply):
-                return _operation(first, "@" if all(arg.shape for arg in atom.args) else "*", args[1])
+                return operation(first, "@" if all(arg.shape for arg in atom.args) else "*", args[1])
             case DivExpression():
-                return _operation(first, "/", args[1])
+                return operation(first, "/", args[1])
             case Promote() if first.words in ("0", "1"):
                 return Text(f"np.{'ones' if first.words == '1' else 'zeros'}({_shape(atom.shape)})")
             case Promote():
-                return _operation(first, "*", Text(f"np.ones({_shape(atom.shape)})"))
+                return operation(first, "*", Text(f"np.ones({_shape(atom.shape)})"))
             case index() | special_index():
                 key = getattr(atom, "_orig_key", atom.key)
                 return Text(f"{first.within(Binding.ATOM)}[{self._key(key)}]")
@@ -289,10 +289,6 @@ def _negated(text: Text) -> Text:
     return Text(text.words[1:] if is_negative else f"-{text.within(Binding.PRODUCT)}", Binding.PRODUCT)
 
 
-def _operation(left: Text, operator: str, right: Text) -> Text:
-    return Text(f"{left.within(Binding.PRODUCT)} {operator} {right.within(Binding.POWER)}", Binding.PRODUCT)
-
-
 def _is_approximate(atom: Tree) -> bool:
     return type(atom).__name__.endswith("Approx")
 
@@ -301,7 +297,7 @@ def _power(base: Text, exponent: float, is_numeric: bool) -> Text:
     if exponent == 0.5:
         return Text(f"{'np' if is_numeric else 'cp'}.sqrt({base})")
     if exponent == -1:
-        return _operation(Text("1"), "/", base) if is_numeric else Text(f"cp.inv_pos({base})")
+        return operation(Text("1"), "/", base) if is_numeric else Text(f"cp.inv_pos({base})")
     return Text(f"{base.within(Binding.ATOM)} ** {number(exponent)}", Binding.POWER)
 
 

@@ -47,11 +47,6 @@ def affine_image(origin: Array, basis: Array | None, y: Tree) -> Tree:
     return named(origin, "origin") + y if origin.any() else y
 
 
-def users_sign(draft: Draft) -> int:
-    """A cost times this is in the user's sense."""
-    return draft.model.statement.sign
-
-
 def in_place_of(
     draft: Draft,
     objective: Tree,
@@ -60,7 +55,7 @@ def in_place_of(
     bound_back: tuple[Increasing, ...] = (),
 ) -> Draft:
     """The objective is in the user's sense. It takes in the first shifts and scales that lead to the model's cost."""
-    sign = users_sign(draft)
+    sign = draft.users_sign
     factor = 1.0
     offset = 0.0
     while bound_back and bound_back[0].name in ("scale", "shift") and not bound_back[0].mirrored:

@@ -114,5 +114,9 @@ def _key(places: Array, length: int) -> int | slice | None:
     if np.any(np.diff(places) != step):
         return None
     left_over = length - 1 - int(places[-1])
-    stop = None if left_over < step else -1 if left_over == 1 else int(places[-1]) + 1
+    stop: int | None = int(places[-1]) + 1
+    if left_over < step:
+        stop = None
+    elif left_over == 1:
+        stop = -1
     return slice(first or None, stop, None if step == 1 else step)

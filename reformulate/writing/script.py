@@ -120,7 +120,7 @@ class Notation:
     def _value(self, draft: Draft, formula: Tree) -> str:
         """Without a feasible point it is the user's worst infinity, which exp(-inf) and (-inf)² are not."""
         text = _inline(self.declarations, formula)
-        worst = draft.model.statement.sign * np.inf
+        worst = draft.users_sign * np.inf
         (at_worst,) = replaced([formula], {id(OPTIMUM): cp.Constant(draft.sign * np.inf)})
         if not parameters_in([formula]) and at_worst.value == worst:
             return text

@@ -60,7 +60,9 @@ def negated(tree: Tree) -> Tree:
         return total([negated(term) for term in tree.args])
     if isinstance(tree, Promote):
         return Promote(negated(tree.args[0]), tree.shape)
-    return tree.args[0] if isinstance(tree, NegExpression) else tree if is_number(tree, 0) else -tree
+    if isinstance(tree, NegExpression):
+        return tree.args[0]
+    return tree if is_number(tree, 0) else -tree
 
 
 def signed(sign: float, tree: Tree) -> Tree:

@@ -35,6 +35,7 @@ from .trees import (
 
 # Up to so many unlike pieces are written one by one. More are selected by matrices.
 FEW = 4
+MOST_LISTED = 12  # scalars, where each is unlike the next
 
 
 class Writer:
@@ -52,7 +53,8 @@ class Writer:
         flat = self.prepared(nodes.reshape(-1), side)
         flat = flat[:1] if np.all(flat.ids == flat.ids[0]) else flat
         ends = np.flatnonzero(np.diff(self._signatures(flat))) + 1
-        runs = np.split(flat.ids, ends) if len(ends) <= FEW or len(ends) == len(flat) - 1 < 3 * FEW else [flat.ids]
+        is_short_list = len(ends) == len(flat) - 1 and len(flat) <= MOST_LISTED
+        runs = np.split(flat.ids, ends) if len(ends) <= FEW or is_short_list else [flat.ids]
         pieces = [shaped(total(self.addends(flat.at(run), side)), _shape(run)) for run in runs]
         return shaped(pieces[0] if len(pieces) == 1 else cp.hstack(pieces), _shape(nodes.ids))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cvxpy.atoms.affine import wraps
 from cvxpy.atoms.atom import Atom
+from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.constraints import PowCone3DApprox
 from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import partial_optimize
@@ -181,3 +182,32 @@ def test_noise_in_an_imaginary_part_is_no_constraint():
     Z = cp.Variable((2, 2), hermitian=True)
     weights = np.diag([1 + 1e-16j, 2 + 3e-16j])
     assert solved(cp.Maximize(cp.real(cp.trace(Z))), cp.trace(weights @ Z) == 1, Z >> 0) == ("optimal", 1)
+
+
+class Cosh(Elementwise):
+    """An atom of the user's own. It is declared convex, but CVXPY has no cones for it."""
+
+    def numeric(self, values):
+        return np.cosh(values[0])
+
+    def sign_from_args(self):
+        return True, False
+
+    def is_atom_convex(self):
+        return True
+
+    def is_atom_concave(self):
+        return False
+
+    def is_incr(self, place):
+        return False
+
+    is_decr = is_incr
+
+    def _grad(self, values):
+        raise NotImplementedError
+
+
+def test_an_atom_without_cones_is_left_to_local_search():
+    result = quietly_solved(cp.Problem(cp.Minimize(Cosh(s - 2))), time_limit=1)
+    assert (result.status, result.value) == ("feasible", pytest.approx(1))

@@ -14,7 +14,7 @@ from ...graph.normal import is_whole
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft, require_numbers
 from ...writing.following import following
-from ...writing.replacing import in_place_of, inner, named, users_sign
+from ...writing.replacing import in_place_of, inner, named
 from ...writing.respeller import respelled
 from ...writing.trees import Tree, constant, shaped, signed, times, total
 from ...writing.writer import Writer
@@ -28,7 +28,7 @@ MOST_TYPED_CONSTRAINTS = 4
 
 def cut_program(draft: Draft, network: Network, is_indicator: Array, definitions: Nodes) -> Draft:
     """The network's nodes are the model's variables, but for the indicators, which follow from them."""
-    sign = users_sign(draft)
+    sign = draft.users_sign
     x = cp.Variable(len(network.unary), name="side")
     constraints = [x >= constant(network.lower), x <= constant(network.upper)]
     earlier, later = network.precedences()
@@ -95,7 +95,7 @@ def sign_relaxation(draft: Draft, C: Sparse, low: Array, high: Array, offset: fl
     """The matrix stands for s s'. A variable is high where its sign is the same as the last."""
     if C.shape[0] > LARGEST_SDP:
         raise NoReformulation(f"The semidefinite relaxation is not built past {LARGEST_SDP:,} variables.")
-    sign = users_sign(draft)
+    sign = draft.users_sign
     products = cp.Variable(C.shape, PSD=True, name="products")
     matrix = named(sign * C.toarray(), "C")
     is_high = Computed(best_hyperplane_cut, low.shape, products, signed(sign, matrix))

@@ -16,7 +16,6 @@ from ...heuristics.improve import Improver, obstacle, random_starts
 from ...programs.contract import Context
 from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft
-from ...writing.replacing import users_sign
 from ...writing.respeller import Respeller
 from ...writing.writer import Writer
 from .mixed_form import MixedForm
@@ -59,7 +58,7 @@ def with_binaries(draft: Draft) -> Draft:
 def at_best_level(draft: Draft, program: Dinkelbach) -> Draft:
     """One step of Dinkelbach's iteration. Its level starts at the best ratio, and moves to that of each solution."""
     draft.require_numbers()
-    sign = users_sign(draft)
+    sign = draft.users_sign
     writer = Writer(draft.scope)
     top = writer.expression(program.numerator * sign)
     bottom = writer.expression(program.denominator)

@@ -50,7 +50,7 @@ class RiskBudgets(Program):
         draft = valued_at_its_point(draft, self._barrier(self.risks.S / np.outer(units, units), y), [])
         prices = constant(self.risks.prices / self.units)
         spent = prices @ y if prices.shape else times(prices, cp.sum(y))
-        return draft.with_meanings(draft.entries_of(y / spent))
+        return draft.at(y / spent)
 
     def _barrier(self, S: Array, y: cp.Variable) -> Tree:
         budgets = self.risks.budgets

@@ -12,7 +12,7 @@ from ...arrays import Array, sparse
 from ...certificates.cones import unfolding
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
-from ...writing.replacing import affine_image, in_place_of, named, users_sign
+from ...writing.replacing import affine_image, in_place_of, named
 from ...writing.trees import Tree, constant, shaped, signed, times, total
 from .isolation import Interval, Polynomial, enclosure, real_roots
 from .moments_program import Moments
@@ -38,7 +38,7 @@ def moment_relaxation(draft: Draft, program: Moments) -> Draft:
     mean = moments[np.searchsorted(relaxation.keys, monomials(count, 1)[1:])]
     own = slice(len(draft.model.variables))
     point = affine_image(problem.origin[own], problem.basis[own], mean)
-    cost = named(users_sign(draft) * np.append(conic.c, conic.q), "cost")
+    cost = named(draft.users_sign * np.append(conic.c, conic.q), "cost")
     return in_place_of(draft, cost @ moments, constraints, point)
 
 
@@ -50,7 +50,7 @@ def measure_on_intervals(draft: Draft, exact: CriticalPoints) -> Draft:
     centre = float(f"{as_float(exact.candidates[0][1]):.2g}") if exact.candidates else 0.0
     cost = _about(exact.cost, centre)
     order = max(len(cost) // 2, 1)
-    coefficients = named(users_sign(draft) * np.pad(cost, (0, 2 * order + 1 - len(cost))), "coefficients")
+    coefficients = named(draft.users_sign * np.pad(cost, (0, 2 * order + 1 - len(cost))), "coefficients")
     ends = np.reshape(_feasible_intervals(exact), (-1, 2)) - centre
     if not len(ends):
         nothing = cp.Variable(name="mass")
@@ -60,7 +60,7 @@ def measure_on_intervals(draft: Draft, exact: CriticalPoints) -> Draft:
     constraints = [moments[0] == 1]
     for part, (low, high) in zip(parts, ends):
         constraints += _on_interval(part, low, high)
-    own_cost = signed(users_sign(draft), coefficients)
+    own_cost = signed(draft.users_sign, coefficients)
     atom = Computed(best_atom, (), _hankel(moments, order + 1), own_cost, cp.Constant(ends, name="ends"))
     point = total([atom, signed(centre, constant(abs(centre)))])
     return in_place_of(draft, coefficients @ moments, constraints, point)

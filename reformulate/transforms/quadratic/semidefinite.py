@@ -12,7 +12,7 @@ from ...errors import NoReformulation
 from ...forms.affine import AffineSubspace
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
-from ...writing.replacing import affine_image, between, in_place_of, inner, named, users_sign
+from ...writing.replacing import affine_image, between, in_place_of, inner, named
 from .program import LARGEST_SDP
 from .proof import QuadraticPair
 from .rank_one import RankReduction, rank_one
@@ -25,7 +25,7 @@ def lifted_pair(
     """The matrix stands for [y; 1][y; 1]', where y is the step from the centre."""
     moments = _moments_of_order(len(centre) + 1)
     centred = pair.about(centre)
-    cost = named(users_sign(draft) * centred.cost.homogeneous().A, "Q")
+    cost = named(draft.users_sign * centred.cost.homogeneous().A, "Q")
     limited = named(centred.limited.homogeneous().A, "C")
     limits = between(pair.low, inner(limited, moments), pair.high)
     y = Computed(point_of_moments, centre.shape, moments, limited) if limits else moments[-1, :-1]
@@ -60,7 +60,7 @@ def lifted_ratio(
     moments = _moments_of_order(pair.cost.order)
     is_in_typed_variables = pair.cost.order == len(flat.variables) == len(centre) and not centre.any()
     typed = typed_matrices(draft) if is_in_typed_variables else None
-    top, bottom = typed or (named(users_sign(draft) * pair.cost.A, "N"), named(pair.limited.A, "D"))
+    top, bottom = typed or (named(draft.users_sign * pair.cost.A, "N"), named(pair.limited.A, "D"))
     if pair.cost.order > len(centre):
         y = moments[-1, :-1] / moments[-1, -1]
     else:
@@ -73,7 +73,7 @@ def lifted_ratio(
     if typed is None:
         return in_place_of(draft, inner(top, moments), [unit_bottom], point, bound_back)
     replace(draft, objective=cp.Constant(0.0)).require_numbers()  # only the objective's Parameters stay live
-    draft = draft.with_meanings(draft.entries_of(point))
+    draft = draft.at(point)
     return replace(draft, objective=inner(top, moments), constraints=(unit_bottom,))
 
 
@@ -100,7 +100,7 @@ def lifted_hermitian(
     else:
         ends = [(1.0, 1.0), *ends]
     moments = cp.Variable(cost.shape, hermitian=True, name="moments")
-    forms = named(np.array([users_sign(draft) * cost, *reduction.kept]), "forms")
+    forms = named(np.array([draft.users_sign * cost, *reduction.kept]), "forms")
     constraints = [moments >> 0]
     for place, (low, high) in enumerate(ends, start=1):
         constraints += between(low, inner(forms[place], moments), high)

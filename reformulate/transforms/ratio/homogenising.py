@@ -51,7 +51,7 @@ def homogenised(draft: Draft, numerator: Nodes, denominator: Nodes, curvature: i
             return _homogenised(draft, *typed, curvature)
         except NotConvex:
             pass
-    sign = draft.model.statement.sign
+    sign = draft.users_sign
     writer = Writer(draft.scope)
     top = writer.expression(numerator * sign)
     bottom = writer.expression(denominator)

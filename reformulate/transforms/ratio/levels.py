@@ -9,7 +9,7 @@ from cvxpy.atoms.affine.hstack import Hstack
 from ...certificates.proof import Increasing
 from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft
-from ...writing.replacing import users_sign, valued_at_its_point
+from ...writing.replacing import valued_at_its_point
 from ...writing.respeller import Respeller
 from ...writing.trees import Tree, factors_of, product, signed, times
 from ...writing.writer import Writer
@@ -31,7 +31,7 @@ def level_test(draft: Draft, program: Bisection, bound_back: tuple[Increasing, .
             return _at_live_level(draft, typed, draft.sign * (level + offset))
         except NotConvex:
             pass
-    sign = users_sign(draft)
+    sign = draft.users_sign
     writer = Writer(draft.scope)
     tops = writer.expression(program.ratios.tops * sign)
     bottoms = writer.expression(program.ratios.bottoms)

@@ -13,7 +13,7 @@ from ...graph.nodes import Nodes
 from ...programs.contract import Context, Finding, SelfSolving
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
-from ...writing.replacing import in_place_of, inner, named, users_sign
+from ...writing.replacing import in_place_of, inner, named
 from .lloyd import Clustering, lloyd
 from .proof import ClusterDual, Scatter, halved_distances
 
@@ -48,7 +48,7 @@ class KMeans(SelfSolving):
         weights = named(self.weights, "weights")
         Z, constraints = self._peng_wei(cp.sqrt(weights))
         good = self._best_run(FIRST_RUNS, np.random.default_rng(0), Context())
-        distances = named(users_sign(draft) * self._distances(good.cost), "half_distances")
+        distances = named(draft.users_sign * self._distances(good.cost), "half_distances")
         point = [(Computed(cluster_means, centres.ids.shape, Z, named(self.points, "points"), weights), centres)]
         return in_place_of(draft, inner(distances, Z), constraints, point, (Increasing("shift", offset),))
 

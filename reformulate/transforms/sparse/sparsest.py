@@ -15,7 +15,7 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
-from ...writing.replacing import named, users_sign, valued_at_its_point
+from ...writing.replacing import named, valued_at_its_point
 from ...writing.trees import constant, signed, times
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise, equality, term
@@ -59,11 +59,11 @@ def _basis_pursuit(draft: Draft, rows: Nodes, units: Array, counts: Counts) -> D
     A, b = rows.affine(draft.model.variables)
     weighted = times(named(np.median(units) / units, "weights"), x)
     is_nonzero = Computed(stands_out, x.shape, weighted)
-    sign = users_sign(draft)
+    sign = draft.users_sign
     draft = draft.with_cost(sign, signed(sign, cp.sum(is_nonzero)), _from_count(counts))
     draft = valued_at_its_point(draft, cp.norm1(weighted), [constant(A) @ x == named(-b, "target")])
     caveat = "So `value` is the cost of this answer, which need not be the sparsest, nor meet other constraints."
-    return replace(draft.with_meanings(draft.entries_of(times(is_nonzero, x))), solver=cp.HIGHS, caveat=caveat)
+    return replace(draft.at(times(is_nonzero, x)), solver=cp.HIGHS, caveat=caveat)
 
 
 @standalone

@@ -11,7 +11,7 @@ from ...forms.frames import Frame
 from ...graph.nodes import Nodes
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft, Solved
-from ...writing.replacing import in_place_of, inner, named, users_sign
+from ...writing.replacing import in_place_of, inner, named
 from ...writing.trees import Tree, constant, signed, times
 from .projection_program import fantope_of
 from .proof import TraceProblem
@@ -30,7 +30,7 @@ class Fantope:
         self.basis = Computed(top_eigenvectors, (len(problem.C), problem.most), self._Z, problem.most)
 
     def in_place_of(self, draft: Draft, point: Solved, bound_back: BoundBack) -> Draft:
-        objective = inner(named(users_sign(draft) * self._problem.C, "C"), self._Z)
+        objective = inner(named(draft.users_sign * self._problem.C, "C"), self._Z)
         shift = Increasing("shift", self._problem.offset)
         return in_place_of(draft, objective, self._constraints, point, (shift, *bound_back))
 
@@ -70,7 +70,7 @@ def over_spectral_ball(C: Array, offset: float, frames: Sequence[Frame], draft: 
     else:
         stacked = Computed(singular_vectors, (sum(C.shape), k), M, k)
         whitened = [stacked[: len(C)], stacked[len(C) :]]
-    objective = cp.sum(cp.multiply(named(users_sign(draft) * C, "C"), M))
+    objective = cp.sum(cp.multiply(named(draft.users_sign * C, "C"), M))
     point = _point_of(draft, frames, whitened)
     return in_place_of(draft, objective, constraints, point, (Increasing("shift", offset), *bound_back))
 
@@ -101,11 +101,11 @@ def _unwhitened(whitener: Array, U: Tree) -> Tree:
 def over_sparse_fantope(draft: Draft, program: SparseComponent, whitener: Array, offset: float) -> Draft:
     """In a ball, the vector may be zero instead."""
     Z, constraints = sparse_fantope(len(program.C), program.k)
-    C = named(users_sign(draft) * program.C, "C")
+    C = named(draft.users_sign * program.C, "C")
     v: Tree = Computed(sparse_unit_vector, (len(program.C),), Z, program.k)
     back: BoundBack = (Increasing("shift", offset),)
     if program.is_ball:
-        v = Computed(unless_it_costs, v.shape, v, signed(users_sign(draft), C))
+        v = Computed(unless_it_costs, v.shape, v, signed(draft.users_sign, C))
         back = (Increasing("cap", 0.0), *back)
     return in_place_of(draft, inner(C, Z), constraints, _unwhitened(whitener, v), back)
 
