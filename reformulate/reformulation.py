@@ -97,7 +97,7 @@ class Reformulation:
     def explain(self) -> str:
         """What each step does, the problem before and after it, and what it checked."""
         with self._written() as written:
-            return explain_steps(self.steps, written.shown(), written.frozen_names)
+            return explain_steps(self.steps, written.shown(), written.frozen_names, written.statement)
 
     @property
     def convex(self) -> cp.Problem:
@@ -194,7 +194,7 @@ class Reformulation:
         if self._shown is None or not self._shown[0].source.statement.is_current(self._parameters):
             return paragraph(repr(self))
         with self._written() as written:
-            return steps_as_html(self.steps, written.shown(), written.frozen_names)
+            return steps_as_html(self.steps, written.shown(), written.frozen_names, written.statement)
 
     def __repr__(self) -> str:
         return f"Reformulation({' → '.join(self._shown[1].names) if self._shown else 'not yet planned'})"

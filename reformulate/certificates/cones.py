@@ -278,6 +278,8 @@ def _semidefinite_member(order: int, block: Array) -> Array:
         return block
     np.fill_diagonal(matrix, _raised_diagonal(matrix))
     scaled, unit = at_unit_diagonal(matrix)
+    if not np.isfinite(scaled).all():  # it has overflowed, and no check passes what is not a number
+        return np.full_like(block, np.nan)
     values, vectors = np.linalg.eigh(scaled)
     axes = unit[:, None] * vectors
     negative_part = (axes * np.minimum(values, 0)) @ axes.T

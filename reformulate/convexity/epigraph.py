@@ -19,7 +19,8 @@ from ..graph.nodes import ONE, ZERO, Kind, Nodes, Terms
 from ..graph.normal import are_equal, factors
 from ..graph.quadratic import Quadratic, as_squares
 from ..graph.ranges import Ranges
-from ..graph.text import show, show_range
+from ..graph.text import is_derived, orientation, show
+from .advice import missing_signs
 from .cone_builder import ConeBuilder
 from .perspective import Perspectives
 from .respelling import Respelling
@@ -39,16 +40,13 @@ class Shape(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Fault:
-    """A batch of subexpressions that are not convex (side 1) or not concave (side -1), as they need to be.
-
-    `unsigned` holds, for each, the factor whose sign would have to be known.
-    """
+    """A batch of subexpressions that are not convex (side 1) or not concave (side -1), as they need to be."""
 
     marks: Array
     nodes: Nodes
     side: int
     reason: str
-    unsigned: Nodes | None
+    lacks_sign: bool
 
 
 class Epigraph(ConeBuilder):
@@ -116,18 +114,23 @@ class Epigraph(ConeBuilder):
         fault = next(fault for fault in self.faults if mark in fault.marks)
         which = fault.marks == mark
         node = fault.nodes[which]
-        sign = -1 if np.all(node.terms().weight < 0) else 1  # as the user is likely to have typed it
+        if fault.side == 1:
+            node = _culprit(node)
+        if is_derived(node) and fault.side:  # the sign with which the user sees it is not known
+            return f"{show(node)} has the wrong curvature"
+        sign = orientation(node)
         reason = fault.reason.format(show(node * sign), shape=_CURVATURE.get(sign * fault.side))
-        if fault.unsigned is None:
+        if not fault.lacks_sign:
             return reason
-        return f"{reason}: {missing_sign(fault.unsigned[which], self.ranges)}"
+        advice = missing_signs(node, self.ranges, lambda ranges: bool(is_convex(node * fault.side, ranges).all()))
+        return f"{reason}, as {advice}" if advice else reason
 
-    def _fail(self, nodes: Nodes, side: int, reason: str = _WRONG_CURVATURE, unsigned: Nodes | None = None) -> Nodes:
+    def _fail(self, nodes: Nodes, side: int, reason: str = _WRONG_CURVATURE, lacks_sign: bool = False) -> Nodes:
         """Free variables in place of bounds, each marked with its fault."""
         free = self.graph.variables(len(nodes))
         if len(nodes):
             self._marks[free.ids] = free.ids
-            self.faults.append(Fault(free.ids, nodes, side, reason, unsigned))
+            self.faults.append(Fault(free.ids, nodes, side, reason, lacks_sign))
         return free
 
     def _blame(self, bounds: Nodes, atoms: Nodes, side: int) -> Nodes:
@@ -279,7 +282,7 @@ class Epigraph(ConeBuilder):
 
         lacks_sign = pending & (unsigned > 0)
         if lacks_sign.any():
-            failed = self._fail(atoms[lacks_sign], side, unsigned=atoms.at(unsigned[lacks_sign]))
+            failed = self._fail(atoms[lacks_sign], side, lacks_sign=True)
             bounds = bounds.updated(lacks_sign, failed)
             pending &= ~lacks_sign
 
@@ -367,6 +370,20 @@ class Epigraph(ConeBuilder):
         self.geometric(Terms.table(np.c_[first, second], np.c_[alpha, 1 - alpha]), Nodes(self.graph, mean))
 
 
+def _culprit(node: Nodes) -> Nodes:
+    """Of a quadratic that was not typed as one piece, the part that keeps it from being convex."""
+    if not is_derived(node):
+        return node
+    quadratic = Quadratic.of(node)
+    products = quadratic.products
+    is_square = quadratic.left.ids == quadratic.right.ids
+    is_suspect = ~is_square | (products.weight < 0)
+    if not is_suspect.any():
+        return node
+    suspects = (node.at(products.node) * products.weight)[is_suspect]
+    return suspects[:1] if is_square[is_suspect].all() else suspects.reduce().reshape(1)
+
+
 def _monotonicity(atom: cp.Expression, place: int) -> int:
     if atom.is_incr(place):
         return 1
@@ -424,12 +441,6 @@ _RULES: dict[tuple[int, int], Callable[[Epigraph, Nodes], Nodes]] = {
     (Kind.OUTPUT, 1): lambda epigraph, atoms: epigraph._call(atoms, 1),
     (Kind.OUTPUT, -1): lambda epigraph, atoms: epigraph._call(atoms, -1),
 }
-
-
-def missing_sign(node: Nodes, ranges: Ranges) -> str:
-    (low,), (high,) = ranges.of(node)
-    advice = f"; add {show(node)} >= 0 if that holds" if node.is_affine().all() else ", so its sign is not known"
-    return f"{show(node)} ranges over {show_range(low, high)}{advice}"
 
 
 def is_convex(nodes: Nodes, ranges: Ranges) -> Array:

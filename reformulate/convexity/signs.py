@@ -38,7 +38,7 @@ def sign_of(model: Model, node: Nodes) -> Sign:
         ends[side] = max(ends[side], least)
         if least >= 0:
             return Sign(side, f"is never {_OTHER_SIGN[side]}, by a convex solve", proof)
-    return Sign(0, f"ranges over {show_range(ends[1], -ends[-1])}")
+    return Sign(0, f"ranges over {show_range(node, ends[1], -ends[-1])}")
 
 
 def proof_of_positive(model: Model, node: Nodes) -> Condition | None:

@@ -38,6 +38,7 @@ from .terms import ZERO as ZERO
 from .terms import Terms as Terms
 
 if TYPE_CHECKING:
+    from .phrases import Phrasebook
     from .quadratic import Squares
 
 
@@ -93,6 +94,7 @@ class Graph:
         self.deferred: dict[int, Callable[[], Nodes]] = {}  # calls that the normal form spells out after all
         self.functions: list[Any] = []  # elementwise atoms, each applied to a scalar variable
         self.names: list[tuple[str, Array]] = []  # of arrays of variables; only ever printed
+        self.phrasebook: Phrasebook | None = None  # only on a copy that is made to word a message
 
         # What the reader saw, and the nodes no longer show.
         self.penalties: list[PenaltyNodes] = []

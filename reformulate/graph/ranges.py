@@ -82,6 +82,9 @@ class Ranges:
                 self._tighten(nodes.ids[proved], -side, 0.0)
         return sign
 
+    def assuming(self, facts: Nodes) -> "Ranges":
+        return Ranges(self.graph.concatenate([self._given_facts, facts]), self._given_domains)
+
     def without(self, atoms: Nodes) -> "Ranges":
         """What follows from the facts that hold none of these atoms. Those may then be rewritten by it."""
         if not len(atoms):

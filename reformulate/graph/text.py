@@ -14,7 +14,6 @@ from .notation import (
     MOST_ITEMS,
     OMITTED,
     UNIT,
-    Binding,
     Text,
     call,
     listed,
@@ -25,16 +24,62 @@ from .notation import (
     product,
     total,
 )
-from .typed import atom_name
+from .typed import as_operand, as_typed, atom_name
 
 LONGEST = 140
+DERIVED = "a term derived from"
 
 _FUNCTION_NAMES = {Kind.MAX: "maximum", Kind.ENTROPY: "rel_entr"}
 
 
 def show(node: Nodes) -> str:
-    """One scalar expression."""
-    text = _text(node.graph, simplify(node).ids.item(), DEEPEST)
+    """One scalar expression. With a phrasebook, a positive multiple of it as typed, or the array that holds that."""
+    node = simplify(node).reshape(1)
+    if node.graph.phrasebook is None or node.kind[0] == Kind.VARIABLE:
+        return _shortened(_text(node.graph, node.ids.item(), DEEPEST))
+    return show_array(node)
+
+
+def show_array(node: Nodes) -> str:
+    """The typed array of which this is an entry, so that advice on it covers its neighbours."""
+    book = node.graph.phrasebook
+    assert book is not None
+    if phrase := book.phrase(node):
+        return _shortened(as_typed(phrase.tree) if phrase.multiple > 0 else f"-{as_operand(phrase.tree)}")
+    if node.is_affine().all():
+        return f"{DERIVED} {show_names(node)}"
+    atoms = node.at(simplify(node).terms().varying().node)
+    if (holder := book.holder(atoms)) is not None:
+        return f"part of {_shortened(as_typed(holder))}"
+    arguments = atoms[-1:].inner()
+    arguments = arguments[arguments.kind > Kind.VARIABLE]  # a variable could be in any subtree
+    holder = book.holder(arguments) if len(arguments) else None
+    return f"{DERIVED} {show_names(node) if holder is None else _shortened(as_typed(holder))}"
+
+
+def is_derived(node: Nodes) -> bool:
+    """Whether it is known that the user typed no multiple of it."""
+    return node.graph.phrasebook is not None and _typed_multiple(node) is None
+
+
+def oriented(node: Nodes) -> Nodes:
+    """The expression or its negative: whichever the user typed, or is likely to have."""
+    return node * orientation(node)
+
+
+def orientation(node: Nodes) -> int:
+    if multiple := _typed_multiple(node):
+        return 1 if multiple > 0 else -1
+    return -1 if np.all(node.terms().weight < 0) else 1
+
+
+def _typed_multiple(node: Nodes) -> float | None:
+    book = node.graph.phrasebook
+    phrase = None if book is None else book.phrase(node)
+    return None if phrase is None else phrase.multiple
+
+
+def _shortened(text: Text | str) -> str:
     return textwrap.shorten(str(text), LONGEST, placeholder=" ...")
 
 
@@ -62,8 +107,11 @@ def show_names(nodes: Nodes) -> str:
     return names[0] if len(names) == 1 else str(listed(names))
 
 
-def show_range(low: float, high: float) -> str:
-    return str(listed([number(low + 0.0), number(high + 0.0)]))  # adding zero turns -0 into 0
+def show_range(node: Nodes, low: float, high: float) -> str:
+    """The range of the expression as `show` prints it once it is `oriented`, given its own."""
+    multiple = _typed_multiple(node) or orientation(node)
+    ends = sorted([multiple * low, multiple * high])
+    return str(listed(number(end + 0.0) for end in ends))  # adding zero turns -0 into 0
 
 
 def _names(nodes: Nodes) -> list[str]:
@@ -118,6 +166,9 @@ def _output(graph: Graph, call_node: int, node: int) -> Text:
 
 def _sum(graph: Graph, terms: Terms, depth: int) -> Text:
     if summary := _in_vector_notation(graph, terms.varying()):
+        is_affine = np.all(graph.kind[terms.node] <= Kind.VARIABLE)
+        if is_affine and np.any(terms.weight[terms.node != ONE] != 1):
+            return summary  # its constant has been rescaled, and means nothing without the other weights
         return total([summary, *map(number, terms.weight[terms.node == ONE])])
     kinds = graph.kind[terms.node]
     order = np.argsort(-np.minimum(kinds, Kind.SUM), kind="stable")  # curved terms, then variables, then the constant
@@ -153,10 +204,9 @@ def _in_vector_notation(graph: Graph, terms: Terms) -> Text | None:
     is_unweighted = np.all(terms.weight == 1)
     if np.all(nodes.kind == Kind.VARIABLE):
         is_whole_array = any(np.array_equal(ids.ravel(), terms.node) for _, ids in graph.names)
-        return call("sum", [names]) if is_whole_array and is_unweighted else Text(f"c @ {names}", Binding.PRODUCT)
+        return call("sum", [names]) if is_whole_array and is_unweighted else call("affine", [names])
     if np.all(parts.weight == 2) and np.all(terms.weight > 0):
-        linear = names if is_unweighted and is_in_variables else f"A @ {names}"
-        return call("sum_squares", [f"{linear} + b" if bases.offset().any() else linear])
+        return call("sum_squares", [names if is_unweighted and is_in_variables else call("affine", [names])])
     return call("quadratic", [names])
 
 

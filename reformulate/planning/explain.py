@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ..certificates.proof import Rewrite
+from ..certificates.statement import Statement
 from ..display import paragraph, table
-from ..transforms.contract import Refusal
+from .covariances import indefinite_forms
 
 RELAXED = "A relaxation gives a bound. The answer is optimal only if a feasible point meets it."
 
@@ -23,36 +24,30 @@ def _details(steps: Sequence[Rewrite], problems: Sequence[str]) -> list[list[tup
     return details
 
 
-def _remarks(steps: Sequence[Rewrite], frozen: Sequence[str]) -> list[str]:
+def _remarks(steps: Sequence[Rewrite], frozen: Sequence[str], statement: Statement) -> list[str]:
     remarks = [RELAXED] if any(step.relation == "relaxation" for step in steps) else []
     if frozen:
         remarks.append(
             f"These Parameters are frozen at their present values in the convex problem: {', '.join(frozen)}."
         )
-    return remarks
+    return remarks + list(map(str, indefinite_forms(statement)))
 
 
-def steps_as_html(steps: Sequence[Rewrite], problems: Sequence[str], frozen: Sequence[str]) -> str:
+def steps_as_html(
+    steps: Sequence[Rewrite], problems: Sequence[str], frozen: Sequence[str], statement: Statement
+) -> str:
     tables = [
         table(f"{number}. {step.name} ({step.relation})", [("why", step.summary), *details], ("before", "after"))
         for number, (step, details) in enumerate(zip(steps, _details(steps, problems)), 1)
     ]
-    return "".join([*tables, *map(paragraph, _remarks(steps, frozen))])
+    return "".join([*tables, *map(paragraph, _remarks(steps, frozen, statement))])
 
 
-def explain_steps(steps: Sequence[Rewrite], problems: Sequence[str], frozen: Sequence[str]) -> str:
+def explain_steps(
+    steps: Sequence[Rewrite], problems: Sequence[str], frozen: Sequence[str], statement: Statement
+) -> str:
     lines = []
     for number, (step, details) in enumerate(zip(steps, _details(steps, problems)), 1):
         lines.append(f"{number}. {step}.")
         lines += [f"     {label + ':':9}" + text.replace("\n", "\n" + 14 * " ") for label, text in details]
-    return "\n".join([*lines, *_remarks(steps, frozen)])
-
-
-def explain_refusals(refusals: Sequence[tuple[tuple[str, ...], Refusal]]) -> str:
-    """What stands in the way. Each refusal comes with its chain of names, which ends in its own transform."""
-    reasons: dict[str, str] = {}
-    plain = refusals[:1]  # of the cheapest transform, on the problem as typed
-    near = [(names, refusal) for names, refusal in refusals if refusal.near]
-    for names, refusal in sorted(near or plain or refusals, key=lambda entry: len(entry[0])):
-        reasons.setdefault(refusal.reason, ", then ".join(names))
-    return "\n".join(f"  - {names}: {reason}" for reason, names in list(reasons.items())[:6])
+    return "\n".join([*lines, *_remarks(steps, frozen, statement)])

@@ -2,7 +2,7 @@
 
 from ..certificates.proof import WithinRange
 from ..errors import NoReformulation, SolverFailure
-from .explain import explain_refusals
+from .covariances import repair_advice
 from .runner import Runner
 
 
@@ -15,26 +15,29 @@ def empty_handed(runner: Runner) -> NoReformulation:
         return runner.plan.refusal()
     if _had_exact_route(runner):
         return SolverFailure(f"Nothing could be proved: {why}")
-    return NoReformulation(f"No convex reformulation was found: {why}\n{explain_refusals(runner.plan.refusals)}")
+    return runner.plan.refusal(why)
 
 
 def gap_message(runner: Runner) -> str:
     best = runner.best
-    reasons = [best.verdict.remark, runner.failure]
+    reasons = [repair_advice(runner.plan.source.model), best.verdict.remark, runner.failure]
     if runner.context.remaining <= 0:
         reasons.append(f"{_limit(runner).capitalize()} was reached.")
-    relaxations = [step.name for step in runner.chain.records if step.relation == "relaxation"]
-    has_range_only = best.strongest is None or isinstance(best.strongest.argument.proof, WithinRange)
-    if relaxations and has_range_only and runner.chain.program.narrows_gap:
-        reasons.append("Only a local search was possible, as no exact rewrite applies:")
-    elif relaxations:
-        names = " and ".join(relaxations)
-        reasons.append(f"No point was found that meets the bound from {names}, and no exact rewrite applies:")
-    if relaxations or not _had_exact_route(runner):
-        reasons.append(explain_refusals(runner.plan.refusals))
+    exact = [chain for chain in runner.tried if chain.is_exact]
+    if not exact:  # otherwise no refusal is what stood in the way
+        reasons += [_shortfall(runner), runner.plan.obstacles()]
     if not any(reasons):
-        reasons.append(f"The solver was not accurate enough to close the gap after {runner.chain.names[0]}.")
+        reasons.append(f"The solver was not accurate enough to close the gap after {exact[0].names[0]}.")
     return "\n".join([f"Not proved optimal: {best.interval()}.", *filter(None, reasons)])
+
+
+def _shortfall(runner: Runner) -> str:
+    """How far the methods got, where none was exact."""
+    strongest = runner.best.strongest
+    if strongest is None or isinstance(strongest.argument.proof, WithinRange):
+        return "Only a local search was possible, as no exact rewrite applies:"
+    names = " and ".join(step.name for step in runner.chain.records if step.relation == "relaxation")
+    return f"No point was found that meets the bound from {names}, and no exact rewrite applies:"
 
 
 def _limit(runner: Runner) -> str:

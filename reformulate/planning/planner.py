@@ -15,7 +15,8 @@ from ..programs.contract import Context
 from ..reading.source import Source
 from ..transforms.contract import Cost, Refusal, Transform, traits_of
 from .chain import Chain
-from .explain import explain_refusals
+from .covariances import repair_advice
+from .refusals import Answer, explain_refusals
 
 LONGEST_CHAIN = 6
 # Rewrites that each help a little combine in many ways. Past this many models, only short chains are followed.
@@ -30,7 +31,7 @@ class Plan:
     def __init__(self, source: Source, transforms: Mapping[str, Transform]) -> None:
         self.source = source
         self.transforms = transforms
-        self._outcomes: dict[tuple[str, ...], Chain | Refusal] = {}
+        self._answers: dict[tuple[str, ...], Answer] = {}
 
     @cached_property
     def root(self) -> Chain:
@@ -40,11 +41,11 @@ class Plan:
 
     @property
     def is_started(self) -> bool:
-        return bool(self._outcomes)
+        return bool(self._answers)
 
-    @property
-    def refusals(self) -> list[tuple[tuple[str, ...], Refusal]]:
-        return [(names, outcome) for names, outcome in self._outcomes.items() if isinstance(outcome, Refusal)]
+    def obstacles(self) -> str:
+        """What stands in the way, in words."""
+        return explain_refusals(list(self._answers.values()), self.transforms)
 
     @cached_property
     def first(self) -> Chain:
@@ -56,15 +57,16 @@ class Plan:
             return chain
         raise self.refusal()
 
-    def refusal(self) -> NoReformulation:
-        return NoReformulation(f"No convex reformulation was found.\n{explain_refusals(self.refusals)}")
+    def refusal(self, why: str = "") -> NoReformulation:
+        heading = f"No convex reformulation was found: {why}" if why else "No convex reformulation was found."
+        return NoReformulation("\n".join(filter(None, [heading, repair_advice(self.source.model), self.obstacles()])))
 
     def outcome(self, chain: Chain, name: str) -> Chain | Refusal:
         names = (*chain.names, name)
-        if names not in self._outcomes:
+        if names not in self._answers:
             check_clock()
-            self._outcomes[names] = chain.extended(name, self.transforms[name])
-        return self._outcomes[names]
+            self._answers[names] = Answer(chain, name, chain.extended(name, self.transforms[name]))
+        return self._answers[names].outcome
 
 
 @dataclass(frozen=True, order=True)

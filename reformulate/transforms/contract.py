@@ -15,10 +15,14 @@ from ..writing.draft import Draft
 
 @dataclass(frozen=True)
 class Refusal:
-    """Why a transform does not apply. It is `near` when the problem has its shape but misses a condition."""
+    """Why a transform does not apply. It is `near` when the problem has its shape but misses a condition.
+
+    One that `leads` speaks of the problem, and not of the transform's own limits, so it can stand first in a message.
+    """
 
     reason: str
     near: bool = False
+    leads: bool = False
 
 
 def _unchanged(point: Array) -> Array:

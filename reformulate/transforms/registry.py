@@ -49,6 +49,7 @@ _TRANSFORMS = (
     "relax.relax_equality:relax_equality",
     "geometric.relax_posynomial:relax_posynomial",
     "relax.relax_norm:relax_norm",
+    "relax.secants:secants",
     # Hard problems. A method for one kind comes before the general search.
     "cuts.max_cut:max_cut",
     "sparse.sparsest:sparsest",

@@ -40,7 +40,7 @@ def absorb_scale(model: Model) -> Step | Refusal:
         owner = _owners(model, bases[is_rate], sizes[parts.row[is_rate]])
         if owner is not None and (step := _absorb(model, owner)) is not None:
             return step
-    return Refusal(f"the variables that {show(sizes[0])} multiplies also occur without it, or not convexly", near=True)
+    return Refusal(f"the variables that {show(sizes[0])} multiplies also occur without it, or not convexly")
 
 
 def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:

@@ -4,10 +4,11 @@ import numpy as np
 
 from ...certificates.proof import Condition
 from ...convexity import rearranging
-from ...convexity.epigraph import missing_sign
+from ...convexity.advice import missing_signs
 from ...forms.ratio import magnitudes
 from ...graph.model import Model
 from ...graph.nodes import Kind
+from ...graph.ranges import Ranges
 from ..contract import Cost, Refusal, Step, counted, transform
 
 
@@ -35,9 +36,13 @@ def _obstacle(model: Model, new: rearranging.Rearranged) -> Refusal:
     """If the first row that is not convex has one product, the sign that it lacks."""
     atoms = model.rows.at(new.rows[~new.is_convex][:1].terms().node)
     products = atoms[atoms.kind == Kind.PRODUCT]
-    if len(products) == 1:
-        factor = magnitudes(products, model.ranges).unsigned
-        if factor.any():
-            row = new.source[~new.is_convex][0]
-            return Refusal(f"in {model.name(row)}, {missing_sign(model.rows.at(factor), model.ranges)}", near=True)
-    return Refusal("no constraint gains from rearranging")
+    no_gain = Refusal("no constraint gains from rearranging")
+    if len(products) != 1 or magnitudes(products, model.ranges).is_known.all():
+        return no_gain
+    row = new.source[~new.is_convex][0]
+
+    def is_cured(ranges: Ranges) -> bool:
+        return bool(rearranging.rearrange(model.rows[[row]], model.equal[[row]], ranges).is_convex.all())
+
+    advice = missing_signs(products, model.ranges, is_cured)
+    return Refusal(f"in {model.name(row)}, {advice}", near=True, leads=True) if advice else no_gain

@@ -40,7 +40,7 @@ def slem_to_norm(model: Model) -> Step | Refusal:
             missing = None
             back = (Increasing("cap", float(model.objective.terms().weight[0])),)
         if missing:
-            return Refusal(f"the matrix W in {show(atom)} is not known to be {missing}", near=True)
+            return Refusal(f"the matrix W in {show(atom)} is not known to be {missing}", near=True, leads=True)
         norm = graph.call(Call(cp.sigma_max(cp.Variable((n, n))), (None,)), (W - 1 / n).ids.ravel())
         model = model.mapped(Substitution(atom, norm.reshape(1)))
     if model is original:

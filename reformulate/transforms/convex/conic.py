@@ -64,13 +64,13 @@ def _to_conic(model: Model, summary: str) -> Step | Refusal:
     if len(curved) and model.graph.calls:  # a call may be an affine atom that was too large to spell out
         curved = curved[~involves(model.normal.rows[curved], model.normal.parts(Kind.CALL))]
     if len(curved):
-        return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True)
+        return Refusal(f"{model.name(curved[0])}: an equality must be affine", near=True, leads=True)
     form = ConicForm(model)
     if obstacle := form.obstacle():
-        return Refusal(obstacle, near=True)
+        return Refusal(obstacle, near=True, leads=True)
     built = form.minimise(form.model.objective)
     if isinstance(built, str):
-        return Refusal(f"the objective: {built}", near=True)
+        return Refusal(f"the objective: {built}", near=True, leads=True)
     conic, layout = built
     size = len(model.variables)
     return Step(

@@ -43,7 +43,7 @@ def min_cut(model: Model) -> Step | Refusal:
     is_indicator, definitions = indicators(model, is_boolean)
     is_other = ~is_boolean & ~is_indicator
     if is_other.any():
-        return Refusal(f"{model.name_variable(is_other)} is neither boolean nor the indicator of an arc", near=True)
+        return Refusal(f"{model.name_variable(is_other)} is neither boolean nor the indicator of an arc")
     reduced = _without_indicators(model, is_indicator, definitions)
     kept = where(~is_indicator)
     nodes = model.variables[kept]

@@ -6,6 +6,7 @@ from ...certificates.proof import Condition, Increasing
 from ...forms.monotone import split_constant
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
+from ...graph.text import show_names
 from ...programs.conic import Convex
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise
@@ -13,6 +14,10 @@ from .in_logarithms import in_logarithms
 from .logarithms import ABOVE, BELOW, Logarithms
 from .positivity import NONNEGATIVE, POSITIVE, Positivity
 from .posynomial import NotGeometric, equality_sides, inequality_sides, is_sum_of_monomials, signed_terms, signs
+
+
+class NotPositive(NotGeometric):
+    """A variable may be zero or negative."""
 
 
 @transform(Cost.REWRITE, needs=[continuous, elementwise], is_pointwise=True)
@@ -29,9 +34,24 @@ def log_change(model: Model) -> Step | Refusal:
     try:
         _check_plain_rows(model)
         return _in_logarithms(model, positivity)
+    except NotPositive as obstacle:
+        is_all_that_lacks = _is_plainly_geometric(model)
+        is_near = is_all_that_lacks or _is_mostly_declared(model)
+        return Refusal(str(obstacle), near=is_near, leads=is_all_that_lacks)
     except NotGeometric as obstacle:
-        is_mostly_declared = bool(model.declared_positive.mean() > 0.5)
-        return Refusal(str(obstacle), near=positivity.is_complete or is_mostly_declared)
+        return Refusal(str(obstacle), near=positivity.is_complete or _is_mostly_declared(model))
+
+
+def _is_mostly_declared(model: Model) -> bool:
+    return bool(model.declared_positive.mean() > 0.5)
+
+
+def _is_plainly_geometric(model: Model) -> bool:
+    """Whether it has the shape of a geometric program in monomials alone, given that its plain rows have."""
+    objective, _ = split_constant(model.objective)
+    weights = objective.terms().weight
+    has_fitting_cost = len(weights) == 1 or np.all(weights > 0)
+    return bool(has_fitting_cost and is_sum_of_monomials(model.graph.concatenate([objective, model.rows])).all())
 
 
 def _check_plain_rows(model: Model) -> None:
@@ -77,9 +97,9 @@ def _prove_positive(positivity: Positivity, objective: Nodes) -> tuple[Increasin
         positivity.infer(maximised)
         back = (Increasing("cap", 0.0),)
     if not positivity.is_complete:
-        name = positivity.model.name_variable(positivity.levels < POSITIVE)
+        names = show_names(positivity.model.variables[positivity.levels < POSITIVE])
         remedy = "a limit above zero" if positivity.model.spelling is None else "pos=True"
-        raise NotGeometric(f"{name} is not known to be strictly positive, as {remedy} would declare")
+        raise NotPositive(f"a geometric program needs {names} strictly positive; add {remedy} if that holds")
     return back
 
 

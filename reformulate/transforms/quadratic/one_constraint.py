@@ -21,6 +21,8 @@ from .program import MOST_VARIABLES
 MOST_SPELLINGS = 2
 # It takes a factorisation to tell that a row is a sum of squares, so only the first few curved rows are asked.
 MOST_FACTORISED = 4
+# With more constraints than this, a problem is not near the shape.
+NEARLY_ONE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +123,7 @@ def _fewest_limited(rows: Nodes, equalities: Nodes) -> int:
 
 def _too_many(rows: Nodes) -> Refusal:
     reason = f"it allows one constraint besides linear equalities, and there are {len(rows)}"
-    return _refusal(reason, rows)
+    return _refusal(reason, rows) if len(rows) <= NEARLY_ONE else Refusal(reason)
 
 
 def _refusal(reason: str, rows: Nodes) -> Refusal:

@@ -11,7 +11,7 @@ from ...forms.ratio import as_ratio, divisors, over_one_denominator
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import simplify
-from ...graph.text import show
+from ...graph.text import oriented, show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
 from .charnes_cooper_program import Fractional
@@ -45,9 +45,8 @@ def charnes_cooper(model: Model) -> Step | Refusal:
         return Refusal(obstacle, near=True)
     sign = sign_of(model, denominator)
     if not sign.value:
-        return Refusal(
-            f"the denominator {show(denominator)} {sign.finding}; add a constraint that fixes its sign", near=True
-        )
+        finding = f"the denominator {show(oriented(denominator))} {sign.finding}"
+        return Refusal(f"{finding}; add a constraint that fixes its sign", near=True, leads=True)
     numerator = simplify(sign.value * numerator)
     denominator = simplify(sign.value * denominator)
     built = _conic_ratio(model, form, numerator, denominator)
@@ -102,7 +101,7 @@ def _obstacle_for_either_sign(model: Model, numerator: Nodes, denominator: Nodes
         rules = Epigraph(model.ranges)
         mark = rules.marks(rules.upper(part))[0]
         if mark >= 0 and not is_convex(simplify(-part), model.ranges).all():
-            return f"the {name} is neither convex nor concave: {rules.explain(mark)}"
+            return f"the {name}, {show(oriented(part))}, is neither convex nor concave: {rules.explain(mark)}"
     return None
 
 
@@ -117,9 +116,10 @@ def _conic_ratio(model: Model, form: ConicForm, numerator: Nodes, denominator: N
         top = form.upper(numerator)
         bottom = form.lower(denominator)
     if form.marks(top)[0] >= 0:
-        return f"the numerator has the wrong curvature: {form.explain(form.marks(top)[0])}"
+        why = form.explain(form.marks(top)[0])
+        return f"the numerator, {show(oriented(numerator))}, has the wrong curvature: {why}"
     if form.marks(bottom)[0] >= 0:
-        return f"the denominator {show(denominator)} is neither convex nor concave"
+        return f"the denominator {show(oriented(denominator))} is neither convex nor concave"
     if shape == "convex" and model.ranges.sign(numerator)[0] > 0:
         return "a ratio over a convex denominator can be maximised where it is positive, not minimised"
     layout = form.layout(top, bottom)

@@ -32,7 +32,8 @@ def relax_equality(model: Model) -> Step | Refusal:
         loosened = loosened.adding(attempt.rows[is_usable], origin=model.origin[sources])
         pending = pending[~has_worked]
     if len(pending):
-        return Refusal(f"{model.name(pending[0])} does not equate a convex side with a concave one", near=True)
+        rule = "an equality must be affine, or equate a convex side with a concave one"
+        return Refusal(f"{model.name(pending[0])}: {rule}", near=True, leads=True)
     return Step(
         loosened.with_ranges_of(model),
         f"{counted(len(curved), 'equality', 'equalities')} loosened to convex <= concave",
