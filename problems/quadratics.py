@@ -1,5 +1,7 @@
 """A quadratic under one quadratic constraint."""
 
+from collections.abc import Callable
+
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
@@ -129,3 +131,29 @@ class EmptyEllipsoid(Family):
     def typed_with_a_plane_that_misses(self) -> cp.Problem:
         x = cp.Variable(3)
         return cp.Problem(cp.Minimize(x[0] * x[1]), [cp.sum_squares(x) == 1, cp.sum(x) == 2])
+
+
+class SpoiledCovariance(Family):
+    """One correlation is a little above 1. The best portfolio is one asset, where the secants are exact."""
+
+    transform = "secants"
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        correlation = np.full((4, 4), 0.5) + 0.5 * np.eye(4)
+        correlation[2, 3] = correlation[3, 2] = 1.01
+        volatility = rng.uniform(0.1, 0.2, 4)
+        self.S = correlation * np.outer(volatility, volatility)
+        self.mean = np.append(0.3, rng.uniform(0.05, 0.1, 3))
+
+    def optimum(self) -> float:
+        return self.mean[0] - self.S[0, 0]  # its lead in the mean outweighs any slope of the variance
+
+    def _with(self, variance: Callable[[cp.Variable], cp.Expression]) -> cp.Problem:
+        w = cp.Variable(4)
+        return cp.Problem(cp.Maximize(self.mean @ w - variance(w)), [cp.sum(w) == 1, w >= 0])
+
+    def typed_as_a_form(self) -> cp.Problem:
+        return self._with(lambda w: cp.quad_form(w, self.S))
+
+    def typed_in_a_loop(self) -> cp.Problem:
+        return self._with(lambda w: sum(self.S[i, j] * w[i] * w[j] for i in range(4) for j in range(4)))

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 from ..arrays import Array, Sparse, distinct, product, rescaled, starts
 from ..certificates.cones import Cones
 from ..certificates.conic import Conic
-from ..certificates.rounding import rounding
+from ..certificates.rounding import cancelled, rounding
 from ..programs.centring import ILL_CONDITIONED, Centred
 from ..programs.least_norm import least_squares
 from .nodes import ONE, Graph, Nodes, Terms
@@ -54,8 +54,12 @@ class Gram:
     bases: Nodes
 
     @classmethod
-    def of(cls, owner: Array, weight: Array, left: Nodes, right: Nodes, is_curved: Array) -> "Gram":
-        """For each owner, the sum of its products weight * left * right. Those that are `is_curved` set the centre."""
+    def of(cls, owner: Array, weight: Array, left: Nodes, right: Nodes, is_curved: Array, whole: bool) -> "Gram":
+        """For each owner, the sum of its products weight * left * right. Those that are `is_curved` set the centre.
+
+        If the `whole` matrix is to be factored, an offset that centring leaves as mere rounding is zero. The constant's
+        row in that of quad_form(w - b, S) would otherwise be noise, which is seldom semidefinite.
+        """
         terms = left.terms(), right.terms()
         sides = Sides.of(left.graph, owner, *terms, has_ones=True)
         L, R = sides.left, sides.right
@@ -65,7 +69,7 @@ class Gram:
         if has_offsets or not is_plain:
             ones = np.searchsorted(sides.owners, owner)  # the constant has the first of an owner's columns
             both = sp.vstack([L, R], format="csr")
-            both, bases = _centred(both, np.tile(ones, 2), np.tile(weight * is_curved, 2), bases)
+            both, bases = _centred(both, np.tile(ones, 2), np.tile(weight * is_curved, 2), bases, whole)
             L, R = both[: len(owner)], both[len(owner) :]
         return cls(symmetric_product(L, weight, R), sides.owners, bases)
 
@@ -82,7 +86,7 @@ class Gram:
         return self.bases[kept].totals(self.owner[kept], count, weights[kept])
 
 
-def _centred(factors: Sparse, ones: Array, weight: Array, bases: Nodes) -> tuple[Sparse, Nodes]:
+def _centred(factors: Sparse, ones: Array, weight: Array, bases: Nodes, whole: bool) -> tuple[Sparse, Nodes]:
     """The same affine factors over new bases. `ones` holds the column of each one's constant."""
     count, width = factors.shape
     constants = sp.csr_array((np.ones(count), ones, np.arange(count + 1)), factors.shape)
@@ -92,21 +96,28 @@ def _centred(factors: Sparse, ones: Array, weight: Array, bases: Nodes) -> tuple
     centred = Centred.of(Conic.linear(np.zeros(width), 0.0, -slopes, offsets, Cones(zero=count)))
     centred = centred.sheared(np.zeros(width), importance, ILL_CONDITIONED)
     if offsets.any():
-        centre = _centre(centred.conic, importance, ones, bases)
+        centre = _centre(centred.conic, importance, ones, bases, whole)
         if centre.any():
+            size = np.abs(offsets) + abs(centred.conic.A) @ np.abs(centre)
             centred = centred.about(centre)
+            offsets = cancelled(centred.conic.b, size) if whole else centred.conic.b
     for change in centred.changes:
         is_shifted = change.origin != 0
         bases = bases.updated(is_shifted, (bases - change.origin)[is_shifted])
         is_mixed = np.diff(change.shear.indptr) > 0
         bases = bases.updated(is_mixed, bases[is_mixed] - bases.combined(change.shear[is_mixed]))
-    return sp.csr_array(rescaled(constants, centred.conic.b, np.ones(width)) - centred.conic.A), bases
+    return sp.csr_array(rescaled(constants, offsets, np.ones(width)) - centred.conic.A), bases
 
 
-def _centre(factors: Conic, importance: Array, ones: Array, bases: Nodes) -> Array:
+def _centre(factors: Conic, importance: Array, ones: Array, bases: Nodes, whole: bool) -> Array:
     """Where the factors are smallest. Only where most of an expression's offsets are one shift is that a gain."""
     width = len(bases)
     centre = least_squares(rescaled(factors.A, importance, np.ones(width)), importance * factors.b)
+    if whole:  # a factor such as w[i] - b[i] gives its entry to the last bit, as least squares does not
+        slopes = sp.csr_array(factors.A)
+        is_lone = ((slopes != 0).sum(axis=1) == 1) & (importance > 0)
+        row, column = slopes[is_lone].nonzero()
+        centre[column] = (factors.b[is_lone] / slopes[is_lone].sum(axis=1))[row]
     before = np.bincount(ones, importance * np.abs(factors.b), width)
     after = np.bincount(ones, importance * np.abs(factors.b - factors.A @ centre), width)
     own_one = np.maximum.accumulate(np.where(bases.ids == ONE, np.arange(width), 0))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
+from ..atoms.base import NonconvexAtom
 from .dependence import involves
-from .nodes import Nodes
+from .nodes import Kind, Nodes
 from .normal import are_equal, proportional, simplify
 
 
@@ -39,7 +40,23 @@ class Phrasebook:
         first = fits.argmax()
         return Phrase(self._trees[self._owner[first]], self._scale[first] / scale)
 
-    def holder(self, parts: Nodes) -> cp.Expression | None:
-        """The innermost nonlinear subtree that holds the first and the last of these nodes."""
+    def holder(self, node: Nodes) -> cp.Expression | None:
+        """The innermost subtree that has the node's terms in it."""
+        return next(iter(self._holding(_atoms(node))), None)
+
+    def source(self, node: Nodes) -> cp.Expression | None:
+        """The subtree from which a rule is likely to have derived the node: one with the same arguments."""
+        arguments = _atoms(node)[-1:].inner()
+        trees = self._holding(arguments)
+        if np.all(arguments.kind == Kind.VARIABLE):  # which could be in any subtree
+            trees = [tree for tree in trees if isinstance(tree, NonconvexAtom)]
+        return next(iter(trees), None)
+
+    def _holding(self, parts: Nodes) -> list[cp.Expression]:
+        """The nonlinear subtrees that hold the first and the last of these nodes, the innermost first."""
         holds = ~self._entries.is_affine() & involves(self._entries, parts[:1]) & involves(self._entries, parts[-1:])
-        return self._trees[self._owner[holds].min()] if holds.any() else None
+        return [self._trees[owner] for owner in np.unique(self._owner[holds])]
+
+
+def _atoms(node: Nodes) -> Nodes:
+    return node.at(simplify(node).terms().varying().node)

@@ -66,7 +66,7 @@ class Quadratic:
     def centred(self, rows: Array, whole: bool = False) -> Gram:
         """These expressions' products, multiplied out about their own centre. With `whole`, the affine rest too."""
         owner, weight, left, right = self._products_of(rows, whole)
-        return Gram.of(owner, weight, left, right, right.ids != ONE)
+        return Gram.of(owner, weight, left, right, right.ids != ONE, whole)
 
     def _products_of(self, rows: Array, whole: bool) -> tuple[Array, Array, Nodes, Nodes]:
         """Each product's expression, weight and factors. With `whole`, the rest counts as a product with 1."""

@@ -48,13 +48,10 @@ def show_array(node: Nodes) -> str:
         return _shortened(as_typed(phrase.tree) if phrase.multiple > 0 else f"-{as_operand(phrase.tree)}")
     if node.is_affine().all():
         return f"{DERIVED} {show_names(node)}"
-    atoms = node.at(simplify(node).terms().varying().node)
-    if (holder := book.holder(atoms)) is not None:
+    if (holder := book.holder(node)) is not None:
         return f"part of {_shortened(as_typed(holder))}"
-    arguments = atoms[-1:].inner()
-    arguments = arguments[arguments.kind > Kind.VARIABLE]  # a variable could be in any subtree
-    holder = book.holder(arguments) if len(arguments) else None
-    return f"{DERIVED} {show_names(node) if holder is None else _shortened(as_typed(holder))}"
+    source = book.source(node)
+    return f"{DERIVED} {show_names(node) if source is None else _shortened(as_typed(source))}"
 
 
 def is_derived(node: Nodes) -> bool:

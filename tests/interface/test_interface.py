@@ -148,7 +148,7 @@ def test_a_refusal_names_the_obstacle_and_prints_no_matrix():
     x, A = cp.Variable(40, name="x"), np.random.default_rng(0).normal(size=(40, 40))
     problem = cp.Problem(cp.Minimize(cp.sum(x)), [x >= 0, A @ x + cp.multiply(x, cp.exp(A @ x)) <= 1])
     with pytest.raises(
-        rf.NoReformulation, match=r"constraint 1 \(<40×40> @ x \+ x \* exp.*x\[0\] \* exp\(c @ x\) is not"
+        rf.NoReformulation, match=r"constraint 1 \(<40×40> @ x \+ x \* exp.*: x \* exp\(<40×40> @ x\) is not"
     ) as refusal:
         rf.reformulate(problem, set(rf.registry) - {"local_search"})
     assert len(str(refusal.value)) < 600
