@@ -27,7 +27,7 @@ def simplify(nodes: Nodes) -> Nodes:
 
 
 class Substitution:
-    """Puts new expressions in place of variables or other normal nodes that are not sums, and simplifies."""
+    """Puts new expressions in place of normal nodes, and simplifies. A sum is not found within a longer sum."""
 
     def __init__(self, old: Nodes, new: Nodes) -> None:
         self._memo = Memo()

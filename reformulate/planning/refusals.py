@@ -113,9 +113,11 @@ def _refusal_of(names: Sequence[str], model: Model, transforms: Mapping[str, Tra
 def _with_phrasebook(statement: Statement) -> Model | None:
     trees = subtrees(statement.roots)
     has_functions = any(isinstance(variable, Handle) for variable in statement.variables)  # read from other trees
-    if has_functions or len(trees) > MOST_SUBTREES or not statement.variables:
+    if has_functions or len(trees) > MOST_SUBTREES:
         return None
     source = Source(statement, keeps_trees=True)
     trees = [tree for tree in trees if isinstance(source.reader.read(tree), Nodes)]
+    if not trees:  # every one is complex, or constant
+        return None
     source.model.graph.phrasebook = Phrasebook(trees, [source.reader.read(tree) for tree in trees])
     return loosened(source.model)

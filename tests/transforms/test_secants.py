@@ -22,6 +22,7 @@ MODELS = {
     "variance": lambda w, var, sqrt: (5 * var(w) - MEAN @ w, []),
     "limit": lambda w, var, sqrt: (-MEAN @ w, [0.015 - var(w)]),
     "root": lambda w, var, sqrt: (3 * sqrt(var(w)) - MEAN @ w, []),
+    "both": lambda w, var, sqrt: (5 * var(w) + 2 * sqrt(var(w)) - MEAN @ w, []),
     "sharpe": lambda w, var, sqrt: ((0.05 - MEAN @ w) / sqrt(var(w)), []),
     "tracking": lambda w, var, sqrt: (0.5 * sqrt(var(w - BENCHMARK)) - MEAN @ w, []),
 }

@@ -65,10 +65,11 @@ def secants(model: Model) -> Step | Refusal:
     size = len(model.variables)
     risk = model.graph.variables(len(forms), "risk")
     relaxed = model.with_variables(np.ones(size, bool), risk)
+    relaxed = relaxed.adding(model.graph.concatenate(limits) - risk).adding(-risk[is_root])
     relaxed = relaxed.mapped(Substitution(forms, risk.updated(is_root, risk[is_root] ** 2)))
     meaning = forms.updated(is_root, forms[is_root] ** 0.5)
     return Step(
-        relaxed.adding(model.graph.concatenate(limits) - risk).adding(-risk[is_root]),
+        relaxed,
         f"the small concave part of {counted(len(forms), 'quadratic form')} moved to its secants",
         "relaxation",
         conditions=tuple(conditions),
