@@ -12,7 +12,9 @@ MOST_SIGNS = 3
 
 def missing_signs(product: Nodes, ranges: Ranges, is_cured: Callable[[Ranges], bool]) -> str:
     """What to say of a product's affine factors of unknown sign. It is nothing where their signs would not help."""
-    bases = product.at(factors(simplify(product)).node)
+    powers = factors(simplify(product))
+    is_square = (powers.weight > 0) & (powers.weight % 2 == 0)
+    bases = product.at(powers.node[~is_square])
     bases = bases[bases.is_affine()]
     unsigned = bases[ranges.sign(bases) == 0]
     if not 0 < len(unsigned) <= MOST_SIGNS:

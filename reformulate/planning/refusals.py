@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..atoms.functions import Handle
-from ..certificates.statement import Statement
 from ..certificates.walking import subtrees
 from ..clock import OutOfTime, check_clock, interrupting_at
 from ..forms.big_m import loosened
@@ -88,15 +87,17 @@ def _speaks_of_the_problem(outcome: Chain | Refusal) -> bool:
 
 
 def _reworded(answers: Sequence[Answer], model: Model, transforms: Mapping[str, Transform]) -> list[Refusal]:
-    """The refusals again, on a copy of the problem that remembers what was typed. No solve pays for that."""
+    """The refusals again, on a copy of the problem that remembers what was typed. No solve pays for that.
+
+    Where that is too much work, the first stands alone, as it is.
+    """
     refusals = [each.outcome for each in answers if isinstance(each.outcome, Refusal)]
-    copy = _with_phrasebook(model.statement) if model.size <= MOST_NODES else None
-    if copy is None:
-        return refusals
+    reworded = []
     with suppress(OutOfTime), interrupting_at(time.monotonic() + SECONDS):
-        for place, answer in enumerate(answers):
-            refusals[place] = _refusal_of((*answer.chain.names, answer.name), copy, transforms) or refusals[place]
-    return refusals
+        if copy := _with_phrasebook(model):
+            for answer, refusal in zip(answers, refusals):
+                reworded.append(_refusal_of((*answer.chain.names, answer.name), copy, transforms) or refusal)
+    return reworded or refusals[:1]
 
 
 def _refusal_of(names: Sequence[str], model: Model, transforms: Mapping[str, Transform]) -> Refusal | None:
@@ -110,10 +111,11 @@ def _refusal_of(names: Sequence[str], model: Model, transforms: Mapping[str, Tra
     return None
 
 
-def _with_phrasebook(statement: Statement) -> Model | None:
+def _with_phrasebook(model: Model) -> Model | None:
+    statement = model.statement
     trees = subtrees(statement.roots)
     has_functions = any(isinstance(variable, Handle) for variable in statement.variables)  # read from other trees
-    if has_functions or len(trees) > MOST_SUBTREES:
+    if has_functions or len(trees) > MOST_SUBTREES or model.size > MOST_NODES:
         return None
     source = Source(statement, keeps_trees=True)
     trees = [tree for tree in trees if isinstance(source.reader.read(tree), Nodes)]

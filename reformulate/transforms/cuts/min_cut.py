@@ -26,7 +26,7 @@ def _narrow_rows(model: Model) -> Refusal | None:
     terms = model.rows[linear].terms().varying()
     is_integer = model.integer[np.searchsorted(model.variables.ids, terms.node)]
     wide = linear[(terms.counts > 3) & terms.all(is_integer)]
-    return Refusal(f"{model.name(wide[0])} ties together more than two variables", near=True) if len(wide) else None
+    return Refusal(f"{model.name(wide[0])} ties together more than two variables") if len(wide) else None
 
 
 @transform(Cost.DIRECT, needs=[integers, elementwise, _narrow_rows])
