@@ -63,10 +63,12 @@ def test_a_named_engine_searches_and_takes_its_options(engine):
 
 
 def test_present_values_start_a_local_search():
-    x = cp.Variable()
-    well = cp.Problem(cp.Minimize(-cp.exp(-((x - 5000) ** 2))))
-    x.value = 4999.5
-    assert quietly_solved(well, time_limit=1).value == pytest.approx(-1)
+    x, centre = cp.Variable(2), np.array([3141.0, -2718.0])
+    well = cp.Problem(cp.Minimize(cp.sum(cp.nlp.cos(x / 1e6)) - cp.exp(-cp.sum_squares(x - centre)) * 10))
+    for warm_start in (True, False):
+        x.value = centre + 0.3
+        result = quietly_solved(well, time_limit=0.5, warm_start=warm_start)
+        assert (result.value < -7) == warm_start
 
 
 def test_any_expression_has_a_value_at_the_results_point():

@@ -131,7 +131,7 @@ def test_an_inner_minimum_that_could_gain_by_rising_is_refused(misuse):
 
 
 def test_an_approximation_proves_nothing():
-    problem = cp.Problem(cp.Minimize(cp.quantum_rel_entr(X, np.eye(2), (1, 1))), [cp.trace(X) == 1])
+    problem = cp.Problem(cp.Minimize(cp.quantum_rel_entr(X, np.eye(2), (5, 5))), [cp.trace(X) == 1])
     with pytest.warns(rf.GapWarning, match="only approximate"):
         result = rf.reformulate(problem).solve()
     assert (result.status, result.bound) == ("feasible", -np.inf)

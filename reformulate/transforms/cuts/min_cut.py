@@ -26,7 +26,7 @@ def _narrow_rows(model: Model) -> Refusal | None:
     terms = model.rows[linear].terms().varying()
     is_integer = model.integer[np.searchsorted(model.variables.ids, terms.node)]
     wide = linear[(terms.counts > 3) & terms.all(is_integer)]
-    return Refusal(f"{model.name(wide[0])} ties together more than two variables", near=True) if len(wide) else None
+    return Refusal(f"{model.name(wide[0])} ties together more than two variables") if len(wide) else None
 
 
 @transform(Cost.DIRECT, needs=[integers, elementwise, _narrow_rows])
@@ -43,7 +43,7 @@ def min_cut(model: Model) -> Step | Refusal:
     is_indicator, definitions = indicators(model, is_boolean)
     is_other = ~is_boolean & ~is_indicator
     if is_other.any():
-        return Refusal(f"{model.name_variable(is_other)} is neither boolean nor the indicator of an arc", near=True)
+        return Refusal(f"{model.name_variable(is_other)} is neither boolean nor the indicator of an arc")
     reduced = _without_indicators(model, is_indicator, definitions)
     kept = where(~is_indicator)
     nodes = model.variables[kept]
