@@ -107,11 +107,11 @@ def beside_a_huge_entry(problem, rng):
 RESTATEMENTS = [in_units_of_their_own, a_million_away, a_billion_away, beside_a_huge_entry]
 
 
-def quietly_solved(problem, time_limit):
+def quietly_solved(problem, time_limit, **options):
     """The result, or None after a refusal."""
     try:
         with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
-            return rf.reformulate(problem).solve(time_limit=time_limit)
+            return rf.reformulate(problem).solve(time_limit=time_limit, **options)
     except rf.NoReformulation:
         return None
 
