@@ -17,7 +17,7 @@ from .arrays import dense
 from .certificates.expansion import expanded
 from .certificates.proof import Rewrite
 from .certificates.statement import Point, Statement
-from .certificates.walking import parameters_of
+from .certificates.walking import parameters_of, without_caches
 from .clock import OutOfTime, interrupting_at
 from .display import paragraph
 from .errors import GapWarning, UnfitSolver, within_limits
@@ -200,7 +200,7 @@ class Reformulation:
         duals = {} if multipliers is None else source.duals(multipliers)
         search = None
         if certificate.claim.status == "infeasible":
-            search = ConflictSearch(_priced(duals), runner.time_limit)
+            search = ConflictSearch(without_caches(self.problem), _priced(duals), runner.time_limit)
         result = Result(certificate, runner.chain.records, search)
         _write_back(self.problem, result, duals)
         self.problem._solver_stats = _stats(runner, result)

@@ -11,6 +11,7 @@ from .arrays import dense
 from .atoms.functions import Function, unpack
 from .certificates.certificate import Certificate
 from .certificates.evaluation import Evaluation
+from .certificates.expansion import inner_problem_in
 from .certificates.gap import Status
 from .certificates.proof import Rewrite
 from .certificates.walking import held_parameters, subtrees
@@ -66,6 +67,8 @@ class Result:
             return None if (packed := self[expression.handle]) is None else unpack(packed)
         if not isinstance(expression, cp.Expression):
             raise TypeError(f"A result is indexed by a CVXPY expression, not by {type(expression).__name__}.")
+        if name := inner_problem_in([expression]):
+            raise TypeError(f"A result holds no value of {name}, which takes a solve of its own. Use its `.value`.")
         statement = self.certificate.statement
         nodes = subtrees([expression])
         for variable in (node for node in nodes if isinstance(node, cp.Variable)):
@@ -89,7 +92,7 @@ class Result:
         ]
 
     def _conflict_in_words(self) -> list[str]:
-        lines = list(map(constraint_as_typed, self.conflict[:MOST_SHOWN]))
+        lines = list(map(_in_words, self.conflict[:MOST_SHOWN]))
         left_out = len(self.conflict) - MOST_SHOWN
         return [*lines, f"and {left_out:,} more"] if left_out > 0 else lines
 
@@ -103,6 +106,10 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result(status={self.status!r}, value={self.value!r}, bound={self.bound!r}, checked={self.checked})"
+
+
+def _in_words(constraint: cp.Constraint) -> str:
+    return " ".join(str(constraint).split()) if inner_problem_in(constraint.args) else constraint_as_typed(constraint)
 
 
 def _value_of(parameter: cp.Parameter) -> Any:

@@ -15,7 +15,7 @@ import cvxpy as cp
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from .certificates.expansion import expanded
-from .certificates.walking import nodes_of, parameters_of, variables_of
+from .certificates.walking import nodes_of, parameters_of, variables_of, without_caches
 from .errors import GapWarning
 from .reformulation import Reformulation, checked_context
 from .result import Result
@@ -55,7 +55,8 @@ def sweep(
     verbose = solve_options.pop("verbose", False)
     solve_options.pop("warm_start", None)  # a result must not depend on which worker had which value before
     checked_context(**solve_options)
-    problem = expanded(problem)
+    typed = without_caches(problem)
+    problem = expanded(typed)
     settings = _settings(problem, values)
     job = _Job(_pickled(problem), _unused_id(problem), chosen_transforms(transforms), solve_options, verbose)
 
@@ -63,7 +64,7 @@ def sweep(
     with tqdm(total=len(settings), desc="sweep", unit="solve", disable=None) as bar:
         for index, fetch in _finished(job, settings, executor):
             try:
-                found[index] = _attached(fetch(), problem)
+                found[index] = _attached(fetch(), problem, typed)
             except Exception as error:
                 found[index] = error
             bar.update()
@@ -96,7 +97,8 @@ class _Job:
         _worker.reformulation, _worker.key = reformulation or Reformulation(problem, self.transforms), self.key
         report = print if self.verbose else None
         result, _ = _worker.reformulation._solve(checked_context(**self.options), report, is_warm=False)
-        return _attached(result, cp.Problem(cp.Minimize(0)))  # the caller has the trees, so they need not travel back
+        empty = cp.Problem(cp.Minimize(0))
+        return _attached(result, empty, empty)  # the caller has the trees, so they need not travel back
 
 
 def _finished(
@@ -117,7 +119,7 @@ def _finished(
             future.cancel()
 
 
-def _attached(result: Result, problem: cp.Problem) -> Result:
+def _attached(result: Result, problem: cp.Problem, typed: cp.Problem) -> Result:
     """The result with this problem's trees in its certificate, so that all of a sweep's results share one set."""
     statement = replace(
         result.certificate.statement,
@@ -125,7 +127,8 @@ def _attached(result: Result, problem: cp.Problem) -> Result:
         constraints=tuple(problem.constraints),
         variables=tuple(variables_of(problem)),
     )
-    return replace(result, certificate=replace(result.certificate, statement=statement))
+    search = result._conflict_search and replace(result._conflict_search, typed=typed)
+    return replace(result, certificate=replace(result.certificate, statement=statement), _conflict_search=search)
 
 
 def _pickled(problem: cp.Problem) -> bytes:

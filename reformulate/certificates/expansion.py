@@ -14,7 +14,7 @@ from cvxpy.transforms.partial_optimize import PartialProblem
 from cvxpy.utilities.solver_context import SolverInfo
 
 from ..errors import NoReformulation
-from .walking import is_perspective, rebuilt, replaced, walk
+from .walking import held_data, is_perspective, rebuilt, replaced, walk
 
 Expansion = tuple[Any, list[cp.Constraint]]  # what takes a node's place, and what must hold beside it
 
@@ -28,8 +28,16 @@ class Quadrature(Zero):
 
 def expanded(problem: cp.Problem) -> cp.Problem:
     """The problem itself, or one with the same optimum. Its constraints keep their positions, and new ones follow."""
+    return _expanded(problem, set())
+
+
+def _expanded(problem: cp.Problem, taken: set[int]) -> cp.Problem:
+    """One level of nesting at a time. `taken` gathers the ids of the variables that inner problems optimise."""
     parts = [problem.objective, *problem.constraints]
     nodes = _nodes(parts)
+    for perspective in filter(is_perspective, nodes):
+        if name := inner_problem_in([f for f in held_data(perspective) if f is not None]):
+            raise NoReformulation(f"{name} cannot stand inside a perspective.")
     if not any(map(_rule, nodes)):
         return problem
     _require_minimised(nodes, parts)
@@ -38,11 +46,18 @@ def expanded(problem: cp.Problem) -> cp.Problem:
     for node in nodes:
         args = [copies[id(arg)] for arg in _arguments(node)]
         copy = node if all(new is old for new, old in zip(args, node.args)) else rebuilt(node, args)
+        if isinstance(copy, PartialProblem):
+            copy = _with_private_variables(copy, taken)
         rule = _rule(node)
         copies[id(node)], constraints = rule(copy) if rule else (copy, [])
         added += constraints
     objective, *constraints = (copies[id(part)] for part in parts)
-    return expanded(cp.Problem(objective, constraints + added))
+    return _expanded(cp.Problem(objective, constraints + added), taken)
+
+
+def inner_problem_in(expressions: list[cp.Expression]) -> str | None:
+    """The name of a part whose value is the optimum of a problem of its own, if there is one."""
+    return next((_INNER_PROBLEMS[type(node)] for node in _nodes(expressions) if type(node) in _INNER_PROBLEMS), None)
 
 
 def _arguments(node: Any) -> list[Any]:
@@ -83,6 +98,16 @@ def _slope(node: Any, place: int, side: int) -> int:
     if isinstance(node, cp.Constraint) or not (node.is_atom_convex() if side > 0 else node.is_atom_concave()):
         return 0
     return 1 if node.is_incr(place) else -int(node.is_decr(place))
+
+
+def _with_private_variables(node: PartialProblem, taken: set[int]) -> PartialProblem:
+    """CVXPY copies an inner problem to nest it in another, and all the copies optimise the same variables."""
+    fixed = {variable.id for variable in node.dont_opt_vars}
+    own = [variable for variable in node.variables() if variable.id not in fixed]
+    shared = [variable for variable in own if variable.id in taken]
+    twins = {id(variable): cp.Variable(variable.shape, **variable.attributes) for variable in shared}
+    taken.update(variable.id for variable in own)
+    return node.tree_copy(twins) if twins else node
 
 
 def _partial_problem(node: PartialProblem) -> Expansion:

@@ -54,6 +54,11 @@ def rebuilt(node: Any, args: list[cp.Expression]) -> Any:
     return node.copy(args)
 
 
+def without_caches(problem: cp.Problem) -> cp.Problem:
+    """The same trees in a new problem. What CVXPY's solvers leave on the old one does not pickle."""
+    return cp.Problem(problem.objective, problem.constraints)
+
+
 def nodes_of(problem: cp.Problem) -> list[cp.Expression]:
     constrained = [arg for constraint in problem.constraints for arg in constraint.args]
     return subtrees([problem.objective.expr, *constrained])

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 import cvxpy as cp
 import numpy as np
 
+from ..certificates.expansion import expanded
 from ..certificates.statement import Statement
+from ..certificates.walking import variables_of
 from ..errors import NoReformulation, within_limits
 from ..programs.contract import Context
 from ..reading.source import Source
@@ -23,15 +25,20 @@ TRIAL_SHARE = 0.25
 
 @dataclass(frozen=True)
 class ConflictSearch:
-    """`suspects` are the positions of the constraints that the proof of infeasibility used, if it tells."""
+    """`suspects` are the positions of the constraints that the proof of infeasibility used, if it tells.
 
+    `typed` is the user's problem, before it is expanded. An inner problem comes and goes with the part that holds it.
+    """
+
+    typed: cp.Problem
     suspects: tuple[int, ...] = ()
     time_limit: float | None = None
 
     def run(self, statement: Statement) -> tuple[cp.Constraint, ...]:
         """Ever smaller batches are dropped, where the rest are still proved infeasible. It can stop at any time."""
-        trials = _Trials(statement, time.monotonic() + (self.time_limit or PATIENCE))
-        kept = trials.opening(list(self.suspects))
+        constraints = self.typed.constraints
+        trials = _Trials(self.typed, statement, time.monotonic() + (self.time_limit or PATIENCE))
+        kept = trials.opening([position for position in self.suspects if position < len(constraints)])
         size = len(kept)
         while size and trials.has_time:
             size = (size + 1) // 2
@@ -40,15 +47,16 @@ class ConflictSearch:
                 if trials.is_infeasible(rest):
                     kept = rest
             size = min(size, len(kept)) if size > 1 else 0
-        return tuple(statement.constraints[position] for position in kept)
+        return tuple(constraints[position] for position in kept)
 
 
 class _Trials:
     """Solves for a feasible point of some of the constraints."""
 
-    def __init__(self, statement: Statement, deadline: float) -> None:
-        self._typed = statement
-        self._objective = cp.Constant(0.0)
+    def __init__(self, typed: cp.Problem, statement: Statement, deadline: float) -> None:
+        self._typed = typed
+        self._statement = statement
+        self._objective = cp.Minimize(0)
         self._deadline = deadline
 
     @property
@@ -61,18 +69,28 @@ class _Trials:
         if suspects and self.is_infeasible(suspects):
             return suspects
         if not self.is_infeasible(everything):
-            self._objective = 0 * self._typed.objective
+            self._objective = type(self._typed.objective)(0 * self._typed.objective.expr)
         return everything
 
     def is_infeasible(self, positions: list[int]) -> bool:
         if not self.has_time:
             return False
-        constraints = tuple(self._typed.constraints[position] for position in positions)
-        trial = replace(self._typed, objective=self._objective, constraints=constraints)
         now = time.monotonic()
         context = Context(deadline=now + TRIAL_SHARE * (self._deadline - now))
         with suppress(NoReformulation), np.errstate(all="ignore"), within_limits():
-            runner = Runner(Plan(Source(trial), chosen_transforms(None)), context)
+            runner = Runner(Plan(Source(self._trial(positions)), chosen_transforms(None)), context)
             runner.solve()
             return runner.best.verdict.status == "infeasible"
         return False
+
+    def _trial(self, positions: list[int]) -> Statement:
+        """These constraints alone. Every variable stays, for its attributes."""
+        constraints = self._typed.constraints
+        problem = expanded(cp.Problem(self._objective, [constraints[position] for position in positions]))
+        variables = {variable.id: variable for variable in (*self._statement.variables, *variables_of(problem))}
+        return replace(
+            self._statement,
+            objective=problem.objective.expr,
+            constraints=tuple(problem.constraints),
+            variables=tuple(variables.values()),
+        )
