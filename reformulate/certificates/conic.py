@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Sparse
@@ -42,6 +43,21 @@ class Conic:
         q = (self.q + self.P @ origin) @ basis
         b = self.b - self.A @ origin
         return Conic(P, q, self.cost(origin), self.A @ basis, b, self.cones, earlier_fit)
+
+    @cached_property
+    def empty_rows(self) -> Array:
+        """The linear rows that have no variable."""
+        return np.flatnonzero(abs(self.A).sum(axis=1)[: self.cones.linear] == 0)
+
+    @property
+    def idle_rows(self) -> Array:
+        """The empty rows that hold, such as those under an infinite limit."""
+        rows = self.empty_rows
+        return rows[np.where(rows < self.cones.zero, self.b[rows] == 0, self.b[rows] >= 0)]
+
+    @property
+    def is_plainly_infeasible(self) -> bool:
+        return len(self.idle_rows) < len(self.empty_rows)
 
     @cached_property
     def stationarity(self) -> Sparse:

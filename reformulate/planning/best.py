@@ -279,7 +279,8 @@ def _farkas_multipliers(proved: Proved) -> Array | None:
     program = proved.chain.program
     if not (isinstance(proof, Farkas) and isinstance(program, Convex) and program.multipliers is not None):
         return None
-    z = proof.conic.cones.member(proof.z, dual=True)
+    z = proof.conic.cones.member(proof.z, dual=True).copy()
+    z[proof.conic.idle_rows] = 0.0
     return proved.chain.multipliers_back(program.multipliers @ z / -(proof.conic.b @ z))
 
 

@@ -28,7 +28,7 @@ def solutions(conic: Conic, context: Context, written: ConicProblem | None = Non
     solver = _solver_for(conic, context)
 
     def first() -> Iterate:
-        if written is None:
+        if written is None or conic.is_plainly_infeasible:
             return attempt(conic, conic.units, solver, context, quick=True)
         context.solve(written.problem, solver)
         return written.iterate(context)
@@ -42,6 +42,8 @@ def iterates(conic: Conic, context: Context) -> Iterator[Solution]:
 
 
 def _solver_for(conic: Conic, context: Context) -> str:
+    if context.solver and conic.is_plainly_infeasible:  # only the witness is left to find, and CVXPY passes on none
+        return "CLARABEL"
     return context.solver or ("SCS" if conic.cones.psd.max(initial=0) > LARGE_BLOCK else "CLARABEL")
 
 

@@ -50,10 +50,12 @@ class ConicProblem:
         def slack(rows: Array) -> cp.Expression:
             return cp.reshape(data.b[rows.ravel()] - data.A[rows.ravel()] @ x, rows.shape, order="C")
 
-        if cones.zero:
-            self.blocks.append((-slack(cones.rows["zero"]) == 0, [cones.rows["zero"]]))
-        if cones.nonneg:
-            self.blocks.append((slack(cones.rows["nonneg"]) >= 0, [cones.rows["nonneg"]]))
+        # CVXPY cannot read SCIP's duals where a row is empty.
+        zero, nonneg = (np.setdiff1d(cones.rows[kind], conic.idle_rows) for kind in ("zero", "nonneg"))
+        if len(zero):
+            self.blocks.append((-slack(zero) == 0, [zero]))
+        if len(nonneg):
+            self.blocks.append((slack(nonneg) >= 0, [nonneg]))
         for length in np.unique(cones.soc):
             heads = cones.heads[cones.soc == length]
             tails = heads + np.arange(1, length)[:, None]

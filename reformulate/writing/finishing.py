@@ -7,13 +7,14 @@ import cvxpy as cp
 import numpy as np
 
 from ..certificates.attributes import limits
-from ..certificates.evaluation import frozen
+from ..certificates.constraints import is_equality, sides
+from ..certificates.evaluation import Evaluation, frozen
 from ..certificates.statement import Statement
 from ..certificates.walking import held_parameters, rebuilt, walk
 from ..reading.functions import finite_form
 from ..reading.source import Source
 from .dpp import as_dpp
-from .draft import OPTIMUM, Draft, NeedsValues
+from .draft import OPTIMUM, Draft, NeedsValues, require_numbers
 from .scope import Scope
 from .trees import (
     Part,
@@ -35,6 +36,7 @@ def first_draft(statement: Statement, numbers: Collection[int]) -> Draft:
         args = [copies[id(arg)] for arg in node.args]
         copies[id(node)] = twins[node.id] if isinstance(node, cp.Variable) else _copy(node, args, statement, numbers)
     objective, *constraints = (copies[id(part)] for part in parts)
+    constraints = [_with_finite_limits(constraint, statement) for constraint in constraints]
     variables = tuple(twins.values())
     source = Source(replace(statement, objective=objective, constraints=tuple(constraints), variables=variables), True)
     scope = Scope(source.reader, variables)
@@ -56,6 +58,27 @@ def _copy(node: Part, args: list[Tree], statement: Statement, numbers: Collectio
     if not node.args:
         return node
     return rebuilt(frozen(node, statement.parameters) if is_fixed else node, args)
+
+
+def _with_finite_limits(constraint: cp.Constraint, statement: Statement) -> cp.Constraint:
+    """An entry under an infinite limit becomes one that always holds. The weight of zero keeps its atoms' domains."""
+    pair = sides(constraint)
+    if pair is None or is_equality(constraint):
+        return constraint
+    data = [side for side in pair if not variables_in([side])]
+    values = {id(side): Evaluation(statement.parameters).value(side) for side in data}
+    if all(np.isfinite(value).all() for value in values.values()):
+        return constraint
+    require_numbers(data)
+    binds = np.all([np.broadcast_to(np.isfinite(value), constraint.shape) for value in values.values()], axis=0)
+
+    def where_it_binds(side: Tree, otherwise: float) -> Tree:
+        if id(side) in values:
+            return cp.Constant(np.where(binds, values[id(side)], otherwise))
+        return cp.multiply(1.0 * binds, side)
+
+    left, right = pair
+    return where_it_binds(left, -1.0) <= where_it_binds(right, 1.0)
 
 
 def finished(draft: Draft) -> Draft:

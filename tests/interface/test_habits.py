@@ -147,3 +147,19 @@ def test_an_infeasible_convex_problem_has_farkas_multipliers():
     cp.Problem(cp.Minimize(x[0]), constraints).solve(method="reformulate")
     assert constraints[0].dual_value == pytest.approx([2 / 3, 2 / 3])
     assert constraints[1].dual_value == pytest.approx(1 / 3)
+
+
+def test_an_infinite_limit_has_no_farkas_multiplier():
+    x = cp.Variable(2)
+    constraints = [x >= np.array([1, -np.inf]), x <= np.array([0, np.inf])]
+    cp.Problem(cp.Minimize(0), constraints).solve(method="reformulate")
+    for constraint in constraints:
+        assert constraint.dual_value == pytest.approx([1, 0])
+
+
+@pytest.mark.parametrize("solver", [cp.SCIP, cp.HIGHS, cp.SCS, cp.OSQP])
+def test_a_named_solver_takes_rows_without_a_variable(solver):
+    x = cp.Variable(2)
+    limits = [x <= np.array([1, np.inf]), x <= 2, 0 * x == 0]
+    assert cp.Problem(cp.Maximize(cp.sum(x)), limits).solve(method="reformulate", solver=solver) == pytest.approx(3)
+    assert cp.Problem(cp.Minimize(0), [*limits, 0 * x >= 1]).solve(method="reformulate", solver=solver) == np.inf
