@@ -38,6 +38,7 @@ def first_draft(statement: Statement, numbers: Collection[int]) -> Draft:
     objective, *constraints = (copies[id(part)] for part in parts)
     constraints = [_with_finite_limits(constraint, statement) for constraint in constraints]
     variables = tuple(twins.values())
+    constraints += [variable == variable.T for variable in variables if _is_complex_symmetric(variable)]
     source = Source(replace(statement, objective=objective, constraints=tuple(constraints), variables=variables), True)
     scope = Scope(source.reader, variables)
     draft = Draft(scope, source.model, variables, statement.sign, objective, tuple(constraints), answers=variables)
@@ -58,6 +59,11 @@ def _copy(node: Part, args: list[Tree], statement: Statement, numbers: Collectio
     if not node.args:
         return node
     return rebuilt(frozen(node, statement.parameters) if is_fixed else node, args)
+
+
+def _is_complex_symmetric(variable: cp.Variable) -> bool:
+    """CVXPY's solvers lose the symmetry of such a variable, so it has to be stated."""
+    return variable.is_complex() and variable.attributes["symmetric"]
 
 
 def _with_finite_limits(constraint: cp.Constraint, statement: Statement) -> cp.Constraint:

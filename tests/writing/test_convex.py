@@ -133,3 +133,12 @@ def test_an_infeasible_solve_is_recovered_as_such():
     reformulation = rf.reformulate(cp.Problem(cp.Minimize(x * cp.log(x)), [x >= 2, x <= 1]))
     reformulation.convex.solve(solver=cp.CLARABEL)
     assert reformulation.recover().status == "infeasible"
+
+
+@pytest.mark.parametrize("outer", [cp.abs, cp.sqrt])
+def test_a_complex_symmetric_matrix_stays_symmetric(outer):
+    Z = cp.Variable((2, 2), complex=True, symmetric=True)
+    misfit = cp.sum_squares(Z - np.array([[1j, 1j], [3j, 2]]))
+    problem = rf.reformulate(cp.Problem(cp.Minimize(outer(misfit)))).convex
+    problem.solve()
+    assert problem.variables()[0].value == pytest.approx(np.array([[1j, 2j], [2j, 2]]), abs=1e-3)
