@@ -19,6 +19,10 @@ class ConvexProblem(cp.Problem):
         self._as_written = [self.objective, *self.constraints]
         self._solved_at: dict[int, Array] | None = None
 
+    def is_mixed_integer(self) -> bool:
+        """CVXPY overlooks a finite set here, and may then pick a solver that ignores it."""
+        return super().is_mixed_integer() or any(isinstance(each, cp.FiniteSet) for each in self.constraints)
+
     def unpack(self, solution: Any) -> None:
         super().unpack(solution)
         self._solved_at = self._values()

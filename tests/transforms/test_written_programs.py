@@ -295,3 +295,9 @@ def test_a_function_at_one_input():
     f = rf.Function()
     problem = cp.Problem(cp.Minimize((f(1.0) - 2) ** 2 + rf.roughness(f) + 1))
     assert run(rf.reformulate(problem))["value"] == pytest.approx(1)
+
+
+def test_a_finite_set_gets_a_solver_that_keeps_it():
+    x = cp.Variable()
+    problem = cp.Problem(cp.Minimize(cp.square(x - 2)), [cp.FiniteSet(x, [1, 4, 9])])
+    assert rf.reformulate(problem).convex.solve() == pytest.approx(1, rel=1e-4)
