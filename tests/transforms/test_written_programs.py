@@ -65,7 +65,7 @@ def test_a_trust_region_names_its_frozen_parameter():
     slope = cp.Parameter(4, name="slope", value=b)
     written = assert_written("s_lemma", cp.Minimize(x @ A @ x + 2 * slope @ x), [x @ x == 1], on_sphere(A, b))
     assert not written.convex.parameters()
-    assert "slope" in written.explain().splitlines()[-1]
+    assert "frozen at their present values in the convex problem: slope." in written.explain()
 
 
 def test_complex_forms_whose_relaxation_has_many_solutions():
