@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
+from ..arrays import Array, Sparse
 from ..atoms.functions import Handle
 from ..certificates.walking import subtrees
 from ..clock import OutOfTime, check_clock, interrupting_at
@@ -23,6 +26,7 @@ MOST_REASONS = 3
 # Refusals are made again in the user's words, if the problem is no larger than this and it takes no longer.
 MOST_SUBTREES = 5000
 MOST_NODES = 200_000
+MOST_DATA = 100_000  # nonzero numbers
 SECONDS = 0.7
 
 
@@ -117,9 +121,15 @@ def _with_phrasebook(model: Model) -> Model | None:
     has_functions = any(isinstance(variable, Handle) for variable in statement.variables)  # read from other trees
     if has_functions or len(trees) > MOST_SUBTREES or model.size > MOST_NODES:
         return None
+    if sum(_nonzeros(tree.value) for tree in trees if isinstance(tree, cp.Constant)) > MOST_DATA:
+        return None
     source = Source(statement, keeps_trees=True)
     trees = [tree for tree in trees if isinstance(source.reader.read(tree), Nodes)]
     if not trees:  # every one is complex, or constant
         return None
     source.model.graph.phrasebook = Phrasebook(trees, [source.reader.read(tree) for tree in trees])
     return loosened(source.model)
+
+
+def _nonzeros(data: Array | Sparse) -> int:
+    return int(data.size if sp.issparse(data) else np.count_nonzero(data))
