@@ -159,3 +159,8 @@ class StockSizes(Family):
         width, height = cp.Variable(pos=True, name="width"), cp.Variable(pos=True, name="height")
         limits = [cp.FiniteSet(width, self.widths), width**2 * height <= self.limit, height <= 3]
         return cp.Problem(cp.Maximize(width * height), limits)
+
+    def typed_with_quotients(self) -> cp.Problem:
+        width, height = cp.Variable(pos=True, name="width"), cp.Variable(pos=True, name="height")
+        limits = [cp.FiniteSet(width, self.widths), height <= self.limit / width / width, height / 3 <= 1]
+        return cp.Problem(cp.Maximize(height * width), limits)

@@ -245,9 +245,11 @@ def checked_context(solver: Any = None, tolerance: Any = 1e-6, time_limit: Any =
 
 def _present_values(statement: Statement) -> Point | None:
     """None unless some variable has a value. The others are zero."""
-    values = {variable.id: variable.value for variable in statement.variables if variable.value is not None}
-    zeros = {variable.id: np.zeros(variable.shape) for variable in statement.variables} if values else {}
-    return zeros | {key: dense(value) for key, value in values.items()} or None
+    given = {variable.id: dense(variable.value) for variable in statement.variables if variable.value is not None}
+    if not given:
+        return None
+    zeros = {variable.id: np.zeros(variable.shape) for variable in statement.variables}
+    return zeros | given
 
 
 def _priced(duals: Mapping[int, list[Any]]) -> tuple[int, ...]:

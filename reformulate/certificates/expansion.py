@@ -95,9 +95,14 @@ def _slope(node: Any, place: int, side: int) -> int:
         return -1
     if isinstance(node, cp.constraints.Inequality):
         return -1 if place else 1
-    if isinstance(node, cp.Constraint) or not (node.is_atom_convex() if side > 0 else node.is_atom_concave()):
+    if isinstance(node, cp.Constraint):
         return 0
-    return 1 if node.is_incr(place) else -int(node.is_decr(place))
+    has_curvature = node.is_atom_convex() if side > 0 else node.is_atom_concave()
+    if not has_curvature:
+        return 0
+    if node.is_incr(place):
+        return 1
+    return -1 if node.is_decr(place) else 0
 
 
 def _with_private_variables(node: PartialProblem, taken: set[int]) -> PartialProblem:

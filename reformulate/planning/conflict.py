@@ -46,7 +46,9 @@ class ConflictSearch:
                 rest = [position for position in kept if position not in batch]
                 if trials.is_infeasible(rest):
                     kept = rest
-            size = min(size, len(kept)) if size > 1 else 0
+            if size == 1:
+                break
+            size = min(size, len(kept))
         return tuple(constraints[position] for position in kept)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..arrays import dense, require_room
-from ..certificates.rounding import cancelled
-from ..graph.nodes import Kind, Nodes, Terms
+from ..certificates.rounding import rounding
+from ..graph.nodes import ZERO, Kind, Nodes, Terms
+from ..graph.normal import simplify
 
 
 class Complex(NamedTuple):
@@ -35,12 +35,20 @@ def parts(value: Value) -> tuple[Value, ...]:
     """The real part, and the imaginary part if there is one."""
     if isinstance(value, Complex):
         return tuple(value)
-    if varies(value) or not np.iscomplexobj(value):
-        return (value,)
-    if sp.issparse(value):
-        return value.real, value.imag
-    # The diagonal of U @ A @ U.H has noise for an imaginary part. An equality would make a constraint of that.
-    return cancelled(value.real, np.abs(value)), cancelled(value.imag, np.abs(value))
+    return (value.real, value.imag) if not varies(value) and np.iscomplexobj(value) else (value,)
+
+
+def without_noise(value: Complex) -> Complex:
+    """For an equation: zero in place of each imaginary part that is, term by term, rounding beside its real part.
+
+    In trace(A @ X) == 1 with A = U @ B @ U.H, that noise would be a constraint. Leaving it out only relaxes.
+    """
+    real, imag = (simplify(part.reshape(-1)).terms() for part in value)
+    columns = value.real.graph.distinct(np.append(real.node, imag.node))
+    excess = abs(imag.matrix(columns)) - rounding(1.0) * abs(real.matrix(columns))
+    is_meant = (excess > 0).sum(axis=1) > 0
+    kept = np.where(is_meant.reshape(value.imag.ids.shape), value.imag.ids, ZERO)
+    return Complex(value.real, value.imag.at(kept))
 
 
 def linear(function: Callable[[Any], Any], value: Value) -> Value:

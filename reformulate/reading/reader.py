@@ -21,7 +21,7 @@ from ..certificates.evaluation import Evaluation, apply, frozen
 from ..certificates.walking import subtrees, walk
 from ..graph.calls import Call
 from ..graph.nodes import ONE, Graph, Kind, Nodes
-from .operands import Complex, Value, densified, linear, matmul, parts, shape_of, varies
+from .operands import Complex, Value, densified, linear, matmul, parts, shape_of, varies, without_noise
 
 SMALLEST_DEFERRED = 100_000
 LARGEST_EXPRESSION = 50_000_000  # entries, each of which costs a few hundred bytes
@@ -90,12 +90,17 @@ class Reader:
         return self.nodes(real_part).reshape(1)
 
     def rows(self, constraint: cp.Constraint, left: cp.Expression, right: cp.Expression) -> Nodes:
-        """The left side less the right. Under an infinite limit, which binds nothing, a row is -1."""
+        """The left side less the right."""
         try:
-            return self.flat(self.add([self.read(left), self.read(right)], [1.0, -1.0]))
+            difference = self.add([self.read(left), self.read(right)], [1.0, -1.0])
         except NotFinite:
             if is_equality(constraint):
                 raise
+            return self._rows_under_limits(left, right)
+        return self.flat(without_noise(difference) if isinstance(difference, Complex) else difference)
+
+    def _rows_under_limits(self, left: cp.Expression, right: cp.Expression) -> Nodes:
+        """Under an infinite limit, which binds nothing, a row is -1."""
         low, has_no_floor = self._limit(left, -np.inf)
         high, has_no_ceiling = self._limit(right, np.inf)
         rows = self.nodes(self.add([low, high], [1.0, -1.0]))

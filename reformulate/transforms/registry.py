@@ -56,9 +56,9 @@ _TRANSFORMS = (
     "cuts.max_cut:max_cut",
     "sparse.sparsest:sparsest",
     "segments.k_means:k_means",
+    "geometric.log_finite_sets:log_finite_sets",
     "integer.search:integer_ratio",
     "integer.search:search",
-    "geometric.log_finite_sets:log_finite_sets",
     # Bounds alone, the stronger first.
     "spectral.sparse_pca:sparse_pca",
     "relax.local_search:drop_counts",

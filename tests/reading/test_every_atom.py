@@ -211,3 +211,13 @@ class Cosh(Elementwise):
 def test_an_atom_without_cones_is_left_to_local_search():
     result = quietly_solved(cp.Problem(cp.Minimize(Cosh(s - 2))), time_limit=1)
     assert (result.status, result.value) == ("feasible", pytest.approx(1))
+
+
+def test_a_small_imaginary_part_counts_where_it_is_asked_for():
+    lopsided = 1e9 + 1e-7j
+    needs_it = [[cp.imag(lopsided * s) == 1], [lopsided * s - 1e9 * x[0] == 1j]]
+    for constraints in needs_it:
+        result = quietly_solved(cp.Problem(cp.Minimize(s), constraints), time_limit=1)
+        assert result.bound <= 1e7 * (1 + 1e-6)
+    result = quietly_solved(cp.Problem(cp.Maximize(cp.imag(lopsided * s)), [s <= 5e9]), time_limit=1)
+    assert result.bound >= 500 * (1 - 1e-6)

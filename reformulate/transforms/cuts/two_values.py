@@ -1,6 +1,5 @@
 """Variables that each take one of two values."""
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
@@ -24,7 +23,7 @@ def two_values(model: Model) -> tuple[Array, Array] | None:
 
 
 def _is_set_of_two(cone: Membership, model: Model) -> bool:
-    if not cone.is_a(cp.FiniteSet) or np.size(cone.call.data[1]) != 2:
+    if cone.members is None or len(cone.members) != 2:
         return False
     return bool(np.isin(cone.arguments.ids, model.variables.ids).all())
 

@@ -166,9 +166,10 @@ class MixedForm(ConicForm):
         return super().otherwise(atoms, kind, side)
 
     def _map(self, atoms: Nodes, side: int) -> Nodes:
-        kinds = [type(function) for function in self.graph.functions]
-        directions = np.array([_DIRECTIONS.get(kind, 0) for kind in kinds])[atoms.children().weight.astype(int)]
-        bounds = atoms.updated(directions == 0, super()._map(atoms[directions == 0], side))
+        by_function = np.array([_DIRECTIONS.get(type(function), 0) for function in self.graph.functions])
+        directions = by_function[atoms.children().weight.astype(int)]
+        is_other = directions == 0
+        bounds = atoms.updated(is_other, super()._map(atoms[is_other], side))
         for direction in _DIRECTIONS.values():
             chosen = directions == direction
             if chosen.any():

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
@@ -106,7 +105,7 @@ def _given_levels(model: Model, lower: Array, upper: Array) -> Array | None:
     """All that any variable can take, if each is in a finite set or is an integer of small range."""
     if not all(_is_set_of_variables(cone, model) for cone in model.memberships):
         return None
-    levels = [np.ravel(cone.call.data[1]).astype(float) for cone in model.memberships]
+    levels = [cone.members for cone in model.memberships if cone.members is not None]
     is_unlisted = np.ones(len(model.variables), bool)
     for cone in model.memberships:
         is_unlisted[_members(cone, model)] = False
@@ -130,7 +129,7 @@ def _allowed(levels: Array, model: Model, lower: Array, upper: Array) -> Array:
 
 def _is_set_of_variables(cone: Membership, model: Model) -> bool:
     """Whether it keeps plain variables to a fixed, finite set."""
-    if not cone.is_a(cp.FiniteSet) or cone.call.data[1] is None:
+    if cone.members is None:
         return False
     terms = cone.arguments.terms()
     are_single = np.all(terms.counts == 1) and np.all(terms.weight == 1)
