@@ -3,12 +3,14 @@
 from .counting import card, nonzero, rank
 from .functions import Function, roughness, variation
 from .geometry import mismatch, nearest_sq_dist
+from .interpolation import interp
 from .penalties import mcp, scad
 from .spectral import slem
 
 __all__ = [
     "Function",
     "card",
+    "interp",
     "mcp",
     "mismatch",
     "nearest_sq_dist",

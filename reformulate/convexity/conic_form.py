@@ -25,7 +25,7 @@ class ConicForm(Epigraph):
         self.original = model
         self.model = model = self._name_affine_calls(model.normal)
         equal = model.equal
-        above = self.upper(model.rows[~equal])
+        above = self.nonpositive(model.rows[~equal])
         vanishing = self.vanishing(self.respelling(model.rows[equal]))
         self._row_bounds = model.rows.updated(~equal, above).updated(equal, vanishing)
         self._row_blocks = [self.add("nonneg", -above), self.add("zero", -vanishing)]
@@ -33,6 +33,10 @@ class ConicForm(Epigraph):
         self._cone_arguments = [self.exact(cone.arguments) for cone in model.memberships]
         self._is_cone = list(map(self.member, model.memberships, self._cone_arguments))
         self.add("nonneg", -model.limits)
+
+    def nonpositive(self, rows: Nodes) -> Nodes:
+        """Affine nodes that can be at most zero where these are."""
+        return self.upper(rows)
 
     def vanishing(self, rows: Nodes) -> Nodes:
         """Affine nodes that are zero where these are."""

@@ -9,10 +9,10 @@ from ..certificates.conic import Conic
 from ..certificates.proof import Condition, GivenRanges, Proof
 from ..graph.model import Model
 from ..graph.nodes import Nodes
+from ..graph.normal import simplify
 from ..graph.quadratic import Quadratic, as_squares
 from ..programs.conic import findings
 from ..programs.contract import Context
-from .cone_builder import Layout
 from .conic_form import ConicForm
 from .epigraph import is_convex
 
@@ -30,30 +30,35 @@ class Extremes:
         self.context = context
         self.ceiling = ceiling
         self.conditions: list[Condition] = []
-        self._solved: dict[tuple[int, int], float] = {}
+        self._solved: dict[int, float] = {}
         if ceiling < np.inf:
             excess = self.model.objective - ceiling
             self.model = self.model.adding(model.graph.concatenate([excess, _convex_below(excess, self.model)])).normal
 
     def of(self, nodes: Nodes, is_thorough: bool = False) -> tuple[Array, Array]:
         """By intervals; and by a convex solve where those leave an end open, or for every end if `is_thorough`."""
-        low, high = self.model.ranges.of(nodes)
-        least = {1: low, -1: -high}  # of each expression, and of its negative
-        is_affine = nodes.is_affine()
-        wanted = [
-            (side, k) for side in least for k in np.flatnonzero((np.isinf(least[side]) | is_thorough) & is_affine)
-        ]
-        if 0 < len(wanted) <= MOST_SOLVES:
-            layout = ConicForm(self.model).layout(nodes[is_affine])
-            for side, k in wanted:
-                least[side][k] = max(least[side][k], self._solved_least(layout, nodes[[k]], side))
-        return least[1], -least[-1]
+        least, most = np.split(self.highest(nodes.graph.concatenate([-nodes, nodes]), is_thorough), 2)
+        return -least, most
 
-    def _solved_least(self, layout: Layout, node: Nodes, side: int) -> float:
-        key = (side, node.ids.item())
-        if key not in self._solved and self.context.remaining > 0:
-            self._solved[key] = self._least(layout.minimising(side * node))
-        return self._solved.get(key, -np.inf)
+    def highest(self, nodes: Nodes, is_thorough: bool = False) -> Array:
+        nodes = simplify(nodes)
+        _, most = self.model.ranges.of(nodes)
+        is_wanted = (np.isinf(most) | is_thorough) & nodes.is_affine()
+        if 0 < is_wanted.sum() <= MOST_SOLVES:
+            self._solve_for(nodes[is_wanted].distinct())
+            most[is_wanted] = np.minimum(
+                most[is_wanted], [self._solved.get(node, np.inf) for node in nodes.ids[is_wanted]]
+            )
+        return most
+
+    def _solve_for(self, nodes: Nodes) -> None:
+        nodes = nodes[~np.isin(nodes.ids, list(self._solved))]
+        if not len(nodes):
+            return
+        layout = ConicForm(self.model).layout(nodes)
+        for place, node in enumerate(nodes.ids):
+            if self.context.remaining > 0:
+                self._solved[node] = -self._least(layout.minimising(-nodes[[place]]))
 
     def _least(self, conic: Conic) -> float:
         for found in islice(findings(conic, self.context.without_solver()), MOST_ATTEMPTS):

@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Array, narrowed
+from ..atoms import interp
+from ..certificates.rounding import cancelled
 from ..forms.ratio import as_ratio, logarithms, magnitudes
 from ..graph.expanding import expand, term_counts
 from ..graph.memo import Memo
-from ..graph.nodes import ONE, Kind, Nodes
+from ..graph.nodes import ONE, ZERO, Kind, Nodes
 from ..graph.normal import factors, is_whole, proportional, simplify
 from ..graph.quadratic import as_squares
 from ..graph.ranges import Ranges
@@ -78,6 +80,36 @@ def _abs_of_known_sign(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     sign = ranges.without(atoms[is_signed]).sign(inner[is_signed])
     applies = narrowed(is_signed, sign != 0)
     return applies, inner[applies] * sign[sign != 0]
+
+
+def is_interpolation(atoms: Nodes) -> Array:
+    is_map = atoms.kind == Kind.MAP
+    functions = (atoms.graph.functions[int(place)] for place in atoms[is_map].children().weight)
+    return narrowed(is_map, np.array([isinstance(function, interp) for function in functions], bool))
+
+
+def _as_hinges(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """interp(a) is a line plus a multiple of max(a - knot, 0) for each knot inside the range of a."""
+    applies = is_interpolation(atoms)
+    maps = atoms[applies]
+    places = maps.children().weight.astype(int)
+    spellings = maps
+    for place in np.unique(places):
+        own = places == place
+        spellings = spellings.updated(own, _hinges(atoms.graph.functions[place], maps[own].inner(), ranges))
+    return applies, spellings
+
+
+def _hinges(function: interp, a: Nodes, ranges: Ranges) -> Nodes:
+    xp = function.xp
+    slopes = np.r_[0, np.diff(function.fp) / np.diff(xp), 0]
+    bends = cancelled(np.diff(slopes), np.abs(slopes[1:]) + np.abs(slopes[:-1]))
+    low, high = ranges.of(a)
+    passed = np.searchsorted(xp, low, side="right")
+    anchor = np.maximum(passed - 1, 0)
+    line = (a - xp[anchor]) * slopes[passed] + function.fp[anchor]
+    row, knot = np.nonzero((low[:, None] < xp) & (xp < high[:, None]))
+    return line + (a[row] - xp[knot]).apply(Kind.MAX, a.at(ZERO)).totals(row, len(a), bends[knot])
 
 
 def _log_of_exp(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
@@ -216,6 +248,7 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 RULES: list[tuple[Kind, Rule]] = [
     (Kind.ABS, _abs_of_known_sign),
     (Kind.MAX, weakly_convex),
+    (Kind.MAP, _as_hinges),
     (Kind.LOG, _log_of_exp),
     (Kind.LOG, _log_of_product),
     (Kind.LOG, _log_of_fraction),

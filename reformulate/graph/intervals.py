@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import rel_entr
 
 from ..arrays import TINY, Array
 from .nodes import Kind
@@ -51,6 +52,13 @@ def _power(low: Array, high: Array, exponent: Array) -> Interval:
     return np.where(spans_pole, -np.inf, least), np.where(spans_pole, np.inf, most)
 
 
+def _entropy(children: Terms, low: Array, high: Array) -> Interval:
+    """a log(a / b) is least at a = b / e. It is convex in a, and falls with b."""
+    low = np.maximum(low, 0)
+    most = np.maximum(rel_entr(low[::2], low[1::2]), rel_entr(high[::2], low[1::2]))
+    return -high[1::2] / np.e, np.where(np.isfinite(high[::2]), most, np.inf)
+
+
 def _size(low: Array, high: Array) -> Interval:
     return np.maximum(0, np.maximum(low, -high)), np.maximum(-low, high)
 
@@ -69,5 +77,5 @@ RULES: dict[Kind, Callable[[Terms, Array, Array], Interval]] = {
     Kind.EXP: lambda children, low, high: (np.exp(low), np.maximum(np.exp(high), TINY)),
     Kind.LOG: lambda children, low, high: (np.log(np.maximum(low, 0)), np.log(np.maximum(high, 0))),
     Kind.NONZERO: lambda children, low, high: (np.zeros(children.size), np.ones(children.size)),
-    Kind.ENTROPY: lambda children, low, high: (-high[1::2] / np.e, np.full(children.size, np.inf)),
+    Kind.ENTROPY: _entropy,
 }

@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..arrays import Array
+from ..atoms import interp
 from . import intervals
 from .dependence import involves
 from .folding import Layer, layers_of
@@ -201,7 +202,7 @@ class Ranges:
         terms = terms[np.isfinite(most)[terms.row]]
         least = -most_of_multiple(-terms.weight, *self._known(terms.node))
         is_open = ~np.isfinite(least)
-        others = _totals_of_others(terms, np.where(is_open, 0, least))
+        others = totals_of_others(terms, np.where(is_open, 0, least))
         are_others_finite = terms.total(is_open)[terms.row] == is_open
         usable = (terms.node != ONE) & are_others_finite
         self._tighten(terms.node[usable], terms.weight[usable], (most[terms.row] - others)[usable])
@@ -231,7 +232,7 @@ def _signs(is_nonnegative: Array, is_nonpositive: Array) -> Array:
     return np.where(is_nonnegative, 1, np.where(is_nonpositive, -1, 0))
 
 
-def _totals_of_others(terms: Terms, values: Array) -> Array:
+def totals_of_others(terms: Terms, values: Array) -> Array:
     """For each term, the sum of the values of the others in its list.
 
     Taking the largest back out of the total would leave little of the others, so it never goes in.
@@ -251,10 +252,17 @@ def _declared(atoms: list[cp.Expression], which: Array) -> Interval:
 
 
 def _mapped(atoms: list[cp.Expression], which: Array, low: Array, high: Array) -> Interval:
-    """The ranges of elementwise atoms, given their arguments'. Rounding stays between the whole numbers about those."""
-    is_step = np.array([isinstance(atom, cp.ceil | cp.floor) for atom in atoms])[which]
+    """The ranges of elementwise atoms, given their arguments'."""
     least, most = _declared(atoms, which)
-    return np.where(is_step, np.floor(low), least), np.where(is_step, np.ceil(high), most)
+    for place, atom in enumerate(atoms):
+        own = which == place
+        if isinstance(atom, cp.ceil | cp.floor):
+            least[own], most[own] = np.floor(low[own]), np.ceil(high[own])
+        elif isinstance(atom, interp):
+            least[own], most[own] = atom.between(low[own], high[own])
+        elif isinstance(atom, cp.nlp.sin | cp.nlp.cos | cp.nlp.tanh):
+            least[own], most[own] = -1.0, 1.0
+    return least, most
 
 
 def _is_doubtful(arg: cp.Expression, low: Array, high: Array) -> bool:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import cvxpy as cp
@@ -42,6 +42,15 @@ QUICK_RANGES = 500_000
 CLEAR_GAIN = 1e-2
 
 
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """A chain's program under way, and the terms on which it runs."""
+
+    chain: Chain
+    context: Context
+    findings: Iterator[Finding]
+
+
 class Runner:
     """One solve. `report` is handed a line on the stage and the interval whenever either has changed.
 
@@ -69,6 +78,7 @@ class Runner:
         self._is_solver_unfit = False
         self._has_tried_seeds = False
         self._agreement = Agreement()
+        self._paused: Turn | None = None
 
     @property
     def chain(self) -> Chain:
@@ -88,9 +98,12 @@ class Runner:
             return
         self._announce("planning")
         for chain in self._agenda.chains_in_time(self.context):
-            if self._try(chain) or self.context.remaining <= 0:
+            paused, self._paused = self._paused, None
+            if self._try(chain) or self._resume(paused) or self.context.remaining <= 0:
                 break
             self._announce("planning")
+        else:
+            self._resume(self._paused)
         is_cut_short = had_time and self.context.remaining <= 0 and not self.best.verdict.is_final
         if is_cut_short and self.tried and self._model.size < QUICK_RANGES:
             self._offer_range(self.tried[-1])
@@ -127,7 +140,21 @@ class Runner:
             return True
         if self._has_no_chance(chain):
             return False
-        self._follow(chain)
+        context = self._context_for(chain)
+        return self._go_on(Turn(chain, context, _in_time(chain.program, context)))
+
+    def _resume(self, turn: Turn | None) -> bool:
+        if turn is None or self.context.remaining <= 0:
+            return False
+        self._find_incumbent(turn.chain)
+        if self.best.verdict.is_final:
+            return True
+        turn.context.deadline = self._deadline(UNSURE_SHARE)
+        return not self._has_no_chance(turn.chain) and self._go_on(turn)
+
+    def _go_on(self, turn: Turn) -> bool:
+        chain = turn.chain
+        self._follow(turn)
         if self._is_narrowing:
             self._improve_recent(chain)
         is_all_there_is = self.plan.source.statement.approximated is not None and self.best.incumbent is not None
@@ -181,16 +208,20 @@ class Runner:
         is_cheaper = cost_before - cost > max(CLEAR_GAIN, self.context.tolerance) * abs(cost_before)
         return is_cheaper and violation <= max(violation_before, FEASIBLE)
 
-    def _follow(self, chain: Chain) -> None:
+    def _follow(self, turn: Turn) -> None:
+        chain = turn.chain
         stage = " → ".join(chain.names)
         self._announce(stage)
         try:
             with within_limits():
-                for finding in _in_time(chain.program, self._context_for(chain)):
+                for finding in turn.findings:
                     self._take(chain, finding)
                     self._announce(stage)
                     if self.best.is_settled or (finding.is_local and self._has_no_chance(chain)):
                         return
+                    if finding.gives_way:
+                        self._paused = turn
+                        break
         except UnfitSolver:
             raise
         except (cp.SolverError, NoReformulation) as error:
@@ -259,7 +290,11 @@ class Runner:
             self._offer_range(chain)
             self._improve_users_start(chain)
             self._improve_recent(chain)
-        if chain.program.needs_incumbent and not self._has_tried_seeds:
+        if chain.program.needs_incumbent:
+            self._find_incumbent(chain)
+
+    def _find_incumbent(self, chain: Chain) -> None:
+        if not self._has_tried_seeds:
             self._has_tried_seeds = True
             self._improve(chain, random_starts(self._model, batch=0), is_fresh=True)
 

@@ -36,6 +36,7 @@ class Finding:
     path         Points that approach an infimum out of reach.
     is_local     The point is a local solution already, so no time goes to improving it.
     is_rough     A sharper version of the point comes next, so no time goes to repairing it.
+    gives_way    What comes next is slow, so the next chain has its turn first.
     """
 
     point: Array | None = None
@@ -45,6 +46,7 @@ class Finding:
     functions: Mapping[int, Array] = field(default_factory=dict)
     is_local: bool = False
     is_rough: bool = False
+    gives_way: bool = False
 
 
 @dataclass

@@ -59,10 +59,12 @@ _TRANSFORMS = (
     "geometric.log_finite_sets:log_finite_sets",
     "integer.search:integer_ratio",
     "integer.search:search",
+    # A small semidefinite relaxation gives a witness as soon as SCIP gives its word. A large one waits for that.
+    "polynomial.moments:moments",
+    "integer.spatial:spatial",
     # Bounds alone, the stronger first.
     "spectral.sparse_pca:sparse_pca",
     "relax.local_search:drop_counts",
-    "polynomial.moments:moments",
     "relax.local_search:drop_integers",
     "relax.local_search:local_search",
 )

@@ -1,11 +1,7 @@
 """Branch and bound, by HiGHS for linear programs and by SCIP for the rest."""
 
-import ctypes
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.util import find_spec
-from threading import Lock
 from typing import Any
 
 import highspy
@@ -14,26 +10,14 @@ import scipy.sparse as sp
 
 from ...arrays import Array, Sparse
 from ...certificates.cones import Cones
-from ...errors import NoReformulation, UnfitSolver
+from ...errors import UnfitSolver
 from ...programs.highs import loaded_highs, run_until_interrupted
+from .scip import TOLERANCE as SCIP_TOLERANCE
+from .scip import Scip
 
 ENGINES = ("HIGHS", "SCIP")
 HIGHS_TOLERANCE = 1e-9
-# In trouble SCIP asks SoPlex for a thousandth of its tolerance. Below 1e-10 that prints a refusal on the terminal.
-SCIP_TOLERANCE = 2.0**-23
-SCIP_INFINITY = 1e20
-SCIP_NO_BOUND = -1e14  # near where its numbers count as huge, and far outside what it is handed
-SCIP_SETTINGS = {
-    "numerics/feastol": SCIP_TOLERANCE,
-    "numerics/dualfeastol": SCIP_TOLERANCE,
-    "propagating/obbt/dualfeastol": SCIP_TOLERANCE,
-    "constraints/nonlinear/tightenlpfeastol": False,
-}
-_SCIP_PRINTER = Lock()
-
-
-def has_scip() -> bool:
-    return find_spec("pyscipopt") is not None
+BRIEF_NODES = 100  # without a better point
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +25,7 @@ class EngineData:
     """Minimise x'Px/2 + q'x with floor <= Ax <= ceiling and low <= x <= high.
 
     The last columns lie in `cones`, which has no linear part. Its second-order cones are ‖w‖ <= t.
+    Of each `exclusive` pair of columns, one is zero.
     """
 
     P: Sparse
@@ -52,23 +37,23 @@ class EngineData:
     high: Array
     integer: Array
     cones: Cones
+    exclusive: Array = field(default_factory=lambda: np.zeros((0, 2), int))
     named: str | None = None  # the engine that the user chose
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def engine(self) -> str:
-        return "SCIP" if self.cones.size or self.P.nnz or self.named == "SCIP" else "HiGHS"
+        needs_scip = self.cones.size or self.P.nnz or len(self.exclusive)
+        return "SCIP" if needs_scip or self.named == "SCIP" else "HiGHS"
 
-    def search(self, gap: float, seconds: float) -> tuple[Array | None, float]:
-        """The engine's best point, and its bound."""
+    def search(self, gap: float, seconds: float, is_brief: bool = False) -> tuple[Array | None, float]:
+        """The engine's best point, and its bound. A brief search by SCIP ends once its point stops improving."""
         seconds = max(seconds, 1e-2)
         if self.engine == "HiGHS":
             return _highs(self, gap, seconds)
         if self.named == "HIGHS":
-            raise UnfitSolver("HIGHS searches only linear problems, and this one is not. Name SCIP, or no solver.")
-        if not has_scip():
-            raise NoReformulation("SCIP could search this problem exactly: install PySCIPOpt, the `search` extra.")
-        return _scip(self, gap, seconds)
+            raise UnfitSolver("HIGHS searches only linear problems with finite big-Ms. Name SCIP, or no solver.")
+        return _scip(self, gap, seconds, is_brief)
 
 
 def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
@@ -97,68 +82,27 @@ def _highs(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, 
     return point, info.mip_dual_bound if has_bound else -np.inf
 
 
-@contextmanager
-def _without_error_printing(extension: str) -> Iterator[None]:
-    """`hideOutput` does not reach the printer of SCIP's errors, which the whole process shares. They are raised too."""
-    library = ctypes.PyDLL(extension)
-    if not hasattr(library, "SCIPmessageSetErrorPrinting"):  # on Windows, an extension hides the libraries it links
-        yield
-        return
-    with _SCIP_PRINTER:
-        library.SCIPmessageSetErrorPrinting(None, None)
-        try:
-            yield
-        finally:
-            library.SCIPmessageSetErrorPrintingDefault()
+def _scip(data: EngineData, gap: float, seconds: float, is_brief: bool) -> tuple[Array | None, float]:
+    engine = Scip(data.low, data.high, data.integer, data.options)
+    x = engine.x
+    _add_rows(engine, data)
+    _add_cones(engine.model, data.cones, x[len(x) - data.cones.size :])
+    _set_objective(engine.model, data, x)
+    engine.exclude(data.exclusive)
+    if is_brief:
+        engine.model.setParam("limits/stallnodes", BRIEF_NODES)
+    engine.run(gap, seconds)
+    return engine.point, engine.bound
 
 
-def _scip(data: EngineData, gap: float, seconds: float) -> tuple[Array | None, float]:
-    import pyscipopt as scip
-
-    engine = scip.Model()
-    engine.hideOutput()
-    engine.setParams({"limits/gap": gap, "limits/time": min(seconds, 1e9), **SCIP_SETTINGS})
-    options = {**data.options, **data.options.get("scip_params", {})}  # CVXPY takes them either way
-    for name in options.keys() - {"scip_params"}:
-        if name not in engine.getParams():
-            raise TypeError(f"SCIP has no option {name!r}.")
-        engine.setParam(name, options[name])
-    x = _add_variables(engine, data)
-    _add_rows(engine, data, x)
-    _add_cones(engine, data.cones, x[len(x) - data.cones.size :])
-    _set_objective(engine, data, x)
-    try:
-        with _without_error_printing(scip.scip.__file__):
-            engine.optimize()
-    except Exception as error:  # PySCIPOpt raises nothing more specific
-        raise NoReformulation(f"SCIP failed: {error}") from error
-    status = engine.getStatus()
-    if status == "userinterrupt":
-        raise KeyboardInterrupt
-    if status == "infeasible":
-        return None, np.inf
-    point = np.array([engine.getBestSol()[variable] for variable in x]) if engine.getNSols() else None
-    is_bounded = status in ("optimal", "gaplimit", "timelimit") and engine.getDualbound() > SCIP_NO_BOUND
-    return point, engine.getDualbound() if is_bounded else -np.inf
-
-
-def _add_variables(engine: Any, data: EngineData) -> list[Any]:
-    types = ["I" if is_whole else "C" for is_whole in data.integer]
-    lows = np.maximum(data.low, -SCIP_INFINITY)
-    highs = np.minimum(data.high, SCIP_INFINITY)
-    return [engine.addVar(vtype=vtype, lb=low, ub=high) for vtype, low, high in zip(types, lows, highs)]
-
-
-def _add_rows(engine: Any, data: EngineData, x: list[Any]) -> None:
-    from pyscipopt import ExprCons, quicksum
+def _add_rows(engine: Scip, data: EngineData) -> None:
+    from pyscipopt import quicksum
 
     A = data.A
     for row in np.flatnonzero(np.isfinite(data.floor) | np.isfinite(data.ceiling)):
         span = slice(A.indptr[row], A.indptr[row + 1])
-        total = quicksum(a * x[j] for a, j in zip(A.data[span], A.indices[span]))
-        floor = max(data.floor[row], -SCIP_INFINITY)
-        ceiling = min(data.ceiling[row], SCIP_INFINITY)
-        engine.addCons(ExprCons(total, floor, ceiling))
+        total = quicksum(a * engine.x[j] for a, j in zip(A.data[span], A.indices[span]))
+        engine.add_row(total, data.floor[row], data.ceiling[row])
 
 
 def _add_cones(engine: Any, cones: Cones, slacks: list[Any]) -> None:

@@ -9,41 +9,20 @@ from math import lcm
 import numpy as np
 import scipy.sparse as sp
 
-from ...arrays import Array, Sparse, largest
+from ...arrays import Array, Sparse
 from ...certificates.conic import Conic
-from ...certificates.rounding import cancelled, is_nearly_whole, is_rounding, rounding
+from ...certificates.rounding import cancelled, is_nearly_whole, rounding
 from ...compensated import accurate_affine, accurate_dot
 from ...errors import NoReformulation
 from ...programs.conic import findings
 from ...programs.contract import Context
+from .incumbent import Incumbent
 from .presolve import highest_needed, propagated, tightened
 from .proof import EngineBound
-from .scaling import LARGEST, ZERO, ScaledProgram
+from .scaling import LARGEST, WIDE, ZERO, ScaledProgram, is_nearly_dependent
 
-# Past this many units, a range is so wide that a slope below an engine's tolerance can add up to something.
-WIDE = 1e3
-MOST_WIDE_ENTRIES = 4_000_000
 GAP_MARGIN = 20  # an engine is asked for a gap this many times smaller than the tolerance
 NO_SEMIDEFINITE_ENGINE = "no engine here searches over integers under a semidefinite constraint"
-
-
-@dataclass(frozen=True)
-class Incumbent:
-    """What the best point costs, and the size against which its gap is judged. Without a point, both are infinite."""
-
-    cost: float = np.inf
-    size: float = np.inf
-
-    @property
-    def ceiling(self) -> float:
-        """A little more, so that the points below it have an interior."""
-        return self.cost + 1e-5 * self.size + rounding(abs(self.cost))
-
-    def gap_share(self, constant: float) -> float:
-        """The engines measure their gap without the cost's constant, so only a tiny one is safe where that is large."""
-        if self.cost == np.inf:
-            return float(constant == 0)
-        return min(1.0, self.size / (abs(self.cost - constant) or 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +30,7 @@ class MixedConic:
     """A conic program with some whole columns, within limits. Its points count from `origin`.
 
     `row_sizes` are those of the terms that cancelled in each row's limit. A point may miss the row by their rounding.
+    Each `exclusive` pair is a slack and a binary, of which one must be zero.
     """
 
     conic: Conic
@@ -59,11 +39,19 @@ class MixedConic:
     high: Array
     origin: Array
     row_sizes: Array
+    exclusive: Array
 
     @classmethod
-    def of(cls, conic: Conic, integer: Array, row_sizes: Array) -> "MixedConic":
+    def of(cls, conic: Conic, integer: Array, row_sizes: Array, exclusive: Array) -> "MixedConic":
         wide = np.full(len(integer), np.inf)
-        return cls(conic, integer, -wide, wide, np.zeros(len(integer)), row_sizes)
+        return cls(conic, integer, -wide, wide, np.zeros(len(integer)), row_sizes, exclusive)
+
+    @property
+    def _is_paired(self) -> Array:
+        return np.isin(np.arange(len(self.integer)), self.exclusive)
+
+    def tightened_by(self, clearances: Array) -> "MixedConic":
+        return replace(self, conic=replace(self.conic, b=self.conic.b - clearances))
 
     def sizes_at(self, step: Array) -> Array:
         """The rows' sizes once the origin has moved. Half of the step's will do, and leaves the rest to the gap."""
@@ -90,6 +78,8 @@ class MixedConic:
     def polished(self, x: Array, context: Context) -> Iterator[Array]:
         """The continuous part solved again, with the integers at their values in x and what they switch off at zero."""
         fixed = replace(self, low=np.where(self.integer, x, self.low), high=np.where(self.integer, x, self.high))
+        slacks, binaries = self.exclusive.T
+        fixed.high[slacks[x[binaries] > 0]] = 0
         low, high = propagated(*fixed._implied_rows(), self.integer, fixed.low, fixed.high)
         is_pinned = np.isfinite(high - low) & (high - low <= 1e-13 * np.minimum(np.abs(low), np.abs(high)))
         step = np.where(is_pinned, low / 2 + high / 2, 0)
@@ -129,8 +119,8 @@ class MixedConic:
         """With the same optimum, if that is below the ceiling: ranges, smaller big-Ms, and a nearer origin."""
         low, high = self._ranges_below(ceiling)
         nearest = np.clip(0, low, high)
-        step = np.where(np.abs(nearest) >= high - low, nearest, 0)
-        centred = replace(self, low=low, high=high).moved(step, is_fixed=low == high)
+        step = np.where((np.abs(nearest) >= high - low) & ~self._is_paired, nearest, 0)
+        centred = replace(self, low=low, high=high).moved(step, is_fixed=(low == high) & ~self._is_paired)
         return centred._with_smaller_big_ms()
 
     def _ranges_below(self, ceiling: float) -> tuple[Array, Array]:
@@ -144,6 +134,7 @@ class MixedConic:
         # A variable that gains nothing by going further need only go as far as the rows ask.
         curved_rows = conic.A[conic.cones.zero + conic.cones.nonneg :]
         is_linear = abs(sp.vstack([curved_rows, conic.P])).sum(axis=0) == 0
+        is_linear &= ~self._is_paired
         highest = self._whole_above(highest_needed(A, b, low, high))
         high = np.where(is_linear & (conic.q >= 0), highest, high)
         lowest = -self._whole_above(highest_needed(-A, b, -high, -low))
@@ -160,16 +151,16 @@ class MixedConic:
     def _whole_above(self, ends: Array) -> Array:
         return np.where(self.integer, np.ceil(ends), ends)
 
-    def search(self, context: Context, best: Incumbent) -> tuple[Array | None, EngineBound]:
+    def search(self, context: Context, best: Incumbent, is_brief: bool = False) -> tuple[Array | None, EngineBound]:
         """A point, and a bound on those below the incumbent's ceiling."""
         if len(self.conic.cones.psd):
             raise NoReformulation(NO_SEMIDEFINITE_ENGINE)
         program = self.presolved(best.ceiling)
         scaled = program.scaled(best.size)
         is_credible = program._is_credible(scaled, context)
-        gap = context.tolerance / GAP_MARGIN * best.gap_share(program.conic.c)
+        gap = best.gap(context.tolerance / GAP_MARGIN, program.conic.c)
         data = replace(scaled.data, named=context.engine, options=context.engine_options)
-        y, value = data.search(gap, context.remaining)
+        y, value = data.search(gap, context.remaining, is_brief)
         bound = program._bound(scaled, value, best) if is_credible else -np.inf
         return self._point(program, scaled, y), EngineBound(data.engine, bound)
 
@@ -180,15 +171,15 @@ class MixedConic:
         return y[: len(self.origin)] * scaled.columns + (presolved.origin - self.origin)
 
     def scaled(self, size: float) -> ScaledProgram:
-        return ScaledProgram.of(self.conic, self.integer, self.low, self.high, rounding(self.row_sizes), size)
+        scaled = ScaledProgram.of(self.conic, self.integer, self.low, self.high, rounding(self.row_sizes), size)
+        return replace(scaled, data=replace(scaled.data, exclusive=self.exclusive))
 
     def _bound(self, scaled: ScaledProgram, value: float, best: Incumbent) -> float:
         """The engine's value in the program's own terms, with its tolerances paid for."""
         conic = self.conic
         if np.isinf(value):
             return value
-        # A gap at zero has no size to be judged against, so there the engine's own zero has to do.
-        if best.size == 0 and abs(value * scaled.cost + conic.c - best.cost) < ZERO * scaled.cost:
+        if best.is_met_at_zero(value * scaled.cost + conic.c, ZERO * scaled.cost):
             return best.cost + scaled.left_out
         least = scaled.least(value)
         if not np.isfinite(least):
@@ -213,9 +204,9 @@ class MixedConic:
         is_wide = (self.high - self.low) / scaled.columns > WIDE
         if not is_wide.any():
             return True
-        if _is_nearly_dependent(scaled.data.A[:, np.flatnonzero(is_wide)]):
+        if is_nearly_dependent(scaled.data.A[:, np.flatnonzero(is_wide)]):
             return False
-        relaxed = replace(scaled.data, integer=np.zeros_like(scaled.data.integer))
+        relaxed = replace(scaled.data, integer=np.zeros_like(scaled.data.integer), exclusive=self.exclusive[:0])
         _, value = relaxed.search(0.0, context.remaining / 4)
         claimed = scaled.least(value) + self.conic.c
         allowed = context.tolerance * scaled.size
@@ -278,16 +269,3 @@ def common_step(values: Array) -> float:
             return 0.0
         parts = finer
     return float(values[0] / parts) if ratios[-1] * parts <= LARGEST**2 else 0.0
-
-
-def _is_nearly_dependent(columns: Sparse) -> bool:
-    """Whether some combination of the columns is too small for an engine to see, yet more than rounding."""
-    columns = columns[np.diff(columns.indptr) > 0]
-    if len(np.unique(np.abs(columns.data))) <= 1:  # as in a network, however large
-        return False
-    if np.prod(columns.shape) > MOST_WIDE_ENTRIES:
-        return True
-    values = np.linalg.svd(columns.toarray(), compute_uv=False)
-    is_invisible = values < largest(values) / LARGEST
-    is_zero = is_rounding(values, float(np.linalg.norm(values)))
-    return bool(np.any(is_invisible & ~is_zero))

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.rounding import cancelled, least_sum
+from ...certificates.rounding import least_sum
 from ...graph.model import Model
-from ...graph.nodes import ONE, Nodes
+from ...graph.nodes import Nodes
 from ...heuristics.improve import random_starts
 from ...programs.contract import Context, Finding, Program
 from .engines import ENGINES
-from .mixed_conic import Incumbent
+from .incumbent import Incumbent
 from .search_form import SearchForm
 from .unbounded import unbounded
 
 MOST_SEARCHES = 3
 MOST_LEVELS = 50
+FEW_VARIABLES = 100  # With more, local improvement finds a good point sooner than an engine does.
 
 
 class Searching(Program):
@@ -47,8 +48,9 @@ class Search(Searching):
             if context.remaining <= 0:
                 return
             yield from unbounded(self.model.normal, context)
-            yield Finding(starts=tuple(random_starts(self.model, batch=0)))  # it does need one after all
-        best = incumbent_at(self.model.normal, context.incumbent())
+            if context.incumbent() is None:
+                yield Finding(starts=tuple(random_starts(self.model, batch=0)))  # it does need one after all
+        best = Incumbent.at(self.model.normal, context.incumbent())
         for count in range(MOST_SEARCHES):
             is_repeat = count > 0
             earlier = best
@@ -68,7 +70,7 @@ class Search(Searching):
             yield from form.refutations(context)
         for point in form.points(x, context):
             yield Finding(point)
-            found = incumbent_at(model, point)
+            found = Incumbent.at(model, point)
             if found.cost < best.cost and seems_feasible(model, point):
                 best = found
         return best
@@ -114,20 +116,6 @@ class Dinkelbach(Searching):
 
     def _ratio_at(self, x: Array) -> float:
         return self.model.at(self.numerator / self.denominator, x).value.item()
-
-
-def incumbent_at(model: Model, x: Array | None) -> Incumbent:
-    """The gap is judged against the cost with or without its constant, whichever is less."""
-    if x is None:
-        return Incumbent()
-    terms = model.objective.terms()
-    values = terms.weight * model.at(model.rows.at(terms.node), x).value
-    if not np.isfinite(values).all():
-        return Incumbent()
-    varying = values[terms.node != ONE]
-    part = float(cancelled(varying.sum(), np.abs(varying).sum()))
-    cost = float(cancelled(part + values[terms.node == ONE].sum(), np.abs(values).sum()))
-    return Incumbent(cost, min(abs(cost), abs(part)))
 
 
 def seems_feasible(model: Model, x: Array) -> bool:

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from ...arrays import Array, Sparse, largest, rescaled
 from ...certificates.cones import Cones
 from ...certificates.conic import Conic
-from ...certificates.rounding import rounding
+from ...certificates.rounding import is_rounding, rounding
 from .engines import EngineData
 
 LARGEST = 2.0**20  # of any limit or cost
@@ -20,6 +20,9 @@ SMALLEST = 2.0**-21  # of a coefficient or a limit, where the largest coefficien
 SMALLEST_COST = 2.0**-20
 ZERO = 1e-9  # the engines' own
 NARROWEST = 4 * ZERO
+# Past this many units, a range is so wide that a slope below an engine's tolerance can add up to something.
+WIDE = 1e3
+MOST_WIDE_ENTRIES = 4_000_000
 COST = 1e3  # what the incumbent's cost is scaled to, since the tolerances are absolute
 
 
@@ -45,7 +48,7 @@ class ScaledProgram:
         low = low / columns
         high = high / columns
 
-        cost = _cost_unit(conic, columns, size)
+        cost = cost_unit(np.abs(conic.q) * columns + conic.P.diagonal() * columns**2, size)
         q = conic.q * columns / cost
         is_small = np.abs(q) < SMALLEST_COST
         left_out = _least(sp.csr_array((q * is_small)[None]), low, high).item()
@@ -82,18 +85,17 @@ def _column_units(conic: Conic, integer: Array, widths: Array) -> Array:
     other_moves = _peaks(entries.row, entries.data * np.where(is_whole, 0, units)[entries.col], len(conic.b))
     excess = whole_steps / np.where(other_moves > 0, other_moves, np.inf)
     factors = np.maximum(_peaks(entries.col, excess[entries.row], len(units)), 1)
-    return _power_of_two(np.minimum(units * np.where(is_whole, 1, factors), widths))
+    return power_of_two(np.minimum(units * np.where(is_whole, 1, factors), widths))
 
 
-def _cost_unit(conic: Conic, columns: Array, size: float) -> float:
+def cost_unit(effects: Array, size: float) -> float:
     """It brings the expected size to COST, unless that leaves every coefficient below 1 or one above LARGEST."""
-    effects = np.abs(conic.q) * columns + conic.P.diagonal() * columns**2
     if not effects.any():
         return 1.0
     size = size if size < np.inf else float(np.median(effects[effects > 0]))
     unit = min(size / COST, effects.max())
     unit = max(unit, 2 * effects.max() / LARGEST)
-    return float(_power_of_two(np.array(unit)))
+    return float(power_of_two(np.array(unit)))
 
 
 def _standardised(conic: Conic, columns: Array, gives: Array) -> tuple[Sparse, Array, Array]:
@@ -103,7 +105,7 @@ def _standardised(conic: Conic, columns: Array, gives: Array) -> tuple[Sparse, A
     A = rescaled(conic.A, 1.0, columns)
     sizes = np.maximum(_row_peaks(A), 1e-3 * np.abs(conic.b))
     sizes = np.where(sizes > 0, sizes, 1)
-    row_units = np.append(_power_of_two(sizes[:linear]), cones.balanced(sizes)[linear:])
+    row_units = np.append(power_of_two(sizes[:linear]), cones.balanced(sizes)[linear:])
     to_standard = cones.standardiser(row_units)
     return sp.csr_array(to_standard @ A), to_standard @ conic.b, abs(to_standard) @ gives
 
@@ -148,25 +150,25 @@ def _with_slacks(data: EngineData, cones: Cones, is_exact: Array) -> EngineData:
 def _within_range(data: EngineData) -> EngineData:
     """Small coefficients widen their rows by all that they could add, and extreme limits move outwards."""
     ends = np.nan_to_num(np.abs([data.floor, data.ceiling]), posinf=0).max(axis=0, initial=0)
-    units = _power_of_two(np.maximum(_row_peaks(data.A), 2 * ends / LARGEST))
+    units = power_of_two(np.maximum(_row_peaks(data.A), 2 * ends / LARGEST))
     A, small = _split(rescaled(data.A, 1 / units, np.ones(len(data.q))), SMALLEST)
     floor = data.floor / units + _least(-small, data.low, data.high)
     ceiling = data.ceiling / units - _least(small, data.low, data.high)
     # HiGHS's presolve goes wrong on a row that is narrower than its tolerance, yet no equality.
     give = np.where((floor < ceiling) & (ceiling - floor < NARROWEST), NARROWEST / 2, 0)
-    floor = _lowered(floor - give)
-    ceiling = _raised(ceiling + give)
-    return replace(data, A=A, floor=floor, ceiling=ceiling, low=_lowered(data.low), high=_raised(data.high))
+    floor = lowered(floor - give)
+    ceiling = raised(ceiling + give)
+    return replace(data, A=A, floor=floor, ceiling=ceiling, low=lowered(data.low), high=raised(data.high))
 
 
-def _raised(limits: Array) -> Array:
+def raised(limits: Array) -> Array:
     """Upper limits that are not too large, and that do not shut out zero by too little for an engine to tell."""
     limits = np.where(limits > LARGEST, np.inf, np.maximum(limits, -LARGEST))
     return np.where((limits < 0) & (limits > -SMALLEST), 0, limits)
 
 
-def _lowered(limits: Array) -> Array:
-    return -_raised(-limits)
+def lowered(limits: Array) -> Array:
+    return -raised(-limits)
 
 
 def _split(matrix: Sparse, smallest: float) -> tuple[Sparse, Sparse]:
@@ -195,6 +197,19 @@ def _peaks(groups: Array, sizes: Array, count: int) -> Array:
     return peaks
 
 
-def _power_of_two(sizes: Array) -> Array:
+def power_of_two(sizes: Array) -> Array:
     """The largest one within each size, so that scaling rounds nothing; 1 for a size of 0."""
     return np.where(sizes > 0, np.ldexp(0.5, np.frexp(sizes)[1]), 1.0)
+
+
+def is_nearly_dependent(columns: Sparse) -> bool:
+    """Whether some combination of the columns is too small for an engine to see, yet more than rounding."""
+    columns = columns[np.diff(columns.indptr) > 0]
+    if len(np.unique(np.abs(columns.data))) <= 1:  # as in a network, however large
+        return False
+    if np.prod(columns.shape) > MOST_WIDE_ENTRIES:
+        return True
+    values = np.linalg.svd(columns.toarray(), compute_uv=False)
+    is_invisible = values < largest(values) / LARGEST
+    is_zero = is_rounding(values, float(np.linalg.norm(values)))
+    return bool(np.any(is_invisible & ~is_zero))

@@ -5,6 +5,7 @@ import numpy as np
 from ...arrays import Array
 from ...certificates.proof import Condition
 from ...convexity.signs import proof_of_positive
+from ...forms.counts import Counts
 from ...forms.ratio import as_ratio, divisors
 from ...forms.whole import whole_range
 from ...graph.model import Model
@@ -14,7 +15,7 @@ from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from .mixed_conic import NO_SEMIDEFINITE_ENGINE, MixedConic
 from .mixed_form import MixedForm
-from .program import Dinkelbach, Search
+from .program import FEW_VARIABLES, Dinkelbach, Search
 from .with_binaries import at_best_level, with_binaries
 
 MOST_NODES = 3_000_000
@@ -30,6 +31,7 @@ def search(model: Model) -> Step | Refusal:
         return Refusal("it is too large to search")
     is_linear = model.normal.expressions.is_affine().all()  # then no big-M needs a range, and the engine finds points
     has_branches = model.integer.any()
+    needs_incumbent = False
     if model.memberships or len(model.domains) or not is_linear:
         trial = _assuming_ranges(model.normal, model.normal.objective)
         if isinstance(trial, str):
@@ -37,10 +39,11 @@ def search(model: Model) -> Step | Refusal:
         has_branches = trial.integer.any()
         if has_branches and len(trial.conic.cones.psd):
             return Refusal(NO_SEMIDEFINITE_ENGINE, near=True)
+        needs_incumbent = _wants_a_point_first(model.normal, trial)
     if not has_branches:
         return Refusal("there is nothing to branch on")
     return Step(
-        Search(model, needs_incumbent=not is_linear),
+        Search(model, needs_incumbent),
         "it has an exact mixed-integer convex form, which an engine searches",
         conditions=(Condition("every term is convex, or switches between convex terms of finite range"),),
         write=with_binaries,
@@ -82,6 +85,15 @@ def integer_ratio(model: Model) -> Step | Refusal:
     )
 
 
+def _wants_a_point_first(model: Model, trial: MixedConic) -> bool:
+    """Local improvement is good with curves and with counts. Its point pays where it gives ranges, or the model is large."""
+    is_curved = trial.conic.P.nnz or not trial.conic.cones.is_polyhedral
+    counts = Counts.of(model)
+    if not is_curved and (counts is None or not counts.zeros.size):
+        return False
+    return len(model.variables) > FEW_VARIABLES or bool(np.isinf(model.ranges.of(model.variables)).any())
+
+
 def _floor(model: Model, node: Nodes) -> Condition | None:
     """That an affine expression is at least some positive number wherever it is not zero."""
     terms = node.terms()
@@ -95,10 +107,8 @@ def _floor(model: Model, node: Nodes) -> Condition | None:
 def _assuming_ranges(model: Model, objective: Nodes) -> MixedConic | str:
     """The form with stand-in ranges. The real ones may have to wait for a good point."""
 
-    def ends(nodes: Nodes) -> tuple[Array, Array]:
+    def highest(nodes: Nodes) -> Array:
         low, high = model.ranges.of(nodes)
-        finite_low = np.where(np.isfinite(low), low, np.minimum(high, 0) - 1)
-        finite_high = np.where(np.isfinite(high), high, np.maximum(low, 0) + 1)
-        return finite_low, finite_high
+        return np.where(np.isfinite(high), high, np.maximum(low, 0) + 1)
 
-    return MixedForm(model, ends).program(objective)
+    return MixedForm(model, highest).program(objective)

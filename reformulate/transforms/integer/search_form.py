@@ -16,12 +16,11 @@ from ...graph.nodes import Nodes
 from ...graph.normal import Substitution, simplify
 from ...programs.conic import findings
 from ...programs.contract import Context, Finding
-from .mixed_conic import Incumbent
+from .incumbent import Incumbent
 from .mixed_form import MixedForm
 from .proof import EngineBound
 
 MOST_SOLVED = 50  # variables whose ranges are solved for although no big-M of the form's own needs them
-CLEARANCE = 1e-3  # from a step of ceil or floor; enough for CVXPY's own values, which round to four decimals
 
 
 class SearchForm:
@@ -50,15 +49,17 @@ class SearchForm:
         self.supporting = self.extremes.supporting
 
     def search(self, objective: Nodes, context: Context, best: Incumbent) -> tuple[Array | None, EngineBound]:
-        form = MixedForm(self.model, self.extremes.of)
+        form = MixedForm(self.model, self.extremes.highest)
         program = form.program(self.shift(objective), self.sizes)
         if isinstance(program, str):
             raise NoReformulation(f"An exact search needs finite ranges: {program}")
-        self._open_rows = form.open_rows
+        self._wide, self._narrow = form.clearances
         origin = np.pad(self.origin, (0, len(program.origin) - len(self.origin)))
         self.program = replace(program, row_sizes=program.sizes_at(origin))
         is_conclusive = program.conic.cones.is_polyhedral or self._has_finite_curves()
-        x, bound = self.program.search(context, best)
+        # A first point may well give the ranges that turn exclusive pairs into big-Ms, which are faster.
+        wants_point_only = not is_conclusive or (len(program.exclusive) > 0 and best.cost == np.inf)
+        x, bound = self.program.search(context, best, is_brief=wants_point_only and len(program.exclusive) > 0)
         return x, bound if is_conclusive else replace(bound, value=-np.inf)
 
     def _has_finite_curves(self) -> bool:
@@ -82,21 +83,23 @@ class SearchForm:
             return
         x = self._rounded(x)
         yield from self._versions(x, context)
-        yield from self._off_the_open_ends(context)
+        yield from self._clear_of_jumps(x, context)
         near = self.program.search_near(x, context) if context.remaining > 0 else None
         if near is not None:
             yield from self._versions(self._rounded(near), context)
 
-    def _off_the_open_ends(self, context: Context) -> Iterator[Array]:
-        """Where a strict inequality was relaxed, the engine's point may lie on the wrong side of a step."""
-        if not len(self._open_rows) or context.remaining <= 0:
-            return
-        b = self.program.conic.b.copy()
-        b[self._open_rows] -= CLEARANCE
-        inside = replace(self.program, conic=replace(self.program.conic, b=b))
-        y, _ = inside.search(context, Incumbent())
-        if y is not None:
-            for point in (y, *inside.polished(self._rounded(y), context)):
+    def _clear_of_jumps(self, x: Array, context: Context) -> Iterator[Array]:
+        """The engine's point may lie on the wrong side of a jump. Its integers may even need it to."""
+        yield from self._nudged(x, context)
+        if self._wide.any() and context.remaining > 0:
+            y, _ = self.program.tightened_by(self._wide).search(context, Incumbent())
+            if y is not None:
+                yield self.origin + self._rounded(y)[: len(self.origin)]
+                yield from self._nudged(self._rounded(y), context)
+
+    def _nudged(self, x: Array, context: Context) -> Iterator[Array]:
+        if self._narrow.any():
+            for point in self.program.tightened_by(self._narrow).polished(x, context):
                 yield self.origin + self._rounded(point)[: len(self.origin)]
 
     def _rounded(self, x: Array) -> Array:

@@ -12,14 +12,15 @@ from ...certificates.duals import Ray
 from ...graph.model import Model
 from ...programs.conic import STRIDES
 from ...programs.contract import Context, Finding
-from .mixed_conic import Incumbent, MixedConic
+from .incumbent import Incumbent
+from .mixed_conic import MixedConic
 from .mixed_form import MixedForm
 
 
 def unbounded(model: Model, context: Context) -> Iterator[Finding]:
     """A feasible point, and a ray from it that is whole in every integer variable, if there are such."""
-    program = MixedForm(model, model.ranges.of).program(model.objective)
-    if isinstance(program, str) or not program.conic.q.any():
+    program = MixedForm(model, lambda nodes: model.ranges.of(nodes)[1]).program(model.objective)
+    if isinstance(program, str) or not program.conic.q.any() or len(program.exclusive):
         return
     conic = program.conic
     direction = _any_point(_directions(conic), program.integer, context)
@@ -38,7 +39,7 @@ def _directions(conic: Conic) -> Conic:
 
 def _any_point(conic: Conic, integer: Array, context: Context) -> Array | None:
     costless = Conic.linear(0 * conic.q, 0.0, conic.A, conic.b, conic.cones)
-    program = MixedConic.of(costless, integer, np.zeros(len(conic.b)))
+    program = MixedConic.of(costless, integer, np.zeros(len(conic.b)), np.zeros((0, 2), int))
     x, _ = program.search(context, Incumbent())
     if x is None:
         return None

@@ -18,8 +18,9 @@ from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft
 from ...writing.respeller import Respeller
 from ...writing.writer import Writer
+from .incumbent import Incumbent
 from .mixed_form import MixedForm
-from .program import Dinkelbach, incumbent_at, seems_feasible
+from .program import Dinkelbach, seems_feasible
 
 PATIENCE = 10.0  # seconds, to find a good point
 
@@ -45,8 +46,10 @@ def with_binaries(draft: Draft) -> Draft:
         writer.declare(form.binaries, "switch", boolean=True)
         writer.declare(form.steps, "step", integer=True)
         writer.declare(cost, "bound")
-        if form.open_ends:
-            draft = replace(draft, caveat="A step of ceil or floor may take either value here, so `value` is a bound.")
+        if any(edge.wide.any() for edge in form.edges):
+            draft = replace(
+                draft, caveat="At a step or a threshold, either value may count here, so `value` is a bound."
+            )
         form.blocks = [block for block in form.blocks if block not in form.binary_limits]
         writer.add_cones(form)
         convex += writer.added
@@ -86,10 +89,12 @@ def _with_only(draft: Draft, constraints: list[cp.Constraint], has_objective: bo
 
 def _form(model: Model, rest: Model, ceiling: float) -> tuple[MixedForm, Nodes]:
     """The form, and an affine bound on its cost. Ranges that the constraints leave open come from a good point."""
-    form = MixedForm(rest, Extremes(model, Context(), ceiling).of)
+    form = MixedForm(rest, Extremes(model, Context(), ceiling).highest)
     cost = form.upper(rest.objective)
     (mark,) = form.marks(cost)
     fault = form.obstacle() or (mark >= 0 and form.explain(mark))
+    if not fault and len(form.exclusive):
+        fault = "a constraint that is switched off can be missed by any amount; add limits on its variables"
     if not fault:
         return form, cost
     if ceiling < np.inf or (found := _good_cost(model)) == np.inf:
@@ -101,4 +106,4 @@ def _good_cost(model: Model) -> float:
     if obstacle(model):
         return np.inf
     points = Improver(model, Context()).solutions(random_starts(model, batch=0), time.monotonic() + PATIENCE, True)
-    return min((incumbent_at(model, x).ceiling for x in points if seems_feasible(model, x)), default=np.inf)
+    return min((Incumbent.at(model, x).ceiling for x in points if seems_feasible(model, x)), default=np.inf)

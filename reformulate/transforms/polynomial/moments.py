@@ -10,7 +10,7 @@ from .moments_program import LARGEST_MATRIX, Moments, fits
 from .polynomials import as_polynomials, with_polynomial_atoms
 
 
-@transform(Cost.BOUND, needs=[elementwise])
+@transform(Cost.SEARCH, needs=[elementwise])
 def moments(model: Model) -> Step | Refusal:
     """Minimise a polynomial under polynomial constraints, with roots, reciprocals and absolute values given variables.
 
@@ -32,7 +32,7 @@ def moments(model: Model) -> Step | Refusal:
     dimension = max(len(meaning) - int(is_linear.sum()), 1)
     if not fits(dimension, lowest_order):
         return too_large
-    program = Moments(model, polynomial, meaning, lowest_order)
+    program = Moments(model, polynomial, meaning, dimension, lowest_order)
     return Step(
         program,
         "each product of variables becomes a variable, in a matrix that must be semidefinite",

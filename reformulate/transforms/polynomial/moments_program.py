@@ -21,6 +21,7 @@ from .relaxation import Relaxation, matrix_order, monomials
 # The order of a moment matrix past which a relaxation is not built, and past which only the first is.
 LARGEST_MATRIX = 250
 LARGEST_RAISED = 130
+LARGEST_AT_ONCE = 15
 MOST_RAISES = 6
 MOST_ATTEMPTS = 3  # at each order
 # Products of the linear constraints are added in up to so many variables.
@@ -39,9 +40,11 @@ class Moments(SelfSolving):
     model: Model
     polynomial: Model
     meaning: Nodes
+    dimension: int  # of the points that meet its linear equalities
     lowest_order: int
 
     narrows_gap = True
+    needs_incumbent = False
 
     def lowest(self) -> tuple[ScaledPolynomials, Relaxation]:
         """The relaxation of the lowest order, over the ranges that the constraints alone allow."""
@@ -49,10 +52,18 @@ class Moments(SelfSolving):
         return problem, _relaxed(problem, self.lowest_order)
 
     def direct(self, context: Context) -> Iterator[Finding]:
+        """A witness is worth a moment. The larger matrices wait for the search, whose point also narrows the ranges."""
+        yield from self._rising(context, LARGEST_AT_ONCE)
+        yield Finding(gives_way=True)
+        yield from self._rising(context, LARGEST_MATRIX)
+
+    def _rising(self, context: Context, most_rows: int) -> Iterator[Finding]:
         for raises in range(MOST_RAISES + 1):
             if context.remaining <= 0:
                 return
             order = self.lowest_order + raises
+            if matrix_order(self.dimension, order) > most_rows:
+                return
             problem, extremes = self._scaled(context)
             n = problem.basis.shape[1]
             if not fits(n, order) or (raises and _seconds(n, order) > context.remaining):

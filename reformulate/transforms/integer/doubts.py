@@ -1,0 +1,60 @@
+"""Where SCIP's word on a smooth model cannot be taken."""
+
+import numpy as np
+
+from ...graph.nodes import Kind, Nodes
+from ...graph.normal import is_whole
+from ...graph.text import show
+from .scaled_graph import ScaledGraph
+from .scaling import LARGEST, WIDE, ZERO, is_nearly_dependent
+
+NEAREST_POLE = 10 * ZERO
+
+
+def doubt(scaled: ScaledGraph) -> str | None:
+    """SCIP ends its search at 1e20, and treats what is closer than 1e-9 as one point.
+
+    A ratio of polynomials with coefficients of ordinary size has shown all that it does well within those limits.
+    A logarithm, an exponential or a root need not have, and nor need anything next to a pole.
+    """
+    parts = scaled.model.parts()
+    arguments = transcendental_arguments(parts)
+    reach = np.abs(scaled.ends[:, arguments.ids]).max(axis=0) / scaled.units[arguments.ids]
+    if np.isinf(reach).any():
+        return f"{show(arguments[np.isinf(reach)][:1])} has no finite range; add limits on it"
+    angles = parts[np.isin(parts.kind, (Kind.EXP, Kind.MAP))].inner()
+    is_wide = np.append(reach, np.abs(scaled.ends[:, angles.ids]).max(axis=0)) > LARGEST**2
+    if is_wide.any():
+        return (
+            f"{show(parts.graph.concatenate([arguments, angles])[is_wide][:1])} has too wide a range; add closer limits"
+        )
+    poles = _arguments_with_poles(parts)
+    low, high = scaled.ends[:, poles.ids] / scaled.units[poles.ids]
+    is_near = np.maximum(low, -high) < NEAREST_POLE
+    if is_near.any():
+        return f"{show(poles[is_near][:1])} is not known to stay away from zero; add a limit that keeps it so"
+    if _has_lookalikes(scaled):
+        return "variables of wide range have nearly the same effects"
+    return None
+
+
+def transcendental_arguments(parts: Nodes) -> Nodes:
+    """Those of everything but sums, whole powers and absolute values."""
+    powers = parts[parts.kind == Kind.PRODUCT].children()
+    others = parts[np.isin(parts.kind, (Kind.EXP, Kind.LOG, Kind.ENTROPY, Kind.MAP))].inner()
+    return parts.graph.concatenate([parts.at(powers.node[~is_whole(powers.weight)]), others])
+
+
+def _arguments_with_poles(parts: Nodes) -> Nodes:
+    powers = parts[parts.kind == Kind.PRODUCT].children()
+    divisors = parts[parts.kind == Kind.ENTROPY].inner()[1::2]
+    logarithms = parts[parts.kind == Kind.LOG].inner()
+    return parts.graph.concatenate([parts.at(powers.node[powers.weight < 0]), divisors, logarithms])
+
+
+def _has_lookalikes(scaled: ScaledGraph) -> bool:
+    """Whether wide columns are nearly dependent, as 1 and a timestamp are."""
+    low, high = scaled.limits
+    wide = scaled.model.variables.ids[high - low > WIDE]
+    terms = scaled.rows.terms
+    return is_nearly_dependent(terms[np.isin(terms.node, wide)].matrix(wide))
