@@ -1,6 +1,22 @@
 """The public names, which the package hands out at its top level."""
 
-from .atoms import Function, card, mcp, mismatch, nearest_sq_dist, nonzero, rank, roughness, scad, slem, variation
+from .atoms import (
+    Function,
+    card,
+    either,
+    holds,
+    implies,
+    interp,
+    mcp,
+    mismatch,
+    nearest_sq_dist,
+    nonzero,
+    rank,
+    roughness,
+    scad,
+    slem,
+    variation,
+)
 from .certificates.certificate import Certificate, Report
 from .certificates.proof import Bound, Condition, Increasing, Proof
 from .clock import check_clock
@@ -41,6 +57,10 @@ __all__ = [
     "Substitution",
     "card",
     "check_clock",
+    "either",
+    "holds",
+    "implies",
+    "interp",
     "mcp",
     "mismatch",
     "nearest_sq_dist",

@@ -4,12 +4,16 @@ from .counting import card, nonzero, rank
 from .functions import Function, roughness, variation
 from .geometry import mismatch, nearest_sq_dist
 from .interpolation import interp
+from .logic import either, holds, implies
 from .penalties import mcp, scad
 from .spectral import slem
 
 __all__ = [
     "Function",
     "card",
+    "either",
+    "holds",
+    "implies",
     "interp",
     "mcp",
     "mismatch",

@@ -1,4 +1,4 @@
-"""Spells out those of CVXPY's expressions and cones that stand for small problems of their own."""
+"""Spells out those expressions and constraints that stand for small problems of their own."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,9 @@ from cvxpy.transforms import indicator
 from cvxpy.transforms.partial_optimize import PartialProblem
 from cvxpy.utilities.solver_context import SolverInfo
 
+from ..atoms.logic import Logical, either, implies
 from ..errors import NoReformulation
+from .conditions import spelled_out
 from .walking import held_data, is_perspective, rebuilt, replaced, walk
 
 Expansion = tuple[Any, list[cp.Constraint]]  # what takes a node's place, and what must hold beside it
@@ -139,7 +141,14 @@ def _operator_entropy_cone(cone: cp.OpRelEntrConeQuad) -> Expansion:
     return Quadrature(lead.expr), others
 
 
+def _logical(constraint: Logical) -> Expansion:
+    first, *others = spelled_out(constraint)
+    return first, others
+
+
 _RULES: dict[type, Callable[[Any], Expansion]] = {
+    implies: _logical,
+    either: _logical,
     indicator: lambda node: (cp.Constant(0.0), list(node.args)),
     PartialProblem: _partial_problem,
     SuppFuncAtom: _support_function,

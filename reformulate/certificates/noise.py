@@ -13,11 +13,12 @@ from ..arrays import MANY, TINY, Array, dense, largest
 from ..atoms import nonzero, rank
 from ..atoms.functions import FunctionValues, Penalty
 from ..atoms.geometry import Mismatch
+from ..atoms.logic import Holds
 from .evaluation import Evaluation, apply, are_transposes, frozen
 from .rounding import SMALLEST_UNIT, ULPS, rounding
 from .walking import walk
 
-_JUMPS = (nonzero, rank, Mismatch, cp.sign, cp.ceil, cp.floor, cp.length)
+_JUMPS = (nonzero, rank, Holds, Mismatch, cp.sign, cp.ceil, cp.floor, cp.length)
 _BILINEAR = (MulExpression, cp.kron, cp.conv, cp.convolve)
 # Every whole number below this is a float.
 _EXACT_BELOW = 2**53

@@ -7,6 +7,8 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.atoms.perspective import PerspectiveAtom
 
+from ..atoms.logic import Logical
+
 
 def walk(
     roots: Iterable[cp.Expression],
@@ -45,7 +47,7 @@ def replaced(parts: Sequence[Any], substitutes: Mapping[int, cp.Expression]) -> 
 
 def rebuilt(node: Any, args: list[cp.Expression]) -> Any:
     """An atom or a constraint like this one, with other arguments."""
-    if isinstance(node, cp.Constraint):
+    if isinstance(node, cp.Constraint) and not isinstance(node, Logical):
         return type(node)(*args, *node.get_data()[:-1])  # the last item is its id
     if is_perspective(node) and all(isinstance(arg, cp.Variable) for arg in args):
         twins = {id(old): new for old, new in zip(node.f.variables(), args[1:])}

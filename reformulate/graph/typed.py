@@ -8,6 +8,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 
+from ..atoms.logic import Holds
 from ..certificates.constraints import is_equality, sides
 from .notation import DEEPEST, OMITTED, Binding, Text, call, negated, number, operation, power, total
 
@@ -70,6 +71,9 @@ def _text(node: cp.Expression, depth: int) -> Text:
         return Text(f"{next(arguments).within(Binding.ATOM)}.T")
     if isinstance(node, Power):
         return power(next(arguments), node.p.value)
+    if isinstance(node, Holds):
+        left, right = arguments
+        return Text(f"holds({left} {node.relation} {right})")
     if _is_sum_squares(node):
         return call("sum_squares", [next(arguments)])
     if isinstance(node, Pnorm):

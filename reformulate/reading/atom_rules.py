@@ -20,6 +20,7 @@ from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import Array, dense, require_room
 from ..atoms import nonzero
+from ..atoms.logic import Holds
 from ..atoms.penalties import FoldedPenalty
 from ..graph.nodes import Kind, Nodes
 from .operands import Complex, Value, conjugate, densified, linear, matmul, modulus, parts, squared, varies
@@ -241,6 +242,15 @@ def _nonzero(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return size.apply(Kind.NONZERO)
 
 
+def _holds(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    excess = reader.add(args, [1.0, -1.0])
+    if isinstance(excess, Complex):
+        excess = squared(excess)
+    elif not atom.is_equality:
+        excess = _maximum(reader, atom, [excess, np.zeros(())])
+    return 1 - excess.apply(Kind.NONZERO)
+
+
 def _length(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     """It counts the tails that are not all zero."""
     sizes = squared(args[0]).reshape(-1)
@@ -307,6 +317,7 @@ RULES: dict[type, Rule] = {
     cp.rel_entr: _entropy,
     cp.kl_div: lambda reader, atom, args: reader.add([_entropy(reader, atom, args), *args], [1.0, -1.0, 1.0]),
     nonzero: _nonzero,
+    Holds: _holds,
     FoldedPenalty: lambda reader, atom, args: folded(args[0], atom.checked(dense(args[1])), atom.gamma, atom.knee),
     cp.sign: _sign,
     cp.length: _length,

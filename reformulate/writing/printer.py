@@ -19,6 +19,7 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 
 from ..atoms import nonzero
+from ..atoms.logic import Holds
 from ..certificates.constraints import is_equality, sides
 from ..certificates.walking import is_perspective, subtrees, walk
 from ..graph.notation import Binding, Text, operation
@@ -194,6 +195,10 @@ class Printer:
                 return _power(first, float(atom.p.value), is_numeric)
             case nonzero() if self.computes:
                 return Text(f"np.where({first} != 0, 1.0, 0.0)")
+            case Holds() if self.computes:
+                return Text(f"np.where({first} {atom.relation} {args[1]}, 1.0, 0.0)")
+            case Holds():
+                return Text(f"{self.declarations.spelling('holds', Holds)}({first} {atom.relation} {args[1]})")
             case cp.sign() if is_numeric:  # CVXPY's sign of zero is -1
                 return Text(f"np.where({first} > 0, 1.0, -1.0)")
             case Computed():

@@ -47,7 +47,7 @@ class OrderStatistic:
 def order_statistics(terms: Terms, atoms: Nodes) -> Iterator[OrderStatistic]:
     """Pairs of terms in one sum, each term in one pair at most. `atoms` are the terms' own nodes."""
     has_call = terms.spread(terms.any(atoms.kind == Kind.OUTPUT))
-    candidates = np.flatnonzero(has_call & np.isin(atoms.kind, (Kind.MAX, Kind.OUTPUT)))
+    candidates = np.flatnonzero(has_call & np.isin(atoms.kind, (Kind.MAX, Kind.OUTPUT))).tolist()
     sums = {place: found for place in candidates if (found := Largest.of(atoms[[place]]))}
     added = {place: own for place, own in sums.items() if terms.weight[place] > 0}
     for subtracted in (place for place in sums if terms.weight[place] < 0):

@@ -1,5 +1,25 @@
 """A smooth model in the numbers that SCIP handles: about a near origin, and with a unit for every node."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import Array
+from ...certificates.cones import Cones
+from ...certificates.conic import Conic
+from ...certificates.rounding import rounding
+from ...forms.whole import whole_range
+from ...graph.folding import Layer, layers_of
+from ...graph.intervals import most_of_multiple
+from ...graph.model import Model
+from ...graph.narrowing import GIVE, narrow_ranges
+from ...graph.nodes import ONE, Kind, Nodes, Terms
+from ...graph.normal import Substitution
+from .incumbent import Incumbent
+from .scaling import LARGEST, SMALLEST, SMALLEST_COST, WIDE, ZERO, cost_unit, lowered, power_of_two, raised
+
 ROW = 100.0  # what a row's terms are scaled to, since the tolerance is absolute
 PINNED = 100 * GIVE  # a range that is narrower than this share of its ends is one number
 
@@ -59,7 +79,7 @@ class ScaledGraph:
         return units
 
     def _is_faint(self, units: Array) -> Array:
-        """The variables that SCIP would see in none of the constraints that link them to others, as if they were zero."""
+        """The variables that SCIP would see in none of the constraints that link them to others."""
         rows = self.model.rows
         terms = rows.terms()
         terms = terms.select(terms.varying().counts > 1)
@@ -113,8 +133,8 @@ class ScaledGraph:
         model = self.model
         low, high = self.ends[:, model.variables.ids] / self.units[model.variables.ids]
         first, last = whole_range(low, high)
-        low = np.where((-SMALLEST < low) & (low < 0), -SMALLEST, low)  # or SCIP could take it for the typed limit
-        high = np.where((0 < high) & (high < SMALLEST), SMALLEST, high)
+        low = np.where((low > -SMALLEST) & (low < 0), -SMALLEST, low)  # or SCIP could take it for the typed limit
+        high = np.where((high > 0) & (high < SMALLEST), SMALLEST, high)
         is_whole = model.integer & (first <= last)
         return lowered(np.where(is_whole, first, low)), raised(np.where(is_whole, last, high))
 

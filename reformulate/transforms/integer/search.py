@@ -86,7 +86,7 @@ def integer_ratio(model: Model) -> Step | Refusal:
 
 
 def _wants_a_point_first(model: Model, trial: MixedConic) -> bool:
-    """Local improvement is good with curves and with counts. Its point pays where it gives ranges, or the model is large."""
+    """Local improvement is good with curves and counts. It pays where a point gives ranges, or the model is large."""
     is_curved = trial.conic.P.nnz or not trial.conic.cones.is_polyhedral
     counts = Counts.of(model)
     if not is_curved and (counts is None or not counts.zeros.size):
