@@ -18,6 +18,7 @@ from .epigraph import is_convex
 
 MOST_SOLVES = 600
 MOST_ATTEMPTS = 4  # at each
+MOST_FAILURES = 4  # in a row, after which the rest are likely to be open too
 # Each end is moved outwards by this share, so that it still holds where another machine recomputes it.
 MARGIN = 1e-8
 
@@ -56,9 +57,11 @@ class Extremes:
         if not len(nodes):
             return
         layout = ConicForm(self.model).layout(nodes)
+        failures = 0
         for place, node in enumerate(nodes.ids):
-            if self.context.remaining > 0:
-                self._solved[node] = -self._least(layout.minimising(-nodes[[place]]))
+            has_chance = failures < MOST_FAILURES and self.context.remaining > 0
+            self._solved[node] = -self._least(layout.minimising(-nodes[[place]])) if has_chance else np.inf
+            failures = failures + 1 if self._solved[node] == np.inf else 0
 
     def _least(self, conic: Conic) -> float:
         for found in islice(findings(conic, self.context.without_solver()), MOST_ATTEMPTS):

@@ -38,6 +38,8 @@ RECENT_POINTS = 4
 GRACE = 0.3
 # For so many nodes, interval arithmetic takes a moment, so it is done even when time is up.
 QUICK_RANGES = 500_000
+# A relaxation is not solved more sharply once so many of its solutions have been of no use.
+MOST_MISSES = 2
 # A relaxation is loose if a local step in it gains this share of the cost.
 CLEAR_GAIN = 1e-2
 
@@ -212,6 +214,7 @@ class Runner:
         chain = turn.chain
         stage = " → ".join(chain.names)
         self._announce(stage)
+        misses = 0
         try:
             with within_limits():
                 for finding in turn.findings:
@@ -219,6 +222,9 @@ class Runner:
                     self._announce(stage)
                     if self.best.is_settled or (finding.is_local and self._has_no_chance(chain)):
                         return
+                    misses += self._is_met_only_in_relaxation(chain, finding)
+                    if misses == MOST_MISSES:
+                        break
                     if finding.gives_way:
                         self._paused = turn
                         break
@@ -232,6 +238,13 @@ class Runner:
             self._agenda.note_finished(chain)
         while self._waiting and not self.best.verdict.is_final:
             self.best.offer_point(self._waiting.pop())
+
+    def _is_met_only_in_relaxation(self, chain: Chain, finding: Finding) -> bool:
+        """Whether the point meets the bound, but is not feasible and could not be repaired at that cost."""
+        if chain.is_exact or chain.program.narrows_gap or finding.point is None or finding.is_rough:
+            return False
+        point = self.best.candidate(chain.point_back(finding.point), chain, finding.functions).point
+        return self.best.rule.meets(point, self.best.bound.value) and point.fault is not None
 
     def _context_for(self, chain: Chain) -> Context:
         is_sure = chain.is_exact and not chain.program.narrows_gap
@@ -289,11 +302,11 @@ class Runner:
                 self.context.deadline = time.monotonic() + self.patience
             self._offer_range(chain)
             self._improve_users_start(chain)
-            self._improve_recent(chain)
         if chain.program.needs_incumbent:
             self._find_incumbent(chain)
 
     def _find_incumbent(self, chain: Chain) -> None:
+        self._improve_recent(chain)
         if not self._has_tried_seeds:
             self._has_tried_seeds = True
             self._improve(chain, random_starts(self._model, batch=0), is_fresh=True)

@@ -34,6 +34,8 @@ _TRANSFORMS = (
     # Direct routes too, but it takes a factorisation to tell whether they apply.
     "quadratic.s_lemma:s_lemma",
     "quadratic.rayleigh:rayleigh",
+    # A search, but one for which nothing cheaper is worth a try.
+    "integer.search:complementarity",
     # Rewrites that remove variables, then those that change them, then those that take solves or trials.
     "algebra.fix_phase:fix_phase",
     "quadratic.complex_s_lemma:complex_s_lemma",

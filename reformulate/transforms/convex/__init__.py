@@ -2,6 +2,5 @@
 
 The result is an ordinary conic program, so the family has no program or proof of its own.
 
-conic        `convex` takes a DCP problem or a rewritten one, and `respell` one that is convex in another spelling.
-shared_sums  Gives a variable to each long sum that many expressions share.
+`convex` takes a DCP problem or a rewritten one, and `respell` one that is convex in another spelling.
 """

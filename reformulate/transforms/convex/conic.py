@@ -6,6 +6,7 @@ import numpy as np
 
 from ...certificates.proof import Condition
 from ...convexity.conic_form import ConicForm
+from ...convexity.shared_sums import with_shared_sums_named
 from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind
@@ -13,7 +14,6 @@ from ...programs.conic import Convex
 from ...writing.respeller import respelled
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous
-from .shared_sums import with_shared_sums_named
 
 
 @transform(Cost.DIRECT, needs=[continuous], is_pointwise=True)

@@ -19,10 +19,10 @@ def without_products(rows: Nodes, ranges: Ranges) -> Nodes:
         f g <= 0      is  min(max(f, -g), max(-f, g)) <= 0
     """
     rows = simplify(rows)
-    has_only_products = _has_only_products(rows)
-    if not has_only_products.any():
+    places = np.flatnonzero(has_only_products(rows))
+    if not len(places):
         return rows
-    terms = rows[has_only_products].terms()
+    terms = rows[places].terms()
     products = rows.at(terms.node)
     sign, unsigned = _signs_of_factors(products, ranges.without(products))
     sign = sign * np.sign(terms.weight)
@@ -35,19 +35,18 @@ def without_products(rows: Nodes, ranges: Ranges) -> Nodes:
     choices = _choices(products[chosen], sign[chosen], unsigned.select(chosen))
     worst = rows.graph.add(Kind.MAX, terms.select(has_choices).with_nodes(choices.ids))
 
-    places = np.flatnonzero(has_only_products)
     return simplify(rows.updated(places[has_choices], worst).updated(places[always_holds], rows.at(ZERO)))
 
 
 def zero_products(rows: Nodes) -> tuple[Array, Nodes]:
     """Which normal rows are one product; and for each the least size of a factor, which vanishes with it."""
-    is_product = _has_only_products(rows) & (rows.terms().counts == 1)
+    is_product = has_only_products(rows) & (rows.terms().counts == 1)
     parts = factors(rows.at(rows[is_product].terms().node))
     parts = parts[parts.weight > 0]
     return is_product, _least(parts, rows.at(parts.node).apply(Kind.ABS))
 
 
-def _has_only_products(rows: Nodes) -> Array:
+def has_only_products(rows: Nodes) -> Array:
     """Each term must have two factors that could vanish, or more."""
     terms = rows.terms()
     parts = factors(rows.at(terms.node))

@@ -14,8 +14,8 @@ NEAREST_POLE = 10 * ZERO
 def doubt(scaled: ScaledGraph) -> str | None:
     """SCIP ends its search at 1e20, and treats what is closer than 1e-9 as one point.
 
-    A ratio of polynomials with coefficients of ordinary size has shown all that it does well within those limits.
-    A logarithm, an exponential or a root need not have, and nor need anything next to a pole.
+    An algebraic function with coefficients of ordinary size has shown all that it does well within those limits.
+    A logarithm, an exponential or a high root need not have, and nor need anything next to a pole.
     """
     parts = scaled.model.parts()
     arguments = transcendental_arguments(parts)
@@ -39,10 +39,10 @@ def doubt(scaled: ScaledGraph) -> str | None:
 
 
 def transcendental_arguments(parts: Nodes) -> Nodes:
-    """Those of everything but sums, whole powers and absolute values."""
+    """Those of everything but sums, whole powers, square roots and absolute values."""
     powers = parts[parts.kind == Kind.PRODUCT].children()
     others = parts[np.isin(parts.kind, (Kind.EXP, Kind.LOG, Kind.ENTROPY, Kind.MAP))].inner()
-    return parts.graph.concatenate([parts.at(powers.node[~is_whole(powers.weight)]), others])
+    return parts.graph.concatenate([parts.at(powers.node[~is_whole(2 * powers.weight)]), others])
 
 
 def _arguments_with_poles(parts: Nodes) -> Nodes:
@@ -56,5 +56,7 @@ def _has_lookalikes(scaled: ScaledGraph) -> bool:
     """Whether wide columns are nearly dependent, as 1 and a timestamp are."""
     low, high = scaled.limits
     wide = scaled.model.variables.ids[high - low > WIDE]
-    terms = scaled.rows.terms
-    return is_nearly_dependent(terms[np.isin(terms.node, wide)].matrix(wide))
+    sums = scaled.model.parts(Kind.SUM)
+    terms = sums.terms()
+    effects = terms.with_weights(terms.weight * scaled.units[terms.node] / terms.spread(scaled.units[sums.ids]))
+    return is_nearly_dependent(effects[np.isin(terms.node, wide)].matrix(wide))

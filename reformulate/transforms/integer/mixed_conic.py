@@ -13,7 +13,6 @@ from ...arrays import Array, Sparse
 from ...certificates.conic import Conic
 from ...certificates.rounding import cancelled, is_nearly_whole, rounding
 from ...compensated import accurate_affine, accurate_dot
-from ...errors import NoReformulation
 from ...programs.conic import findings
 from ...programs.contract import Context
 from .incumbent import Incumbent
@@ -22,7 +21,6 @@ from .proof import EngineBound
 from .scaling import LARGEST, WIDE, ZERO, ScaledProgram, is_nearly_dependent
 
 GAP_MARGIN = 20  # an engine is asked for a gap this many times smaller than the tolerance
-NO_SEMIDEFINITE_ENGINE = "no engine here searches over integers under a semidefinite constraint"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +73,20 @@ class MixedConic:
             row_sizes=self.sizes_at(step),
         )
 
+    def fixed_at(self, x: Array) -> "MixedConic":
+        """With the integers at their values in x, and the slacks that those exclude at zero."""
+        is_fixed = self.integer.copy()
+        slacks, binaries = self.exclusive.T
+        is_fixed[slacks[x[binaries] > 0]] = True
+        values = np.where(self.integer, x, 0.0)
+        return replace(self, low=np.where(is_fixed, values, self.low), high=np.where(is_fixed, values, self.high))
+
+    def ranges(self) -> tuple[Array, Array]:
+        return propagated(*self._implied_rows(), self.integer, self.low, self.high)
+
     def polished(self, x: Array, context: Context) -> Iterator[Array]:
         """The continuous part solved again, with the integers at their values in x and what they switch off at zero."""
-        fixed = replace(self, low=np.where(self.integer, x, self.low), high=np.where(self.integer, x, self.high))
-        slacks, binaries = self.exclusive.T
-        fixed.high[slacks[x[binaries] > 0]] = 0
-        low, high = propagated(*fixed._implied_rows(), self.integer, fixed.low, fixed.high)
+        low, high = self.fixed_at(x).ranges()
         is_pinned = np.isfinite(high - low) & (high - low <= 1e-13 * np.minimum(np.abs(low), np.abs(high)))
         step = np.where(is_pinned, low / 2 + high / 2, 0)
         if is_pinned.all():
@@ -153,8 +159,6 @@ class MixedConic:
 
     def search(self, context: Context, best: Incumbent, is_brief: bool = False) -> tuple[Array | None, EngineBound]:
         """A point, and a bound on those below the incumbent's ceiling."""
-        if len(self.conic.cones.psd):
-            raise NoReformulation(NO_SEMIDEFINITE_ENGINE)
         program = self.presolved(best.ceiling)
         scaled = program.scaled(best.size)
         is_credible = program._is_credible(scaled, context)

@@ -22,13 +22,15 @@ MOST_PRODUCTS = 30_000
 class MixedForm(Kinks):
     """To the rules for kinks it adds those for products with an integer.
 
-    After `program`, `clearances` has the wide and the narrow one of each of its rows.
+    clearances           After `program`: the wide and the narrow one of each of its rows.
+    multiplies_integers  Whether some product is more than a boolean times something continuous.
     """
 
     def __init__(self, model: Model, highest: Callable[[Nodes], Array]) -> None:
         self.clearances = np.zeros((2, 0))
         self._keeps_convex_products = is_convex(model.normal.objective, model.ranges).all()
         self._continuous = model.variables[~model.integer]
+        self.multiplies_integers = False
         self._digits: dict[int, Nodes] = {}
         super().__init__(model, highest)
 
@@ -119,6 +121,7 @@ class MixedForm(Kinks):
         first = np.round(np.where(is_open, 0, low))  # the nearest whole number leaves none of the range's own out
         widths = np.round(np.where(is_open, 0, high)) - first
         digits = [self._bits(int(node), start, width) for node, start, width in zip(integers.ids, first, widths)]
+        self.multiplies_integers |= bool(np.any(widths > 1) or involves(g, self.integers).any())
         owner = np.arange(count).repeat(list(map(len, digits)))
         place = np.arange(len(owner)) - np.searchsorted(owner, owner)
         t = self.times_binaries(self.graph.concatenate(digits), g, owner)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array
+from ...certificates.proof import Proof
 from ...certificates.rounding import least_sum
 from ...graph.model import Model
 from ...graph.nodes import Nodes
@@ -63,17 +64,24 @@ class Search(Searching):
         """One run of the engine, below the best point's ceiling. Returns the best point after it."""
         model = self.model.normal
         form = SearchForm(self.model, context, best.ceiling, is_thorough)
-        x, bound = form.search(model.objective, context, best)
-        if bound.value <= best.ceiling:  # otherwise the engine has lost the point that is known
-            yield Finding(proof=form.supporting(bound))
+        x, proof = form.search(model.objective, context, best)
+        if proof.bound().value <= best.ceiling:  # otherwise the engine has lost the point that is known
+            yield Finding(proof=form.supporting(proof))
         if x is None and best.ceiling == np.inf:
             yield from form.refutations(context)
-        for point in form.points(x, context):
-            yield Finding(point)
+        for count, point in enumerate(form.points(x, context)):
+            yield Finding(point, is_rough=count == 0)
             found = Incumbent.at(model, point)
             if found.cost < best.cost and seems_feasible(model, point):
                 best = found
         return best
+
+
+class WithoutMultipliers(Search):
+    """Where two factors vanish together, their product has no slope, and nothing prices its constraint."""
+
+    def own_multipliers(self, proof: Proof, context: Context) -> Array:
+        return np.full(len(self.model.rows), np.nan)
 
 
 @dataclass(eq=False)

@@ -1,6 +1,7 @@
-"""An engine's bound, which has no witness."""
+"""An engine's bound, which has no witness; and the least of several that have one."""
 
 from dataclasses import dataclass
+from math import inf
 
 from ...certificates.proof import Bound, Proof
 
@@ -24,3 +25,20 @@ class EngineBound(Proof):
 
     def bound(self) -> Bound:
         return Bound(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class EveryCase(Proof):
+    """A proof for each value of the integers, or None where there is none."""
+
+    proofs: tuple[Proof | None, ...]
+
+    trusts = ("that the cases cover every value of the integers",)
+
+    @property
+    def recomputes(self) -> str:
+        return f"the least of the bounds of {len(self.proofs)} convex cases"
+
+    def bound(self) -> Bound:
+        values = (-inf if proof is None else proof.bound().value for proof in self.proofs)
+        return Bound(min(values, default=inf), asymptotic=True)

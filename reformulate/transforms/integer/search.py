@@ -10,15 +10,21 @@ from ...forms.ratio import as_ratio, divisors
 from ...forms.whole import whole_range
 from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
-from ...graph.normal import simplify
+from ...graph.normal import factors, simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
-from .mixed_conic import NO_SEMIDEFINITE_ENGINE, MixedConic
+from ..needs import elementwise
+from .alternatives import has_only_products, without_products
+from .cases import TOO_MANY_CASES, cases
+from .mixed_conic import MixedConic
 from .mixed_form import MixedForm
-from .program import FEW_VARIABLES, Dinkelbach, Search
+from .program import FEW_VARIABLES, Dinkelbach, Search, Searching, WithoutMultipliers
+from .spatial import obstacle_to_scip
+from .spatial_program import ExpressionsFirst, SpatialSearch
 from .with_binaries import at_best_level, with_binaries
 
 MOST_NODES = 3_000_000
+_NOT_COMPLEMENTARY = Refusal("it is not a linear program in which products must vanish")
 
 
 @transform(Cost.SEARCH)
@@ -29,23 +35,53 @@ def search(model: Model) -> Step | Refusal:
     """
     if model.size > MOST_NODES:
         return Refusal("it is too large to search")
-    is_linear = model.normal.expressions.is_affine().all()  # then no big-M needs a range, and the engine finds points
-    has_branches = model.integer.any()
-    needs_incumbent = False
-    if model.memberships or len(model.domains) or not is_linear:
-        trial = _assuming_ranges(model.normal, model.normal.objective)
+    normal = model.normal
+    program: Searching = Search(model, needs_incumbent=False)
+    if normal.expressions.is_affine().all() and not (model.memberships or len(model.domains)):
+        has_branches = model.integer.any()
+    else:
+        form = _assuming_ranges(normal)
+        trial = form.program(normal.objective)
         if isinstance(trial, str):
             return Refusal(trial, near=bool(model.integer.any()))
         has_branches = trial.integer.any()
-        if has_branches and len(trial.conic.cones.psd):
-            return Refusal(NO_SEMIDEFINITE_ENGINE, near=True)
-        needs_incumbent = _wants_a_point_first(model.normal, trial)
+        if has_branches and len(trial.conic.cones.psd) and cases(trial) is None:
+            return Refusal(TOO_MANY_CASES, near=True)
+        program = Search(model, not form.has_choices and _wants_a_point_first(normal, trial))
+        if form.multiplies_integers and not obstacle_to_scip(model):
+            program = ExpressionsFirst(SpatialSearch(normal), program)
     if not has_branches:
         return Refusal("there is nothing to branch on")
     return Step(
-        Search(model, needs_incumbent),
+        program,
         "it has an exact mixed-integer convex form, which an engine searches",
         conditions=(Condition("every term is convex, or switches between convex terms of finite range"),),
+        write=with_binaries,
+    )
+
+
+@transform(Cost.TRIALS, needs=[elementwise])
+def complementarity(model: Model) -> Step | Refusal:
+    """A linear program in which some products must vanish, as the mixed-integer one of `search`.
+
+    No rewrite removes such products, and a relaxation only leaves them out, so the search need not wait for those.
+    """
+    normal = model.normal
+    rows = normal.rows[~normal.rows.is_affine()]
+    if not (len(rows) and normal.objective.is_affine().all() and has_only_products(rows).all()):
+        return _NOT_COMPLEMENTARY
+    terms = rows.terms()
+    parts = factors(rows.at(terms.node))
+    if not (np.all(parts.weight == 1) and rows.at(parts.node).is_affine().all()):
+        return _NOT_COMPLEMENTARY
+    is_choice = without_products(rows, normal.ranges).ids != rows.ids
+    if not is_choice.all():
+        return _NOT_COMPLEMENTARY
+    return Step(
+        WithoutMultipliers(model, needs_incumbent=False),
+        "a binary variable for each product picks the factor that vanishes, and an engine searches those",
+        conditions=(Condition("every other term is linear"),),
+        multipliers_back=lambda multipliers: multipliers,
         write=with_binaries,
     )
 
@@ -67,7 +103,7 @@ def integer_ratio(model: Model) -> Step | Refusal:
     denominator = simplify(denominator * side)
     if not denominator.is_affine().all():
         return Refusal("the denominator is not affine")
-    trial = _assuming_ranges(normal, numerator)
+    trial = _assuming_ranges(normal).program(numerator)
     if isinstance(trial, str):
         return Refusal(trial)
     if not trial.integer.any():
@@ -104,11 +140,11 @@ def _floor(model: Model, node: Nodes) -> Condition | None:
     return proof_of_positive(model, node)
 
 
-def _assuming_ranges(model: Model, objective: Nodes) -> MixedConic | str:
+def _assuming_ranges(model: Model) -> MixedForm:
     """The form with stand-in ranges. The real ones may have to wait for a good point."""
 
     def highest(nodes: Nodes) -> Array:
         low, high = model.ranges.of(nodes)
         return np.where(np.isfinite(high), high, np.maximum(low, 0) + 1)
 
-    return MixedForm(model, highest).program(objective)
+    return MixedForm(model, highest)

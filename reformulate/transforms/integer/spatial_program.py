@@ -1,8 +1,10 @@
 """SCIP's search of a smooth model: in spells, after each of which it may start afresh or give up."""
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import takewhile
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from ...programs.contract import Context, Finding
 from .doubts import doubt, transcendental_arguments
 from .expressions import loaded_scip
 from .incumbent import Incumbent
-from .program import MOST_SEARCHES, Searching
+from .program import FEW_VARIABLES, MOST_SEARCHES, Searching
 from .proof import EngineBound
 from .scaled_graph import ScaledGraph
 from .scaling import COST, SMALLEST, ZERO
@@ -26,6 +28,9 @@ from .smooth_form import SmoothForm
 
 FIRST_SPELL = 0.3  # seconds; each is twice as long as the one before
 TRIAL_SPELLS = 2  # after which the gap must be seen to close
+# A gap often closes all at once. One within this share of the cost gets, after other methods, more time than its pace earns.
+NEAR = 0.2
+SECOND_CHANCE = 5.0
 GAP_SHARE = 0.5  # of the tolerance, that SCIP is asked for. Its last digits take longest.
 LEAST_COST = COST / 30  # in SCIP's units; below it, a fresh start in sharper units pays
 
@@ -41,7 +46,9 @@ class SpatialSearch(Searching):
     """A better point narrows the ranges and sharpens the tolerances, so the search is repeated if it leaves a gap."""
 
     model: Model
-    needs_incumbent: bool
+
+    def __post_init__(self) -> None:
+        self.needs_incumbent = len(self.model.variables) > FEW_VARIABLES
 
     def objection_to(self, solver: str) -> str | None:
         return None if solver == "SCIP" else f"Only SCIP searches nonconvex terms here, not {solver}."
@@ -58,6 +65,24 @@ class SpatialSearch(Searching):
             ending = yield from attempt.spells()
         if attempt.doubt:
             raise NoReformulation(f"SCIP's search gives no bound, since {attempt.doubt}.")
+
+
+@dataclass(eq=False)
+class ExpressionsFirst(Searching):
+    """SCIP is several times faster with products of integers as they are than any engine is with them made linear."""
+
+    expressions: SpatialSearch
+    linearised: Searching
+
+    def __post_init__(self) -> None:
+        self.needs_incumbent = self.expressions.needs_incumbent
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        if context.engine != "HIGHS":
+            with suppress(NoReformulation):
+                yield from takewhile(lambda found: not found.gives_way, self.expressions.direct(context))
+        if context.remaining > 0:
+            yield from self.linearised.direct(context)
 
 
 class _Attempt:
@@ -111,6 +136,7 @@ class _Attempt:
         gap = self.best.gap(GAP_SHARE * context.tolerance, float(self.scaled.model.objective.offset()[0]))
         seconds = FIRST_SPELL
         bound = -np.inf
+        hope = 1.0
         while context.remaining > 0:
             earlier = bound
             self.engine.run(gap, min(seconds, context.remaining))
@@ -124,8 +150,11 @@ class _Attempt:
             is_past_trial = seconds > FIRST_SPELL * TRIAL_SPELLS
             if self.doubt and (is_past_trial or best.cost < np.inf):
                 break
-            if is_past_trial and not _would_close(best.cost, earlier, bound, context.remaining / seconds):
-                break
+            if is_past_trial and not _would_close(best.cost, earlier, bound, hope * context.remaining / seconds):
+                if hope > 1 or best.cost - bound > NEAR * best.size:
+                    break
+                hope = SECOND_CHANCE
+                yield Finding(gives_way=True)
             seconds *= 2
         return Ending.GIVEN_UP
 

@@ -10,6 +10,7 @@ from ...arrays import Array
 from ...convexity.cone_builder import Block
 from ...convexity.conic_form import ConicForm
 from ...forms.branches import split_maxima
+from ...graph.memo import Memo
 from ...graph.model import Model
 from ...graph.nodes import ONE, ZERO, Kind, Nodes
 from ...graph.normal import simplify
@@ -41,7 +42,8 @@ class Edge:
 class Switches(ConicForm):
     """`highest` gives the most that expressions can be, from which every big-M constant comes.
 
-    exclusive  Where that is infinite: pairs of a slack and a binary, of which one must be zero.
+    exclusive    Where that is infinite: pairs of a slack and a binary, of which one must be zero.
+    has_choices  Whether some constraint is one of several.
     """
 
     def __init__(self, model: Model, highest: Callable[[Nodes], Array]) -> None:
@@ -52,6 +54,8 @@ class Switches(ConicForm):
         self.steps = model.variables[:0]  # the integers that it adds
         self.exclusive = np.zeros((0, 2), int)
         self.edges: list[Edge] = []
+        self.has_choices = False
+        self._above_conditions = Memo()
         super().__init__(model)
 
     @property
@@ -119,6 +123,7 @@ class Switches(ConicForm):
         """
         if not len(minima):
             return minima
+        self.has_choices = True
         owner, negated = split_maxima(-minima)
         options = simplify(-negated)
         low, high = self.ranges.of(options)
@@ -155,11 +160,20 @@ class Switches(ConicForm):
         room = (1 - when) * np.where(is_open, 0, most)
         if is_open.any():
             slacks = self.graph.variables(int(is_open.sum()))
-            on = self.new_binaries(len(slacks))
-            self.add("nonneg", self.graph.concatenate([slacks, on - when[is_open]]))
-            self.exclusive = np.vstack([self.exclusive, np.c_[slacks.ids, on.ids]])
+            self.add("nonneg", slacks)
+            self.exclusive = np.vstack([self.exclusive, np.c_[slacks.ids, self._binaries_above(when[is_open]).ids]])
             room = room.updated(is_open, slacks)
         return self.add("nonneg", room - bounds)
+
+    def _binaries_above(self, conditions: Nodes) -> Nodes:
+        """A variable for each that is 1 where it is. One that is a variable already stands for itself."""
+        conditions = simplify(conditions)
+        new = conditions[(conditions.kind != Kind.VARIABLE) & (self._above_conditions[conditions.ids] < 0)].distinct()
+        binaries = self.new_binaries(len(new))
+        self.add("nonneg", binaries - new)
+        self._above_conditions[new.ids] = binaries.ids
+        known = self._above_conditions[conditions.ids]
+        return conditions.at(np.where(known < 0, conditions.ids, known))
 
     def up_to_jump(self, bounds: Nodes, when: Nodes, most: Array, jump: Jump, wide: Array, narrow: Array) -> None:
         """As `switched`. On a grid, a strict row is one step below zero. Any other is relaxed, and keeps an edge."""

@@ -20,7 +20,7 @@ from .mixed_form import MixedForm
 def unbounded(model: Model, context: Context) -> Iterator[Finding]:
     """A feasible point, and a ray from it that is whole in every integer variable, if there are such."""
     program = MixedForm(model, lambda nodes: model.ranges.of(nodes)[1]).program(model.objective)
-    if isinstance(program, str) or not program.conic.q.any() or len(program.exclusive):
+    if isinstance(program, str) or not program.conic.q.any() or len(program.exclusive) or len(program.conic.cones.psd):
         return
     conic = program.conic
     direction = _any_point(_directions(conic), program.integer, context)

@@ -1,7 +1,8 @@
 """Moment relaxations of rising order, each over the ranges that the best point so far allows."""
 
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -26,6 +27,7 @@ MOST_RAISES = 6
 MOST_ATTEMPTS = 3  # at each order
 # Products of the linear constraints are added in up to so many variables.
 MOST_FOR_PRODUCTS = 70
+MOMENT = 0.5  # seconds, which the small ones seldom need
 QUICK = 2.0  # seconds
 
 
@@ -53,7 +55,9 @@ class Moments(SelfSolving):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """A witness is worth a moment. The larger matrices wait for the search, whose point also narrows the ranges."""
-        yield from self._rising(context, LARGEST_AT_ONCE)
+        if len(self.meaning) < LARGEST_AT_ONCE:
+            moment = replace(context, deadline=min(context.deadline, time.monotonic() + MOMENT))
+            yield from self._rising(moment, LARGEST_AT_ONCE)
         yield Finding(gives_way=True)
         yield from self._rising(context, LARGEST_MATRIX)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...arrays import Array
-from ...graph.folding import Layer, layers_of
-from ...graph.model import Model
-from ...graph.nodes import Kind, Nodes
+from ..arrays import Array
+from ..graph.folding import Layer, layers_of
+from ..graph.model import Model
+from ..graph.nodes import Kind, Nodes
 
 # A sum is shared if it has so many terms, and so many sums use it.
 LONG = 16
