@@ -202,3 +202,57 @@ class DoubleWell(Family):
 
     def typed_with_powers(self) -> cp.Problem:
         return cp.Problem(cp.Minimize(self._height(cp.Variable())))
+
+
+class ConcaveLotSizing(Family):
+    """Economies of scale and a price for each batch. Some best plan makes a batch only when the stock is empty."""
+
+    transform, has_convex_form, needs_plain_variables = "spatial", False, True
+
+    def __init__(self, rng: np.random.Generator, periods: int = 4) -> None:
+        self.demand = rng.uniform(200, 900, periods)
+
+    def optimum(self) -> float:
+        best = [0.0]
+        for end in range(1, len(self.demand) + 1):
+            batches = (self.demand[start:end] for start in range(end))
+            costs = (900 + 60 * own.sum() ** 0.7 + 1.5 * own @ np.arange(len(own)) for own in batches)
+            best.append(min(earlier + cost for earlier, cost in zip(best, costs)))
+        return best[-1]
+
+    def typed_with_counts(self) -> cp.Problem:
+        make = cp.Variable(len(self.demand), nonneg=True)
+        stock = cp.cumsum(make - self.demand)
+        cost = 900 * rf.card(make) + 60 * cp.sum(make**0.7) + 1.5 * cp.sum(stock)
+        return cp.Problem(cp.Minimize(cost), [stock >= 0, stock[-1] == 0])
+
+
+class Wells(Family):
+    """Each variable has wells of its own, and a budget ties them together."""
+
+    transform, has_convex_form = "spatial", False
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rate, self.tilt = rng.uniform(2, 4), rng.uniform(0.1, 0.3)
+
+    def optimum(self) -> float:
+        return on_grid(lambda x: np.sin(self.rate * x) + self.tilt * x + (1 - x) * np.exp(-((1 - x) ** 2)), -3, 3)
+
+    def _with(self, wave) -> cp.Problem:
+        x, y = cp.Variable(), cp.Variable()
+        cost = wave(self.rate * x) + self.tilt * x + y * cp.exp(-(y**2))
+        return cp.Problem(cp.Minimize(cost), [x + y == 1, x >= -3, x <= 3])
+
+    def typed_with_a_sine(self) -> cp.Problem:
+        return self._with(cp.nlp.sin)
+
+    def typed_with_a_cosine(self) -> cp.Problem:
+        return self._with(lambda angle: cp.nlp.cos(angle - np.pi / 2))
+
+    def near_a_well_too_narrow_to_see(self) -> tuple[cp.Problem, float]:
+        x = cp.Variable()
+        return cp.Problem(cp.Minimize(x - 2 * cp.exp(-((1e11 * (x - 0.3)) ** 2))), [x >= 0, x <= 1]), -1.7
+
+    def near_a_faint_logarithm(self) -> tuple[cp.Problem, float]:
+        x = cp.Variable()
+        return cp.Problem(cp.Minimize((x - 1) ** 2 + 1e-3 * cp.log(x) + 1), [x <= 2]), -np.inf

@@ -115,7 +115,7 @@ def test_the_expected_transform_is_used(family):
 def test_a_named_solver_agrees(family):
     instance = family(np.random.default_rng(2))
     problem = instance.problem()
-    is_searched = family.transform in ("search", "integer_ratio", "log_finite_sets")
+    is_searched = family.transform in ("search", "complementarity", "integer_ratio", "log_finite_sets")
     solver = cp.SCIP if is_searched else cp.CLARABEL
     assert_proved(problem, rf.reformulate(problem).solve(solver=solver), family.status, instance.optimum())
 

@@ -11,15 +11,12 @@ from ...arrays import Array
 from ...graph.folding import layers_of
 from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...programs.contract import Context
+from .doubts import NEAREST_POLE
 from .scaled_graph import ScaledGraph
 from .scip import INFINITY, Scip
 
-SETTINGS = {
-    # It would keep the arguments of logarithms and negative powers this far from zero. Their ranges do that.
-    "expr/log/minzerodistance": 0.0,
-    "expr/pow/minzerodistance": 0.0,
-    "expr/pow/expandmaxexponent": 1,  # squares stay factored
-}
+FINER = 1024.0
+SETTINGS = {"expr/pow/expandmaxexponent": 1}  # Squares stay factored.
 
 
 def loaded_scip(scaled: ScaledGraph, exclusive: Array, context: Context, has_heuristics: bool) -> Scip:
@@ -66,8 +63,10 @@ class _Expressions:
 
     def __init__(self, scaled: ScaledGraph, engine: Scip) -> None:
         model = scaled.model
+        self._engine = engine
         self._graph = model.graph
         self._units = scaled.units
+        self._lows = scaled.ends[0]
         self._of: dict[int, Any] = {ONE: 1.0, **dict(zip(model.variables.ids.tolist(), engine.x))}
         atoms = Nodes(model.graph, np.append(scaled.rows.terms.node, scaled.cost.terms.node))
         for layer in layers_of(atoms):
@@ -87,6 +86,33 @@ class _Expressions:
             [linear, *(weight * self._of[child] for child, weight in pairs if self._graph.curved[child])]
         )
 
+    def _positive(self, expression: Any, low: float) -> Any:
+        """A variable for the argument of a logarithm, with a limit above zero.
+
+        SCIP 10 rewrites v log v as an entropy. Where v can be zero, that puts NaN into its cuts and corrupts its memory.
+        """
+        from pyscipopt.scip import buildGenExprObj as unexpanded
+
+        variable = self._engine.model.addVar(lb=max(low, NEAREST_POLE))
+        self._engine.model.markDoNotAggrVar(variable)
+        self._engine.add_row(expression - variable, 0.0, 0.0)
+        return unexpanded(variable)
+
+    def _log(self, node: int) -> Any:
+        """Of the node itself, not in its unit."""
+        from pyscipopt import log
+
+        unit = self._units[node]
+        return log(self._positive(self._of[node], self._lows[node] / unit)) + float(np.log(unit))
+
+    def _entropy(self, a: int, b: int) -> Any:
+        """a log(a / b), in the unit of a. Its logarithm is of a little more than a, by less than SCIP's zero."""
+        from pyscipopt import log
+
+        v = self._positive(FINER * self._of[a] + NEAREST_POLE, 0.0)
+        own = v * log(v) / FINER + float(np.log(self._units[a] / FINER)) * self._of[a]
+        return own if b == ONE else own - self._log(b) * self._of[a]
+
     def _operation(self, kind: Kind, node: int, children: list[int], weights: list[float]) -> Any:
         import pyscipopt as scip
         from pyscipopt.scip import buildGenExprObj as unexpanded
@@ -94,7 +120,8 @@ class _Expressions:
         units = self._units[children]
         if kind == Kind.SUM:
             return self._sum(children, (weights * units / self._units[node]).tolist())
-        a, *b = operands = [unexpanded(self._of[child]) for child in children]
+        operands = [unexpanded(self._of[child]) for child in children]
+        a = operands[0]
         unit = float(units[0])
         match kind:
             case Kind.PRODUCT:
@@ -104,10 +131,9 @@ class _Expressions:
             case Kind.EXP:
                 return scip.exp(unit * a - float(np.log(self._units[node])))
             case Kind.LOG:
-                return scip.log(a) + float(np.log(unit))
+                return self._log(*children)
             case Kind.ENTROPY:
-                shift = float(np.log(unit / units[1]))
-                return a * scip.log(a) + shift * a - (0.0 if children[1] == ONE else a * scip.log(b[0]))
+                return self._entropy(*children)
         wave = getattr(scip, type(self._graph.functions[int(weights[0])]).__name__)
         return wave(unit * a)
 

@@ -10,6 +10,7 @@ from ...arrays import Array
 from ...certificates.cones import Cones
 from ...certificates.conic import Conic
 from ...certificates.rounding import rounding
+from ...errors import NoReformulation
 from ...forms.whole import whole_range
 from ...graph.folding import Layer, layers_of
 from ...graph.intervals import most_of_multiple
@@ -21,6 +22,7 @@ from .incumbent import Incumbent
 from .scaling import LARGEST, SMALLEST, SMALLEST_COST, WIDE, ZERO, cost_unit, lowered, power_of_two, raised
 
 ROW = 100.0  # what a row's terms are scaled to, since the tolerance is absolute
+EXTREME = 1e150  # a unit whose square would overflow
 PINNED = 100 * GIVE  # a range that is narrower than this share of its ends is one number
 
 
@@ -62,6 +64,8 @@ class ScaledGraph:
         self.ends[:, nodes.ids] = np.sort([low, high], axis=0)  # where they cross, the rows still show that
         self._sizes = np.abs(model.at(model.expressions, self.start).all)
         self.units = self._node_units()
+        if not np.all(np.abs(np.log(self.units)) < np.log(EXTREME)):
+            raise NoReformulation("Some term is too large or too small for SCIP to search.")
 
     # Units.
 
