@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...graph.nodes import Kind, Nodes
+from ...arrays import Array
+from ...graph.nodes import Kind, Nodes, Terms
 from ...graph.normal import is_whole
 from ...graph.text import show
 from .scaled_graph import ScaledGraph
@@ -33,7 +34,11 @@ def doubt(scaled: ScaledGraph) -> str | None:
     is_near = np.maximum(low, -high) < NEAREST_POLE
     if is_near.any():
         return f"{show(poles[is_near][:1])} is not known to stay away from zero; add a limit that keeps it so"
-    if _has_lookalikes(scaled):
+    sums, effects = _inner_sums(scaled)
+    is_faint = effects.any(_are_faint(effects, scaled))
+    if is_faint.any():
+        return f"the terms of {show(sums[is_faint][:1])} differ too much in size"
+    if _has_lookalikes(Terms.stack([scaled.rows.terms, effects]), scaled):
         return "variables of wide range have nearly the same effects"
     return None
 
@@ -52,11 +57,24 @@ def _arguments_with_poles(parts: Nodes) -> Nodes:
     return parts.graph.concatenate([parts.at(powers.node[powers.weight < 0]), divisors, logarithms])
 
 
-def _has_lookalikes(scaled: ScaledGraph) -> bool:
+def _inner_sums(scaled: ScaledGraph) -> tuple[Nodes, Terms]:
+    """The sums inside other operations, and their terms as SCIP is handed them."""
+    parts = scaled.model.parts()
+    arguments = parts[parts.kind > Kind.SUM].inner().distinct()
+    sums = arguments[arguments.kind == Kind.SUM]
+    terms = sums.terms()
+    return sums, terms.with_weights(terms.weight * scaled.units[terms.node] / terms.spread(scaled.units[sums.ids]))
+
+
+def _are_faint(terms: Terms, scaled: ScaledGraph) -> Array:
+    """SCIP may drop a coefficient below its zero, or a product of two. That matters if the term can grow."""
+    sizes = np.abs(terms.weight)
+    reach = np.abs(scaled.ends[:, terms.node]).max(axis=0) / scaled.units[terms.node]
+    return np.where(reach > WIDE, sizes**2 < 10 * ZERO, (sizes < 10 * ZERO) & (sizes * reach > 10 * ZERO))
+
+
+def _has_lookalikes(terms: Terms, scaled: ScaledGraph) -> bool:
     """Whether wide columns are nearly dependent, as 1 and a timestamp are."""
     low, high = scaled.limits
     wide = scaled.model.variables.ids[high - low > WIDE]
-    sums = scaled.model.parts(Kind.SUM)
-    terms = sums.terms()
-    effects = terms.with_weights(terms.weight * scaled.units[terms.node] / terms.spread(scaled.units[sums.ids]))
-    return is_nearly_dependent(effects[np.isin(terms.node, wide)].matrix(wide))
+    return is_nearly_dependent(terms[np.isin(terms.node, wide)].matrix(wide))

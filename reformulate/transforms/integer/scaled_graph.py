@@ -76,9 +76,13 @@ class ScaledGraph:
         units = np.ones(len(self._sizes))
         units[ids] = np.where(np.isinf(natural), 1.0, natural)
         self._pass_up(units)
-        is_unknown = np.isinf(natural) | (self._is_faint(units) & ~model.integer)
-        if is_unknown.any():
-            units[ids[is_unknown]] = self._fitted_units(model.variables[is_unknown], units)
+        is_open = ~np.isfinite(self.ends[:, ids]).all(axis=0)
+        is_unknown = np.isinf(natural) | self._is_faint(units)
+        is_fitted = (is_unknown | is_open) & ~model.integer
+        if is_fitted.any():
+            fitted = self._fitted_units(model.variables[is_fitted], units)
+            kept = np.maximum(natural[is_fitted], power_of_two(fitted / WIDE))
+            units[ids[is_fitted]] = np.where(is_unknown[is_fitted], fitted, kept)
             self._pass_up(units)
         return units
 

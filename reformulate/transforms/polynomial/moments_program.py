@@ -46,7 +46,14 @@ class Moments(SelfSolving):
     lowest_order: int
 
     narrows_gap = True
-    needs_incumbent = False
+
+    def __post_init__(self) -> None:
+        self.needs_incumbent = self._is_small
+
+    @property
+    def _is_small(self) -> bool:
+        is_few = len(self.meaning) < LARGEST_AT_ONCE
+        return is_few and matrix_order(self.dimension, self.lowest_order) <= LARGEST_AT_ONCE
 
     def lowest(self) -> tuple[ScaledPolynomials, Relaxation]:
         """The relaxation of the lowest order, over the ranges that the constraints alone allow."""
@@ -55,7 +62,7 @@ class Moments(SelfSolving):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """A witness is worth a moment. The larger matrices wait for the search, whose point also narrows the ranges."""
-        if len(self.meaning) < LARGEST_AT_ONCE:
+        if self._is_small:
             moment = replace(context, deadline=min(context.deadline, time.monotonic() + MOMENT))
             yield from self._rising(moment, LARGEST_AT_ONCE)
         yield Finding(gives_way=True)

@@ -138,6 +138,8 @@ class ScaledPolynomials:
         y = model.graph.variables(len(free))
 
         limits, equalities = _constraints(model, is_eliminated, low, high)
+        # Over a range as narrow as its own rounding, a row is all noise.
+        limits = limits + rounding(np.nan_to_num(model.at(limits, origin).value_sizes, posinf=0))
         limits = model.graph.concatenate([limits, 1 - y[is_boxed] ** 2])
         in_y = Substitution(x, y.combined(basis) + origin)
         cost, nonnegative, zero = (as_polynomials(in_y(nodes), y) for nodes in (model.objective, limits, equalities))

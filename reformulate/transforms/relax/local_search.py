@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...certificates.proof import Condition
+from ...forms.big_m import loosened
 from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind
@@ -25,6 +26,8 @@ def drop_counts(model: Model) -> Step | Refusal:
 @transform(Cost.BOUND, needs=[integers])
 def drop_integers(model: Model) -> Step | Refusal:
     """Let the integers take any value in their ranges. That is a relaxation, and its rounded solution a start."""
+    if loosened(model) is not model:  # what is exact at whole values would be lost in rounding
+        return Refusal("a big-M swallows digits of the constant beside it")
     relaxed = model.edited(integer=np.zeros_like(model.integer))
     return Step(relaxed, f"{counted(int(model.integer.sum()), 'integer')} made continuous", "relaxation")
 
