@@ -6,8 +6,9 @@ import numpy as np
 
 from ..certificates.proof import Bound, Condition, Proof
 from ..clock import check_clock
+from ..forms.whole import whole_range
 from ..graph.model import Model
-from ..graph.nodes import Nodes
+from ..graph.nodes import ONE, Nodes
 from ..graph.text import show, show_range
 from ..programs.conic import findings
 from ..programs.contract import Context
@@ -47,6 +48,16 @@ def proof_of_positive(model: Model, node: Nodes) -> Condition | None:
     if not 0 < least < np.inf:
         return None
     return Condition(f"{show(node)} is at least {least / 2:.3g}, by a convex solve", proof, least / 2)
+
+
+def floor_of(model: Model, node: Nodes) -> Condition | None:
+    """That a convex expression is at least some positive number wherever it is not zero."""
+    terms = node.terms()
+    is_count = model.integer & (whole_range(*model.ranges.of(model.variables))[0] >= 0)
+    if np.all(terms.weight > 0) and np.isin(terms.node, np.append(ONE, model.variables.ids[is_count])).all():
+        least = float(node.offset()[0] or terms.weight.min())
+        return Condition(f"{show(node)} adds up nonnegative integers, so it is 0 or at least {least:.3g}", None, least)
+    return proof_of_positive(model, node)
 
 
 def _least(model: Model, node: Nodes) -> tuple[float, Proof | None]:

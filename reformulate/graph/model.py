@@ -146,17 +146,36 @@ class Model:
 
     def with_variables(self, kept: Array, added: Nodes) -> "Model":
         """The model over some of its variables and an array of new, free ones. The limits of the others become rows."""
-        count = len(added)
-        variables = self.graph.concatenate([self.variables[kept], added])
         is_variable = np.zeros(self.graph.size, bool)
-        is_variable[variables.ids] = True
-        return self.adding(self.limits_of(~kept)).edited(
-            variables=variables,
-            arrays=tuple(array for array in (*self.arrays, added) if is_variable[array.ids].any()),
-            lower=np.append(self.lower[kept], np.full(count, -np.inf)),
-            upper=np.append(self.upper[kept], np.full(count, np.inf)),
-            integer=np.append(self.integer[kept], np.zeros(count, bool)),
-            declared_positive=np.append(self.declared_positive[kept], np.zeros(count, bool)),
+        is_variable[self.variables.ids[kept]] = True
+        remaining = self.adding(self.limits_of(~kept)).edited(
+            variables=self.variables[kept],
+            arrays=tuple(array for array in self.arrays if is_variable[array.ids].any()),
+            lower=self.lower[kept],
+            upper=self.upper[kept],
+            integer=self.integer[kept],
+            declared_positive=self.declared_positive[kept],
+        )
+        return remaining.extended(added) if len(added) else remaining
+
+    def extended(
+        self, added: Nodes, lower: Array | float = -np.inf, upper: Array | float = np.inf, integer: bool = False
+    ) -> "Model":
+        """The model with an array of new variables within limits. The array's entries that are zero are left out."""
+        is_new = added.kind == Kind.VARIABLE
+        ids = np.append(self.variables.ids, added.ids[is_new])
+        order = np.argsort(ids, kind="stable")
+
+        def joined(old: Array, new: Array | float) -> Array:
+            return np.append(old, np.broadcast_to(new, is_new.shape)[is_new])[order]
+
+        return self.edited(
+            variables=added.at(ids[order]),
+            arrays=(*self.arrays, added),
+            lower=joined(self.lower, lower),
+            upper=joined(self.upper, upper),
+            integer=joined(self.integer, integer),
+            declared_positive=joined(self.declared_positive, False),
         )
 
     def substituted(self, old: Nodes, new: Nodes, added: Nodes) -> "tuple[Model, Evaluator]":

@@ -17,6 +17,12 @@ def integers(model: Model) -> Refusal | None:
     return None if model.integer.any() else Refusal("no variable is an integer")
 
 
+def discrete(model: Model) -> Refusal | None:
+    """An integer or a finite set."""
+    is_discrete = model.integer.any() or any(cone.members is not None for cone in model.memberships)
+    return None if is_discrete else Refusal("no variable is an integer or comes from a finite set")
+
+
 def complex_variables(model: Model) -> Refusal | None:
     is_complex = any(pairs.size for pairs in model.graph.complex_parts)
     return None if is_complex else Refusal("no variable is complex")

@@ -56,8 +56,13 @@ _TRANSFORMS = (
     "cuts.max_cut:max_cut",
     "sparse.sparsest:sparsest",
     "segments.k_means:k_means",
-    "geometric.log_finite_sets:log_finite_sets",
     "integer.search:integer_ratio",
+    # Exact rewrites for the search. Each takes a shape of its own, so the narrower comes first.
+    "discrete.boolean_ratios:boolean_ratios",
+    "geometric.log_finite_sets:log_finite_sets",
+    "discrete.tabulate:tabulate",
+    "discrete.boolean_roots:boolean_roots",
+    "discrete.homogenise:homogenise",
     "integer.search:search",
     # Bounds alone, the stronger first.
     "spectral.sparse_pca:sparse_pca",

@@ -1,80 +1,103 @@
-"""Geometric programs in which some variables come from finite sets."""
-
-from dataclasses import replace
+"""Geometric programs in which some variables are integers, or come from finite sets."""
 
 import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
-from ...convexity.respelling import Respelling
-from ...graph.calls import Call
-from ...graph.model import Membership, Model
+from ...convexity.faulty import faulty_parts
+from ...forms.choices import NONE, Choices
+from ...forms.separable_products import (
+    differences_of_logarithms,
+    rule_out_zeros,
+    with_exponentials,
+    without_exponentials,
+)
+from ...graph.dependence import involves
+from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
-from ...graph.normal import simplify
-from ...writing.following import following
+from ...graph.normal import Substitution, is_natural, simplify
 from ..contract import Cost, Refusal, Step, transform
-from ..needs import continuous
-from .positivity import Positivity
+from ..needs import discrete, term
+from .positivity import POSITIVE, Positivity
 
 
-@transform(Cost.SEARCH, needs=[continuous])
+def _has_rules(model: Model) -> Refusal | None:
+    return None if model.graph.has(Kind.NONZERO) else discrete(model)
+
+
+@transform(Cost.SEARCH, needs=[_has_rules, term(Kind.PRODUCT)])
 def log_finite_sets(model: Model) -> Step | Refusal:
-    """x = exp(u) for every variable. Then x in a finite set S is u in log S, and a posynomial is convex in u.
+    """x = exp(u) for every continuous variable, and a table for the logarithm of each function of one discrete choice.
 
-    Exact where every variable is strictly positive.
+    A choice is a bounded integer, a variable from a finite set, or booleans that add up to 1. A monomial is then the
+    exponential of an affine expression, and a posynomial is convex. A count of x - c is one of u - log c.
+    Exact where every continuous variable is strictly positive.
     """
     model = model.normal
-    if not model.memberships or not all(map(_is_set_of_variables, model.memberships)):
-        return Refusal("no variable comes from a finite set")
-    if not Positivity(model).is_complete:
-        return Refusal("some variable is not known to be strictly positive")
+    if not len(faulty_parts(model, _monomials(model))):
+        return Refusal("no term that is not convex has a monomial")
+    choices = Choices(model)
     x = model.variables
-    u = model.graph.variable_array("logarithms", np.ones(len(x), bool), False)
-    places = [np.searchsorted(x.ids, cone.arguments.ids) for cone in model.memberships]
-    members = [_positive_members(cone) for cone in model.memberships]
-    if not all(map(len, members)):
-        return Refusal("a finite set has no positive member")
-    in_logarithms = tuple(
-        replace(cone, call=Call(cone.call.template, (None, np.log(own))), arguments=u[place])
-        for cone, own, place in zip(model.memberships, members, places)
-    )
-    without_signs = model.edited(lower=np.where(model.lower > 0, model.lower, -np.inf))
-    substituted, exponentials = without_signs.substituted(x, u.apply(Kind.EXP), u)
-    target = substituted.edited(memberships=in_logarithms, rows=_linear_if_monomial(substituted.normal))
+    choice = choices.of(x)
+    is_logged = ~model.integer & (choice == NONE)
+    if not is_logged.any():
+        return Refusal("no variable is continuous")
+    is_positive = Positivity(model).levels == POSITIVE
+    if not is_positive[is_logged].all():
+        return Refusal("some variable is not known to be strictly positive")
+    is_signed = is_positive & (choice != NONE)
+    choices.rule_out(choice[is_signed], choices.values[is_signed] <= 0)
+    cap = rule_out_zeros(model, choices)
 
-    def point_back(logarithms: Array) -> Array:
-        point = np.exp(logarithms)
-        for own, place in zip(members, places):  # exp(log s) may miss s in its last digits
-            point[place] = own[np.abs(logarithms[place, None] - np.log(own)).argmin(axis=1)]
-        return point
-
+    u = model.graph.variables_like(x[is_logged], "log_{}")
+    exponentials = Substitution(x[is_logged], u.apply(Kind.EXP))
+    without_signs = model.edited(lower=np.where(is_logged & (model.lower <= 0), -np.inf, model.lower))
+    target = without_signs.with_variables(~is_logged, u).mapped(exponentials)
+    target = with_exponentials(target, target.parts(Kind.PRODUCT), choices)
+    target = target.edited(rows=_divided_by_larger_side(target))
+    target = with_exponentials(target, target.parts(Kind.PRODUCT), choices)
+    target = _with_linear_counts(target)
+    target, back = without_exponentials(choices.completed(target).mapped(exponentials))
+    logarithms = Substitution(u, x[is_logged].apply(Kind.LOG))
+    forward = choices.completed(model).evaluator(logarithms(target.variables))
     return Step(
         target,
-        "in the logarithms of the variables, the finite sets are still finite sets",
-        conditions=(Condition("every variable is positive"),),
-        point_back=point_back,
-        point_forward=np.log,
-        write=lambda draft: following(draft, target, exponentials, ()),
+        "in the logarithms of the variables, a discrete choice is still a choice among a few numbers",
+        conditions=(Condition("every continuous variable is positive"),),
+        point_back=target.evaluator(exponentials(choices.meanings)),
+        point_forward=lambda point: forward(choices.point_forward(point)),
+        bound_back=(*back, *cap),
         then=("rearrange", "peel", "search"),
     )
 
 
-def _linear_if_monomial(model: Model) -> Nodes:
-    """The rows. A difference of two exponentials has the sign of the difference of their logarithms."""
+def _monomials(model: Model) -> Nodes:
+    """The products, except polynomials in integers and their products with one other factor: the search takes those."""
+    products = model.parts(Kind.PRODUCT)
+    powers = products.children()
+    is_continuous = involves(products.at(powers.node), model.variables[~model.integer])
+    is_polynomial = powers.all(is_natural(powers.weight))
+    return products[~is_polynomial | (powers.total(powers.weight * is_continuous) > 1)]
+
+
+def _divided_by_larger_side(model: Model) -> Nodes:
+    """The rows, with a + Σ exp(p) <= exp(q) as a exp(-q) + Σ exp(p - q) <= 1. The affine part a stays in one piece."""
     rows = model.rows
     terms = rows.terms()
-    is_difference = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
-    pairs = rows[is_difference].terms()
-    logarithms = Respelling(model.ranges)(rows.at(pairs.node).apply(Kind.LOG)) + np.log(np.abs(pairs.weight))
-    linear = simplify(logarithms.totals(pairs.row, pairs.size, np.sign(pairs.weight)))
-    is_monomial = pairs.all(logarithms.is_affine())
-    return rows.updated(np.flatnonzero(is_difference)[is_monomial], linear[is_monomial])
+    atoms = rows.at(terms.node)
+    is_curved = ~atoms.is_affine()
+    is_alone_in_equality = (model.equal & (terms.total(is_curved) == 1))[terms.row]
+    is_larger = (atoms.kind == Kind.EXP) & ((terms.weight < 0) | is_alone_in_equality)
+    chosen = terms.total(is_larger) == 1
+    larger = atoms[is_larger & chosen[terms.row]]
+    affine = model.graph.add(Kind.SUM, terms[~is_curved].select(chosen))
+    curved = terms[is_curved].select(chosen)
+    shares = (rows.at(curved.node) / larger[curved.row]).sums(curved)
+    return rows.updated(chosen, simplify(affine / larger + shares))
 
 
-def _is_set_of_variables(cone: Membership) -> bool:
-    return cone.members is not None and bool(np.all(cone.arguments.kind == Kind.VARIABLE))
-
-
-def _positive_members(cone: Membership) -> Array:
-    assert cone.members is not None
-    return cone.members[cone.members > 0]
+def _with_linear_counts(model: Model) -> Model:
+    """A difference of two monomials is zero where that of their logarithms is."""
+    counts = model.parts(Kind.NONZERO)
+    fits, linear, _ = differences_of_logarithms(counts.inner())
+    return model.mapped(Substitution(counts[fits], linear.apply(Kind.NONZERO)))

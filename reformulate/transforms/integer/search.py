@@ -4,11 +4,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
-from ...convexity.signs import proof_of_positive
+from ...convexity.signs import floor_of
 from ...forms.ratio import as_ratio, divisors
-from ...forms.whole import whole_range
 from ...graph.model import Model
-from ...graph.nodes import ONE, Nodes
+from ...graph.nodes import Nodes
 from ...graph.normal import simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
@@ -69,7 +68,7 @@ def integer_ratio(model: Model) -> Step | Refusal:
         return Refusal(trial)
     if not trial.integer.any():
         return Refusal("there is nothing to branch on")
-    floor = _floor(normal, denominator)
+    floor = floor_of(normal, denominator)
     if floor is None:
         return Refusal(f"the denominator {show(denominator)} is not known to stay away from zero", near=True)
     limited = model.adding(floor.at_least - denominator)
@@ -80,16 +79,6 @@ def integer_ratio(model: Model) -> Step | Refusal:
         conditions=(floor,),
         write=lambda draft: at_best_level(draft, program),
     )
-
-
-def _floor(model: Model, node: Nodes) -> Condition | None:
-    """That an affine expression is at least some positive number wherever it is not zero."""
-    terms = node.terms()
-    is_count = model.integer & (whole_range(*model.ranges.of(model.variables))[0] >= 0)
-    if np.all(terms.weight > 0) and np.isin(terms.node, np.append(ONE, model.variables.ids[is_count])).all():
-        least = float(node.offset()[0] or terms.weight.min())
-        return Condition(f"{show(node)} adds up nonnegative integers, so it is 0 or at least {least:.3g}", None, least)
-    return proof_of_positive(model, node)
 
 
 def _assuming_ranges(model: Model, objective: Nodes) -> MixedConic | str:

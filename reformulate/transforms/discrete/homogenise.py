@@ -1,0 +1,174 @@
+"""One ratio as the objective, over a set that is not convex."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.proof import Condition
+from ...convexity.epigraph import is_convex
+from ...convexity.faulty import faulty_terms
+from ...convexity.signs import floor_of
+from ...forms.choices import Choices
+from ...forms.monotone import split_constant
+from ...forms.ratio import as_ratio, divisors, over_one_denominator
+from ...forms.whole import booleans
+from ...graph.dependence import involves
+from ...graph.model import Evaluator, Model
+from ...graph.nodes import Kind, Nodes
+from ...graph.normal import Substitution, simplify
+from ...graph.text import show
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import discrete, term
+from .perspectives import Homogeneous
+from .scaled import product_rows
+
+_KINKS = (Kind.NONZERO, Kind.ABS, Kind.MAX)
+
+
+def _could_branch(model: Model) -> Refusal | None:
+    return None if model.graph.has(*_KINKS) else discrete(model)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The scale is `unit` over the denominator. It is at least `least`, and at most 1 if `is_capped`."""
+
+    unit: float
+    least: float
+    is_capped: bool
+
+
+@transform(Cost.SEARCH, needs=[_could_branch, term(Kind.PRODUCT)])
+def homogenise(model: Model) -> Step | Refusal:
+    """Minimise n(x) / d(x) with d > 0, under integers, counts, finite sets, or abs and max the wrong way round.
+
+    With (y, s) = (x, 1) δ / d(x), this is to minimise s n(y / s) / δ at s d(y / s) = δ, with each constraint times s.
+    A count does not see the scale, and abs and max commute with it. An integer z stays, beside a variable for s z.
+
+    The equality is loosened to the side on which it is convex. That is exact where d is affine; where d is convex
+    and some point has n < 0; and where d is concave and n >= 0. Elsewhere the bound still holds.
+    """
+    model = model.normal
+    objective, back = split_constant(model.objective)
+    objective = over_one_denominator(objective, model.ranges)
+    if divisors(objective).counts[0] != 1:
+        return Refusal("the objective is not a ratio")
+    numerator, denominator = as_ratio(objective)
+    sign = model.ranges.sign(denominator)[0]
+    if not sign:
+        return Refusal(f"the sign of the denominator {show(denominator)} is not known")
+    numerator = simplify(numerator * sign)
+    denominator = simplify(denominator * sign)
+    model = model.edited(objective=numerator)
+    if obstacle := _obstacle(model, denominator):
+        return Refusal(obstacle)
+
+    floor = _floor(model, denominator)
+    unit = 1.0 if floor is None else floor.at_least
+    scale = Scale(unit, unit / max(model.ranges.of(denominator)[1][0], unit * bool(floor)), bool(floor))
+    choices = Choices(model)
+    counts = _penalised_counts(model) if scale.is_capped else numerator[:0]
+    plain = _with_switches(choices.completed(model), counts, *model.ranges.of(counts.inner()))
+    target, old, new = _homogenised(plain.normal, denominator, scale)
+
+    def point_forward(x: Array) -> Array:
+        return new(np.append(choices.point_forward(x), model.at(counts, x).value))
+
+    is_exact = is_convex(denominator, model.ranges)[0] or model.ranges.sign(numerator)[0] > 0
+    return Step(
+        target,
+        "dividing every variable by the ratio's denominator leaves a problem that can be searched",
+        "equivalence" if is_exact else "relaxation",
+        conditions=(floor or Condition("the denominator is never negative"),),
+        point_back=target.evaluator(old(choices.meanings)),
+        point_forward=point_forward,
+        bound_back=back,
+        then=("search",),
+    )
+
+
+def _obstacle(model: Model, denominator: Nodes) -> str | None:
+    """The model's objective is the numerator."""
+    parts = model.parts()
+    if discrete(model) and not len(faulty_terms(model, parts[np.isin(parts.kind, _KINKS)])):
+        return "there is nothing to branch on"
+    if not all(cone.is_checked_cone or cone.members is not None and len(cone.members) for cone in model.memberships):
+        return "a constraint is neither a cone nor a finite set of numbers"
+    if is_convex(-denominator, model.ranges)[0]:
+        return None
+    if not is_convex(denominator, model.ranges)[0]:
+        return f"the denominator {show(denominator)} is neither convex nor concave"
+    if model.ranges.sign(model.objective)[0] > 0:
+        return "a ratio over a convex denominator can be maximised where it is positive, not minimised"
+    return None
+
+
+def _floor(model: Model, denominator: Nodes) -> Condition | None:
+    (low,), _ = model.ranges.of(denominator)
+    by_ranges = Condition(f"the denominator is at least {low:.3g}, by the ranges of its terms", None, low)
+    return floor_of(model, denominator) or (by_ranges if low > 0 else None)
+
+
+def _penalised_counts(model: Model) -> Nodes:
+    """The counts of affine expressions with finite ranges that are only ever wanted small."""
+    terms = model.graph.concatenate([model.objective, model.rows, -model.rows[model.equal]]).terms()
+    atoms = model.rows.at(terms.node)
+    counts = atoms[atoms.kind == Kind.NONZERO].distinct().without(atoms[terms.weight < 0])
+    low, high = model.ranges.of(counts.inner())
+    return counts[counts.inner().is_affine() & np.isfinite(high - low)]
+
+
+def _with_switches(model: Model, counts: Nodes, low: Array, high: Array) -> Model:
+    """A boolean for each count. Its big-M is far smaller here than any that would hold after the scaling."""
+    if not len(counts):
+        return model
+    on = model.graph.variables(len(counts), "held")
+    entries = counts.inner()
+    limits = model.graph.concatenate([entries - np.maximum(high, 0) * on, np.minimum(low, 0) * on - entries])
+    return model.mapped(Substitution(counts, on)).extended(on, 0, 1, integer=True).adding(limits)
+
+
+def _homogenised(model: Model, denominator: Nodes, scale: Scale) -> tuple[Model, Substitution, Evaluator]:
+    """The target; what puts the old variables in terms of its own; and the map of a point to it."""
+    graph = model.graph
+    x = model.variables
+    continuous = x[~model.integer]
+    is_boolean = booleans(model)
+    y = graph.variables_like(x, "{}_scaled")
+    s = graph.variables(1, "scale")
+    limited = model.adding(simplify(model.limits_of(~is_boolean)))
+    rules = Homogeneous(graph.concatenate([limited.every_expression, denominator]), x, y, s, continuous)
+
+    # Rows of counts and integers stay as they are. The linear ones are scaled as well, which shortens the search.
+    terms = limited.rows.terms()
+    atoms = x.at(terms.node)
+    is_count = atoms.kind == Kind.NONZERO
+    stays = terms.all(is_count | ~involves(atoms, continuous))
+    is_scaled = ~stays | limited.rows.is_affine()
+    unscaled = atoms.updated(is_count, rules.form(atoms[is_count])).sums(terms)
+    which = np.append(np.flatnonzero(is_scaled), np.flatnonzero(stays[: len(model.rows)]))
+    rows = graph.concatenate([rules.times_scale(limited.rows[is_scaled]), unscaled[which[is_scaled.sum() :]]])
+    target = model.with_variables(model.integer, y).edited(
+        objective=rules.times_scale(model.objective) / scale.unit,
+        rows=rows,
+        equal=limited.equal[which],
+        origin=limited.origin[which],
+        memberships=tuple(replace(cone, arguments=rules.times_scale(cone.arguments)) for cone in model.memberships),
+        domains=rules.form(model.domains),
+        partial_atoms=rules.form(model.partial_atoms),
+    )
+
+    side = 1.0 if is_convex(denominator, model.ranges)[0] else -1.0
+    target = target.adding((rules.times_scale(denominator) - scale.unit) * side, equal=denominator.is_affine())
+    is_switch = is_boolean & scale.is_capped
+    is_other = model.integer & ~is_switch
+    target = target.adding(product_rows(y[is_switch], s, x[is_switch], scale.least))
+    target = target.adding(y[is_other] - s * x[is_other], equal=True)
+
+    new_scale = scale.unit / denominator
+    forward = graph.concatenate([x[model.integer], x * new_scale, new_scale])
+    if not involves(target.every_expression, s).any():  # no constant is left, so any scale will do
+        return target, Substitution(continuous, y[~model.integer]), model.evaluator(forward[:-1])
+    target = target.extended(s, scale.least, 1 if scale.is_capped else np.inf)
+    return target, Substitution(continuous, y[~model.integer] / s), model.evaluator(forward)

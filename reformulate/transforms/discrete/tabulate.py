@@ -1,0 +1,79 @@
+"""Functions of one integer, and products of them."""
+
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.proof import Condition
+from ...convexity.faulty import faulty_parts
+from ...forms.choices import Choices
+from ...forms.separable_products import Separated, rule_out_zeros, with_exponentials, without_exponentials
+from ...graph.dependence import involves
+from ...graph.model import Model
+from ...graph.nodes import Kind, Nodes
+from ...graph.normal import Substitution, is_natural
+from ..contract import Cost, Refusal, Step, transform
+from ..needs import discrete, term
+
+FEWEST_FACTORS = 3  # a shorter product is left to be multiplied out, which works whichever way it is pushed
+_CURVES = (Kind.EXP, Kind.LOG, Kind.ENTROPY)
+
+
+@transform(Cost.SEARCH, needs=[discrete, term(Kind.PRODUCT, *_CURVES)])
+def tabulate(model: Model) -> Step | Refusal:
+    """With a boolean zₖ for each value vₖ of a bounded integer n, any f(n) is Σ f(vₖ) zₖ. Always exact.
+
+    So a product of positive functions Π fᵢ(nᵢ) is exp(Σ log fᵢ(nᵢ)), with an affine exponent. That is convex, and
+    its logarithm is linear where it stands alone against a constant or another product.
+    The same holds for a variable from a finite set, and for booleans that add up to 1.
+    """
+    model = model.normal
+    choices = Choices(model)
+    cap = rule_out_zeros(model, choices)
+    target = with_exponentials(model, _long_products(model, choices), choices)
+    target = _with_tables(target.with_ranges_of(model), choices)
+    if np.array_equal(target.expressions.ids, model.expressions.ids):
+        return Refusal("no term that is not convex is made of functions of one bounded integer each")
+    target, back = without_exponentials(choices.completed(target))
+    return Step(
+        target,
+        "a function of one integer is a table, and so is the logarithm of each factor of a product",
+        conditions=(Condition("each integer in a table has a finite range"),),
+        point_back=target.evaluator(choices.meanings),
+        point_forward=choices.point_forward,
+        bound_back=(*back, *cap),
+        then=("rearrange", "peel", "search"),
+    )
+
+
+def _long_products(model: Model, choices: Choices) -> Nodes:
+    products = model.parts(Kind.PRODUCT)
+    products = products[products.children().counts >= FEWEST_FACTORS]
+    return products[Separated.of(products, choices).functions.counts >= FEWEST_FACTORS]
+
+
+def _with_tables(model: Model, choices: Choices) -> Model:
+    """Tables in the terms that are not convex. Polynomials in integers need none: the search takes those."""
+    parts = model.parts()
+    atoms = parts[np.isin(parts.kind, (Kind.PRODUCT, *_CURVES))]
+    curves = model.graph.concatenate([atoms[_is_curve(atoms)], model.variables[~model.integer]])
+    atoms = faulty_parts(model, atoms[involves(atoms, curves)])
+    separated = Separated.of(atoms, choices)
+    functions = atoms.at(separated.functions.node)
+    is_tabled = _is_curve(functions) | involves(functions, curves)
+    is_tabled &= choices.can_hold(separated.choice, separated.table)
+    if not is_tabled.any():
+        return model
+    tables = choices.looked_up(separated.choice[is_tabled], separated.table[is_tabled])
+    listed = separated.functions.with_nodes(functions.updated(is_tabled, tables).ids)
+    products = model.graph.add(Kind.PRODUCT, listed) * model.graph.add(Kind.PRODUCT, separated.rest)
+    is_changed = listed.any(is_tabled)
+    target = model.mapped(Substitution(atoms[is_changed], products[is_changed]))
+    return _with_tables(target.with_ranges_of(model), choices)  # the other factors may hold more
+
+
+def _is_curve(nodes: Nodes) -> Array:
+    is_curve = np.isin(nodes.kind, _CURVES)
+    is_product = nodes.kind == Kind.PRODUCT
+    powers = nodes[is_product].children()
+    is_curve[is_product] = ~powers.all(is_natural(powers.weight))
+    return is_curve
