@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pyscipopt as scip
 
 from problems.discrete_rewrites import market
 
@@ -20,7 +21,7 @@ def by_scip(objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constrain
 
 @race
 def minimum_positions(rng: np.random.Generator) -> Race:
-    n, most, low, high = 30, 8, 0.05, 0.3
+    n, most, low, high = 32, 7, 0.05, 0.3
     mean, covariance = market(rng, n)
 
     def typed() -> cp.Problem:
@@ -55,17 +56,26 @@ def batch_plant(rng: np.random.Generator) -> Race:
         return cp.Problem(cp.Minimize(price @ cp.multiply(n, volume**0.6)), rules)
 
     def in_logarithms() -> float:
-        pick, volume = cp.Variable((stages, 4), boolean=True), cp.Variable(stages)
-        batch, cycle = cp.Variable(products), cp.Variable(products)
-        n = pick @ np.log(numbers)
-        rules = [cp.sum(pick, axis=1) == 1, volume >= np.log(300), volume <= np.log(3000)]
-        rules += [cp.sum(cp.exp(cycle - batch + np.log(demand / 6000))) <= 1]
-        rules += [volume >= np.log(size[i]) + batch[i] for i in range(products)]
-        rules += [cycle[i] + n >= np.log(hours[i]) for i in range(products)]
-        return by_scip(cp.Minimize(price @ cp.exp(n + 0.6 * volume)), rules)
+        """CVXPY cannot hand exponential cones to SCIP, so this is typed in PySCIPOpt."""
+        model = scip.Model()
+        model.hideOutput()
+        pick = [[model.addVar(vtype="B") for _ in numbers] for _ in range(stages)]
+        n = [scip.quicksum(np.log(number) * z for number, z in zip(numbers, row)) for row in pick]
+        volume = [model.addVar(lb=np.log(300), ub=np.log(3000)) for _ in range(stages)]
+        batch, cycle = ([model.addVar(lb=None) for _ in range(products)] for _ in range(2))
+        for j in range(stages):
+            model.addCons(scip.quicksum(pick[j]) == 1)
+            for i in range(products):
+                model.addCons(volume[j] >= np.log(size[i, j]) + batch[i])
+                model.addCons(cycle[i] + n[j] >= np.log(hours[i, j]))
+        model.addCons(scip.quicksum(demand[i] * scip.exp(cycle[i] - batch[i]) for i in range(products)) <= 6000)
+        cost = model.addVar(obj=1)
+        model.addCons(scip.quicksum(price[j] * scip.exp(n[j] + 0.6 * volume[j]) for j in range(stages)) <= cost)
+        model.optimize()
+        return model.getObjVal()
 
     name = "batch plant, 6 products, 8 stages"
-    return Race(name, "in logarithms by hand, SCIP", 2, certified(typed), in_logarithms, repeats=3)
+    return Race(name, "in logarithms by hand, PySCIPOpt", 2, certified(typed), in_logarithms, repeats=3)
 
 
 @race

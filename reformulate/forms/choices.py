@@ -1,5 +1,7 @@
 """Choices among a few options. Any function of one choice is a table, which is affine in a boolean for each option."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..arrays import EPS, Array, require_room, starts
@@ -7,6 +9,7 @@ from ..certificates.rounding import is_rounding
 from ..graph.folding import fold, largest_child
 from ..graph.model import Membership, Model
 from ..graph.nodes import ZERO, Kind, Nodes, Terms
+from ..graph.values import Values
 from .big_m import NOTICEABLE
 from .whole import booleans, whole_hull
 
@@ -111,8 +114,14 @@ class Choices:
 
     def table(self, nodes: Nodes) -> Array:
         """A row for each function of one choice, with its value at each option."""
-        at_first = self.model.at(nodes, self.values[:, 0])
-        return np.column_stack([at_first.moved(point).value for point in self.values.T])
+        return np.column_stack([values.value for values in self._at_each_option(nodes)])
+
+    def sizes(self, nodes: Nodes) -> Array:
+        """The sizes against which that table is rounded."""
+        return np.column_stack([values.value_sizes for values in self._at_each_option(nodes)])
+
+    def _at_each_option(self, nodes: Nodes) -> Iterator[Values]:
+        return map(self.model.at(nodes, self.values[:, 0]).moved, self.values.T)
 
     def can_hold(self, choice: Array, table: Array) -> Array:
         """Which rows are finite, and survive as a + (b - a) z where that is their form."""

@@ -172,7 +172,7 @@ def _factor_blocks(H: Sparse, index: Array) -> tuple[Array | Sparse, Array]:
         return _factor_sparse(blocks.tocsc(), noise.item())
     stack = np.zeros((count, size, size))
     stack[blocks.row // size, blocks.row % size, blocks.col % size] = blocks.data
-    if size > SMALL_BLOCK:  # a triangular factor is cheaper to find and to solve with
+    if count == 1:  # a triangular factor is cheaper to find and to solve with, and far cheaper to search over
         triangle, failure = sla.lapack.dpotrf(stack[0])
         if not failure and triangle.diagonal().min() ** 2 > 1e3 * size * noise:
             return triangle, np.zeros(1, bool)

@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..certificates.constraints import CHECKED_CONES
 from ..certificates.statement import Statement
 from .calls import Call
+from .memo import Memo
 from .nodes import Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges
@@ -122,6 +123,17 @@ class Model:
         ask `Ranges.without` the atoms that they rewrite.
         """
         return replace(self, ranges_from=other)
+
+    def with_rows_as_in(self, other: "Model") -> "Model":
+        """This model, with the affine rows that it shares with another spelled as they are there.
+
+        A row may be missed by the rounding of its terms, and the normal form of n + 100 <= 100.3 no longer shows them.
+        """
+        typed = other.rows[other.rows.is_affine()]
+        spellings = Memo()
+        spellings[simplify(typed).ids] = typed.ids
+        found = spellings[simplify(self.rows).ids]
+        return self.edited(rows=self.rows.at(np.where(found < 0, self.rows.ids, found)))
 
     def keeping(self, rows: Array) -> "Model":
         return self.edited(rows=self.rows[rows], equal=self.equal[rows], origin=self.origin[rows])

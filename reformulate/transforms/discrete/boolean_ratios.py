@@ -4,6 +4,7 @@ import numpy as np
 
 from ...arrays import Array, dense, require_room
 from ...certificates.proof import Condition
+from ...convexity.extremes import MARGIN
 from ...convexity.faulty import faulty_parts
 from ...convexity.signs import floor_of
 from ...forms.whole import booleans
@@ -16,12 +17,13 @@ from ..contract import Cost, Refusal, Step, transform
 from ..needs import integers, term
 from .scaled import product_rows
 
-MOST_ENTRIES = 2_000_000  # ratios times booleans
+MOST_ENTRIES = 20_000_000  # ratios times booleans
 MOST_IMPLIED = 20  # rows that each scale multiplies; the longest, since those tighten the most
+LEAST_SCALE = 1e-4  # From a hundredth of this, HiGHS's presolve has been seen to cut off the optimum.
 
 
 @transform(Cost.SEARCH, needs=[integers, term(Kind.PRODUCT)])
-def boolean_ratios(model: Model) -> Step | Refusal:
+def boolean_ratios(typed: Model) -> Step | Refusal:
     """Any number of ratios n(z) / d(z) of affine functions of booleans, where each d is 0 or at least some δ > 0.
 
     Each denominator gets a scale s = δ / d(z), and variables t = s z, which four rows each enforce. Then s d(z) = δ
@@ -29,18 +31,14 @@ def boolean_ratios(model: Model) -> Step | Refusal:
 
     The constraints on the booleans, times each scale, are added too. They are implied, but shorten the search.
     """
-    model = model.normal
+    model = typed.normal
     is_boolean = booleans(model)
     z = model.variables[is_boolean]
     ratios = faulty_parts(model, _ratios(model, model.variables[~is_boolean]))
     if not len(ratios):
         return Refusal("no term that is not convex has a ratio of sums of booleans")
-    powers = ratios.children()
-    bottoms, which = np.unique(powers.node[powers.weight < 0], return_inverse=True)
-    side = np.where(model.ranges.sign(z.at(bottoms)) < 0, -1.0, 1.0)
-    denominators = simplify(z.at(bottoms) * side)
-    numerators = simplify(model.graph.add(Kind.PRODUCT, powers[powers.weight > 0]) * side[which])
-    require_room(len(denominators) * len(z), MOST_ENTRIES)
+    numerators, denominators, which = _over_positive_denominators(ratios, model)
+    require_room(len(ratios) * len(z), MOST_ENTRIES)
 
     floors, ceilings = model.ranges.of(denominators)
     conditions = [Condition("each denominator keeps its sign")]
@@ -51,35 +49,51 @@ def boolean_ratios(model: Model) -> Step | Refusal:
         floors[k] = floor.at_least
         conditions.append(floor)
     least = floors / np.maximum(ceilings, floors)
+    if least.min() < LEAST_SCALE:
+        widest = show(denominators[[least.argmin()]])
+        return Refusal(f"the denominator {widest} varies by a factor of more than {1 / LEAST_SCALE:,.0f}", near=True)
 
     is_used = dense(denominators.affine(z)[0]) != 0
     entries = numerators.affine(z)[0].tocoo()
     is_used[which[entries.row], entries.col] = True
+    owner, place = np.nonzero(is_used)
     scales = model.graph.variable_array("scale", np.ones(len(floors), bool), False)
     t = model.graph.variable_array("scaled", is_used, False)
-    owner, place = np.nonzero(is_used)
+    scaled_ratios = _times_scales(numerators, z, scales[which], t[which]) / floors[which]
+    ones = _times_scales(denominators, z, scales, t) / floors
 
-    def times_scale(affine: Nodes, k: Array) -> Nodes:
-        A, b = affine.affine(z)
-        entries = A.tocoo()
-        return t[k[entries.row], entries.col].totals(entries.row, len(affine), entries.data) + scales[k] * b
-
-    target = model.mapped(Substitution(ratios, times_scale(numerators, which) / floors[which]))
-    target = target.extended(scales, least, 1).extended(t, 0)
-    target = target.adding(times_scale(denominators, np.arange(len(floors))) - floors, equal=True)
+    target = model.mapped(Substitution(ratios, scaled_ratios)).extended(scales, least, 1).extended(t, 0)
+    # An exact equality would pin each scale to its last digit, and there presolving goes wrong.
+    target = target.adding(ones - (1 + MARGIN)).adding((1 - MARGIN) - ones)
     target = target.adding(product_rows(t[is_used], scales[owner], z[place], least[owner]))
     target = target.adding(_implied_rows(model, z, scales, t))
-    new_scales = floors / denominators
+    reciprocals = floors / denominators
+    meanings = model.graph.concatenate([model.variables, reciprocals, reciprocals[owner] * z[place]])
     return Step(
-        target,
+        target.with_rows_as_in(typed),
         "with a variable for the reciprocal of each denominator, ratios of booleans are linear",
         conditions=tuple(conditions),
         point_back=target.evaluator(model.variables),
-        point_forward=model.evaluator(
-            model.graph.concatenate([model.variables, new_scales, new_scales[owner] * z[place]])
-        ),
+        point_forward=model.evaluator(meanings),
         then=("rearrange", "peel", "search"),
     )
+
+
+def _over_positive_denominators(ratios: Nodes, model: Model) -> tuple[Nodes, Nodes, Array]:
+    """The numerators, the distinct denominators, and which of those each ratio has."""
+    powers = ratios.children()
+    tops = model.graph.add(Kind.PRODUCT, powers[powers.weight > 0])
+    ids, which = np.unique(powers.node[powers.weight < 0], return_inverse=True)
+    bottoms = ratios.at(ids)
+    side = np.where(model.ranges.sign(bottoms) < 0, -1.0, 1.0)
+    return simplify(tops * side[which]), simplify(bottoms * side), which
+
+
+def _times_scales(affine: Nodes, z: Nodes, scales: Nodes, t: Nodes) -> Nodes:
+    """Each expression in z times its own scale, whose products with z are its row of t."""
+    A, b = affine.affine(z)
+    entries = A.tocoo()
+    return t[entries.row, entries.col].totals(entries.row, len(affine), entries.data) + scales * b
 
 
 def _ratios(model: Model, others: Nodes) -> Nodes:

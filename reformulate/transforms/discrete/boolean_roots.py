@@ -15,13 +15,13 @@ from ..needs import integers, term
 
 
 @transform(Cost.SEARCH, needs=[integers, term(Kind.PRODUCT)])
-def boolean_roots(model: Model) -> Step | Refusal:
+def boolean_roots(typed: Model) -> Step | Refusal:
     """(c + Σ a z)ᵖ with 0 < p < 1 is concave. For booleans it is (c + Σ a z^q)ᵖ, a power of a norm if q >= 1 / p.
 
     A negative a z is a + |a| (1 - z). Always exact, and convex where the sum is nonnegative at all booleans.
     Only the terms that this makes convex are rewritten, since a root that is wanted large is concave as typed.
     """
-    model = model.normal
+    model = typed.normal
     z = model.variables[booleans(model)]
     products = model.parts(Kind.PRODUCT)
     powers = products.children()
@@ -41,8 +41,9 @@ def boolean_roots(model: Model) -> Step | Refusal:
         is_cured = np.isin(simplify(atoms * np.sign(terms.weight)).ids, cured.ids)
         return atoms.updated(is_cured, as_norms(atoms[is_cured])).sums(terms)
 
+    target = model.edited(objective=rewritten(model.objective), rows=rewritten(model.rows))
     return Step(
-        model.edited(objective=rewritten(model.objective), rows=rewritten(model.rows)),
+        target.with_rows_as_in(typed),
         "a boolean is its own square, so the root of a sum of booleans is a norm",
         conditions=(Condition("the variables that are raised to a power are booleans"),),
         then=("search",),
@@ -55,8 +56,8 @@ def _norms(roots: Nodes, z: Nodes) -> Nodes:
     atoms = roots.at(terms.node)
     is_boolean = np.isin(terms.node, z.ids)
     is_negative = is_boolean & (terms.weight < 0)
-    raised = atoms.updated(is_negative, 1 - atoms[is_negative]) ** np.where(
-        is_boolean, np.maximum(2, 1 / p)[terms.row], 1
-    )
+    bases = atoms.updated(is_negative, 1 - atoms[is_negative])
+    powers = bases ** np.where(is_boolean, terms.spread(np.maximum(2, 1 / p)), 1)
     weights = np.where(is_boolean, np.abs(terms.weight), terms.weight)
-    return (raised.totals(terms.row, terms.size, weights) + terms.total(terms.weight * is_negative)) ** p
+    constants = terms.total(terms.weight * is_negative)
+    return (powers.totals(terms.row, terms.size, weights) + constants) ** p

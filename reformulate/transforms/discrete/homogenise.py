@@ -38,9 +38,16 @@ class Scale:
     least: float
     is_capped: bool
 
+    @classmethod
+    def of(cls, model: Model, denominator: Nodes, floor: Condition | None) -> "Scale":
+        _, (ceiling,) = model.ranges.of(denominator)
+        if floor is None:
+            return cls(ceiling, 1.0, False) if 0 < ceiling < np.inf else cls(1.0, 0.0, False)
+        return cls(floor.at_least, floor.at_least / max(ceiling, floor.at_least), True)
+
 
 @transform(Cost.SEARCH, needs=[_could_branch, term(Kind.PRODUCT)])
-def homogenise(model: Model) -> Step | Refusal:
+def homogenise(typed: Model) -> Step | Refusal:
     """Minimise n(x) / d(x) with d > 0, under integers, counts, finite sets, or abs and max the wrong way round.
 
     With (y, s) = (x, 1) δ / d(x), this is to minimise s n(y / s) / δ at s d(y / s) = δ, with each constraint times s.
@@ -49,7 +56,7 @@ def homogenise(model: Model) -> Step | Refusal:
     The equality is loosened to the side on which it is convex. That is exact where d is affine; where d is convex
     and some point has n < 0; and where d is concave and n >= 0. Elsewhere the bound still holds.
     """
-    model = model.normal
+    model = typed.normal
     objective, back = split_constant(model.objective)
     objective = over_one_denominator(objective, model.ranges)
     if divisors(objective).counts[0] != 1:
@@ -65,23 +72,22 @@ def homogenise(model: Model) -> Step | Refusal:
         return Refusal(obstacle)
 
     floor = _floor(model, denominator)
-    unit = 1.0 if floor is None else floor.at_least
-    scale = Scale(unit, unit / max(model.ranges.of(denominator)[1][0], unit * bool(floor)), bool(floor))
+    scale = Scale.of(model, denominator, floor)
     choices = Choices(model)
     counts = _penalised_counts(model) if scale.is_capped else numerator[:0]
-    plain = _with_switches(choices.completed(model), counts, *model.ranges.of(counts.inner()))
-    target, old, new = _homogenised(plain.normal, denominator, scale)
+    with_booleans = _with_switches(choices.completed(model), counts, *model.ranges.of(counts.inner()))
+    target, meaning, forward = _homogenised(with_booleans.normal, denominator, scale)
 
     def point_forward(x: Array) -> Array:
-        return new(np.append(choices.point_forward(x), model.at(counts, x).value))
+        return forward(np.append(choices.point_forward(x), model.at(counts, x).value))
 
     is_exact = is_convex(denominator, model.ranges)[0] or model.ranges.sign(numerator)[0] > 0
     return Step(
-        target,
+        target.with_rows_as_in(typed),
         "dividing every variable by the ratio's denominator leaves a problem that can be searched",
         "equivalence" if is_exact else "relaxation",
         conditions=(floor or Condition("the denominator is never negative"),),
-        point_back=target.evaluator(old(choices.meanings)),
+        point_back=target.evaluator(meaning(choices.meanings)),
         point_forward=point_forward,
         bound_back=back,
         then=("search",),
@@ -134,41 +140,42 @@ def _homogenised(model: Model, denominator: Nodes, scale: Scale) -> tuple[Model,
     graph = model.graph
     x = model.variables
     continuous = x[~model.integer]
-    is_boolean = booleans(model)
+    is_switch = booleans(model) & scale.is_capped
     y = graph.variables_like(x, "{}_scaled")
     s = graph.variables(1, "scale")
-    limited = model.adding(simplify(model.limits_of(~is_boolean)))
+    limited = model.adding(simplify(model.limits_of(~is_switch)))
     rules = Homogeneous(graph.concatenate([limited.every_expression, denominator]), x, y, s, continuous)
 
     # Rows of counts and integers stay as they are. The linear ones are scaled as well, which shortens the search.
-    terms = limited.rows.terms()
-    atoms = x.at(terms.node)
-    is_count = atoms.kind == Kind.NONZERO
-    stays = terms.all(is_count | ~involves(atoms, continuous))
-    is_scaled = ~stays | limited.rows.is_affine()
-    unscaled = atoms.updated(is_count, rules.form(atoms[is_count])).sums(terms)
-    which = np.append(np.flatnonzero(is_scaled), np.flatnonzero(stays[: len(model.rows)]))
-    rows = graph.concatenate([rules.times_scale(limited.rows[is_scaled]), unscaled[which[is_scaled.sum() :]]])
+    staying = model.keeping(_is_free_of_scale(model.rows, continuous))
+    scaling = limited.keeping(~_is_free_of_scale(limited.rows, continuous) | limited.rows.is_affine())
     target = model.with_variables(model.integer, y).edited(
         objective=rules.times_scale(model.objective) / scale.unit,
-        rows=rows,
-        equal=limited.equal[which],
-        origin=limited.origin[which],
+        rows=rules.times_scale(scaling.rows),
+        equal=scaling.equal,
+        origin=scaling.origin,
         memberships=tuple(replace(cone, arguments=rules.times_scale(cone.arguments)) for cone in model.memberships),
         domains=rules.form(model.domains),
         partial_atoms=rules.form(model.partial_atoms),
     )
+    target = target.adding(rules.in_counts(staying.rows), staying.equal, staying.origin)
 
     side = 1.0 if is_convex(denominator, model.ranges)[0] else -1.0
     target = target.adding((rules.times_scale(denominator) - scale.unit) * side, equal=denominator.is_affine())
-    is_switch = is_boolean & scale.is_capped
-    is_other = model.integer & ~is_switch
     target = target.adding(product_rows(y[is_switch], s, x[is_switch], scale.least))
+    is_other = model.integer & ~is_switch  # the search finds the ranges that these products need
     target = target.adding(y[is_other] - s * x[is_other], equal=True)
 
-    new_scale = scale.unit / denominator
-    forward = graph.concatenate([x[model.integer], x * new_scale, new_scale])
+    reciprocal = scale.unit / denominator
+    meanings = graph.concatenate([x[model.integer], x * reciprocal, reciprocal])
     if not involves(target.every_expression, s).any():  # no constant is left, so any scale will do
-        return target, Substitution(continuous, y[~model.integer]), model.evaluator(forward[:-1])
+        return target, Substitution(continuous, y[~model.integer]), model.evaluator(meanings[:-1])
     target = target.extended(s, scale.least, 1 if scale.is_capped else np.inf)
-    return target, Substitution(continuous, y[~model.integer] / s), model.evaluator(forward)
+    return target, Substitution(continuous, y[~model.integer] / s), model.evaluator(meanings)
+
+
+def _is_free_of_scale(rows: Nodes, continuous: Nodes) -> Array:
+    """Which rows have these variables only within counts."""
+    terms = rows.terms()
+    atoms = rows.at(terms.node)
+    return terms.all((atoms.kind == Kind.NONZERO) | ~involves(atoms, continuous))

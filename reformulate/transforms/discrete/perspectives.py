@@ -29,6 +29,13 @@ class Homogeneous:
         """A positive multiple of each."""
         return simplify(self._forms[nodes.ids])
 
+    def in_counts(self, nodes: Nodes) -> Nodes:
+        """The sums with y for x in those of their terms that are counts, which keeps their values."""
+        terms = nodes.terms()
+        atoms = nodes.at(terms.node)
+        is_count = atoms.kind == Kind.NONZERO
+        return atoms.updated(is_count, self.form(atoms[is_count])).sums(terms)
+
     def times_scale(self, nodes: Nodes) -> Nodes:
         """s f(y / s). Terms of one degree share their power of s, so that a quadratic over s is still one quotient."""
         terms = nodes.terms()

@@ -6,7 +6,7 @@ from ...arrays import Array
 from ...certificates.proof import Condition
 from ...convexity.faulty import faulty_parts
 from ...forms.choices import Choices
-from ...forms.separable_products import Separated, rule_out_zeros, with_exponentials, without_exponentials
+from ...forms.separable_products import ProductLogarithms, Separated
 from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -19,28 +19,29 @@ _CURVES = (Kind.EXP, Kind.LOG, Kind.ENTROPY)
 
 
 @transform(Cost.SEARCH, needs=[discrete, term(Kind.PRODUCT, *_CURVES)])
-def tabulate(model: Model) -> Step | Refusal:
+def tabulate(typed: Model) -> Step | Refusal:
     """With a boolean zₖ for each value vₖ of a bounded integer n, any f(n) is Σ f(vₖ) zₖ. Always exact.
 
     So a product of positive functions Π fᵢ(nᵢ) is exp(Σ log fᵢ(nᵢ)), with an affine exponent. That is convex, and
     its logarithm is linear where it stands alone against a constant or another product.
     The same holds for a variable from a finite set, and for booleans that add up to 1.
     """
-    model = model.normal
+    model = typed.normal
     choices = Choices(model)
-    cap = rule_out_zeros(model, choices)
-    target = with_exponentials(model, _long_products(model, choices), choices)
+    logarithms = ProductLogarithms(choices)
+    logarithms.rule_out_zeros(model)
+    target = model.mapped(logarithms.exponentials(_long_products(model, choices)))
     target = _with_tables(target.with_ranges_of(model), choices)
     if np.array_equal(target.expressions.ids, model.expressions.ids):
         return Refusal("no term that is not convex is made of functions of one bounded integer each")
-    target, back = without_exponentials(choices.completed(target))
+    target, back = logarithms.linearised(choices.completed(target))
     return Step(
-        target,
+        target.with_rows_as_in(typed),
         "a function of one integer is a table, and so is the logarithm of each factor of a product",
         conditions=(Condition("each integer in a table has a finite range"),),
         point_back=target.evaluator(choices.meanings),
         point_forward=choices.point_forward,
-        bound_back=(*back, *cap),
+        bound_back=back,
         then=("rearrange", "peel", "search"),
     )
 

@@ -6,12 +6,7 @@ from ...arrays import Array
 from ...certificates.proof import Condition
 from ...convexity.faulty import faulty_parts
 from ...forms.choices import NONE, Choices
-from ...forms.separable_products import (
-    differences_of_logarithms,
-    rule_out_zeros,
-    with_exponentials,
-    without_exponentials,
-)
+from ...forms.separable_products import ProductLogarithms, differences_of_logarithms
 from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -26,14 +21,14 @@ def _has_rules(model: Model) -> Refusal | None:
 
 
 @transform(Cost.SEARCH, needs=[_has_rules, term(Kind.PRODUCT)])
-def log_finite_sets(model: Model) -> Step | Refusal:
+def log_finite_sets(typed: Model) -> Step | Refusal:
     """x = exp(u) for every continuous variable, and a table for the logarithm of each function of one discrete choice.
 
     A choice is a bounded integer, a variable from a finite set, or booleans that add up to 1. A monomial is then the
     exponential of an affine expression, and a posynomial is convex. A count of x - c is one of u - log c.
     Exact where every continuous variable is strictly positive.
     """
-    model = model.normal
+    model = typed.normal
     if not len(faulty_parts(model, _monomials(model))):
         return Refusal("no term that is not convex has a monomial")
     choices = Choices(model)
@@ -47,26 +42,27 @@ def log_finite_sets(model: Model) -> Step | Refusal:
         return Refusal("some variable is not known to be strictly positive")
     is_signed = is_positive & (choice != NONE)
     choices.rule_out(choice[is_signed], choices.values[is_signed] <= 0)
-    cap = rule_out_zeros(model, choices)
+    logarithms = ProductLogarithms(choices)
+    logarithms.rule_out_zeros(model)
 
     u = model.graph.variables_like(x[is_logged], "log_{}")
     exponentials = Substitution(x[is_logged], u.apply(Kind.EXP))
     without_signs = model.edited(lower=np.where(is_logged & (model.lower <= 0), -np.inf, model.lower))
     target = without_signs.with_variables(~is_logged, u).mapped(exponentials)
-    target = with_exponentials(target, target.parts(Kind.PRODUCT), choices)
+    target = target.mapped(logarithms.exponentials(target.parts(Kind.PRODUCT)))
     target = target.edited(rows=_divided_by_larger_side(target))
-    target = with_exponentials(target, target.parts(Kind.PRODUCT), choices)
+    target = target.mapped(logarithms.exponentials(target.parts(Kind.PRODUCT)))
     target = _with_linear_counts(target)
-    target, back = without_exponentials(choices.completed(target).mapped(exponentials))
-    logarithms = Substitution(u, x[is_logged].apply(Kind.LOG))
-    forward = choices.completed(model).evaluator(logarithms(target.variables))
+    target, back = logarithms.linearised(choices.completed(target).mapped(exponentials))
+    meanings = Substitution(u, x[is_logged].apply(Kind.LOG))
+    forward = choices.completed(model).evaluator(meanings(target.variables))
     return Step(
-        target,
+        target.with_rows_as_in(typed),
         "in the logarithms of the variables, a discrete choice is still a choice among a few numbers",
         conditions=(Condition("every continuous variable is positive"),),
         point_back=target.evaluator(exponentials(choices.meanings)),
         point_forward=lambda point: forward(choices.point_forward(point)),
-        bound_back=(*back, *cap),
+        bound_back=back,
         then=("rearrange", "peel", "search"),
     )
 
@@ -99,5 +95,5 @@ def _divided_by_larger_side(model: Model) -> Nodes:
 def _with_linear_counts(model: Model) -> Model:
     """A difference of two monomials is zero where that of their logarithms is."""
     counts = model.parts(Kind.NONZERO)
-    fits, linear, _ = differences_of_logarithms(counts.inner())
+    fits, linear = differences_of_logarithms(counts.inner())
     return model.mapped(Substitution(counts[fits], linear.apply(Kind.NONZERO)))
