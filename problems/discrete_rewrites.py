@@ -165,28 +165,32 @@ class RiskPooling(Family):
 
 
 class Redundancy(Family):
-    """The most reliable chain of stages, each with up to four components side by side, within a budget."""
+    """The most reliable chain of stages within a budget. Each has up to five components, of which two must work."""
 
     transform = "tabulate"
 
-    def __init__(self, rng: np.random.Generator, stages: int = 4) -> None:
+    def __init__(self, rng: np.random.Generator, stages: int = 3) -> None:
         self.failure = rng.uniform(0.1, 0.4, stages)
         self.cost = rng.uniform(1, 3, stages)
-        self.budget = 2.4 * self.cost.sum()
+        self.budget = 3.4 * self.cost.sum()
+
+    def _stages(self, n: np.ndarray) -> np.ndarray:
+        return 1 - self.failure**n * (1 + n * (1 / self.failure - 1))
 
     def optimum(self) -> float:
-        designs = (np.array(n) for n in product(range(5), repeat=len(self.cost)))
-        return max(np.prod(1 - self.failure**n) for n in designs if self.cost @ n <= self.budget)
+        designs = (np.array(n) for n in product(range(2, 6), repeat=len(self.cost)))
+        return max(np.prod(self._stages(n)) for n in designs if self.cost @ n <= self.budget)
 
     def typed_with_integers(self) -> cp.Problem:
         n = cp.Variable(len(self.cost), integer=True, name="n")
-        reliability = cp.prod(1 - cp.exp(cp.multiply(np.log(self.failure), n)))
-        return cp.Problem(cp.Maximize(reliability), [n >= 0, n <= 4, self.cost @ n <= self.budget])
+        all_fail = cp.exp(cp.multiply(np.log(self.failure), n))
+        stages = 1 - cp.multiply(all_fail, 1 + cp.multiply(1 / self.failure - 1, n))
+        return cp.Problem(cp.Maximize(cp.prod(stages)), [n >= 2, n <= 5, self.cost @ n <= self.budget])
 
     def typed_with_a_boolean_for_each_number(self) -> cp.Problem:
-        numbers = np.arange(1, 5)
+        numbers = np.arange(2, 6)
         pick = cp.Variable((len(self.cost), 4), boolean=True, name="pick")
-        stages = cp.sum(cp.multiply(1 - self.failure[:, None] ** numbers, pick), axis=1)
+        stages = cp.sum(cp.multiply(self._stages(numbers[:, None]).T, pick), axis=1)
         rules = [cp.sum(pick, axis=1) == 1, self.cost @ pick @ numbers <= self.budget]
         return cp.Problem(cp.Maximize(cp.prod(stages)), rules)
 
@@ -218,23 +222,22 @@ class BulkDiscounts(Family):
 
 
 class ParallelVessels(Family):
-    """The cheapest vessels for a throughput: how many, how large, and how long a batch takes."""
+    """The cheapest vessels for a throughput: how many, how large, and how often a batch comes out."""
 
     transform = "log_finite_sets"
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self.demand = rng.uniform(20, 40)
+        self.demand = rng.uniform(10, 25)
 
     def optimum(self) -> float:
-        """The best batch time t for n vessels of volume demand * t / n has a closed form."""
-        scale = np.arange(1, 5) ** 0.4 * self.demand**0.6
-        time = np.minimum((40 / (0.6 * scale)) ** (1 / 1.6), 9 * np.arange(1, 5) / self.demand)
-        return float(np.min(scale * time**0.6 + 40 / time))
+        n = np.arange(1, 5)
+        volume = 3 * self.demand / n**2
+        return float(np.min((n**1.5 * volume**0.6)[volume <= 9]))
 
     def _with(self, n: cp.Expression, *rules: cp.Constraint) -> cp.Problem:
         volume, time = cp.Variable(pos=True, name="volume"), cp.Variable(name="time")
-        limits = [n * volume >= self.demand * time, volume <= 9, time >= 0.1, time <= 10]
-        return cp.Problem(cp.Minimize(n * volume**0.6 + 40 / time), [*limits, *rules])
+        limits = [n * volume >= self.demand * time, n * time >= 3, volume <= 9, time >= 0.1]
+        return cp.Problem(cp.Minimize(n**1.5 * volume**0.6), [*limits, *rules])
 
     def typed_with_an_integer(self) -> cp.Problem:
         n = cp.Variable(integer=True, name="n")

@@ -30,6 +30,7 @@ SOLVED_IN_ANY_UNITS = {
     "search",
     "substitute",
 }
+SEARCHED = {"search", "integer_ratio", "log_finite_sets", "homogenise", "boolean_ratios", "boolean_roots", "tabulate"}
 FIRST_FAMILIES = ("ratio", "geometric", "quadratic", "spectral", "cuts", "relax")
 
 
@@ -115,7 +116,7 @@ def test_the_expected_transform_is_used(family):
 def test_a_named_solver_agrees(family):
     instance = family(np.random.default_rng(2))
     problem = instance.problem()
-    is_searched = family.transform in ("search", "integer_ratio", "log_finite_sets")
+    is_searched = family.transform in SEARCHED
     solver = cp.SCIP if is_searched else cp.CLARABEL
     assert_proved(problem, rf.reformulate(problem).solve(solver=solver), family.status, instance.optimum())
 

@@ -11,6 +11,8 @@ from .epigraph import is_convex
 
 def faulty_terms(model: Model, suspects: Nodes) -> Nodes:
     """The outermost terms that hold a suspect and are not convex, each with its sign. An equality has both signs."""
+    if not len(suspects):
+        return suspects
     rows = model.graph.concatenate([model.objective, model.rows, -model.rows[model.equal]])
     terms = rows.terms()
     atoms = rows.at(terms.node)

@@ -35,7 +35,7 @@ class Choices:
         is_narrow = model.integer & (low <= high) & (high - low < MOST_OPTIONS)
         counts = np.where(is_narrow, high - low + 1, 0).astype(int)
         groups = _one_of_each(model)
-        sets = [cone for cone in model.memberships if _has_members(cone)]
+        sets = [cone for cone in model.memberships if has_members(cone)]
         width = max(2, counts.max(initial=0), groups.counts.max(initial=0), *(len(_members(cone)) for cone in sets))
         require_room(len(counts) * width)
 
@@ -151,7 +151,7 @@ class Choices:
 
     def completed(self, rewritten: Model) -> Model:
         """A rewritten model, with the new picks and the rows that give them their meaning, in place of its sets."""
-        model = rewritten.edited(memberships=tuple(cone for cone in rewritten.memberships if not _has_members(cone)))
+        model = rewritten.edited(memberships=tuple(cone for cone in rewritten.memberships if not has_members(cone)))
         for picks, chosen, numbers in self._added:
             nearest = np.nanargmin(np.abs(numbers), axis=1)
             first = numbers[np.arange(len(numbers)), nearest]  # takes out a common offset
@@ -170,7 +170,7 @@ class Choices:
         return np.concatenate(values)
 
 
-def _has_members(cone: Membership) -> bool:
+def has_members(cone: Membership) -> bool:
     return cone.members is not None and len(cone.members) > 0
 
 

@@ -17,7 +17,7 @@ from .monotone import peel_until
 
 @dataclass(frozen=True, eq=False)
 class Separated:
-    """Each product is its `rest` times its `functions`: one for each choice that some of its factors depend on alone."""
+    """Each product is its `rest` times its `functions`: one for each choice, of the factors that have no other."""
 
     functions: Terms
     choice: Array
@@ -38,7 +38,7 @@ class Separated:
 
 
 class ProductLogarithms:
-    """Takes the logarithms of a model's products, in three stages: `rule_out_zeros`, `exponentials` and `linearised`."""
+    """Takes the logarithms of a model's products, by `rule_out_zeros`, then `exponentials`, then `linearised`."""
 
     def __init__(self, choices: Choices) -> None:
         self.choices = choices
@@ -105,7 +105,7 @@ class ProductLogarithms:
         return model.edited(objective=objective), (*back, *self._cap)
 
     def _with_linear_rows(self, model: Model) -> Model:
-        """Integers can meet a limit exactly, as 2 × 3 >= 6 does. So their rows get room for the logarithms' rounding."""
+        """Integers can meet a limit exactly, as 2 × 3 >= 6 does. So their rows get room for rounding."""
         fits, linear = differences_of_logarithms(model.rows)
         has_integer = involves(linear, model.variables[model.integer])
         has_continuous = involves(linear, model.variables[~model.integer])

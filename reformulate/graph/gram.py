@@ -176,9 +176,10 @@ def _factor_blocks(H: Sparse, index: Array) -> tuple[Array | Sparse, Array]:
         triangle, failure = sla.lapack.dpotrf(stack[0])
         if not failure and triangle.diagonal().min() ** 2 > 1e3 * size * noise:
             return triangle, np.zeros(1, bool)
+    if size > SMALL_BLOCK:
         _, is_indefinite = sla.lapack.dpotrf(stack[0] + size * noise * np.eye(size))
         if is_indefinite:
-            return triangle[:0], np.ones(1, bool)
+            return np.zeros((0, size)), np.ones(1, bool)
     return _factor_by_eigenvectors(stack, noise)
 
 

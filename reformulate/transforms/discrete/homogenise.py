@@ -8,8 +8,8 @@ from ...arrays import Array
 from ...certificates.proof import Condition
 from ...convexity.epigraph import is_convex
 from ...convexity.faulty import faulty_terms
-from ...convexity.signs import floor_of
-from ...forms.choices import Choices
+from ...convexity.signs import floor_of, sign_of
+from ...forms.choices import Choices, has_members
 from ...forms.monotone import split_constant
 from ...forms.ratio import as_ratio, divisors, over_one_denominator
 from ...forms.whole import booleans
@@ -61,14 +61,16 @@ def homogenise(typed: Model) -> Step | Refusal:
     objective = over_one_denominator(objective, model.ranges)
     if divisors(objective).counts[0] != 1:
         return Refusal("the objective is not a ratio")
+    if obstacle := _obstacle_in_rules(model):
+        return Refusal(obstacle)
     numerator, denominator = as_ratio(objective)
-    sign = model.ranges.sign(denominator)[0]
-    if not sign:
-        return Refusal(f"the sign of the denominator {show(denominator)} is not known")
-    numerator = simplify(numerator * sign)
-    denominator = simplify(denominator * sign)
+    sign = sign_of(model, denominator)
+    if not sign.value:
+        return Refusal(f"the denominator {show(denominator)} {sign.finding}")
+    numerator = simplify(numerator * sign.value)
+    denominator = simplify(denominator * sign.value)
     model = model.edited(objective=numerator)
-    if obstacle := _obstacle(model, denominator):
+    if obstacle := _obstacle_in_curvature(model, denominator):
         return Refusal(obstacle)
 
     floor = _floor(model, denominator)
@@ -84,9 +86,9 @@ def homogenise(typed: Model) -> Step | Refusal:
     is_exact = is_convex(denominator, model.ranges)[0] or model.ranges.sign(numerator)[0] > 0
     return Step(
         target.with_rows_as_in(typed),
-        "dividing every variable by the ratio's denominator leaves a problem that can be searched",
+        "dividing every variable by the denominator leaves a problem that can be searched",
         "equivalence" if is_exact else "relaxation",
-        conditions=(floor or Condition("the denominator is never negative"),),
+        conditions=tuple(filter(None, [sign.condition("the denominator"), floor])),
         point_back=target.evaluator(meaning(choices.meanings)),
         point_forward=point_forward,
         bound_back=back,
@@ -94,13 +96,17 @@ def homogenise(typed: Model) -> Step | Refusal:
     )
 
 
-def _obstacle(model: Model, denominator: Nodes) -> str | None:
-    """The model's objective is the numerator."""
+def _obstacle_in_rules(model: Model) -> str | None:
     parts = model.parts()
     if discrete(model) and not len(faulty_terms(model, parts[np.isin(parts.kind, _KINKS)])):
         return "there is nothing to branch on"
-    if not all(cone.is_checked_cone or cone.members is not None and len(cone.members) for cone in model.memberships):
+    if not all(cone.is_checked_cone or has_members(cone) for cone in model.memberships):
         return "a constraint is neither a cone nor a finite set of numbers"
+    return None
+
+
+def _obstacle_in_curvature(model: Model, denominator: Nodes) -> str | None:
+    """The model's objective is the numerator."""
     if is_convex(-denominator, model.ranges)[0]:
         return None
     if not is_convex(denominator, model.ranges)[0]:
@@ -162,7 +168,7 @@ def _homogenised(model: Model, denominator: Nodes, scale: Scale) -> tuple[Model,
 
     side = 1.0 if is_convex(denominator, model.ranges)[0] else -1.0
     target = target.adding((rules.times_scale(denominator) - scale.unit) * side, equal=denominator.is_affine())
-    target = target.adding(product_rows(y[is_switch], s, x[is_switch], scale.least))
+    target = target.adding(product_rows(y[is_switch], s, x[is_switch]))
     is_other = model.integer & ~is_switch  # the search finds the ranges that these products need
     target = target.adding(y[is_other] - s * x[is_other], equal=True)
 

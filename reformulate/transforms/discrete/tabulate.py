@@ -27,10 +27,15 @@ def tabulate(typed: Model) -> Step | Refusal:
     The same holds for a variable from a finite set, and for booleans that add up to 1.
     """
     model = typed.normal
+    products = model.parts(Kind.PRODUCT)
+    long_products = faulty_parts(model, products[products.children().counts >= FEWEST_FACTORS])
+    if not len(long_products) and not len(_faulty_curves(model)[0]):
+        return Refusal("the search needs no table for any term")
     choices = Choices(model)
     logarithms = ProductLogarithms(choices)
     logarithms.rule_out_zeros(model)
-    target = model.mapped(logarithms.exponentials(_long_products(model, choices)))
+    has_many_choices = Separated.of(long_products, choices).functions.counts >= FEWEST_FACTORS
+    target = model.mapped(logarithms.exponentials(long_products[has_many_choices]))
     target = _with_tables(target.with_ranges_of(model), choices)
     if np.array_equal(target.expressions.ids, model.expressions.ids):
         return Refusal("no term that is not convex is made of functions of one bounded integer each")
@@ -46,18 +51,19 @@ def tabulate(typed: Model) -> Step | Refusal:
     )
 
 
-def _long_products(model: Model, choices: Choices) -> Nodes:
-    products = model.parts(Kind.PRODUCT)
-    products = products[products.children().counts >= FEWEST_FACTORS]
-    return products[Separated.of(products, choices).functions.counts >= FEWEST_FACTORS]
+def _faulty_curves(model: Model) -> tuple[Nodes, Nodes]:
+    """The parts of terms that are not convex, other than polynomials in integers; and what keeps them from being so."""
+    parts = model.parts()
+    atoms = parts[np.isin(parts.kind, (Kind.PRODUCT, *_CURVES))]
+    in_sets = [cone.arguments for cone in model.memberships if cone.members is not None]
+    continuous = model.variables[~model.integer]
+    is_in_set = np.isin(continuous.ids, model.graph.below(model.graph.concatenate(in_sets).ids))
+    curves = model.graph.concatenate([atoms[_is_curve(atoms)], continuous[is_in_set]])
+    return faulty_parts(model, atoms[involves(atoms, curves)]), curves
 
 
 def _with_tables(model: Model, choices: Choices) -> Model:
-    """Tables in the terms that are not convex. Polynomials in integers need none: the search takes those."""
-    parts = model.parts()
-    atoms = parts[np.isin(parts.kind, (Kind.PRODUCT, *_CURVES))]
-    curves = model.graph.concatenate([atoms[_is_curve(atoms)], model.variables[~model.integer]])
-    atoms = faulty_parts(model, atoms[involves(atoms, curves)])
+    atoms, curves = _faulty_curves(model)
     separated = Separated.of(atoms, choices)
     functions = atoms.at(separated.functions.node)
     is_tabled = _is_curve(functions) | involves(functions, curves)

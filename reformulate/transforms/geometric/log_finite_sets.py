@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ...arrays import Array
 from ...certificates.proof import Condition
 from ...convexity.faulty import faulty_parts
 from ...forms.choices import NONE, Choices
