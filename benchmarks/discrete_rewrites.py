@@ -21,7 +21,7 @@ def by_scip(objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constrain
 
 @race
 def minimum_positions(rng: np.random.Generator) -> Race:
-    n, most, low, high = 32, 7, 0.05, 0.3
+    n, most, low, high = 24, 6, 0.05, 0.3
     mean, covariance = market(rng, n)
 
     def typed() -> cp.Problem:
@@ -36,7 +36,7 @@ def minimum_positions(rng: np.random.Generator) -> Race:
         rules += [t <= scale, t <= big * held, t >= scale - big * (1 - held)]
         return by_scip(cp.Maximize(mean @ y), [*rules, cp.norm(np.linalg.cholesky(covariance).T @ y) <= 1])
 
-    name = "Sharpe ratio, 8 of 30 assets, minimum positions"
+    name = "Sharpe ratio, 6 of 24 assets, minimum positions"
     return Race(name, "the MISOCP by hand, SCIP", 2, certified(typed), homogenised, repeats=3)
 
 

@@ -67,6 +67,7 @@ class ProductLogarithms:
         self.choices.rule_out(separated.choice, is_zero)
         return bool(is_zero.any())
 
+    @np.errstate(all="ignore")
     def exponentials(self, products: Nodes) -> Substitution:
         """Puts c exp(a) for each product whose factors are exponentials, or functions of one choice and of one sign.
 

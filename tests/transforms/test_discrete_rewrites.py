@@ -151,10 +151,9 @@ def test_a_lone_product_leaves_a_linear_program():
 def test_a_product_meets_its_limit_exactly(is_equality, origin, unit):
     cost, p = np.array([2.5, 2.4, 1.9, 2.1]), np.array([0.3, 0.1, 0.15, 0.2])
     limit = np.prod(1 - p * [3, 1, 2, 2]) * unit
-    values = {tuple(n): np.prod(1 - p * n) * unit for n in grid(range(4), 4)}
-    fits = (
-        n for n, value in values.items() if np.isclose(value, limit, 1e-12, 0) or (value < limit and not is_equality)
-    )
+    designs = grid(range(4), 4)
+    shares = np.prod(1 - p * designs, axis=1) * unit / limit
+    fits = designs[np.isclose(shares, 1, 1e-12, 0) | ((shares < 1) & (not is_equality))]
     x = cp.Variable(4)
     left = cp.prod(1 - cp.multiply(p, x - origin)) * unit
     limits = [cp.FiniteSet(x, origin + np.arange(4)), left == limit if is_equality else left <= limit]

@@ -53,7 +53,10 @@ def boolean_ratios(typed: Model) -> Step | Refusal:
         widest = show(denominators[[least.argmin()]])
         return Refusal(f"the denominator {widest} varies by a factor of more than {1 / LEAST_SCALE:,.0f}", near=True)
 
-    is_used = dense(denominators.affine(z)[0]) != 0
+    weights = dense(denominators.affine(z)[0])
+    floors_on = (denominators.offset() + np.minimum(weights, 0).sum(axis=1))[:, None] + np.maximum(weights, 0)
+    most_on = floors[:, None] / np.maximum(floors_on, floors[:, None])
+    is_used = weights != 0
     entries = numerators.affine(z)[0].tocoo()
     is_used[which[entries.row], entries.col] = True
     owner, place = np.nonzero(is_used)
@@ -65,7 +68,7 @@ def boolean_ratios(typed: Model) -> Step | Refusal:
     target = model.mapped(Substitution(ratios, scaled_ratios)).extended(scales, least, 1).extended(t, 0)
     # An exact equality would pin each scale to its last digit, and there presolving goes wrong.
     target = target.adding(ones - (1 + MARGIN)).adding((1 - MARGIN) - ones)
-    target = target.adding(product_rows(t[is_used], scales[owner], z[place], least[owner]))
+    target = target.adding(product_rows(t[is_used], scales[owner], z[place], least[owner], most_on[is_used]))
     target = target.adding(_implied_rows(model, z, scales, t))
     reciprocals = floors / denominators
     meanings = model.graph.concatenate([model.variables, reciprocals, reciprocals[owner] * z[place]])

@@ -4,7 +4,10 @@ from ...arrays import Array
 from ...graph.nodes import Nodes
 
 
-def product_rows(t: Nodes, scale: Nodes, z: Nodes, least: Array | float = 0.0) -> Nodes:
-    """McCormick's rows, which make t = scale * z wherever z is 0 or 1 and the scale is between `least` and 1."""
+def product_rows(t: Nodes, scale: Nodes, z: Nodes, least: Array | float = 0.0, most_on: Array | float = 1.0) -> Nodes:
+    """McCormick's rows, which make t = scale * z for a boolean z.
+
+    The scale must be between `least` and 1, and at most `most_on` where z is 1.
+    """
     off = scale - t
-    return t.graph.concatenate([least * z - t, t - z, least * (1 - z) - off, off - (1 - z)])
+    return t.graph.concatenate([least * z - t, t - most_on * z, least * (1 - z) - off, off - (1 - z)])
