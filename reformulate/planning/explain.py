@@ -20,7 +20,7 @@ def _details(steps: Sequence[Rewrite], problems: Sequence[str]) -> list[list[tup
             texts.append(("after", "the same" if after == before else after))
         else:
             texts += [pair for change in step.changes for pair in zip(("before", "after"), change)]
-        details.append(texts + [("checked", condition.text) for condition in step.conditions])
+        details.append(texts + [("checked", text) for text in dict.fromkeys(each.text for each in step.conditions)])
     return details
 
 

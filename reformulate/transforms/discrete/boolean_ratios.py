@@ -1,10 +1,11 @@
 """Ratios of sums of booleans, as in assortment under a mixed logit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...arrays import Array, dense, require_room
-from ...certificates.proof import Condition
-from ...convexity.extremes import MARGIN
+from ...convexity.extremes import MARGIN, Extremes
 from ...convexity.faulty import faulty_parts
 from ...convexity.signs import floor_of
 from ...forms.whole import booleans
@@ -13,6 +14,7 @@ from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...graph.text import show
+from ...programs.contract import Context
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import integers, term
 from .scaled import product_rows
@@ -40,8 +42,9 @@ def boolean_ratios(typed: Model) -> Step | Refusal:
     numerators, denominators, which = _over_positive_denominators(ratios, model)
     require_room(len(ratios) * len(z), MOST_ENTRIES)
 
-    floors, ceilings = model.ranges.of(denominators)
-    conditions = [Condition("each denominator keeps its sign")]
+    extremes = Extremes(model, Context.for_planning())
+    floors, ceilings = extremes.of(denominators, is_thorough=True)
+    conditions = [replace(each, text="each denominator has a range, by a convex solve") for each in extremes.conditions]
     for k in np.flatnonzero(floors <= 0):
         floor = floor_of(model, denominators[[k]])
         if floor is None:
