@@ -107,6 +107,18 @@ def test_ratios_of_any_sign_whose_denominators_may_be_zero(seed, unit):
     through("boolean_ratios", cp.sum(tops @ z / (constants + bottoms @ z)), [cp.sum(z) <= 3], best)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_ratios_at_the_only_feasible_point(seed):
+    rng = np.random.default_rng(seed)
+    only = np.array([1.0, 0, 1, 1, 0])
+    tops, bottoms = rng.normal(size=(3, 5)), rng.uniform(0.1, 2, (3, 5))
+    a = rng.uniform(0.3, 1, 5) * (2 * only - 1)
+    z = cp.Variable(5, boolean=True)
+    value = np.sum(tops @ only / (1 + bottoms @ only))
+    limits = [a @ z >= a @ only - 0.2, cp.sum(z) <= 3]
+    assert_sound(cp.sum(tops @ z / (1 + bottoms @ z)), limits, value + 1e-9, ["boolean_ratios", "search"])
+
+
 def test_a_denominator_that_varies_too_much_for_an_engine_is_refused():
     z = cp.Variable(3, boolean=True)
     problem = cp.Problem(cp.Maximize(z[0] / (1 + 1e7 * z[1] + z[2]) + z[1] / (1 + cp.sum(z))))

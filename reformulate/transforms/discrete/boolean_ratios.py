@@ -17,7 +17,7 @@ from ...graph.text import show
 from ...programs.contract import Context
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import integers, term
-from .scaled import product_rows
+from .scaled import least_scale, product_rows
 
 MOST_ENTRIES = 20_000_000  # ratios times booleans
 MOST_IMPLIED = 20  # rows that each scale multiplies; the longest, since those tighten the most
@@ -51,7 +51,7 @@ def boolean_ratios(typed: Model) -> Step | Refusal:
             return Refusal(f"the denominator {show(denominators[[k]])} is not known to stay away from zero", near=True)
         floors[k] = floor.at_least
         conditions.append(floor)
-    least = floors / np.maximum(ceilings, floors)
+    least = least_scale(floors, ceilings)
     if least.min() < LEAST_SCALE:
         widest = show(denominators[[least.argmin()]])
         return Refusal(f"the denominator {widest} varies by a factor of more than {1 / LEAST_SCALE:,.0f}", near=True)

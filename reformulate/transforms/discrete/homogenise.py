@@ -21,7 +21,7 @@ from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import discrete, term
 from .perspectives import Homogeneous
-from .scaled import product_rows
+from .scaled import least_scale, product_rows
 
 _KINKS = (Kind.NONZERO, Kind.ABS, Kind.MAX)
 
@@ -43,7 +43,7 @@ class Scale:
         _, (ceiling,) = model.ranges.of(denominator)
         if floor is None:
             return cls(ceiling, 1.0, False) if 0 < ceiling < np.inf else cls(1.0, 0.0, False)
-        return cls(floor.at_least, floor.at_least / max(ceiling, floor.at_least), True)
+        return cls(floor.at_least, float(least_scale(floor.at_least, ceiling)), True)
 
 
 @transform(Cost.SEARCH, needs=[_could_branch, term(Kind.PRODUCT)])

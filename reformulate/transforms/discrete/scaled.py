@@ -1,7 +1,14 @@
 """Variables for the products of a scale and booleans."""
 
+import numpy as np
+
 from ...arrays import Array
 from ...graph.nodes import Nodes
+
+
+def least_scale(floor: Array | float, ceiling: Array | float) -> Array:
+    """A lower limit on floor / d. It keeps well below 1, since presolving goes wrong on a nearly fixed scale."""
+    return floor / np.maximum(ceiling, 4 * floor)
 
 
 def product_rows(t: Nodes, scale: Nodes, z: Nodes, least: Array | float = 0.0, most_on: Array | float = 1.0) -> Nodes:
