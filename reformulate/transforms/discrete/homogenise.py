@@ -59,8 +59,10 @@ def homogenise(typed: Model) -> Step | Refusal:
     model = typed.normal
     objective, back = split_constant(model.objective)
     objective = over_one_denominator(objective, model.ranges)
-    if divisors(objective).counts[0] != 1:
+    if not _is_one_ratio(objective):
         return Refusal("the objective is not a ratio")
+    if is_convex(objective, model.ranges)[0]:
+        return Refusal("the ratio is convex as it stands")
     if obstacle := _obstacle_in_rules(model):
         return Refusal(obstacle)
     numerator, denominator = as_ratio(objective)
@@ -94,6 +96,12 @@ def homogenise(typed: Model) -> Step | Refusal:
         bound_back=back,
         then=("search",),
     )
+
+
+def _is_one_ratio(objective: Nodes) -> bool:
+    """Whether every term has the same one divisor."""
+    terms = objective.at(objective.terms().varying().node)
+    return bool(divisors(objective).counts[0] == 1 and np.all(divisors(terms).counts == 1))
 
 
 def _obstacle_in_rules(model: Model) -> str | None:
