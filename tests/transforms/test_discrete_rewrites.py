@@ -192,7 +192,9 @@ def test_weapons_and_targets():
 
 def test_a_table_does_not_swallow_its_small_entry():
     z = cp.Variable(2, boolean=True)
-    assert_sound(cp.exp(-30 * z[0]) * cp.sqrt(1 + z[1]), [], np.exp(-30), ["tabulate", "search"])
+    problem = cp.Problem(cp.Minimize(cp.exp(-30 * z[0]) * cp.sqrt(1 + z[1])))
+    target = rf.registry["tabulate"](model_of(problem)).target
+    assert target.at(target.objective, np.array([1.0, 0])).value == pytest.approx(np.exp(-30), rel=1e-9, abs=0)
 
 
 def test_a_product_of_variables_from_finite_sets():
