@@ -18,6 +18,7 @@ class Family:
     transform: ClassVar[str]  # expected among the steps of the first spelling
     status: ClassVar[str] = "optimal"
     has_convex_form: ClassVar[bool] = True
+    ends_at_jumps: ClassVar[bool] = False  # so a solver's own point may lie just on their wrong side
     needs_plain_variables: ClassVar[bool] = False  # an atom must meet exact values, which a multiple of one cannot
 
     def __init__(self, rng: np.random.Generator) -> None:

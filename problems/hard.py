@@ -122,7 +122,10 @@ class WideExactFit(Family):
 
 
 class FewLargeHoldings(Family):
-    """At most two of five weights may pass a half, which those that add up to 1 never do."""
+    """At most two of five weights may pass a half, which those that add up to 1 never do.
+
+    No engine takes the eigenvalue.
+    """
 
     transform = "drop_counts"
 
@@ -130,7 +133,7 @@ class FewLargeHoldings(Family):
         self.risk = covariance(rng, n)
 
     def _with(self, w: cp.Variable) -> tuple[cp.Minimize, list[cp.Constraint]]:
-        return cp.Minimize(cp.quad_form(w, self.risk)), [cp.sum(w) == 1, w >= 0]
+        return cp.Minimize(cp.lambda_max(self.risk + cp.diag(w))), [cp.sum(w) == 1, w >= 0]
 
     def optimum(self) -> float:
         return by_hand(*self._with(cp.Variable(len(self.risk))))
@@ -157,21 +160,38 @@ class WholeLoads(Family):
         return cp.Problem(cp.Minimize(cp.lambda_max(self.A + cp.diag(load)) - self.gain @ load), [load >= 0, load <= 3])
 
 
-class ExactDecay(Family):
-    """The curve passes through the data, so the loss meets its floor."""
+class FewSensors(Family):
+    """The worst direction is to be seen as well as two of five sensors can."""
+
+    transform, has_convex_form = "every_case", False
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.sights = [np.outer(a, a) for a in rng.normal(size=(5, 2))]
+
+    def optimum(self) -> float:
+        return max(np.linalg.eigvalsh(sum(pair))[0] for pair in combinations(self.sights, 2))
+
+    def typed_with_lambda_min(self) -> cp.Problem:
+        used = cp.Variable(len(self.sights), boolean=True)
+        information = sum(is_used * sight for is_used, sight in zip(used, self.sights))
+        return cp.Problem(cp.Maximize(cp.lambda_min(information)), [cp.sum(used) <= 2])
+
+
+class ExactSaturation(Family):
+    """The curve passes through the data, so the loss meets its floor. No engine takes an arctangent."""
 
     transform, has_convex_form = "local_search", False
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.t, (height, rate) = np.linspace(0, 3, 8), rng.uniform(1, 2, 2)
-        self.y = height * np.exp(-rate * self.t)
+        self.y = height * np.arctan(rate * self.t)
 
     def optimum(self) -> float:
         return 1.0
 
-    def typed_with_exp(self) -> cp.Problem:
+    def typed_with_atan(self) -> cp.Problem:
         height, rate = cp.Variable(), cp.Variable()
-        return cp.Problem(cp.Minimize(1 + cp.sum_squares(height * cp.exp(-rate * self.t) - self.y)))
+        return cp.Problem(cp.Minimize(1 + cp.sum_squares(height * cp.nlp.atan(rate * self.t) - self.y)))
 
 
 class FarthestCorner(Family):

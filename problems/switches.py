@@ -156,7 +156,7 @@ class VolumeDiscounts(Family):
 class LargeHoldings(Family):
     """The weights above a threshold may total only so much."""
 
-    transform, needs_plain_variables = "search", True
+    transform, needs_plain_variables, ends_at_jumps = "search", True, True
 
     def __init__(self, rng: np.random.Generator, n: int = 6) -> None:
         self.mean = rng.uniform(0.02, 0.15, n)

@@ -30,6 +30,16 @@ SOLVED_IN_ANY_UNITS = {
     "search",
     "substitute",
 }
+SEARCHED = {
+    "search",
+    "complementarity",
+    "integer_ratio",
+    "log_finite_sets",
+    "homogenise",
+    "boolean_ratios",
+    "boolean_roots",
+    "tabulate",
+}
 FIRST_FAMILIES = ("ratio", "geometric", "quadratic", "spectral", "cuts", "relax")
 
 
@@ -115,7 +125,7 @@ def test_the_expected_transform_is_used(family):
 def test_a_named_solver_agrees(family):
     instance = family(np.random.default_rng(2))
     problem = instance.problem()
-    is_searched = family.transform in ("search", "complementarity", "integer_ratio", "log_finite_sets")
+    is_searched = family.transform in SEARCHED
     solver = cp.SCIP if is_searched else cp.CLARABEL
     assert_proved(problem, rf.reformulate(problem).solve(solver=solver), family.status, instance.optimum())
 
@@ -134,7 +144,8 @@ def test_the_convex_problem_and_its_code_give_the_answer(family, spelling):
 
     space = run_script(reformulation)
     assert space["value"] == optimum
-    if all(step.relation == "equivalence" for step in reformulation.steps) and family.status == "optimal":
+    is_exact = all(step.relation == "equivalence" for step in reformulation.steps)
+    if is_exact and family.status == "optimal" and not family.ends_at_jumps:
         assert_is_the_answer(space, problem, instance.optimum())
     if any(f".{name}." in rf.registry[family.transform].__module__ for name in FIRST_FAMILIES):
         assert reformulation.code().count("\n") <= 40

@@ -172,13 +172,14 @@ def _factor_blocks(H: Sparse, index: Array) -> tuple[Array | Sparse, Array]:
         return _factor_sparse(blocks.tocsc(), noise.item())
     stack = np.zeros((count, size, size))
     stack[blocks.row // size, blocks.row % size, blocks.col % size] = blocks.data
-    if size > SMALL_BLOCK:  # a triangular factor is cheaper to find and to solve with
+    if count == 1:  # a triangular factor is cheaper to find and to solve with, and far cheaper to search over
         triangle, failure = sla.lapack.dpotrf(stack[0])
         if not failure and triangle.diagonal().min() ** 2 > 1e3 * size * noise:
             return triangle, np.zeros(1, bool)
+    if size > SMALL_BLOCK:
         _, is_indefinite = sla.lapack.dpotrf(stack[0] + size * noise * np.eye(size))
         if is_indefinite:
-            return triangle[:0], np.ones(1, bool)
+            return np.zeros((0, size)), np.ones(1, bool)
     return _factor_by_eigenvectors(stack, noise)
 
 

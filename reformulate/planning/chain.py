@@ -1,7 +1,7 @@
 """Steps in a row, and the maps along them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cvxpy as cp
@@ -73,6 +73,8 @@ class Chain:
             return outcome
         if not isinstance(outcome, Step):
             raise TypeError(f"The transform {name!r} must return a Step or a Refusal.")
+        if isinstance(outcome.target, Model) and outcome.target.integer.any():  # there, rounding can cost a whole step
+            outcome = replace(outcome, target=outcome.target.with_rows_as_in(self.last_model))
         return Chain(self.start, (*self.names, name), (*self.steps, outcome))
 
     def completed(self, transforms: Mapping[str, Transform]) -> "Chain | None":

@@ -160,9 +160,13 @@ class Agenda:
         if len(chain.steps) >= longest or fingerprint in self._models_seen:
             return
         self._models_seen.add(fingerprint)
+        is_for_search = any(self._cost(name) == Cost.SEARCH for name in chain.names)
         for name in filter(chain.allows, self._places):
             places = tuple(self._places[each] for each in (*chain.names, name))
-            attempt = Attempt(False, max(places), not chain.is_exact, len(places), places, chain, name)
+            # A rewrite that was made for a search has that search follow at once, ahead of the one as typed.
+            follows_at_once = is_for_search and self._cost(name) == Cost.SEARCH
+            latest = max(places[:-1] if follows_at_once else places)
+            attempt = Attempt(False, latest, not chain.is_exact, len(places), places, chain, name)
             heappush(self._pending, attempt)
 
     def _cost(self, name: str) -> Cost:

@@ -163,10 +163,16 @@ class Runner:
         return self.best.verdict.is_final or chain.is_last_word or is_all_there_is
 
     def _suits_named_solver(self, chain: Chain) -> bool:
-        """A solver that cannot take the first program is refused. A later program is only passed over."""
+        """A solver that cannot take the first program is refused. A later program is only passed over.
+
+        So is a search over switches that the user did not type, since a relaxation may do without them.
+        """
         solver = self.context.solver
         objection = solver and chain.program.objection_to(solver)
-        if objection and not self.tried:
+        is_typed_discrete = self._model.integer.any() or any(
+            cone.members is not None for cone in self._model.memberships
+        )
+        if objection and not self.tried and (is_typed_discrete or not chain.program.narrows_gap):
             raise UnfitSolver(f"{objection} Name another solver, or none.")
         self.failure = objection or self.failure
         return not objection

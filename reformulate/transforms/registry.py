@@ -58,16 +58,22 @@ _TRANSFORMS = (
     "cuts.max_cut:max_cut",
     "sparse.sparsest:sparsest",
     "segments.k_means:k_means",
-    "geometric.log_finite_sets:log_finite_sets",
     "integer.search:integer_ratio",
+    # Exact rewrites for the search. Each takes a shape of its own, so the narrower comes first.
+    "discrete.boolean_ratios:boolean_ratios",
+    "geometric.log_finite_sets:log_finite_sets",
+    "discrete.tabulate:tabulate",
+    "discrete.boolean_roots:boolean_roots",
+    "discrete.homogenise:homogenise",
     "integer.search:search",
     # A small semidefinite relaxation gives a witness as soon as SCIP gives its word. A large one waits for that.
+    "spectral.sparse_pca:sparse_pca",
     "polynomial.moments:moments",
     "integer.spatial:spatial",
-    # Bounds alone, the stronger first.
-    "spectral.sparse_pca:sparse_pca",
+    # Last resorts, the quicker first.
     "relax.local_search:drop_counts",
     "relax.local_search:drop_integers",
+    "integer.search:every_case",
     "relax.local_search:local_search",
 )
 

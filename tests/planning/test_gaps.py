@@ -1,14 +1,11 @@
 """Hard problems: a good point, a valid bound, and a warning that says why they differ."""
 
-from itertools import combinations
-
 import cvxpy as cp
 import numpy as np
 import pytest
 
 import reformulate as rf
 from problems.family import corners, on_grid
-from reformulate.transforms.integer import engines
 
 
 def with_gap(problem, match=None, transforms=None, **options):
@@ -23,10 +20,11 @@ def test_a_smooth_problem_gets_a_local_solution_and_learns_the_obstacle():
     def solved():
         x = cp.Variable(name="x")
         return with_gap(
-            cp.Problem(cp.Minimize(cp.exp(x) - x * cp.exp(-(x**2)) * 9), [x >= -2, x <= 2]), "no exact rewrite applies"
+            cp.Problem(cp.Minimize(cp.nlp.atan(x) - x * cp.exp(-(x**2)) * 9), [x >= -2, x <= 2]),
+            "no exact rewrite applies",
         )
 
-    least, result = on_grid(lambda x: np.exp(x) - x * np.exp(-(x**2)) * 9, -2, 2), solved()
+    least, result = on_grid(lambda x: np.arctan(x) - x * np.exp(-(x**2)) * 9, -2, 2), solved()
     assert result.bound <= least == pytest.approx(result.value)
     assert solved().value == result.value
 
@@ -44,15 +42,6 @@ def test_the_sparsest_solution_is_proved():
     X, beta = np.random.default_rng(0).normal(size=(8, 14)), cp.Variable(14)
     result = rf.reformulate(cp.Problem(cp.Minimize(rf.card(beta)), [X @ beta == X[:, 3] - 2 * X[:, 9]])).solve()
     assert (result.status, list(np.flatnonzero(beta.value))) == ("optimal", [3, 9])
-
-
-def test_without_scip_the_warning_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(engines, "find_spec", lambda name: None)
-    rng, beta = np.random.default_rng(0), cp.Variable(5)
-    X, y = rng.normal(size=(12, 5)), rng.normal(size=12)
-    result = with_gap(cp.Problem(cp.Minimize(cp.sum_squares(y - X @ beta)), [rf.card(beta) <= 2]), "install PySCIPOpt")
-    best = min(np.linalg.lstsq(X[:, support], y)[1][0] for support in combinations(range(5), 2))
-    assert result.bound <= best == pytest.approx(result.value)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 import reformulate as rf
 
-EXACT = [name for name in rf.registry if name not in ("moments", "drop_integers", "local_search")]
+EXACT = [name for name in rf.registry if name not in ("moments", "spatial", "drop_integers", "local_search")]
 
 
 def reasons(objective, *constraints):
@@ -74,9 +74,9 @@ def test_a_unit_commitment_is_told_of_its_cost_alone():
     assert reasons(objective, *limits) == ["search: log(1 + power) is not convex"]
 
 
-def test_a_product_with_a_boolean_is_told_of_limits_alone():
-    z, x, y = cp.Variable(name="z", boolean=True), cp.Variable(name="x"), cp.Variable(name="y")
-    objective, limits = cp.Minimize(cp.abs(y - 3) + z), [z * x >= y, x + y >= 1]
-    with pytest.warns(rf.GapWarning, match="x has no finite range; add limits on it$"):
-        rf.reformulate(cp.Problem(objective, limits), ["min_cut", "rearrange", "search"]).solve()
-    assert status(objective, *limits, x >= -10, x <= 10) == "optimal"
+def test_a_product_with_an_integer_is_told_of_limits_alone():
+    n, x, y = cp.Variable(name="n", integer=True), cp.Variable(name="x", bounds=[0, 2]), cp.Variable(name="y")
+    objective, limits = cp.Minimize(cp.abs(y - 3) + x), [n * x >= y, x + y >= 1, x >= 0.5]
+    with pytest.warns(rf.GapWarning, match="n has no finite range; add limits on it$"):
+        rf.reformulate(cp.Problem(objective, limits), ["min_cut", "search"]).solve(solver=cp.HIGHS)
+    assert status(objective, *limits, n >= -10, n <= 10) == "optimal"

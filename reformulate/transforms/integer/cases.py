@@ -14,7 +14,7 @@ from .proof import EveryCase
 
 MOST_CASES = 1024
 MOST_ATTEMPTS = 3  # at each
-TOO_MANY_CASES = f"no engine searches under a semidefinite constraint, and the integers have over {MOST_CASES:,} cases"
+TOO_MANY_CASES = f"the integers have more than {MOST_CASES:,} cases"
 
 
 def cases(program: MixedConic) -> list[MixedConic] | None:

@@ -52,8 +52,8 @@ class MixedConic:
         return replace(self, conic=replace(self.conic, b=self.conic.b - clearances))
 
     def sizes_at(self, step: Array) -> Array:
-        """The rows' sizes once the origin has moved. Half of the step's will do, and leaves the rest to the gap."""
-        return self.row_sizes + abs(self.conic.A) @ np.abs(step) / 2
+        """The rows' sizes once the origin has moved. They cover all that `moved` may snap to zero."""
+        return self.row_sizes + abs(self.conic.A) @ np.abs(step)
 
     def moved(self, step: Array, is_fixed: Array) -> "MixedConic":
         """The program about another origin, where the columns that are fixed at it stand idle."""
@@ -125,7 +125,9 @@ class MixedConic:
         """With the same optimum, if that is below the ceiling: ranges, smaller big-Ms, and a nearer origin."""
         low, high = self._ranges_below(ceiling)
         nearest = np.clip(0, low, high)
-        step = np.where((np.abs(nearest) >= high - low) & ~self._is_paired, nearest, 0)
+        # Two equal columns that move by almost the same step leave a residue, which would pass for their unit.
+        may_move = self.integer | (np.abs(nearest) >= WIDE * np.minimum(self.conic.units.columns, high - low))
+        step = np.where(may_move & (np.abs(nearest) >= high - low) & ~self._is_paired, nearest, 0)
         centred = replace(self, low=low, high=high).moved(step, is_fixed=(low == high) & ~self._is_paired)
         return centred._with_smaller_big_ms()
 

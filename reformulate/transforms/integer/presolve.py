@@ -26,8 +26,7 @@ def propagated(A: Sparse, b: Array, sizes: Array, integer: Array, low: Array, hi
         new_high = high.copy()
         np.fmin.at(new_high, rows.col[is_rising], ends[is_rising])
         np.fmax.at(new_low, rows.col[~is_rising], ends[~is_rising])
-        new_low = np.where(integer, np.ceil(new_low - GIVE), new_low)
-        new_high = np.where(integer, np.floor(new_high + GIVE), new_high)
+        new_low, new_high = np.where(integer, whole_between(new_low, new_high), [new_low, new_high])
         is_crossed = new_low > new_high  # the rows still show the contradiction
         new_low[is_crossed] = low[is_crossed]
         new_high[is_crossed] = high[is_crossed]
@@ -38,6 +37,10 @@ def propagated(A: Sparse, b: Array, sizes: Array, integer: Array, low: Array, hi
         if not pays:
             break
     return low, high
+
+
+def whole_between(low: Array, high: Array) -> tuple[Array, Array]:
+    return np.ceil(low - GIVE), np.floor(high + GIVE)
 
 
 def highest_needed(A: Sparse, b: Array, low: Array, high: Array) -> Array:

@@ -77,6 +77,13 @@ class Search(Searching):
         return best
 
 
+class WithoutEngine(Search):
+    """Under a semidefinite constraint, the form solves every case itself."""
+
+    def objection_to(self, solver: str) -> None:
+        return None
+
+
 class WithoutMultipliers(Search):
     """Where two factors vanish together, their product has no slope, and nothing prices its constraint."""
 

@@ -11,7 +11,6 @@ from ...certificates.cones import Cones
 from ...certificates.conic import Conic
 from ...certificates.rounding import rounding
 from ...errors import NoReformulation
-from ...forms.whole import whole_range
 from ...graph.folding import Layer, layers_of
 from ...graph.intervals import most_of_multiple
 from ...graph.model import Model
@@ -19,6 +18,7 @@ from ...graph.narrowing import GIVE, narrow_ranges
 from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...graph.normal import Substitution
 from .incumbent import Incumbent
+from .presolve import whole_between
 from .scaling import LARGEST, SMALLEST, SMALLEST_COST, WIDE, ZERO, cost_unit, lowered, power_of_two, raised
 
 ROW = 100.0  # what a row's terms are scaled to, since the tolerance is absolute
@@ -140,7 +140,7 @@ class ScaledGraph:
         """The variables', in their units."""
         model = self.model
         low, high = self.ends[:, model.variables.ids] / self.units[model.variables.ids]
-        first, last = whole_range(low, high)
+        first, last = whole_between(low, high)
         low = np.where((low > -SMALLEST) & (low < 0), -SMALLEST, low)  # or SCIP could take it for the typed limit
         high = np.where((high > 0) & (high < SMALLEST), SMALLEST, high)
         is_whole = model.integer & (first <= last)

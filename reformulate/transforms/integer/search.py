@@ -4,12 +4,11 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
-from ...convexity.signs import proof_of_positive
+from ...convexity.signs import floor_of
 from ...forms.counts import Counts
 from ...forms.ratio import as_ratio, divisors
-from ...forms.whole import whole_range
 from ...graph.model import Model
-from ...graph.nodes import ONE, Nodes
+from ...graph.nodes import Nodes
 from ...graph.normal import factors, simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
@@ -18,12 +17,13 @@ from .alternatives import has_only_products, without_products
 from .cases import TOO_MANY_CASES, cases
 from .mixed_conic import MixedConic
 from .mixed_form import MixedForm
-from .program import FEW_VARIABLES, Dinkelbach, Search, Searching, WithoutMultipliers
+from .program import FEW_VARIABLES, Dinkelbach, Search, Searching, WithoutEngine, WithoutMultipliers
 from .spatial import obstacle_to_scip
 from .spatial_program import ExpressionsFirst, SpatialSearch
 from .with_binaries import at_best_level, with_binaries
 
 MOST_NODES = 3_000_000
+_NOT_SEMIDEFINITE = Refusal("it is not a semidefinite problem with integers or switches")
 _NOT_COMPLEMENTARY = Refusal("it is not a linear program in which products must vanish")
 
 
@@ -45,11 +45,11 @@ def search(model: Model) -> Step | Refusal:
         if isinstance(trial, str):
             return Refusal(trial, near=bool(model.integer.any()))
         has_branches = trial.integer.any()
-        if has_branches and len(trial.conic.cones.psd) and cases(trial) is None:
-            return Refusal(TOO_MANY_CASES, near=True)
+        if has_branches and len(trial.conic.cones.psd):
+            return Refusal("no engine here searches over integers under a semidefinite constraint", near=True)
         program = Search(model, not form.has_choices and _wants_a_point_first(normal, trial))
         if form.multiplies_integers and not obstacle_to_scip(model):
-            program = ExpressionsFirst(SpatialSearch(normal), program)
+            program = ExpressionsFirst(SpatialSearch(model), program)
     if not has_branches:
         return Refusal("there is nothing to branch on")
     return Step(
@@ -108,7 +108,7 @@ def integer_ratio(model: Model) -> Step | Refusal:
         return Refusal(trial)
     if not trial.integer.any():
         return Refusal("there is nothing to branch on")
-    floor = _floor(normal, denominator)
+    floor = floor_of(normal, denominator)
     if floor is None:
         return Refusal(f"the denominator {show(denominator)} is not known to stay away from zero", near=True)
     limited = model.adding(floor.at_least - denominator)
@@ -121,6 +121,26 @@ def integer_ratio(model: Model) -> Step | Refusal:
     )
 
 
+@transform(Cost.BOUND)
+def every_case(model: Model) -> Step | Refusal:
+    """The form of `search` under a semidefinite constraint, as one convex problem for each value of its integers.
+
+    Always exact, and each case has a dual of its own.
+    """
+    if not (model.memberships or model.graph.calls):
+        return _NOT_SEMIDEFINITE
+    trial = _assuming_ranges(model.normal).program(model.normal.objective)
+    if isinstance(trial, str) or not (trial.integer.any() and len(trial.conic.cones.psd)):
+        return _NOT_SEMIDEFINITE
+    if cases(trial) is None:
+        return Refusal(TOO_MANY_CASES, near=True)
+    return Step(
+        WithoutEngine(model, needs_incumbent=False),
+        "the integers have few values, and each leaves a convex problem",
+        conditions=(Condition("every term is convex, or switches between convex terms"),),
+    )
+
+
 def _wants_a_point_first(model: Model, trial: MixedConic) -> bool:
     """Local improvement is good with curves and counts. It pays where a point gives ranges, or the model is large."""
     is_curved = trial.conic.P.nnz or not trial.conic.cones.is_polyhedral
@@ -128,16 +148,6 @@ def _wants_a_point_first(model: Model, trial: MixedConic) -> bool:
     if not is_curved and (counts is None or not counts.zeros.size):
         return False
     return len(model.variables) > FEW_VARIABLES or bool(np.isinf(model.ranges.of(model.variables)).any())
-
-
-def _floor(model: Model, node: Nodes) -> Condition | None:
-    """That an affine expression is at least some positive number wherever it is not zero."""
-    terms = node.terms()
-    is_count = model.integer & (whole_range(*model.ranges.of(model.variables))[0] >= 0)
-    if np.all(terms.weight > 0) and np.isin(terms.node, np.append(ONE, model.variables.ids[is_count])).all():
-        least = float(node.offset()[0] or terms.weight.min())
-        return Condition(f"{show(node)} adds up nonnegative integers, so it is 0 or at least {least:.3g}", None, least)
-    return proof_of_positive(model, node)
 
 
 def _assuming_ranges(model: Model) -> MixedForm:

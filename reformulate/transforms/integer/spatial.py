@@ -30,7 +30,7 @@ def spatial(model: Model) -> Step | Refusal:
     if obstacle := obstacle_to_scip(model):
         return Refusal(obstacle)
     return Step(
-        SpatialSearch(model.normal),
+        SpatialSearch(model),
         "SCIP splits the variables' ranges until its convex relaxations meet the best point",
         conditions=(Condition("every term is made of operations that SCIP can bound"),),
         write=_with_binaries_if_enough,

@@ -11,6 +11,7 @@ import numpy as np
 from ...arrays import Array
 from ...convexity.extremes import Extremes
 from ...errors import NoReformulation
+from ...forms.big_m import loosened
 from ...graph.model import Model
 from ...graph.narrowing import narrow_ranges
 from ...heuristics.improve import random_starts
@@ -48,10 +49,15 @@ class SpatialSearch(Searching):
     model: Model
 
     def __post_init__(self) -> None:
+        self.model = loosened(self.model, least_share=0.0).normal
         self.needs_incumbent = len(self.model.variables) > FEW_VARIABLES
 
-    def objection_to(self, solver: str) -> str | None:
-        return None if solver == "SCIP" else f"Only SCIP searches nonconvex terms here, not {solver}."
+    def objection_to(self, solver: str) -> None:
+        return None
+
+    def through(self, solver: str, context: Context) -> Iterator[Finding]:
+        """Any other solver was named for convex problems, and has nothing to do here."""
+        return super().through(solver, context) if solver == "SCIP" else self.direct(context.without_solver())
 
     def direct(self, context: Context) -> Iterator[Finding]:
         attempt = _Attempt(self.model, context, Incumbent.at(self.model, context.incumbent()))

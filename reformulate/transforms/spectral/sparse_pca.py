@@ -18,7 +18,7 @@ from .sparse_pca_program import SparseComponent
 MOST_VARIABLES = 100
 
 
-@transform(Cost.BOUND, needs=[continuous, elementwise, term(Kind.NONZERO)])
+@transform(Cost.SEARCH, needs=[continuous, elementwise, term(Kind.NONZERO)])
 def sparse_pca(model: Model) -> Step | Refusal:
     """Minimise v'Cv over unit vectors, or the unit ball, with at most k nonzeros.
 
