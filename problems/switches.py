@@ -1,6 +1,6 @@
 """Either/or rules, thresholds and concave costs, which binary variables make convex."""
 
-from itertools import combinations, permutations, product
+from itertools import combinations, pairwise, permutations, product
 
 import cvxpy as cp
 import numpy as np
@@ -62,7 +62,7 @@ class JobShop(Family):
         """`apart` is handed, for two jobs on one machine, by how much each ends after the other starts."""
         start = cp.Variable(self.takes.shape, nonneg=True, name="start")
         end = start + self.takes
-        jobs, machines = self.takes.shape
+        jobs = len(self.takes)
         job = np.arange(jobs)[:, None]
         rules = [end[job, self.routes[:, :-1]] <= start[job, self.routes[:, 1:]]]
         first, second = np.triu_indices(jobs, 1)
@@ -74,8 +74,8 @@ class JobShop(Family):
         return min(map(self._makespan, product(permutations(range(jobs)), repeat=machines)))
 
     def _makespan(self, orders) -> float:
-        arcs = [((j, a), (j, b)) for j, route in enumerate(self.routes) for a, b in zip(route, route[1:])]
-        arcs += [((a, m), (b, m)) for m, order in enumerate(orders) for a, b in zip(order, order[1:])]
+        arcs = [((j, a), (j, b)) for j, route in enumerate(self.routes) for a, b in pairwise(route)]
+        arcs += [((a, m), (b, m)) for m, order in enumerate(orders) for a, b in pairwise(order)]
         start = np.zeros(self.takes.shape)
         for _ in range(start.size + 1):
             earlier = start.copy()

@@ -39,7 +39,7 @@ GRACE = 0.3
 # For so many nodes, interval arithmetic takes a moment, so it is done even when time is up.
 QUICK_RANGES = 500_000
 # A relaxation is not solved more sharply once so many of its solutions have been of no use.
-MOST_MISSES = 2
+MOST_MISSES = 4
 # A relaxation is loose if a local step in it gains this share of the cost.
 CLEAR_GAIN = 1e-2
 

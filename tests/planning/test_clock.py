@@ -49,10 +49,8 @@ def test_a_rewrite_that_never_ends_leaves_time_for_a_point_and_a_bound(monkeypat
     monkeypatch.setitem(rf.registry, "endless", endless)
     reformulation = rf.reformulate(bump())
     assert "not yet planned" in repr(reformulation)
-    with pytest.warns(rf.GapWarning, match="time limit"):
-        result = reformulation.solve(time_limit=3)
-    assert result.value == pytest.approx(LEAST)
-    assert result.bound == pytest.approx(-2)
+    result = reformulation.solve(time_limit=3)
+    assert (result.value, result.bound) == pytest.approx((LEAST, LEAST))
 
 
 def test_a_solve_that_is_all_planning_says_so(monkeypatch):

@@ -89,7 +89,7 @@ class _Expressions:
     def _positive(self, expression: Any, low: float) -> Any:
         """A variable for the argument of a logarithm, with a limit above zero.
 
-        SCIP 10 rewrites v log v as an entropy. Where v can be zero, that puts NaN into its cuts and corrupts its memory.
+        SCIP 10 rewrites v log v as an entropy. If v can be zero, that puts NaN in its cuts and corrupts its memory.
         """
         from pyscipopt.scip import buildGenExprObj as unexpanded
 

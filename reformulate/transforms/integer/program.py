@@ -14,6 +14,7 @@ from ...heuristics.improve import random_starts
 from ...programs.contract import Context, Finding, Program
 from .engines import ENGINES
 from .incumbent import Incumbent
+from .proof import EngineBound
 from .search_form import SearchForm
 from .unbounded import unbounded
 
@@ -109,14 +110,15 @@ class Dinkelbach(Searching):
             is_reached = count > 0 or start is not None  # then some point costs zero
             best = Incumbent(0.0, 1e-2 * abs(level) * self.floor) if is_reached else Incumbent()
             excess = self.numerator - level * self.denominator
-            x, bound = form.search(excess, replace(context, tolerance=1e-9), best)
+            x, proof = form.search(excess, replace(context, tolerance=1e-9), best)
+            assert isinstance(proof, EngineBound)
             points = list(form.points(x, context))
             yield from map(Finding, points)
-            if bound.value < np.inf:
-                least = least_sum(np.array([self.offset, level, min(bound.value, 0) / self.floor]))
-                yield Finding(proof=form.supporting(replace(bound, value=least)))
+            if proof.value < np.inf:
+                least = least_sum(np.array([self.offset, level, min(proof.value, 0) / self.floor]))
+                yield Finding(proof=form.supporting(replace(proof, value=least)))
             elif not is_reached:
-                yield Finding(proof=form.supporting(bound))
+                yield Finding(proof=form.supporting(proof))
             ratios = [self._ratio_at(point) for point in points if seems_feasible(self.model.normal, point)]
             ratio = min(ratios, default=np.nan)
             was_too_low = count == 0 and ratio > level

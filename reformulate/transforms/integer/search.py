@@ -23,6 +23,7 @@ from .spatial_program import ExpressionsFirst, SpatialSearch
 from .with_binaries import at_best_level, with_binaries
 
 MOST_NODES = 3_000_000
+_NO_ENGINE = Refusal("no engine here searches over integers under a semidefinite constraint", near=True)
 _NOT_SEMIDEFINITE = Refusal("it is not a semidefinite problem with integers or switches")
 _NOT_COMPLEMENTARY = Refusal("it is not a linear program in which products must vanish")
 
@@ -46,7 +47,7 @@ def search(model: Model) -> Step | Refusal:
             return Refusal(trial, near=bool(model.integer.any()))
         has_branches = trial.integer.any()
         if has_branches and len(trial.conic.cones.psd):
-            return Refusal("no engine here searches over integers under a semidefinite constraint", near=True)
+            return _NO_ENGINE
         program = Search(model, not form.has_choices and _wants_a_point_first(normal, trial))
         if form.multiplies_integers and not obstacle_to_scip(model):
             program = ExpressionsFirst(SpatialSearch(model), program)
@@ -108,6 +109,8 @@ def integer_ratio(model: Model) -> Step | Refusal:
         return Refusal(trial)
     if not trial.integer.any():
         return Refusal("there is nothing to branch on")
+    if len(trial.conic.cones.psd):
+        return _NO_ENGINE
     floor = floor_of(normal, denominator)
     if floor is None:
         return Refusal(f"the denominator {show(denominator)} is not known to stay away from zero", near=True)

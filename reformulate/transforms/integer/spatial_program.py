@@ -26,12 +26,13 @@ from .scaled_graph import ScaledGraph
 from .scaling import COST, SMALLEST, ZERO
 from .search_form import MOST_SOLVED
 from .smooth_form import SmoothForm
+from .unbounded import unbounded_from
 
 FIRST_SPELL = 0.3  # seconds; each is twice as long as the one before
 TRIAL_SPELLS = 2  # after which the gap must be seen to close
-# A gap often closes all at once. One within this share of the cost gets, after other methods, more time than its pace earns.
+# A gap often closes all at once. One within this share of the cost gets a second chance, after the next method.
 NEAR = 0.2
-SECOND_CHANCE = 5.0
+SECOND_CHANCE = 5.0  # Its pace then counts for this many times as much.
 GAP_SHARE = 0.5  # of the tolerance, that SCIP is asked for. Its last digits take longest.
 LEAST_COST = COST / 30  # in SCIP's units; below it, a fresh start in sharper units pays
 
@@ -62,6 +63,8 @@ class SpatialSearch(Searching):
     def direct(self, context: Context) -> Iterator[Finding]:
         attempt = _Attempt(self.model, context, Incumbent.at(self.model, context.incumbent()))
         ending = yield from attempt.spells()
+        if attempt.engine.bound == -np.inf and (x := context.incumbent()) is not None:
+            yield from unbounded_from(self.model, x, context)
         for _ in range(MOST_SEARCHES - 1):
             best = Incumbent.at(self.model, context.incumbent()).without_noise(attempt.zero)
             is_nothing_new = best.ceiling >= attempt.best.cost and (attempt.only_proves or best.cost == np.inf)

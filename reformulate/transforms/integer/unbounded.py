@@ -1,4 +1,4 @@
-"""Linear programs over integers whose cost falls without end."""
+"""Costs that fall without end along a line."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +10,7 @@ from ...arrays import Array, largest
 from ...certificates.conic import Conic
 from ...certificates.duals import Ray
 from ...graph.model import Model
+from ...graph.nodes import Kind
 from ...programs.conic import STRIDES
 from ...programs.contract import Context, Finding
 from .incumbent import Incumbent
@@ -28,6 +29,19 @@ def unbounded(model: Model, context: Context) -> Iterator[Finding]:
     if start is not None and direction is not None:
         path = tuple((start + stride * direction)[: len(model.variables)] for stride in STRIDES)
         yield Finding(path[0], Ray(conic, direction), path)
+
+
+def unbounded_from(model: Model, x: Array, context: Context) -> Iterator[Finding]:
+    """The same in the variables that occur only linearly, with the others held where they are in x."""
+    parts = model.parts()
+    is_held = np.isin(model.variables.ids, model.graph.below(parts.ids[parts.kind > Kind.SUM]))
+    if is_held.all() or model.memberships:
+        return
+    held = model.variables[is_held]
+    linear, back = model.substituted(held, model.graph.constants(x[is_held]), held[:0])
+    for found in unbounded(linear.normal, context):
+        path = tuple(map(back, found.path))
+        yield Finding(path[0], found.proof, path)
 
 
 def _directions(conic: Conic) -> Conic:
