@@ -1,8 +1,7 @@
 """The least volatile portfolio of eight stocks that holds at most k of them.
 
 A limit on nonzeros is not convex. `search` gives each stock a binary switch, and SCIP proves the best
-choice, so this needs the `search` extra. The prices are the monthly ones that matplotlib ships, from
-September 2016 to June 2022.
+choice. The prices are the monthly ones that matplotlib ships, from September 2016 to June 2022.
 """
 
 from pathlib import Path

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from ..arrays import TINY, Array
+from ..certificates.rounding import rounding
 from .nodes import Kind
 from .normal import is_whole
 from .terms import Terms, neighbours
@@ -57,6 +58,16 @@ def _entropy(children: Terms, low: Array, high: Array) -> Interval:
     low = np.maximum(low, 0)
     most = np.maximum(rel_entr(low[::2], low[1::2]), rel_entr(high[::2], low[1::2]))
     return -high[1::2] / np.e, np.where(np.isfinite(high[::2]), most, np.inf)
+
+
+def cosine(low: Array, high: Array) -> Interval:
+    """With room for the rounding of the angles, which can be large beside a small cosine."""
+    give = rounding(np.maximum(-low, high) + np.pi)
+    low, high = low - give, high + give
+    has_peak = np.floor(high / (2 * np.pi)) >= low / (2 * np.pi)
+    has_trough = np.floor((high - np.pi) / (2 * np.pi)) >= (low - np.pi) / (2 * np.pi)
+    at_ends = np.cos([low, high])
+    return np.where(has_trough, -1, at_ends.min(axis=0)), np.where(has_peak, 1, at_ends.max(axis=0))
 
 
 def _size(low: Array, high: Array) -> Interval:

@@ -260,8 +260,9 @@ def _mapped(atoms: list[cp.Expression], which: Array, low: Array, high: Array) -
             least[own], most[own] = np.floor(low[own]), np.ceil(high[own])
         elif isinstance(atom, interp):
             least[own], most[own] = atom.between(low[own], high[own])
-        elif isinstance(atom, cp.nlp.sin | cp.nlp.cos | cp.nlp.tanh):
-            least[own], most[own] = -1.0, 1.0
+        elif isinstance(atom, cp.nlp.sin | cp.nlp.cos):
+            lag = np.pi / 2 if isinstance(atom, cp.nlp.sin) else 0.0
+            least[own], most[own] = intervals.cosine(low[own] - lag, high[own] - lag)
     return least, most
 
 

@@ -1,14 +1,13 @@
 """Chooses a local method by the problem's form, and runs it from given or seeded starts."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, product
+from itertools import islice
 
 import numpy as np
 
 from ..arrays import Array
 from ..atoms.base import NonconvexAtom
 from ..forms.counts import Counts
-from ..forms.whole import whole_range
 from ..graph.model import Model
 from ..graph.nodes import Kind
 from ..programs.contract import Context
@@ -21,7 +20,6 @@ MOST_NODES = 4_000_000
 COSTLY_STARTS = 4  # for a method that solves many problems from each
 MANY_VARIABLES = 500
 SPREADS = (1, 10, 0.3, 100)  # of random starts, in turn
-MOST_INTEGER_MOVES = 2000
 
 
 def obstacle(model: Model) -> str | None:
@@ -101,29 +99,7 @@ class Improver:
             if is_fresh and k < 2 and isinstance(self.method, SupportSearch):
                 start = self.method.dense_guess(start, is_free)
             if self.model.integer.any():
-                start = self._with_better_integers(tidy(self.model, start))
+                start = tidy(self.model, start)
             x = self.method(start, is_free)
             if np.isfinite(x).all():
                 yield x
-
-    def _with_better_integers(self, x: Array) -> Array:
-        """Move one integer at a time, while that lowers the violation, or else the cost."""
-        integers = np.flatnonzero(self.model.integer)
-        low, high = whole_range(self.descent.low, self.descent.high)
-        x = np.where(self.model.integer, np.clip(x, low, high), x)
-        merit = self.descent.violation_and_cost(x)
-        passes = np.clip(MOST_INTEGER_MOVES // len(integers), 1, 20)
-        for _ in range(passes):
-            merit_before = merit
-            for k, move in product(integers[:MOST_INTEGER_MOVES], (1, -1)):
-                if not low[k] <= x[k] + move <= high[k] or self.context.remaining <= 0:
-                    continue
-                trial = x.copy()
-                trial[k] += move
-                trial_merit = self.descent.violation_and_cost(trial)
-                if trial_merit < merit:
-                    x = trial
-                    merit = trial_merit
-            if merit == merit_before:
-                break
-        return x

@@ -27,7 +27,6 @@ _SPELLINGS: dict[type, Callable[[Nodes], Nodes]] = {
     cp.xexp: lambda a: a * a.apply(Kind.EXP),
     cp.nlp.sinh: lambda a: (a.apply(Kind.EXP) - (-a).apply(Kind.EXP)) / 2,
     cp.nlp.tanh: lambda a: 1 - 2 / ((2 * a).apply(Kind.EXP) + 1),
-    cp.nlp.asinh: lambda a: (a + (a**2 + 1) ** 0.5).apply(Kind.LOG),
     cp.nlp.atanh: lambda a: ((1 + a).apply(Kind.LOG) - (1 - a).apply(Kind.LOG)) / 2,
     cp.nlp.tan: lambda a: _applied(cp.nlp.sin, a) / _applied(cp.nlp.cos, a),
 }

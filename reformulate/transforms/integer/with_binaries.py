@@ -1,11 +1,13 @@
 """The mixed-integer convex form as CVXPY trees. What is convex stays as it was typed."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
+from ...arrays import Array
 from ...certificates.constraints import is_equality, sides
 from ...certificates.proof import Increasing
 from ...convexity.extremes import Extremes
@@ -21,6 +23,7 @@ from ...writing.writer import Writer
 from .incumbent import Incumbent
 from .mixed_form import MixedForm
 from .program import Dinkelbach, seems_feasible
+from .search_form import SearchForm
 
 PATIENCE = 10.0  # seconds, to find a good point
 
@@ -97,13 +100,27 @@ def _form(model: Model, rest: Model, ceiling: float) -> tuple[MixedForm, Nodes]:
         fault = "a constraint that is switched off can be missed by any amount; add limits on its variables"
     if not fault:
         return form, cost
-    if ceiling < np.inf or (found := _good_cost(model)) == np.inf:
+    if ceiling < np.inf or (found := _good_cost(model, form.has_choices)) == np.inf:
         raise NoReformulation(f"This plan has no convex CVXPY form, since a big-M needs finite ranges: {fault}")
     return _form(model, rest, found)
 
 
-def _good_cost(model: Model) -> float:
-    if obstacle(model):
-        return np.inf
-    points = Improver(model, Context()).solutions(random_starts(model, batch=0), time.monotonic() + PATIENCE, True)
-    return min((Incumbent.at(model, x).ceiling for x in points if seems_feasible(model, x)), default=np.inf)
+def _good_cost(model: Model, has_choices: bool) -> float:
+    """Local improvement cannot choose among alternatives, so there an engine finds the point."""
+    context = Context(deadline=time.monotonic() + PATIENCE)
+    points: Iterable[Array] = ()
+    if has_choices:
+        form = SearchForm(model, context, np.inf)
+        x, _ = form.search(model.objective, context, Incumbent())
+        points = form.points(x, context)
+    elif not obstacle(model):
+        points = Improver(model, context).solutions(random_starts(model, batch=0), context.deadline, is_fresh=True)
+    return min((_round_ceiling(Incumbent.at(model, x)) for x in points if seems_feasible(model, x)), default=np.inf)
+
+
+def _round_ceiling(best: Incumbent) -> float:
+    """Up to the second digit of the cost's size, so that the big-Ms are numbers that one would type."""
+    if not 0 < best.size < np.inf:
+        return best.ceiling
+    step = 10 ** np.floor(np.log10(best.size) - 1)
+    return float(np.ceil(best.ceiling / step) * step)
