@@ -213,7 +213,7 @@ class MixedConic:
         if is_nearly_dependent(scaled.data.A[:, np.flatnonzero(is_wide)]):
             return False
         relaxed = replace(scaled.data, integer=np.zeros_like(scaled.data.integer), exclusive=self.exclusive[:0])
-        _, value = relaxed.search(0.0, context.remaining / 4)
+        _, value = relaxed.search(context.tolerance / GAP_MARGIN, context.remaining / 4)
         claimed = scaled.least(value) + self.conic.c
         allowed = context.tolerance * scaled.size
         for found in islice(findings(self.relaxation(), context), 4):

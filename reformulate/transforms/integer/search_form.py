@@ -61,7 +61,7 @@ class SearchForm:
         if len(self.program.exclusive):
             return self._search_with_pairs(objective, context, best)
         is_conclusive = self.program.conic.cones.is_polyhedral or self._has_finite_curves()
-        x, bound = self.program.search(context, best)
+        x, bound = self.program.search(context, best, is_brief=not is_conclusive and best.cost == np.inf)
         return x, bound if is_conclusive else replace(bound, value=-np.inf)
 
     def _build(self, objective: Nodes) -> None:

@@ -173,11 +173,11 @@ class _Attempt:
         return is_first and (has_blunt_units or self.doubt is not None) and self.context.remaining > 0
 
     def _findings(self, bound: float) -> Iterator[Finding]:
-        if bound == self.best.cost == np.inf:  # a point would refute SCIP's word that there is none
+        y = self.engine.point
+        if y is None and self.best.cost == np.inf and not self.engine.can_go_on:  # a point would refute "infeasible"
             yield Finding(starts=tuple(random_starts(self.model, batch=0)))
         if not self.doubt and bound <= self.best.ceiling:  # otherwise SCIP has lost the point that is known
             yield Finding(proof=self.extremes.supporting(EngineBound("SCIP", bound)))
-        y = self.engine.point
         if y is not None:
             points = list(self._versions(y))
             yield from map(Finding, points)
