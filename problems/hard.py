@@ -174,7 +174,7 @@ class FewSensors(Family):
     def typed_with_lambda_min(self) -> cp.Problem:
         used = cp.Variable(len(self.sights), boolean=True)
         information = sum(is_used * sight for is_used, sight in zip(used, self.sights))
-        return cp.Problem(cp.Maximize(cp.lambda_min(information)), [cp.sum(used) <= 2])
+        return cp.Problem(cp.Maximize(cp.lambda_min(information)), [cp.sum(used) <= 2.5])
 
 
 class ExactSaturation(Family):

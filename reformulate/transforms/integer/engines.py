@@ -91,7 +91,10 @@ def _scip(data: EngineData, gap: float, seconds: float, is_brief: bool) -> tuple
     engine.exclude(data.exclusive)
     if is_brief:
         engine.model.setParam("limits/stallnodes", BRIEF_NODES)
-    engine.run(gap, seconds)
+    if len(data.exclusive):  # their relaxation is so weak that many such searches have no chance
+        engine.run_while_promising(gap, seconds)
+    else:
+        engine.run(gap, seconds)
     return engine.point, engine.bound
 
 

@@ -21,6 +21,8 @@ SETTINGS = {
     "propagating/obbt/dualfeastol": TOLERANCE,
     "constraints/nonlinear/tightenlpfeastol": False,
 }
+FIRST_SPELL = 0.3  # seconds; each is twice as long as the one before
+LONGEST_TRIAL = 1.0  # In a longer spell, the gap must be seen to close.
 _PRINTER = Lock()
 
 
@@ -66,6 +68,20 @@ class Scip:
         if self.model.getStatus() == "userinterrupt":
             raise KeyboardInterrupt
 
+    def run_while_promising(self, gap: float, seconds: float) -> None:
+        """The same, but only for as long as the gap closes fast enough."""
+        spell = FIRST_SPELL
+        bound = -np.inf
+        while seconds > 0:
+            earlier = bound
+            self.run(gap, min(spell, seconds))
+            bound = self.bound
+            seconds -= spell
+            cost = self.model.getPrimalbound() if self.model.getNSols() else np.inf
+            if not self.can_go_on or (spell > LONGEST_TRIAL and not would_close(cost, earlier, bound, seconds / spell)):
+                return
+            spell *= 2
+
     @property
     def can_go_on(self) -> bool:
         """Whether only the time that `run` was given has stopped it."""
@@ -85,6 +101,13 @@ class Scip:
             return np.inf
         has_bound = status in ("optimal", "gaplimit", "timelimit", "stallnodelimit")
         return self.model.getDualbound() if has_bound and self.model.getDualbound() > NO_BOUND else -np.inf
+
+
+def would_close(cost: float, earlier: float, bound: float, spells_left: float) -> bool:
+    """Whether the bound would reach the cost in time, at the pace of the last spell. Without a point, it may."""
+    if cost == np.inf:
+        return True
+    return bound > -np.inf and (bound - earlier) * spells_left >= cost - bound
 
 
 @contextmanager

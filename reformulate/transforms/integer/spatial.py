@@ -18,6 +18,9 @@ from .spatial_program import SpatialSearch
 from .with_binaries import with_binaries
 
 MOST_OPERATIONS = 50_000  # in the expressions as trees, which is how PySCIPOpt takes them
+# A model is dense if it has so many operations for each variable. It may then have so many kinks, or variables.
+DENSE = 25
+MOST_DENSE_KINKS = 25
 
 
 @transform(Cost.SEARCH)
@@ -40,6 +43,8 @@ def spatial(model: Model) -> Step | Refusal:
 def obstacle_to_scip(model: Model) -> str | None:
     if model.size > MOST_OPERATIONS or _tree_size(model.normal) > MOST_OPERATIONS:
         return "it is too large to search"
+    if _is_a_sparse_fit(model.normal):
+        return "with so many kinks or counts on dense data, a search has no chance"
     found = SmoothForm(model.normal, lambda nodes: model.ranges.of(nodes)[1]).lifted()
     if isinstance(found, str):
         return found
@@ -51,6 +56,12 @@ def _with_binaries_if_enough(draft: Draft) -> Draft:
         return with_binaries(draft)
     except (NoReformulation, NotConvex):
         raise NoReformulation("This plan searches the nonconvex terms as they are; it has no convex form.") from None
+
+
+def _is_a_sparse_fit(model: Model) -> bool:
+    kinks = np.isin(model.parts().kind, (Kind.ABS, Kind.MAX, Kind.NONZERO)).sum()
+    size = len(model.variables)
+    return min(kinks, size) > MOST_DENSE_KINKS and _tree_size(model) > DENSE * size
 
 
 def _suits_other_methods(smooth: Model) -> bool:

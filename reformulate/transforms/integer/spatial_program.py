@@ -24,12 +24,11 @@ from .program import FEW_VARIABLES, MOST_SEARCHES, Searching
 from .proof import EngineBound
 from .scaled_graph import ScaledGraph
 from .scaling import COST, SMALLEST, ZERO
+from .scip import FIRST_SPELL, LONGEST_TRIAL, would_close
 from .search_form import MOST_SOLVED
 from .smooth_form import SmoothForm
 from .unbounded import unbounded_from
 
-FIRST_SPELL = 0.3  # seconds; each is twice as long as the one before
-TRIAL_SPELLS = 2  # after which the gap must be seen to close
 # A gap often closes all at once. One within this share of the cost gets a second chance, after the next method.
 NEAR = 0.2
 SECOND_CHANCE = 5.0  # Its pace then counts for this many times as much.
@@ -156,10 +155,10 @@ class _Attempt:
                 return Ending.FINISHED if context.remaining > 0 else Ending.GIVEN_UP
             if self._is_outdated_by(best):
                 return Ending.OUTDATED
-            is_past_trial = seconds > FIRST_SPELL * TRIAL_SPELLS
+            is_past_trial = seconds > LONGEST_TRIAL
             if self.doubt and (is_past_trial or best.cost < np.inf):
                 break
-            if is_past_trial and not _would_close(best.cost, earlier, bound, hope * context.remaining / seconds):
+            if is_past_trial and not would_close(best.cost, earlier, bound, hope * context.remaining / seconds):
                 if hope > 1 or best.cost - bound > NEAR * best.size:
                     break
                 hope = SECOND_CHANCE
@@ -192,10 +191,3 @@ class _Attempt:
         if self.clearances.any():
             clear = self.smooth.edited(rows=self.smooth.rows + self.clearances)
             yield from (point[:size] for point in repairs(clear, x, self.context))
-
-
-def _would_close(cost: float, earlier: float, bound: float, spells_left: float) -> bool:
-    """Whether the bound would reach the cost in time, at the pace of the last spell. Without a point, it may."""
-    if cost == np.inf:
-        return True
-    return bound > -np.inf and (bound - earlier) * spells_left >= cost - bound
