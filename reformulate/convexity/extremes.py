@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificates.conic import Conic
+from ..certificates.duals import Ray
 from ..certificates.proof import Condition, GivenRanges, Proof
 from ..graph.model import Model
 from ..graph.nodes import Nodes
@@ -65,6 +66,8 @@ class Extremes:
 
     def _least(self, conic: Conic) -> float:
         for found in islice(findings(conic, self.context.without_solver()), MOST_ATTEMPTS):
+            if isinstance(found.proof, Ray):
+                break
             least = -np.inf if found.proof is None else found.proof.bound().value
             if np.isfinite(least):
                 least -= MARGIN * abs(least)

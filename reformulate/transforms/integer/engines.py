@@ -17,7 +17,7 @@ from .scip import Scip
 
 ENGINES = ("HIGHS", "SCIP")
 HIGHS_TOLERANCE = 1e-9
-BRIEF_NODES = 100  # without a better point
+BRIEF = {"limits/stallnodes": 100}  # nodes without a better point
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def _scip(data: EngineData, gap: float, seconds: float, is_brief: bool) -> tuple
     _set_objective(engine.model, data, x)
     engine.exclude(data.exclusive)
     if is_brief:
-        engine.model.setParam("limits/stallnodes", BRIEF_NODES)
+        engine.model.setParams(BRIEF)
     if len(data.exclusive):  # their relaxation is so weak that many such searches have no chance
         engine.run_while_promising(gap, seconds)
     else:
