@@ -6,19 +6,21 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression, multiply
+from cvxpy.atoms.affine.broadcast_to import broadcast_to
+from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Equality, Inequality
 
 from ..atoms.counting import nonzero
-from ..atoms.logic import Logical, implies
+from ..atoms.logic import Holds, Logical, implies
 from ..errors import NoReformulation
 from .constraints import is_equality, sides
 from .walking import subtrees
 
 INSIDE = 0.5  # a number in the domain of every atom that has one entry by entry
-_ENTRYWISE = (Elementwise, AddExpression, NegExpression, multiply, DivExpression)
+_ENTRYWISE = (Elementwise, AddExpression, NegExpression, multiply, DivExpression, Promote, broadcast_to, Holds)
 
 
 def spelled_out(constraint: Logical) -> list[cp.Constraint]:
@@ -28,11 +30,13 @@ def spelled_out(constraint: Logical) -> list[cp.Constraint]:
 
 def _where(condition: cp.Expression | None, constraint: cp.Constraint) -> Iterator[cp.Constraint]:
     """The constraint where the condition is positive; or everywhere, without one."""
+    if condition is not None:
+        _refuse_matrix_domains(constraint)
     if condition is not None and not isinstance(constraint, Equality | Inequality | implies):
         condition = _anywhere(condition)
     if isinstance(constraint, implies):
         (own,) = constraint.conditions
-        conditions = [own if condition is None else cp.minimum(condition, own)]
+        conditions = [own if condition is None else cp.minimum(condition, _guarded(own, condition))]
     elif isinstance(constraint, Logical):
         conditions, one_is_picked = _picks(len(constraint.groups), is_conditional=condition is not None)
         for rule in one_is_picked:
@@ -43,6 +47,24 @@ def _where(condition: cp.Expression | None, constraint: cp.Constraint) -> Iterat
     for own, group in zip(conditions, constraint.groups):
         for inner in group:
             yield from _where(own, inner)
+
+
+def _refuse_matrix_domains(constraint: cp.Constraint) -> None:
+    for node in filter(_limits_a_matrix, subtrees(constraint.args)):
+        raise NoReformulation(
+            f"The domain of {node} cannot be switched off. Inside implies or either, its matrix must be a variable "
+            "declared PSD, or symmetric for an eigenvalue."
+        )
+
+
+def _limits_a_matrix(node: cp.Expression) -> bool:
+    """Whether its domain asks for a symmetry or a definiteness that is not declared."""
+    limits = node._domain() if node.args and not node.is_constant() else []
+    kinds = set(map(type, limits))
+    matrices = [arg for arg in node.args if arg.ndim == 2 and arg.shape[0] == arg.shape[1]]
+    if cp.PSD in kinds:
+        return not matrices[-1].is_psd()
+    return Equality in kinds and not matrices[-1].is_hermitian()
 
 
 def _picks(count: int, is_conditional: bool) -> tuple[list[cp.Expression], list[cp.Constraint]]:
@@ -83,6 +105,11 @@ def _guarded(node: cp.Expression, condition: cp.Expression) -> cp.Expression:
     if not any(map(_limited_arguments, subtrees([node]))):
         return node
     if not (isinstance(node, _ENTRYWISE) and np.broadcast_shapes(node.shape, condition.shape) == node.shape):
+        if node.size > 1 and condition.size > 1:
+            raise NoReformulation(
+                f"The domain of {node} cannot be switched entry by entry. Index and stack inside the functions, "
+                "or type one implies for each entry."
+            )
         condition = _anywhere(condition)
     limited = _limited_arguments(node)
     args = [_guarded(arg, condition) for arg in node.args]

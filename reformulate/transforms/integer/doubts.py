@@ -3,13 +3,16 @@
 import numpy as np
 
 from ...arrays import Array
+from ...graph.folding import layers_of
+from ...graph.narrowing import narrow_ranges
 from ...graph.nodes import Kind, Nodes, Terms
 from ...graph.normal import is_whole
 from ...graph.text import show
 from .scaled_graph import ScaledGraph
-from .scaling import LARGEST, WIDE, ZERO, is_nearly_dependent
+from .scaling import LARGEST, SMALLEST_COST, WIDE, ZERO, is_nearly_dependent
 
 NEAREST_POLE = 10 * ZERO
+HUGE = 1 / NEAREST_POLE  # so many units make something of what SCIP takes for zero
 
 
 def doubt(scaled: ScaledGraph) -> str | None:
@@ -34,12 +37,43 @@ def doubt(scaled: ScaledGraph) -> str | None:
     is_near = np.maximum(low, -high) < NEAREST_POLE
     if is_near.any():
         return f"{show(poles[is_near][:1])} is not known to stay away from zero; add a limit that keeps it so"
+    if len(lopsided := _lopsided_products(scaled)):
+        return f"the factors of {show(lopsided[:1])} can differ too much in size; add closer limits"
     sums, effects = _inner_sums(scaled)
     is_faint = effects.any(_are_faint(effects, scaled))
     if is_faint.any():
         return f"the terms of {show(sums[is_faint][:1])} differ too much in size"
     if _has_lookalikes(Terms.stack([scaled.rows.terms, effects]), scaled):
         return "variables of wide range have nearly the same effects"
+    return None
+
+
+@np.errstate(over="ignore")
+def doubt_after_search(scaled: ScaledGraph, farthest: Array, bound: float) -> str | None:
+    """SCIP discards feasible nodes once their terms are huge. `farthest` is how far out it has been, in its units.
+
+    Its presolving does the same, unseen. So it also counts how far out a point below its bound would have to be.
+    """
+    model = scaled.model
+    is_open = np.isinf(scaled.limits).any(axis=0)
+    if not is_open.any():
+        return None
+    if np.isfinite(bound):
+        low, high = narrow_ranges(model, bound - SMALLEST_COST * scaled.cost.units.item()).of(model.variables)
+        farthest = np.maximum(
+            farthest, np.where(is_open, np.maximum(low, -high), 0) / scaled.units[model.variables.ids]
+        )
+    growth = np.ones(model.graph.size)
+    growth[model.variables.ids] = np.maximum(farthest, 1)
+    for layer in layers_of(model.expressions):
+        children = layer.children
+        inner = children.take(growth)
+        if layer.kind == Kind.PRODUCT:
+            growth[layer.ids] = children.fold(np.multiply, inner ** np.maximum(children.weight, 0))
+        else:
+            growth[layer.ids] = children.most(inner, 1.0)
+    if growth.max() > HUGE:
+        return f"it followed {show(model.variables[[farthest.argmax()]])} too far out; add limits on it"
     return None
 
 
@@ -55,6 +89,23 @@ def _arguments_with_poles(parts: Nodes) -> Nodes:
     divisors = parts[parts.kind == Kind.ENTROPY].inner()[1::2]
     logarithms = parts[parts.kind == Kind.LOG].inner()
     return parts.graph.concatenate([parts.at(powers.node[powers.weight < 0]), divisors, logarithms])
+
+
+@np.errstate(all="ignore")
+def _lopsided_products(scaled: ScaledGraph) -> Nodes:
+    """Those in which a huge factor can make up for one that SCIP takes for zero.
+
+    An open factor is watched during the search instead, unless an exponential can vanish within ordinary limits.
+    """
+    products = scaled.model.parts(Kind.PRODUCT)
+    powers = products.children()
+    low, high = scaled.ends[:, powers.node] / scaled.units[powers.node]
+    least, most = np.sort(np.array([np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)]) ** powers.weight, 0)
+    exponentials = scaled.model.parts(Kind.EXP).ids
+    can_vanish = np.any(scaled.ends[0, exponentials] < NEAREST_POLE * scaled.units[exponentials])
+    is_huge = (most > HUGE) & (np.isfinite(most) | can_vanish)
+    is_tiny = least < NEAREST_POLE
+    return products[powers.any(is_huge & (powers.spread(powers.total(is_tiny)) > is_tiny))]
 
 
 def _inner_sums(scaled: ScaledGraph) -> tuple[Nodes, Terms]:

@@ -16,7 +16,12 @@ from .scaled_graph import ScaledGraph
 from .scip import INFINITY, Scip
 
 FINER = 1024.0
-SETTINGS = {"expr/pow/expandmaxexponent": 1}  # Squares stay factored.
+SETTINGS = {
+    "expr/pow/expandmaxexponent": 1,  # Squares stay factored.
+    # A variable that nothing holds down would be fixed at 1e20, which limits those under it.
+    "propagating/dualfix/maxprerounds": 0,
+    "propagating/dualfix/freq": -1,
+}
 
 
 def loaded_scip(scaled: ScaledGraph, exclusive: Array, context: Context, has_heuristics: bool) -> Scip:
@@ -32,6 +37,7 @@ def loaded_scip(scaled: ScaledGraph, exclusive: Array, context: Context, has_heu
         if np.isfinite([floor, ceiling]).any():
             engine.add_row(total, floor, ceiling)
     engine.exclude(np.searchsorted(model.variables.ids, exclusive))
+    engine.watch(np.flatnonzero(np.isinf(scaled.limits).any(axis=0)))
 
     # SCIP takes only a linear cost, so a variable stands above the rest.
     cost = scaled.cost.terms
@@ -91,12 +97,23 @@ class _Expressions:
 
         SCIP 10 rewrites v log v as an entropy. If v can be zero, that puts NaN in its cuts and corrupts its memory.
         """
+        return self._at_least(expression, max(low, NEAREST_POLE))
+
+    def _at_least(self, expression: Any, low: float) -> Any:
+        """A variable that equals the expression to SCIP's tolerance, and keeps its limit exactly."""
         from pyscipopt.scip import buildGenExprObj as unexpanded
 
-        variable = self._engine.model.addVar(lb=max(low, NEAREST_POLE))
+        variable = self._engine.model.addVar(lb=low)
         self._engine.model.markDoNotAggrVar(variable)
         self._engine.add_row(expression - variable, 0.0, 0.0)
         return unexpanded(variable)
+
+    def _power(self, node: int, base: Any, p: float) -> Any:
+        """A sum that vanishes may round to below zero, where SCIP would drop the point for want of a root."""
+        can_vanish = self._graph.kind[node] == Kind.SUM and self._lows[node] < NEAREST_POLE * self._units[node]
+        if p % 1 and can_vanish:
+            base = self._at_least(self._of[node], 0.0)
+        return base if p == 1 else base**p
 
     def _log(self, node: int) -> Any:
         """Of the node itself, not in its unit."""
@@ -125,7 +142,7 @@ class _Expressions:
         unit = float(units[0])
         match kind:
             case Kind.PRODUCT:
-                return reduce(operator.mul, (base if p == 1 else base**p for base, p in zip(operands, weights)))
+                return reduce(operator.mul, map(self._power, children, operands, weights))
             case Kind.ABS:
                 return abs(a)
             case Kind.EXP:

@@ -19,7 +19,18 @@ from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ...graph.normal import Substitution
 from .incumbent import Incumbent
 from .presolve import whole_between
-from .scaling import LARGEST, SMALLEST, SMALLEST_COST, WIDE, ZERO, cost_unit, lowered, power_of_two, raised
+from .scaling import (
+    LARGEST,
+    SMALLEST,
+    SMALLEST_COST,
+    WIDE,
+    ZERO,
+    cost_unit,
+    give_for_faint_limits,
+    lowered,
+    power_of_two,
+    raised,
+)
 
 ROW = 100.0  # what a row's terms are scaled to, since the tolerance is absolute
 EXTREME = 1e150  # a unit whose square would overflow
@@ -155,10 +166,14 @@ class ScaledGraph:
         return self._scaled(terms, power_of_two(sizes / ROW), SMALLEST)
 
     @property
+    @np.errstate(invalid="ignore")
     def row_limits(self) -> tuple[Array, Array]:
-        """A point may miss a row by the rounding of what cancels at the origin."""
+        """A point may miss a row by the rounding of what cancels at the origin, and by enough to show a faint limit."""
         gives = self._gives / self.rows.units
         gives[gives < ZERO / 10] = 0
+        ids = np.unique(self.rows.terms.node)
+        is_whole = np.isin(ids, self.model.variables.ids[self.model.integer])
+        gives += give_for_faint_limits(sp.csr_array(self.rows.terms.matrix(ids)), -self.rows.least, gives, is_whole)
         return np.where(self.model.equal, -self.rows.most - gives, -np.inf), gives - self.rows.least
 
     @cached_property

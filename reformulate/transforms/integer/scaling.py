@@ -58,7 +58,7 @@ class ScaledProgram:
         left_out -= np.abs(tiny.data) @ (reach[tiny.row] * reach[tiny.col])
 
         A, b, gives = _standardised(conic, columns, gives)
-        gives = gives + _give_for_faint_limits(A, b, gives, integer)
+        gives = gives + give_for_faint_limits(A, b, gives, integer)
         floor = b - gives
         floor[conic.cones.rows["nonneg"]] = -np.inf
         curved = replace(conic.cones, zero=0, nonneg=0)
@@ -110,7 +110,7 @@ def _standardised(conic: Conic, columns: Array, gives: Array) -> tuple[Sparse, A
     return sp.csr_array(to_standard @ A), to_standard @ conic.b, abs(to_standard) @ gives
 
 
-def _give_for_faint_limits(A: Sparse, b: Array, gives: Array, integer: Array) -> Array:
+def give_for_faint_limits(A: Sparse, b: Array, gives: Array, integer: Array) -> Array:
     """In x <= 3 + M (1 - y), the limit is either M or next to nothing. An engine may take that for nothing at all."""
     visible = SMALLEST * _row_peaks(A)
     steps = _row_peaks(rescaled(A, 1.0, 1.0 * integer))

@@ -39,6 +39,7 @@ class Scip:
         types = ["I" if is_whole else "C" for is_whole in integer]
         limits = zip(np.maximum(low, -INFINITY), np.minimum(high, INFINITY))
         self.x = [self.model.addVar(vtype=vtype, lb=lb, ub=ub) for vtype, (lb, ub) in zip(types, limits)]
+        self.farthest = np.zeros(len(self.x))
 
     def add_row(self, total: Any, floor: float, ceiling: float) -> None:
         from pyscipopt import ExprCons
@@ -49,6 +50,20 @@ class Scip:
         """Of each pair of columns, one is zero."""
         for first, second in pairs:
             self.model.addConsSOS1([self.x[first], self.x[second]])
+
+    def watch(self, columns: Array) -> None:
+        """For these, keep in `farthest` how far from zero any node of the search has confined them."""
+        from pyscipopt import SCIP_EVENTTYPE
+
+        watched = [self.x[column] for column in columns]
+        farthest = self.farthest
+
+        def note(*_: Any) -> None:
+            distances = [max(variable.getLbLocal(), -variable.getUbLocal()) for variable in watched]
+            farthest[columns] = np.maximum(farthest[columns], distances)
+
+        if watched:
+            self.model.attachEventHandlerCallback(note, [SCIP_EVENTTYPE.NODESOLVED])
 
     def run(self, gap: float, seconds: float) -> None:
         """Search for so many seconds more."""

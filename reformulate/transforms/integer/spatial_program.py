@@ -17,7 +17,7 @@ from ...graph.narrowing import narrow_ranges
 from ...heuristics.improve import random_starts
 from ...heuristics.repair import repairs
 from ...programs.contract import Context, Finding
-from .doubts import doubt, transcendental_arguments
+from .doubts import doubt, doubt_after_search, transcendental_arguments
 from .expressions import loaded_scip
 from .incumbent import Incumbent
 from .program import FEW_VARIABLES, MOST_SEARCHES, Searching
@@ -150,6 +150,7 @@ class _Attempt:
             earlier = bound
             self.engine.run(gap, min(seconds, context.remaining))
             bound = self.scaled.bound(self.engine.bound)
+            self.doubt = self.doubt or doubt_after_search(self.scaled, self.engine.farthest, bound)
             yield from self._findings(bound)
             best = Incumbent.at(self.model, context.incumbent())
             if not self.engine.can_go_on:
