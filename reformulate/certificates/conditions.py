@@ -123,6 +123,8 @@ def _limited_arguments(node: cp.Expression) -> list[int]:
     """The places of those that vary, and that can leave the atom's domain."""
     if isinstance(node, DivExpression):
         return [] if node.args[1].is_constant() else [1]
+    if isinstance(node, cp.one_minus_pos | cp.gmatmul):  # CVXPY declares no domain for these
+        return [] if node.is_constant() else [0]
     if not node.args or _is_always_defined(node):
         return []
     limits = [side for limit in node._domain() if isinstance(limit, Inequality) for side in limit.args]

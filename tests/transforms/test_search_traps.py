@@ -95,3 +95,10 @@ def test_domain_of_a_condition_does_not_bind_an_alternative_that_is_off() -> Non
     x, y = cp.Variable(2, bounds=[-5, 5])
     problem = cp.Problem(cp.Minimize(x), [rf.either(x <= -2, rf.implies(cp.sqrt(x) >= 1, y >= 1))])
     assert rf.reformulate(problem).solve(time_limit=2).value == pytest.approx(-5, rel=1e-6)
+
+
+def test_domain_that_cvxpy_does_not_declare_is_switched_too() -> None:
+    x = cp.Variable(bounds=[-2, 2])
+    y = cp.Variable(bounds=[2, 3])
+    problem = cp.Problem(cp.Minimize(x), [rf.either(cp.one_minus_pos(y) >= 0.5, x <= -1)])
+    assert rf.reformulate(problem).solve(time_limit=2).value == pytest.approx(-2, rel=1e-6)
