@@ -1,7 +1,8 @@
 """Whether a constraint holds, and constraints that need only hold sometimes."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import reduce
+from itertools import combinations, islice
 from typing import Any, Self, TypeAlias
 
 import cvxpy as cp
@@ -50,9 +51,16 @@ def holds(constraint: cp.Constraint) -> cp.Expression:
     if not isinstance(constraint, Equality | Inequality):
         raise TypeError(f"holds needs a constraint typed with <=, >= or ==, not {type(constraint).__name__}.")
     left, right = constraint.args
-    if isinstance(left, AddExpression) and right.is_zero():  # zero has no rounding, so a term moves over
-        left, right = sum(left.args[1:-1], left.args[0]), right - left.args[-1]
+    if isinstance(left, AddExpression) and right.is_zero():
+        left, right = _with_a_term_moved(left, right)
+    elif isinstance(right, AddExpression) and left.is_zero():
+        right, left = _with_a_term_moved(right, left)
     return Holds(left, right, isinstance(constraint, Equality))
+
+
+def _with_a_term_moved(total: AddExpression, zero: cp.Expression) -> tuple[cp.Expression, cp.Expression]:
+    """Zero has no rounding, so the sum's last term goes over to its side."""
+    return sum(total.args[1:-1], total.args[0]), zero - total.args[-1]
 
 
 class Logical(cp.Constraint):
@@ -135,17 +143,24 @@ class implies(Logical):
         if expression.is_complex():
             raise ValueError("The condition of implies must be real.")
         super().__init__([expression], [constraints])
+        for conditions, inner in self._switched():
+            shapes = [*(each.shape for each in conditions), _entries_of(inner)]
+            for first, second in combinations(shapes, 2):
+                if not _broadcast_together(first, second):
+                    raise ValueError(f"A condition of shape {first} cannot switch a constraint of {second}.")
+
+    def _switched(self) -> Iterator[tuple[list[cp.Expression], cp.Constraint]]:
+        """Each constraint inside, with the conditions of every `implies` that leads to it."""
         for inner in self._inner():
-            if not _broadcast_together(expression.shape, _entries_of(inner)):
-                raise ValueError(
-                    f"A condition of shape {expression.shape} cannot switch a constraint of {inner.shape}."
-                )
+            below = inner._switched() if isinstance(inner, implies) else [([], inner)]
+            yield from ((self.conditions + conditions, constraint) for conditions, constraint in below)
 
     def _miss(self) -> float:
-        is_on = dense(self.conditions[0].value) > 0
-        return max(
-            (float(np.max(np.where(is_on, _misses(inner), 0), initial=0)) for inner in self._inner()), default=0.0
-        )
+        largest = 0.0
+        for conditions, inner in self._switched():
+            is_on = reduce(np.logical_and, (dense(each.value) > 0 for each in conditions))
+            largest = float(np.max(np.where(is_on, _misses(inner), 0), initial=largest))
+        return largest
 
 
 class either(Logical):

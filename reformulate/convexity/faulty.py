@@ -13,7 +13,7 @@ def faulty_terms(model: Model, suspects: Nodes) -> Nodes:
     """The outermost terms that hold a suspect and are not convex, each with its sign. An equality has both signs."""
     if not len(suspects):
         return suspects
-    rows = model.graph.concatenate([model.objective, model.rows, -model.rows[model.equal]])
+    rows = model.wanted_small
     terms = rows.terms()
     atoms = rows.at(terms.node)
     is_suspect = involves(atoms, suspects)

@@ -153,11 +153,7 @@ class Choices:
         """A rewritten model, with the new picks and the rows that give them their meaning, in place of its sets."""
         model = rewritten.edited(memberships=tuple(cone for cone in rewritten.memberships if not has_members(cone)))
         for picks, chosen, numbers in self._added:
-            nearest = np.nanargmin(np.abs(numbers), axis=1)
-            first = numbers[np.arange(len(numbers)), nearest]  # takes out a common offset
-            picked = (picks * np.nan_to_num(numbers - first[:, None])).reduce() + first
-            model = model.extended(picks, 0, 1, integer=True)
-            model = model.adding(model.graph.concatenate([picks.reduce() - 1.0, picked - chosen]), equal=True)
+            model = model.extended(picks, 0, 1, integer=True).adding(picking_rows(picks, numbers, chosen), equal=True)
         return model.adding(self.picks[~self.is_open & (self.picks.ids != ZERO)], equal=True)
 
     def point_forward(self, point: Array) -> Array:
@@ -191,3 +187,13 @@ def _one_of_each(model: Model) -> Terms:
     is_first_use = np.zeros(len(groups.node), bool)
     is_first_use[np.unique(groups.node, return_index=True)[1]] = True
     return groups.select(groups.all(is_first_use))
+
+
+def picking_rows(picks: Nodes, numbers: Array, chosen: Nodes) -> Nodes:
+    """Expressions that are zero where each row of booleans picks one number, and that is `chosen`. NaN is no number."""
+    offset = np.zeros(len(chosen))  # common to a row's numbers, and taken out of them
+    if numbers.size:
+        numbers = np.broadcast_to(numbers, picks.ids.shape)
+        offset = numbers[np.arange(len(chosen)), np.nanargmin(np.abs(numbers), axis=1)]
+    picked = (picks * np.nan_to_num(numbers - offset[:, None])).reduce() + offset
+    return picks.graph.concatenate([picks.reduce() - 1.0, picked - chosen])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, repeated
+from ..arrays import Array, narrowed, repeated
 from ..certificates.rounding import is_rounding, rounded_down
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes, Terms
@@ -105,6 +105,17 @@ def zero_sets(nodes: Nodes) -> Terms | None:
         row = np.append(row[is_affine], row[~is_affine][children.row])
         found = nodes.at(np.append(found.ids[is_affine], children.node))
     return Terms(len(nodes), row, found.ids, np.ones(len(found)))[np.argsort(row, kind="stable")]
+
+
+def has_zero_set(nodes: Nodes) -> Array:
+    """Which expressions `zero_sets` can take."""
+    is_affine = nodes.is_affine()
+    if is_affine.all():
+        return is_affine
+    curved = nodes[~is_affine]
+    children = curved.children()
+    is_passed_down = children.all(has_zero_set(nodes.at(children.node)))
+    return is_affine | narrowed(~is_affine, _vanish_with_their_children(curved, children) & is_passed_down)
 
 
 def _vanish_with_their_children(nodes: Nodes, children: Terms) -> Array:

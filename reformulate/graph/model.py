@@ -232,6 +232,21 @@ class Model:
         return self.graph.concatenate([self.rows, self.limits]), equal
 
     @property
+    def inequalities(self) -> Nodes:
+        """The rows as expressions that must not be positive, with each equality both ways round."""
+        return self.graph.concatenate([self.rows, -self.rows[self.equal]])
+
+    @property
+    def wanted_small(self) -> Nodes:
+        """The objective and the inequalities. The model is convex where these are."""
+        return self.graph.concatenate([self.objective, self.inequalities])
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether it has an integer or a finite set."""
+        return bool(self.integer.any()) or any(cone.members is not None for cone in self.memberships)
+
+    @property
     def facts(self) -> Nodes:
         """The simplified rows, the limits and the finite sets' ends, as expressions that must not be positive."""
         rows = simplify(self.rows)

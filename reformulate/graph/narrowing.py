@@ -4,11 +4,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..clock import check_clock
-from .folding import Layer, layers_of
+from .folding import Layer
 from .intervals import most_of_multiple
 from .model import Model
-from .nodes import ONE, Kind, Terms
-from .ranges import Ranges, totals_of_others
+from .nodes import Kind, Terms
+from .ranges import Ranges, least_of_others, totals_of_others
 
 MOST_ROUNDS = 30
 PAYS = 0.9  # another round follows if some range has shrunk below this share of its width
@@ -21,12 +21,7 @@ class NarrowRanges(Ranges):
 
     @np.errstate(all="ignore")
     def _propagate(self) -> None:
-        terms = self.facts.terms()
-        terms = terms[terms.any(terms.node != ONE)[terms.row]]
-        atoms = self.graph.distinct(terms.node)
-        layers = list(layers_of(self.facts.at(atoms)))
-        watched = self.graph.below(atoms)
-        self._make_room()
+        terms, layers, watched = self._to_propagate()
         self._pass_up(layers)
         for _ in range(MOST_ROUNDS):
             check_clock()
@@ -42,13 +37,9 @@ class NarrowRanges(Ranges):
             if not has_new_end and not np.any(after.sum(axis=0) < PAYS * before.sum(axis=0)):
                 return
 
-    def _limit_terms(self, terms: Terms, most: Array) -> None:
-        least = -most_of_multiple(-terms.weight, *self._known(terms.node))
-        is_open = ~np.isfinite(least)
-        sizes = totals_of_others(terms, np.where(is_open, 0, np.abs(least))) + terms.spread(np.abs(most))
-        limits = terms.spread(most) - _least_of_others(terms, least) + GIVE * sizes
-        varies = terms.node != ONE
-        self._tighten(terms.node[varies], terms.weight[varies], limits[varies])
+    def _give(self, terms: Terms, least: Array, most: Array) -> Array:
+        sizes = np.where(np.isfinite(least), np.abs(least), 0)
+        return GIVE * (totals_of_others(terms, sizes) + terms.spread(np.abs(most)))
 
     def _pass_down(self, layers: list[Layer]) -> None:
         for layer in reversed(layers):
@@ -67,8 +58,8 @@ class NarrowRanges(Ranges):
         base_low, base_high = self._known(powers.node)
         logs = _logarithms_of_size(base_low, base_high)
         least, most = (powers.spread(end) for end in _logarithms_of_size(low, high))
-        above = most - _least_of_others(powers, -most_of_multiple(-p, *logs))
-        below = least + _least_of_others(powers, -most_of_multiple(p, *logs))
+        above = most - least_of_others(powers, -most_of_multiple(-p, *logs))
+        below = least + least_of_others(powers, -most_of_multiple(p, *logs))
         largest = np.exp(np.where(p > 0, above, below) / p)
         smallest = np.exp(np.where(p > 0, below, above) / p)
         self._confine(powers.node, -largest, largest)
@@ -84,13 +75,6 @@ class NarrowRanges(Ranges):
 
 def _logarithms_of_size(low: Array, high: Array) -> tuple[Array, Array]:
     return np.log(np.maximum(0, np.maximum(low, -high))), np.log(np.maximum(-low, high))
-
-
-def _least_of_others(terms: Terms, least: Array) -> Array:
-    """For each term, the least that the others in its list add up to."""
-    is_open = ~np.isfinite(least)
-    are_others_finite = terms.spread(terms.total(is_open)) == is_open
-    return np.where(are_others_finite, totals_of_others(terms, np.where(is_open, 0, least)), -np.inf)
 
 
 def narrow_ranges(model: Model, ceiling: float) -> NarrowRanges:

@@ -136,12 +136,7 @@ class Ranges:
     @np.errstate(all="ignore")
     def _propagate(self) -> None:
         """Pass limits up and down the facts, for as long as that reveals a sign or a finite end."""
-        terms = self.facts.terms()
-        terms = terms[terms.any(terms.node != ONE)[terms.row]]
-        atoms = self.graph.distinct(terms.node)
-        layers = list(layers_of(self.facts.at(atoms)))
-        watched = self.graph.below(atoms)
-        self._make_room()
+        terms, layers, watched = self._to_propagate()
         for _ in range(ROUNDS):
             self._pass_up(layers)
             before = self._limits[:, watched]
@@ -150,6 +145,14 @@ class Ranges:
             after = self._limits[:, watched]
             if np.array_equal(np.isinf(before), np.isinf(after)) and np.array_equal(before <= 0, after <= 0):
                 break
+
+    def _to_propagate(self) -> tuple[Terms, list[Layer], Array]:
+        """The terms of the facts that vary, and the layers and the nodes below them."""
+        terms = self.facts.terms()
+        terms = terms[terms.any(terms.node != ONE)[terms.row]]
+        atoms = self.graph.distinct(terms.node)
+        self._make_room()
+        return terms, list(layers_of(self.facts.at(atoms))), self.graph.below(atoms)
 
     # What the ranges of its children say about a node.
 
@@ -201,11 +204,12 @@ class Ranges:
         """In a sum that is at most some number, each term is limited by the least of the others."""
         terms = terms[np.isfinite(most)[terms.row]]
         least = -most_of_multiple(-terms.weight, *self._known(terms.node))
-        is_open = ~np.isfinite(least)
-        others = totals_of_others(terms, np.where(is_open, 0, least))
-        are_others_finite = terms.total(is_open)[terms.row] == is_open
-        usable = (terms.node != ONE) & are_others_finite
-        self._tighten(terms.node[usable], terms.weight[usable], (most[terms.row] - others)[usable])
+        limits = terms.spread(most) - least_of_others(terms, least) + self._give(terms, least, most)
+        usable = (terms.node != ONE) & (limits < np.inf)
+        self._tighten(terms.node[usable], terms.weight[usable], limits[usable])
+
+    def _give(self, terms: Terms, least: Array, most: Array) -> Array | float:
+        return 0.0
 
     def _limit_factors(self, powers: Terms, low: Array, high: Array) -> None:
         p = powers.weight
@@ -230,6 +234,13 @@ class Ranges:
 
 def _signs(is_nonnegative: Array, is_nonpositive: Array) -> Array:
     return np.where(is_nonnegative, 1, np.where(is_nonpositive, -1, 0))
+
+
+def least_of_others(terms: Terms, least: Array) -> Array:
+    """For each term, the least that the others in its list add up to."""
+    is_open = ~np.isfinite(least)
+    are_others_finite = terms.spread(terms.total(is_open)) == is_open
+    return np.where(are_others_finite, totals_of_others(terms, np.where(is_open, 0, least)), -np.inf)
 
 
 def totals_of_others(terms: Terms, values: Array) -> Array:

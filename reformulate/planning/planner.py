@@ -126,7 +126,7 @@ class Agenda:
                 yield chain
 
     def note_finished(self, chain: Chain) -> None:
-        """A method for hard problems that has run to its end would only repeat itself on a rewritten model."""
+        """A method for hard problems that has had its turn would only repeat itself on a rewritten model."""
         if self._cost(chain.names[-1]) >= Cost.SEARCH:
             self._spent.add(chain.names[-1])
 

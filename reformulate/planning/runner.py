@@ -1,6 +1,7 @@
 """Runs one chain after another under the solve's clock, until the verdict is final."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -80,7 +81,7 @@ class Runner:
         self._is_solver_unfit = False
         self._has_tried_seeds = False
         self._agreement = Agreement()
-        self._paused: Turn | None = None
+        self._paused: deque[Turn] = deque()
 
     @property
     def chain(self) -> Chain:
@@ -100,12 +101,13 @@ class Runner:
             return
         self._announce("planning")
         for chain in self._agenda.chains_in_time(self.context):
-            paused, self._paused = self._paused, None
-            if self._try(chain) or self._resume(paused) or self.context.remaining <= 0:
+            is_awaited = bool(self._paused)
+            if self._try(chain) or (is_awaited and self._resume()) or self.context.remaining <= 0:
                 break
             self._announce("planning")
         else:
-            self._resume(self._paused)
+            while self._paused and not self._resume():
+                pass
         is_cut_short = had_time and self.context.remaining <= 0 and not self.best.verdict.is_final
         if is_cut_short and self.tried and self._model.size < QUICK_RANGES:
             self._offer_range(self.tried[-1])
@@ -145,8 +147,10 @@ class Runner:
         context = self._context_for(chain)
         return self._go_on(Turn(chain, context, _in_time(chain.program, context)))
 
-    def _resume(self, turn: Turn | None) -> bool:
-        if turn is None or self.context.remaining <= 0:
+    def _resume(self) -> bool:
+        """Whether the turn that has waited longest ends the solve."""
+        turn = self._paused.popleft()
+        if self.context.remaining <= 0:
             return False
         self._find_incumbent(turn.chain)
         if self.best.verdict.is_final:
@@ -169,10 +173,7 @@ class Runner:
         """
         solver = self.context.solver
         objection = solver and chain.program.objection_to(solver)
-        is_typed_discrete = self._model.integer.any() or any(
-            cone.members is not None for cone in self._model.memberships
-        )
-        if objection and not self.tried and (is_typed_discrete or not chain.program.narrows_gap):
+        if objection and not self.tried and (self._model.is_discrete or not chain.program.narrows_gap):
             raise UnfitSolver(f"{objection} Name another solver, or none.")
         self.failure = objection or self.failure
         return not objection
@@ -232,7 +233,7 @@ class Runner:
                     if misses == MOST_MISSES:
                         break
                     if finding.gives_way:
-                        self._paused = turn
+                        self._paused.append(turn)
                         break
         except UnfitSolver:
             raise

@@ -18,9 +18,7 @@ def integers(model: Model) -> Refusal | None:
 
 
 def discrete(model: Model) -> Refusal | None:
-    """An integer or a finite set."""
-    is_discrete = model.integer.any() or any(cone.members is not None for cone in model.memberships)
-    return None if is_discrete else Refusal("no variable is an integer or comes from a finite set")
+    return None if model.is_discrete else Refusal("no variable is an integer or comes from a finite set")
 
 
 def complex_variables(model: Model) -> Refusal | None:

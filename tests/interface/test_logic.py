@@ -89,3 +89,20 @@ def test_a_conflict_names_the_typed_constraint():
     limits = [y >= 0, rf.either(x <= -2, x >= 2), cp.abs(x) <= 1]
     result = rf.reformulate(cp.Problem(cp.Minimize(y), limits)).solve()
     assert [id(each) for each in result.conflict] == [id(each) for each in limits[1:]]
+
+
+def test_holds_forgives_rounding_on_either_side_of_zero():
+    x = cp.Variable(value=0.3)
+    limit = 0.1 + 0.2
+    assert rf.holds(x - limit >= 0).value == 1
+    assert rf.holds(limit - x <= 0).value == 1
+
+
+def test_nested_conditions_switch_entry_by_entry():
+    z = cp.Variable(2, value=[1.0, 0.0])
+    w = cp.Variable(2, value=[0.0, 1.0])
+    x = cp.Variable(2, value=[0.0, 1.0])
+    assert rf.implies(z, rf.implies(w, x <= 0)).violation() == 0
+    assert rf.implies(w, rf.implies(w, x <= 0)).violation() == 1
+    with pytest.raises(ValueError, match="cannot switch"):
+        rf.implies(cp.Variable(3), rf.implies(w, x <= 0))

@@ -99,3 +99,10 @@ def test_a_rewrite_keeps_the_rounding_of_a_typed_limit_on_an_integer():
     assert 0.1 * 3 + 100 <= 100 + 0.3
     result = rf.reformulate(cp.Problem(cp.Maximize(n**1.5), [0.1 * n + 100 <= 100 + 0.3])).solve()
     assert (result.status, n.value) == ("optimal", 3)
+
+
+def test_a_long_finite_set_under_a_matrix_inequality_has_one_case_for_each_member():
+    x = cp.Variable()
+    constraints = [cp.FiniteSet(x, np.sqrt(np.arange(14))), cp.bmat([[x, 2.5], [2.5, x]]) >> 0]
+    result = rf.reformulate(cp.Problem(cp.Minimize(x), constraints)).solve(time_limit=20)
+    assert (result.status, result.value) == ("optimal", pytest.approx(np.sqrt(7)))

@@ -17,11 +17,10 @@ from ...graph.text import show
 from ...programs.contract import Context
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import integers, term
-from .scaled import least_scale, product_rows
+from .scaled import LEAST_SCALE, least_scale, product_rows, too_wide
 
 MOST_ENTRIES = 20_000_000  # ratios times booleans
 MOST_IMPLIED = 20  # rows that each scale multiplies; the longest, since those tighten the most
-LEAST_SCALE = 1e-4  # From a hundredth of this, HiGHS's presolve has been seen to cut off the optimum.
 
 
 @transform(Cost.SEARCH, needs=[integers, term(Kind.PRODUCT)])
@@ -53,8 +52,7 @@ def boolean_ratios(model: Model) -> Step | Refusal:
         conditions.append(floor)
     least = least_scale(floors, ceilings)
     if least.min() < LEAST_SCALE:
-        widest = show(denominators[[least.argmin()]])
-        return Refusal(f"the denominator {widest} varies by a factor of more than {1 / LEAST_SCALE:,.0f}", near=True)
+        return too_wide(denominators[[least.argmin()]])
 
     weights = dense(denominators.affine(z)[0])
     floors_on = (denominators.offset() + np.minimum(weights, 0).sum(axis=1))[:, None] + np.maximum(weights, 0)
@@ -113,7 +111,7 @@ def _ratios(model: Model, others: Nodes) -> Nodes:
 
 def _implied_rows(model: Model, z: Nodes, scales: Nodes, t: Nodes) -> Nodes:
     """Linear rows on the booleans, times each scale. A boolean that its ratios lack takes its most lenient value."""
-    rows = model.graph.concatenate([model.rows, -model.rows[model.equal]])
+    rows = model.inequalities
     rows = rows[rows.is_affine() & ~involves(rows, model.variables.without(z))]
     longest = np.argsort(-rows.terms().counts, kind="stable")[:MOST_IMPLIED]
     A, b = rows[longest].affine(z)

@@ -21,7 +21,7 @@ from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import discrete, term
 from .perspectives import Homogeneous
-from .scaled import least_scale, product_rows
+from .scaled import LEAST_SCALE, least_scale, product_rows, too_wide
 
 _KINKS = (Kind.NONZERO, Kind.ABS, Kind.MAX)
 
@@ -77,8 +77,10 @@ def homogenise(model: Model) -> Step | Refusal:
 
     floor = _floor(model, denominator)
     scale = Scale.of(model, denominator, floor)
+    if denominator.is_affine().all() and 0 < scale.least < LEAST_SCALE:  # a curved one goes to SCIP
+        return too_wide(denominator)
     choices = Choices(model)
-    counts = _penalised_counts(model) if scale.is_capped else numerator[:0]
+    counts = _penalised_counts(model, denominator) if scale.is_capped else numerator[:0]
     with_booleans = _with_switches(choices.completed(model), counts, *model.ranges.of(counts.inner()))
     target, meaning, forward = _homogenised(with_booleans.normal, denominator, scale)
 
@@ -106,7 +108,7 @@ def _is_one_ratio(objective: Nodes) -> bool:
 
 def _obstacle_in_rules(model: Model) -> str | None:
     parts = model.parts()
-    if discrete(model) and not len(faulty_terms(model, parts[np.isin(parts.kind, _KINKS)])):
+    if not model.is_discrete and not len(faulty_terms(model, parts[np.isin(parts.kind, _KINKS)])):
         return "there is nothing to branch on"
     if not all(cone.is_checked_cone or has_members(cone) for cone in model.memberships):
         return "a constraint is neither a cone nor a finite set of numbers"
@@ -130,11 +132,19 @@ def _floor(model: Model, denominator: Nodes) -> Condition | None:
     return floor_of(model, denominator) or (by_ranges if low > 0 else None)
 
 
-def _penalised_counts(model: Model) -> Nodes:
+def _penalised_counts(model: Model, denominator: Nodes) -> Nodes:
     """The counts of affine expressions with finite ranges that are only ever wanted small."""
-    terms = model.graph.concatenate([model.objective, model.rows, -model.rows[model.equal]]).terms()
+    terms = model.wanted_small.terms()
     atoms = model.rows.at(terms.node)
-    counts = atoms[atoms.kind == Kind.NONZERO].distinct().without(atoms[terms.weight < 0])
+    is_penalty = (atoms.kind == Kind.NONZERO) & (terms.weight > 0)
+    others = [
+        atoms[~is_penalty],
+        atoms[is_penalty].inner(),
+        denominator,
+        *(cone.arguments for cone in model.memberships),
+    ]
+    elsewhere = atoms.at(model.graph.below(model.graph.concatenate(others).ids))
+    counts = atoms[is_penalty].distinct().without(elsewhere)
     low, high = model.ranges.of(counts.inner())
     return counts[counts.inner().is_affine() & np.isfinite(high - low)]
 

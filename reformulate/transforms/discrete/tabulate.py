@@ -29,7 +29,7 @@ def tabulate(model: Model) -> Step | Refusal:
     model = model.normal
     products = model.parts(Kind.PRODUCT)
     long_products = faulty_parts(model, products[products.children().counts >= FEWEST_FACTORS])
-    if not len(long_products) and not len(_faulty_curves(model)[0]):
+    if not len(long_products) and not len(_faulty_atoms(model, _curves(model))):
         return Refusal("the search needs no table for any term")
     choices = Choices(model)
     logarithms = ProductLogarithms(choices)
@@ -51,19 +51,25 @@ def tabulate(model: Model) -> Step | Refusal:
     )
 
 
-def _faulty_curves(model: Model) -> tuple[Nodes, Nodes]:
-    """The parts of terms that are not convex, other than polynomials in integers; and what keeps them from being so."""
+def _curves(model: Model) -> Nodes:
+    """What keeps a term from being a polynomial in integers: other functions, and variables from finite sets."""
     parts = model.parts()
-    atoms = parts[np.isin(parts.kind, (Kind.PRODUCT, *_CURVES))]
     in_sets = [cone.arguments for cone in model.memberships if cone.members is not None]
     continuous = model.variables[~model.integer]
     is_in_set = np.isin(continuous.ids, model.graph.below(model.graph.concatenate(in_sets).ids))
-    curves = model.graph.concatenate([atoms[_is_curve(atoms)], continuous[is_in_set]])
-    return faulty_parts(model, atoms[involves(atoms, curves)]), curves
+    return model.graph.concatenate([parts[_is_curve(parts)], continuous[is_in_set]])
+
+
+def _faulty_atoms(model: Model, curves: Nodes) -> Nodes:
+    """The parts that hold a curve, in terms that are not convex."""
+    parts = model.parts()
+    atoms = parts[np.isin(parts.kind, (Kind.PRODUCT, *_CURVES))]
+    return faulty_parts(model, atoms[involves(atoms, curves)])
 
 
 def _with_tables(model: Model, choices: Choices) -> Model:
-    atoms, curves = _faulty_curves(model)
+    curves = _curves(model)
+    atoms = _faulty_atoms(model, curves)
     separated = Separated.of(atoms, choices)
     functions = atoms.at(separated.functions.node)
     is_tabled = _is_curve(functions) | involves(functions, curves)

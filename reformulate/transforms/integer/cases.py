@@ -1,11 +1,14 @@
 """No engine takes semidefinite constraints. Where the integers have few values, each case is a convex solve."""
 
-from itertools import islice, product
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Proof
+from ...clock import check_clock
 from ...errors import NoReformulation
 from ...programs.conic import findings
 from ...programs.contract import Context
@@ -18,16 +21,32 @@ TOO_MANY_CASES = f"the integers have more than {MOST_CASES:,} cases"
 
 
 def cases(program: MixedConic) -> list[MixedConic] | None:
-    """The program with its integers fixed, in every way that its linear rows allow. None if those are many."""
+    """The program with its integers fixed, in every way that its linear rows leave open. None if those are many."""
     low, high = program.ranges()
-    if np.prod((high - low + 1)[program.integer]) > MOST_CASES:
-        return None
-    found = []
-    for values in product(*map(np.arange, low[program.integer], high[program.integer] + 1)):
-        x = np.zeros(len(low))
-        x[program.integer] = values
-        found.append(program.fixed_at(x))
+    pending = [replace(program, low=low, high=high)]
+    found: list[MixedConic] = []
+    while pending:
+        case = pending.pop()
+        widths = np.where(case.integer, case.high - case.low, 0)
+        if len(found) + len(pending) + widths.max() >= MOST_CASES:
+            return None
+        if widths.max() <= 0:
+            found.append(program.fixed_at(np.where(case.integer, case.low, 0)))
+        else:
+            pending += _branches(case, int(widths.argmax()))
     return found
+
+
+def _branches(program: MixedConic, column: int) -> Iterator[MixedConic]:
+    """With each value for this integer, and the ranges that follow."""
+    is_chosen = np.arange(len(program.low)) == column
+    for value in np.arange(program.low[column], program.high[column] + 1):
+        check_clock()
+        fixed = replace(
+            program, low=np.where(is_chosen, value, program.low), high=np.where(is_chosen, value, program.high)
+        )
+        low, high = fixed.ranges()
+        yield replace(program, low=low, high=high)
 
 
 def solve_every_case(program: MixedConic, context: Context) -> tuple[Array | None, EveryCase]:

@@ -42,9 +42,9 @@ class Incumbent:
         return self.ceiling if self.size else np.inf
 
     def gap(self, wanted: float, constant: float) -> float:
-        """The engines measure theirs without the cost's constant, so only a tiny one is safe where that is large."""
+        """The engines measure theirs without the cost's constant, so that shrinks it; without a point, to zero."""
         if self.cost == np.inf:
-            return wanted * (constant == 0)
+            return wanted if constant == 0 else 0.0
         return wanted * min(1.0, self.size / (abs(self.cost - constant) or 1))
 
     def without_noise(self, zero: float) -> "Incumbent":

@@ -5,7 +5,8 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.rounding import rounded_down
-from ...forms.counts import zero_sets
+from ...forms.choices import picking_rows
+from ...forms.counts import has_zero_set, zero_sets
 from ...graph.model import Membership
 from ...graph.nodes import ONE, ZERO, Kind, Nodes, Terms
 from ...graph.normal import factors, simplify
@@ -26,9 +27,7 @@ class Kinks(Switches):
         if values is None:
             return super().member(cone, arguments)
         picks = self.new_binaries(len(arguments) * len(values)).reshape(len(arguments), -1)
-        first = values[np.abs(values).argmin()] if len(values) else 0.0  # takes out a common offset
-        picked = (picks * (values - first)).reduce() + first
-        self.add("zero", self.graph.concatenate([picks.reduce() - 1.0, picked - arguments]))
+        self.add("zero", picking_rows(picks, values, arguments))
         return True
 
     def otherwise(self, atoms: Nodes, kind: Kind, side: int) -> Nodes:
@@ -213,7 +212,7 @@ def _is_condition(nodes: Nodes, booleans: Nodes) -> Array:
 def _sizes_counted(counts: Nodes) -> tuple[Array, Nodes]:
     """Which counts are thresholds; and for each count, an expression that is positive where it is 1, and else zero."""
     inner = counts.inner()
-    is_threshold = ~inner.is_affine() & (zero_sets(inner) is None)
+    is_threshold = ~has_zero_set(inner)
     zeros = zero_sets(inner[~is_threshold])
     assert zeros is not None
     largest = counts.graph.add(Kind.MAX, zeros.with_nodes(counts.at(zeros.node).apply(Kind.ABS).ids))

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Searching(Program):
     """A program for the engines. Naming one of them picks it, and its options reach it."""
 
     narrows_gap = True
+    engines: ClassVar[tuple[str, ...]] = tuple(ENGINES)
 
     def objection_to(self, solver: str) -> str | None:
         if solver in ENGINES:
@@ -34,7 +36,12 @@ class Searching(Program):
         return f"This problem needs a search over integers, which only {' and '.join(ENGINES)} do here, not {solver}."
 
     def through(self, solver: str, context: Context) -> Iterator[Finding]:
-        return self.direct(replace(context.without_solver(), engine=solver, engine_options=context.options))
+        own = context.without_solver()
+        if solver in self.engines:  # any other was named for convex problems
+            own = replace(own, engine=solver, engine_options=context.options)
+        for finding in self.direct(own):
+            yield finding
+            own.deadline = context.deadline  # which moves if the search has given way
 
 
 @dataclass(eq=False)
@@ -65,15 +72,16 @@ class Search(Searching):
         """One run of the engine, below the best point's ceiling. Returns the best point after it."""
         model = self.model.normal
         form = SearchForm(self.model, context, best.ceiling, is_thorough)
-        x, proof = form.search(model.objective, context, best)
+        outcome, proof = form.search(model.objective, context, best)
         if proof.bound().value <= best.ceiling:  # otherwise the engine has lost the point that is known
             yield Finding(proof=form.supporting(proof))
-        if x is None and best.ceiling == np.inf:
-            yield from form.refutations(context)
-        for count, point in enumerate(form.points(x, context)):
-            yield Finding(point, is_rough=count == 0)
-            found = Incumbent.at(model, point)
-            if found.cost < best.cost and seems_feasible(model, point):
+        if outcome.x is None and best.ceiling == np.inf:
+            yield from (Finding(proof=form.supporting(each)) for each in outcome.refutations(context))
+        for finding in outcome.findings(context):
+            yield finding
+            assert finding.point is not None
+            found = Incumbent.at(model, finding.point)
+            if found.cost < best.cost and seems_feasible(model, finding.point):
                 best = found
         return best
 
@@ -110,9 +118,9 @@ class Dinkelbach(Searching):
             is_reached = count > 0 or start is not None  # then some point costs zero
             best = Incumbent(0.0, 1e-2 * abs(level) * self.floor) if is_reached else Incumbent()
             excess = self.numerator - level * self.denominator
-            x, proof = form.search(excess, replace(context, tolerance=1e-9), best)
+            outcome, proof = form.search(excess, replace(context, tolerance=1e-9), best)
             assert isinstance(proof, EngineBound)
-            points = list(form.points(x, context))
+            points = list(outcome.points(context))
             yield from map(Finding, points)
             if proof.value < np.inf:
                 least = least_sum(np.array([self.offset, level, min(proof.value, 0) / self.floor]))

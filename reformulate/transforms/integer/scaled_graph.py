@@ -26,6 +26,7 @@ from .scaling import (
     WIDE,
     ZERO,
     cost_unit,
+    far_origin,
     give_for_faint_limits,
     lowered,
     power_of_two,
@@ -210,12 +211,9 @@ class ScaledGraph:
 
 
 def _origin(low: Array, high: Array, integer: Array) -> Array:
-    """Each range's end nearest to zero, where that is far further from zero than the range is wide."""
-    nearest = np.clip(0, low, high)
-    nearest = np.where(integer, np.round(nearest), nearest)
-    widths = np.maximum(high - low, integer)
-    is_far = (WIDE * widths < np.abs(nearest)) & (widths > PINNED * np.abs(nearest))
-    return np.where(is_far, nearest, 0.0)
+    origin = far_origin(low, high, integer, least_widths=WIDE)
+    is_pinned = np.maximum(high - low, integer) <= PINNED * np.abs(origin)
+    return np.where(is_pinned, 0.0, origin)
 
 
 def _shifted(model: Model, origin: Array) -> Model:

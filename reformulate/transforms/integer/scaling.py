@@ -213,3 +213,11 @@ def is_nearly_dependent(columns: Sparse) -> bool:
     is_invisible = values < largest(values) / LARGEST
     is_zero = is_rounding(values, float(np.linalg.norm(values)))
     return bool(np.any(is_invisible & ~is_zero))
+
+
+def far_origin(low: Array, high: Array, integer: Array, least_widths: float) -> Array:
+    """Each range's end nearest to zero, where that is more than so many of its widths away; and otherwise zero."""
+    nearest = np.clip(0, low, high)
+    nearest = np.where(integer, np.round(nearest), nearest)
+    is_far = np.abs(nearest) > least_widths * np.maximum(high - low, integer)
+    return np.where(is_far, nearest, 0.0)

@@ -8,7 +8,7 @@ from ...convexity.signs import floor_of
 from ...forms.counts import Counts
 from ...forms.ratio import as_ratio, divisors
 from ...graph.model import Model
-from ...graph.nodes import Nodes
+from ...graph.nodes import ZERO, Nodes
 from ...graph.normal import factors, simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
@@ -23,6 +23,7 @@ from .spatial_program import ExpressionsFirst, SpatialSearch
 from .with_binaries import at_best_level, with_binaries
 
 MOST_NODES = 3_000_000
+_TOO_LARGE = Refusal("it is too large to search")
 _NO_ENGINE = Refusal("no engine here searches over integers under a semidefinite constraint", near=True)
 _NOT_SEMIDEFINITE = Refusal("it is not a semidefinite problem with integers or switches")
 _NOT_COMPLEMENTARY = Refusal("it is not a linear program in which products must vanish")
@@ -35,7 +36,7 @@ def search(model: Model) -> Step | Refusal:
     Each big-M is a proved range, which may use the best point so far. The form is exact, and the bound is the engine's.
     """
     if model.size > MOST_NODES:
-        return Refusal("it is too large to search")
+        return _TOO_LARGE
     normal = model.normal
     program: Searching = Search(model, needs_incumbent=False)
     if normal.expressions.is_affine().all() and not (model.memberships or len(model.domains)):
@@ -63,10 +64,12 @@ def search(model: Model) -> Step | Refusal:
 
 @transform(Cost.TRIALS, needs=[elementwise])
 def complementarity(model: Model) -> Step | Refusal:
-    """A linear program in which some products must vanish, as the mixed-integer one of `search`.
+    """A linear program in which some products must vanish or keep a sign, as the mixed-integer one of `search`.
 
     No rewrite removes such products, and a relaxation only leaves them out, so the search need not wait for those.
     """
+    if model.size > MOST_NODES:
+        return _TOO_LARGE
     normal = model.normal
     rows = normal.rows[~normal.rows.is_affine()]
     if not (len(rows) and normal.objective.is_affine().all() and has_only_products(rows).all()):
@@ -75,12 +78,12 @@ def complementarity(model: Model) -> Step | Refusal:
     parts = factors(rows.at(terms.node))
     if not (np.all(parts.weight == 1) and rows.at(parts.node).is_affine().all()):
         return _NOT_COMPLEMENTARY
-    is_choice = without_products(rows, normal.ranges).ids != rows.ids
-    if not is_choice.all():
+    choices = without_products(rows, normal.ranges)
+    if np.any(choices.ids == rows.ids) or np.all(choices.ids == ZERO):
         return _NOT_COMPLEMENTARY
     return Step(
         WithoutMultipliers(model, needs_incumbent=False),
-        "a binary variable for each product picks the factor that vanishes, and an engine searches those",
+        "a binary variable for each product picks a factor to vanish, or the signs, and an engine searches those",
         conditions=(Condition("every other term is linear"),),
         multipliers_back=lambda multipliers: multipliers,
         write=with_binaries,

@@ -45,7 +45,7 @@ class SmoothForm(Kinks):
         objective = self.upper(model.objective)
         self.add("nonneg", self.exact(model.open_domains))
         self.canonicalise()
-        if reason := self._obstacle():
+        if reason := self._obstacle_to_scip():
             return reason
         lists = [_as_rows(block) for block in self.blocks]
         counts = list(map(len, lists))
@@ -67,7 +67,7 @@ class SmoothForm(Kinks):
         )
         return lifted, np.concatenate(clearances)
 
-    def _obstacle(self) -> str | None:
+    def _obstacle_to_scip(self) -> str | None:
         if len(self.model.partial_atoms) or any(block.cone == "psd" for block in self.blocks):
             return "SCIP takes no semidefinite constraint"
         if self.faults:
@@ -80,7 +80,7 @@ class SmoothForm(Kinks):
         atoms = nodes.at(terms.node)
         atoms = atoms.updated(atoms.kind == Kind.MAP, self._spelled_out(atoms[atoms.kind == Kind.MAP]))
         low, high = self.ranges.of(atoms)
-        has_logarithm = _holds_any(atoms, lambda kind: kind == Kind.LOG)
+        has_logarithm = _has_logarithm(atoms)
         is_respelled = is_interpolation(atoms) | (has_logarithm & ~np.isfinite(high - low))
         atoms = atoms.updated(is_respelled, Respelling(self.ranges)(atoms[is_respelled]))
         return self.with_groups_bounded(simplify(atoms.sums(terms)))
@@ -138,8 +138,8 @@ def _outermost_rough(nodes: Nodes) -> Nodes:
     return nodes.graph.concatenate(found).distinct()
 
 
-def _holds_any(nodes: Nodes, is_wanted: Callable[[Array], Array]) -> Array:
-    found = is_wanted(nodes.graph.kind[: nodes.graph.size])
+def _has_logarithm(nodes: Nodes) -> Array:
+    found = nodes.graph.kind[: nodes.graph.size] == Kind.LOG
     return fold(nodes, found, otherwise=lambda layer, inner: found[layer.index] | largest_child(layer, inner))
 
 

@@ -18,7 +18,8 @@ from .spatial_program import SpatialSearch
 from .with_binaries import with_binaries
 
 MOST_OPERATIONS = 50_000  # in the expressions as trees, which is how PySCIPOpt takes them
-# A model is dense if it has so many operations for each variable. It may then have so many kinks, or variables.
+# A model is dense if it has so many operations for each variable. It is refused if it has more than
+# so many kinks, and as many variables.
 DENSE = 25
 MOST_DENSE_KINKS = 25
 
@@ -65,8 +66,8 @@ def _is_a_sparse_fit(model: Model) -> bool:
 
 
 def _suits_other_methods(smooth: Model) -> bool:
-    """Where `search` has left a gap in a small convex model over integers, expressions may yet close it."""
-    curved = smooth.graph.concatenate([smooth.objective, smooth.rows, -smooth.rows[smooth.equal]])
+    """Whether its terms are convex. A small model over integers is kept: expressions may close a gap of `search`."""
+    curved = smooth.wanted_small
     if curved.is_affine().all():
         return True
     is_small_search = smooth.integer.any() and len(smooth.variables) <= FEW_VARIABLES

@@ -47,6 +47,7 @@ class SpatialSearch(Searching):
     """A better point narrows the ranges and sharpens the tolerances, so the search is repeated if it leaves a gap."""
 
     model: Model
+    engines = ("SCIP",)
 
     def __post_init__(self) -> None:
         self.model = loosened(self.model, least_share=0.0).normal
@@ -54,10 +55,6 @@ class SpatialSearch(Searching):
 
     def objection_to(self, solver: str) -> None:
         return None
-
-    def through(self, solver: str, context: Context) -> Iterator[Finding]:
-        """Any other solver was named for convex problems, and has nothing to do here."""
-        return super().through(solver, context) if solver == "SCIP" else self.direct(context.without_solver())
 
     def direct(self, context: Context) -> Iterator[Finding]:
         attempt = _Attempt(self.model, context, Incumbent.at(self.model, context.incumbent()))

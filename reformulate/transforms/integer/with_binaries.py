@@ -111,8 +111,8 @@ def _good_cost(model: Model, has_choices: bool) -> float:
     points: Iterable[Array] = ()
     if has_choices:
         form = SearchForm(model, context, np.inf)
-        x, _ = form.search(model.objective, context, Incumbent())
-        points = form.points(x, context)
+        outcome, _ = form.search(model.objective, context, Incumbent())
+        points = outcome.points(context)
     elif not obstacle(model):
         points = Improver(model, context).solutions(random_starts(model, batch=0), context.deadline, is_fresh=True)
     return min((_round_ceiling(Incumbent.at(model, x)) for x in points if seems_feasible(model, x)), default=np.inf)
