@@ -87,6 +87,8 @@ def is_semidefinite(matrices: Array, errors: Array) -> Array:
     inverse_unit = 1 / np.sqrt(np.where(is_void, np.inf, diagonal))
     scale = inverse_unit[..., :, None] * inverse_unit[..., None, :]
     scaled = matrices * scale
+    is_finite = is_finite & np.isfinite(scaled).all(axis=(-2, -1))  # a diagonal next to zero makes it overflow
+    scaled = np.where(is_finite[..., None, None], scaled, 0)
     vectors = np.linalg.eigh(scaled).eigenvectors
     values = np.sum(vectors.conj() * (scaled @ vectors), axis=-2).real  # more accurate than eigh's own
     excused = np.sum(np.abs(vectors) * ((errors * scale) @ np.abs(vectors)), axis=-2)

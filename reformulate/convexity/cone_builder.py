@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from cvxpy.atoms.affine.wraps import hermitian_wrap, nonneg_wrap, nonpos_wrap, symmetric_wrap
 
 from ..arrays import Array, Sparse, spans, starts
-from ..certificates.cones import Cones, triangle
+from ..certificates.cones import Cones, triangle, unfolding
 from ..certificates.conic import Conic
 from ..certificates.walking import is_perspective, rebuilt
 from ..errors import NoReformulation
@@ -64,6 +64,10 @@ class ConeBuilder:
         each = np.arange(len(u))
         rows = self.graph.concatenate([u, v, w])[np.argsort(np.concatenate([each, each, owner]), kind="stable")]
         self.add("soc", rows, 2 + np.bincount(owner, minlength=len(u)))
+
+    def semidefinite(self, matrix: Nodes) -> Block:
+        """Its symmetric part is."""
+        return self.add("psd", matrix.reshape(-1).combined(unfolding(len(matrix)).T), [len(matrix)])
 
     def geometric(self, factors: Terms, w: Nodes) -> None:
         """|w| <= a weighted geometric mean of two or more factors, through a tree of three-row cones."""

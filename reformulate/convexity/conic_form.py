@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
@@ -44,9 +43,8 @@ class ConicForm(Epigraph):
 
     def member(self, cone: Membership, arguments: Nodes) -> bool:
         """Require a membership, if it is convex."""
-        shape = cone.call.template.args[0].shape
-        if cone.is_a(cp.PSD) and len(shape) == 2 and len(arguments) == shape[0] ** 2:
-            self._cone_blocks.append(self.add("psd", arguments.combined(unfolding(shape[0]).T), shape[:1]))
+        if cone.matrix is not None:
+            self._cone_blocks.append(self.semidefinite(arguments.reshape(len(cone.matrix), -1)))
         elif cone.is_checked_cone:
             # The multipliers of these equalities are the cone's dual values, whatever CVXPY makes of it.
             standins = self.graph.variables(len(arguments))

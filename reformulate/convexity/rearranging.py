@@ -15,7 +15,7 @@ from ..arrays import Array, narrowed
 from ..certificates.rounding import rounded_down
 from ..clock import check_clock
 from ..forms.branches import split_maxima
-from ..forms.ratio import as_ratio, divisors, magnitudes
+from ..forms.ratio import MOST_DIVISORS, as_ratio, divisors, magnitudes, over_one_denominator
 from ..graph.calls import Call
 from ..graph.nodes import ONE, Kind, Nodes
 from ..graph.normal import are_equal, simplify
@@ -27,7 +27,6 @@ from .epigraph import is_convex
 Rule = Callable[[Nodes, Ranges], tuple[Array, Nodes]]
 
 ROUNDS = 6
-MOST_DIVISORS = 6  # a longer sum of ratios only grows when it is cleared
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,6 +196,13 @@ def _clear_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     return which[fits], top[fits] * sign[fits]
 
 
+def _draw_out_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """‖a / d - u‖ is ‖a - u d‖ / d, whose denominator can then be cleared."""
+    drawn = over_one_denominator(rows, ranges.without_quotients)
+    which = np.flatnonzero(drawn.ids != rows.ids)
+    return which, drawn[which]
+
+
 def _balance_degrees(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """0 <= a against a product of degree q is a^(1/q) against a geometric mean, as in x y >= 1 or ‖x‖² <= t²."""
     terms = rows.terms()
@@ -240,6 +246,7 @@ RULES: list[Rule] = [
     _exponentiate,
     _divide_by_exp,
     _clear_denominator,
+    _draw_out_denominator,
     _square_norms,
     _balance_degrees,
 ]

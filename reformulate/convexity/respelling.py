@@ -15,6 +15,7 @@ from ..graph.normal import factors, is_whole, proportional, simplify
 from ..graph.quadratic import as_squares
 from ..graph.ranges import Ranges
 from ..reading.penalties import weakly_convex
+from .regrouping import regrouped
 
 # A rule returns which of its atoms it rewrites, and what to.
 Rule = Callable[[Nodes, Ranges], tuple[Array, Nodes]]
@@ -46,7 +47,7 @@ class Respelling:
             if np.array_equal(spellings.ids, terms.node):
                 break
             after = simplify(spellings.sums(terms))
-        return after
+        return regrouped(after)
 
     def _respell(self, atoms: Nodes) -> None:
         self._spelling[atoms.ids] = atoms.ids

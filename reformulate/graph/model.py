@@ -56,6 +56,13 @@ class Membership:
         is_set_of_numbers = self.is_a(cp.FiniteSet) and self.call.data[1] is not None
         return np.ravel(self.call.data[1]).astype(float) if is_set_of_numbers else None
 
+    @property
+    def matrix(self) -> Nodes | None:
+        """The matrix whose symmetric part it keeps semidefinite, if that is one matrix, and real."""
+        shape = self.call.template.args[0].shape
+        is_plain = self.is_a(cp.PSD) and len(shape) == 2 and len(self.arguments) == shape[0] ** 2
+        return self.arguments.reshape(*shape) if is_plain else None
+
     def ends(self) -> list[Nodes]:
         """For a finite set of numbers, how far the arguments are below its least and above its largest."""
         members = self.members

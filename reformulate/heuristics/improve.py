@@ -11,6 +11,7 @@ from ..forms.counts import Counts
 from ..graph.model import Model
 from ..graph.nodes import Kind
 from ..programs.contract import Context
+from .convex_steps import ConvexSteps
 from .descent import Descent
 from .repair import tidy
 from .reweighting import Reweighting
@@ -65,7 +66,7 @@ class Improver:
         self.descent = Descent(self.model, self.context, None if counts is None else counts.rows)
         self.method = self._best_method(counts)
 
-    def _best_method(self, counts: Counts | None) -> Descent | SupportSearch | Reweighting:
+    def _best_method(self, counts: Counts | None) -> Descent | SupportSearch | Reweighting | ConvexSteps:
         model = self.model
         if counts is not None and len(counts.limits):
             supports = SupportSearch(model, counts, self.descent, self.context)
@@ -74,7 +75,7 @@ class Improver:
         kinds = model.graph.kind[model.graph.below(model.objective.ids)]
         is_kinked = np.isin(kinds, (Kind.ABS, Kind.MAX, Kind.NONZERO)).any() or model.memberships
         if is_kinked and not model.integer.any():
-            return Reweighting.of(model, self.context) or self.descent
+            return Reweighting.of(model, self.context) or ConvexSteps.of(model, self.context) or self.descent
         return self.descent
 
     @property
@@ -84,7 +85,9 @@ class Improver:
             return np.inf
         if len(self.model.variables) >= MANY_VARIABLES:
             return 2
-        return 3 if isinstance(self.method, Reweighting) else 5  # dense guesses tend to agree, right or wrong
+        return (
+            3 if isinstance(self.method, Reweighting | ConvexSteps) else 5
+        )  # dense guesses tend to agree, right or wrong
 
     def solutions(self, starts: Iterable[Array], deadline: float, is_fresh: bool = False) -> Iterator[Array]:
         """Local solutions. Fresh starts are seeded ones, of which some methods have better."""

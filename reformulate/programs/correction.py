@@ -15,12 +15,16 @@ from ..certificates.cones import Cones
 from ..certificates.rounding import is_rounding
 from ..clock import check_clock
 from ..compensated import accurate_affine
+from .factored import factored_step, is_affordable, without_faint_axes
 from .least_norm import LeastNorm
 from .room import LEAST_ROOM, Blocks, room
 
 MOST_FACTORISATIONS = 6
 MOST_ITERATIONS = 60  # of conjugate gradients
 MOST_STEPS = 40  # with one factorisation. On a long chain of equations, its damping makes each gain only a digit.
+MOST_EDGE_STEPS = 20
+FAINT_AXES = (1e-5, 0.0)  # shares of a block's largest eigenvalue, below which the others are taken for zero
+FURTHEST = 1e-4  # Steps along the edge start only from misses below this share.
 # An entry that a step shrinks by this factor was meant to vanish.
 COLLAPSE = 1e-6
 
@@ -64,7 +68,36 @@ class ConicEquations:
             if not missed or not np.isfinite(size).all() or missed > before / 2 + 20:  # then it is not just inaccurate
                 break
             w, residual, size = self._stepped(w, residual, size, is_held)
-        return w if np.isfinite(size).all() and is_rounding(residual, size).all() else None
+        if not np.isfinite(size).all():
+            return None
+        if is_rounding(residual, size).all():
+            return w
+        tries = (self._along_the_edge(self._member(start), is_held, share) for share in FAINT_AXES)
+        return next((found for found in tries if found is not None), None)
+
+    def _along_the_edge(self, w: Array, is_held: Array, share: float) -> Array | None:
+        """Semidefinite blocks move by their factors. A signed entry's room is likewise the root of its share."""
+        if not (len(self.cones.psd) and is_affordable(*self.matrix.shape)):
+            return None
+        matrix = self.matrix.toarray()
+        blocks = [(order, self._free + rows) for order, rows in self.cones.blocks]
+        is_signed = np.append(np.zeros(self._free, bool), self.cones.loosening != 0)
+        w = without_faint_axes(w, self._mattering(self._misses(w)[1]), blocks, share)
+        history = [np.inf] * 2
+        for _ in range(MOST_EDGE_STEPS):
+            check_clock()
+            residual, size = self._misses(w)
+            if not self._count_missed(residual, size):
+                return w
+            scale = _reciprocal(size)
+            history.append(largest(scale * residual))
+            if not history[-1] < min(history[-3] / 2, FURTHEST):
+                return w if np.isfinite(size).all() and is_rounding(residual, size).all() else None
+            units = self._mattering(size) * ~is_held
+            units[is_signed] = np.sqrt(units * np.abs(w))[is_signed]
+            units[self._free :][: 0 if self.dual else self.cones.zero] = 0
+            w = self._member(w + factored_step(matrix * scale[:, None], -scale * residual, w, units, blocks, share))
+        return None
 
     def _stepped(self, w: Array, residual: Array, size: Array, is_held: Array) -> tuple[Array, Array, Array]:
         """Steps of least length, where each entry's move counts against the room that it has."""
@@ -103,13 +136,17 @@ class ConicEquations:
 
     def _floors(self, size: Array) -> Array:
         """The room of an entry that is next to zero: a share of what it would take to matter in some equation."""
-        entries = self._magnitudes
-        floors = np.full(entries.shape[1], np.inf)
-        np.fmin.at(floors, entries.indices, size.repeat(np.diff(entries.indptr)) / entries.data)
-        share = np.zeros(len(floors))
+        share = np.zeros(self.matrix.shape[1])
         share[: self._free + self.cones.zero * self.dual] = 1
         share[self._free + self.cones.rows["nonneg"]] = LEAST_ROOM
-        return share * np.where(np.isfinite(floors), floors, 0)
+        return share * self._mattering(size)
+
+    def _mattering(self, size: Array) -> Array:
+        """For each entry, the least at which it would be as large as the terms of some equation."""
+        entries = self._magnitudes
+        least = np.full(entries.shape[1], np.inf)
+        np.fmin.at(least, entries.indices, size.repeat(np.diff(entries.indptr)) / entries.data)
+        return np.where(np.isfinite(least), least, 0)
 
     def _system(self, matrix: Sparse, normals: Sparse, margins: Array) -> Sparse:
         """The equations; and for each normal a new unknown, which is the move along it over its margin."""

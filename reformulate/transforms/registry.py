@@ -25,6 +25,7 @@ _TRANSFORMS = (
     # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
     "convex.conic:respell",
     "ratio.charnes_cooper:charnes_cooper",
+    "ratio.divide_out:divide_out",
     "algebra.slem_to_norm:slem_to_norm",
     "algebra.substitute:substitute",
     "parity.risk_parity:risk_parity",
@@ -43,9 +44,11 @@ _TRANSFORMS = (
     "algebra.absorb_scale:absorb_scale",
     "algebra.change_variable:reciprocal",
     "ratio.bisection:bisection",
+    "ratio.pencil:pencil",
     "polynomial.univariate:univariate",
     "algebra.substitute:eliminate",
     "algebra.change_variable:change_variable",
+    "algebra.log_variable:log_variable",
     "algebra.prove_signs:prove_signs",
     # Relaxations that are often tight.
     "relax.relax_equality:relax_equality",

@@ -151,10 +151,9 @@ def _meaning_of(nodes: Nodes, old: Nodes, meaning: Nodes) -> Nodes:
 
 
 def _with_definitions(draft: Draft, meanings: dict[cp.Variable, Nodes], model: Model) -> Draft:
-    """With f in place of each variable v that has gone and was typed as v == f."""
+    """With f in place of each variable v that has gone and was typed as v == f, or as a limit on all of f."""
     for place, constraint in enumerate(draft.constraints):
-        pair = sides(constraint)
-        for variable, tree in (pair, pair[::-1]) if pair and is_equality(constraint) else ():
+        for variable, tree in _definitions(constraint):
             is_defined = isinstance(variable, cp.Variable) and variable in meanings and variable.shape == tree.shape
             if is_defined and np.array_equal(draft.scope.read(tree).ids, meanings[variable].ids):
                 own = _attributes_as_constraints(variable, tree) if parameters_in(draft.constraints) else []
@@ -162,6 +161,18 @@ def _with_definitions(draft: Draft, meanings: dict[cp.Variable, Nodes], model: M
                 if all(variable is not each for each in variables_in([tree])):
                     return _with_definitions(others.substituted({variable: tree}), meanings, model)
     return draft
+
+
+def _definitions(constraint: cp.Constraint) -> list[tuple[Tree, Tree]]:
+    pair = sides(constraint)
+    if pair is None:
+        return []
+    left, right = pair
+    if is_equality(constraint):
+        return [(left, right), (right, left)]
+    if left.shape:
+        return [(right, cp.max(left))]
+    return [(left, cp.min(right))] if right.shape else []
 
 
 def _attributes_as_constraints(variable: cp.Variable, tree: Tree) -> list[cp.Constraint]:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ...arrays import Array
+from ...arrays import Array, narrowed
 from ...certificates.proof import Condition
 from ...convexity.epigraph import is_convex
 from ...graph.dependence import incidence, involves
 from ...graph.expanding import expand
 from ...graph.model import Evaluator, Model
 from ...graph.nodes import Kind, Nodes
-from ...graph.normal import Substitution, simplify
+from ...graph.normal import Substitution, proportional, simplify
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous, elementwise
@@ -25,7 +25,7 @@ def absorb_scale(model: Model) -> Step | Refusal:
     A constraint g(r) <= 0 becomes its perspective s g(e / s) <= 0. Exact where r occurs only times s or
     in constraints of its own, and those keep it bounded; otherwise s = 0 admits more, and it is a relaxation.
     """
-    model = model.normal
+    model = _with_sizes_bare(model.normal)
     parts = _outermost_products(model.graph.concatenate([model.objective, model.rows])).children()
     bases = model.rows.at(parts.node)
     variables = bases[bases.kind == Kind.VARIABLE]
@@ -43,6 +43,22 @@ def absorb_scale(model: Model) -> Step | Refusal:
     return Refusal(f"the variables that {show(sizes[0])} multiplies also occur without it, or not convexly")
 
 
+def _with_sizes_bare(model: Model) -> Model:
+    """With (a s + b) r as a s r + b r, where r has no nonnegative variable as a factor and s is one."""
+    products = _outermost_products(model.expressions)
+    parts = products.children()
+    bases = products.at(parts.node)
+    scale, core, offset = proportional(bases)
+    is_size = narrowed(core.kind == Kind.VARIABLE, model.ranges.sign(core[core.kind == Kind.VARIABLE]) > 0)
+    is_shifted = is_size & (parts.weight == 1) & parts.spread(parts.total(is_size) == 1) & (offset != 0)
+    if not is_shifted.any():
+        return model
+    chosen = products[parts.row[is_shifted]]
+    rates = simplify(chosen / bases[is_shifted])
+    opened = core[is_shifted] * rates * scale[is_shifted] + rates * offset[is_shifted]
+    return model.mapped(Substitution(chosen, opened)).with_ranges_of(model)
+
+
 def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
     """For each variable, the size that it is to be multiplied by, or 0. None if that is ambiguous."""
     unique = sizes.distinct()
@@ -51,7 +67,7 @@ def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
     owner = np.zeros(len(model.variables), int)
     owner[links.col] = sizes.ids[links.row]
     # A constraint in which a rate stands without its size is multiplied through, so its other variables are rates too.
-    bare = incidence(Substitution(unique, unique * 0.0)(model.rows), model.variables).tocoo()
+    bare = incidence(_without_sizes(model, unique)(model.rows), model.variables).tocoo()
     for _ in range(4):
         of_row = np.zeros(len(model.rows), int)
         np.maximum.at(of_row, bare.row, owner[bare.col])
@@ -60,12 +76,19 @@ def _owners(model: Model, rates: Nodes, sizes: Nodes) -> Array | None:
     return owner if is_consistent and owner.any() and not owner[is_size].any() else None
 
 
+def _without_sizes(model: Model, sizes: Nodes) -> Substitution:
+    """It sets them to zero, and their logarithms too, which would have no value."""
+    logarithms = model.parts(Kind.LOG)
+    own = model.graph.concatenate([sizes, logarithms[np.isin(logarithms.inner().ids, sizes.ids)]])
+    return Substitution(own, own * 0.0)
+
+
 def _absorb(model: Model, owner: Array) -> Step | None:
     rates = model.variables[owner > 0]
     sizes = model.variables.at(owner[owner > 0])
     unique = sizes.distinct()
     products = model.graph.variables_like(rates, "{}_times_" + show(sizes[0]))
-    at_zero = Substitution(unique, unique * 0.0)
+    at_zero = _without_sizes(model, unique)
     if involves(at_zero(model.objective), rates).any():
         return None
     new = model.with_variables(owner == 0, products)
@@ -82,7 +105,7 @@ def _absorb(model: Model, owner: Array) -> Step | None:
 
     # A perspective holds at s = 0 by continuity, where other transforms take a divisor to be nonzero.
     powers = new.parts(Kind.PRODUCT).children()
-    may_vanish = model.ranges.of(unique)[0] <= 0
+    may_vanish = (model.ranges.of(unique)[0] <= 0) & ~np.isin(unique.ids, model.parts(Kind.LOG).inner().ids)
     may_divide_by_zero = np.isin(unique.ids[may_vanish], powers.node[powers.weight < 0]).any()
     is_exact = np.isfinite(high - low).all() or not may_vanish.any()
     return Step(

@@ -57,7 +57,7 @@ def bisection(model: Model) -> Step | Refusal:
     if start is None:
         return Refusal("the objective's sublevel sets are not convex at the values that it takes")
     size = len(model.variables)
-    search = (sublevels, feasible, least, start)
+    search = (sublevels, least, start)
     program = Bisection(*search) if ratios is None else Dinkelbach(*search, ratios)
     return Step(
         program,

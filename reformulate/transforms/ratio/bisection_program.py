@@ -52,7 +52,6 @@ class Bisection(Program):
     """`least` is the lower end of the objective's range. `start` is a feasible point, or a proof that there is none."""
 
     sublevels: Sublevels
-    feasible: Conic
     least: float
     start: Finding
 
@@ -114,7 +113,7 @@ class Bisection(Program):
             if x is not None and bracket.offer(x, cost):
                 is_reached = cost < level + margin / 2
                 yield Finding(x)
-            if solution.bound > 0:
+            if not cost < level and solution.bound > 0:
                 bracket.low = level
                 yield Finding(proof=EmptyLevelSet(level, solution.dual))
                 return True

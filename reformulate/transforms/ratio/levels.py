@@ -6,15 +6,17 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.hstack import Hstack
 
+from ...certificates.constraints import sides
 from ...certificates.proof import Increasing
 from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft
-from ...writing.replacing import valued_at_its_point
+from ...writing.replacing import named, valued_at_its_point
 from ...writing.respeller import Respeller
 from ...writing.trees import Tree, factors_of, product, signed, times
 from ...writing.writer import Writer
 from .bisection_program import Bisection
 from .dinkelbach import Dinkelbach
+from .pencil_levels import PencilLevels
 
 Quotient = tuple[Tree, Tree]
 
@@ -79,6 +81,33 @@ def _at_fixed_level(draft: Draft, program: Bisection, level: float) -> Draft:
     respeller = Respeller(draft)
     respeller.added += writer.added
     return _least_excess(respeller, [written])
+
+
+def loosest_at_level(draft: Draft, program: Bisection, sublevels: PencilLevels) -> Draft:
+    """With a number in place of t, and the constraints that hold it loosened by as little as they need."""
+    draft.require_numbers()
+    level = program.best_level()
+    is_t = [each.size == 1 and np.array_equal(draft.scope.read(each).ids, sublevels.t.ids) for each in draft.variables]
+    if level is None or not any(is_t):
+        raise NotConvex
+    t = draft.variables[is_t.index(True)]
+    excess = cp.Variable(name="excess")
+    constraints = [
+        _loosened(each, excess) if any(variable is t for variable in each.variables()) else each
+        for each in draft.constraints
+        if any(variable is not t for variable in each.variables())
+    ]
+    fixed = named(np.full(t.shape, sublevels.t_at(level)), t.name())
+    draft = replace(draft, constraints=tuple(constraints)).substituted({t: fixed})
+    draft = Respeller(draft).completed(draft.objective)
+    return valued_at_its_point(draft, excess, [*draft.constraints, excess >= -1])
+
+
+def _loosened(constraint: cp.Constraint, excess: Tree) -> cp.Constraint:
+    if pair := sides(constraint):
+        return pair[0] <= pair[1] + excess
+    (matrix,) = constraint.args
+    return matrix + excess * np.eye(matrix.shape[0]) >> 0
 
 
 def _least_excess(respeller: Respeller, rows: list[Tree]) -> Draft:

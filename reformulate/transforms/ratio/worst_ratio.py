@@ -10,7 +10,7 @@ from ...certificates.conic import Conic
 from ...certificates.rounding import cancelled
 from ...convexity.conic_form import ConicForm
 from ...forms.branches import branches_of
-from ...forms.ratio import as_ratio, divisors
+from ...forms.ratio import as_ratio, divisors, over_one_denominator
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...graph.normal import simplify
@@ -37,7 +37,10 @@ class WorstRatio:
     def of(cls, model: Model, objective: Nodes) -> "WorstRatio | None":
         """If each numerator is convex, and each denominator affine or curved as the numerators' sign allows."""
         branches = branches_of(objective)
-        if len(branches) < 2 or not 0 < divisors(branches).counts.max() <= MOST_DIVISORS:
+        if len(branches) < 2:
+            return None
+        branches = over_one_denominator(branches, model.ranges.without_quotients)
+        if not 0 < divisors(branches).counts.max() <= MOST_DIVISORS:
             return None
         tops, bottoms = as_ratio(branches)
         sign = model.ranges.without_quotients.sign(bottoms)

@@ -1,0 +1,108 @@
+"""Identities between the terms of a sum, by which one that is convex takes in one that is concave."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..arrays import Array, narrowed, starts
+from ..graph.nodes import ONE, Kind, Nodes, Terms
+from ..graph.normal import proportional, simplify
+
+MOST_PAIRS = 200_000  # of entropies, each of which takes a cone
+
+
+def regrouped(sums: Nodes) -> Nodes:
+    """Normal sums, with the rules applied to those that have such terms of both signs."""
+    for kinds, rule in (((Kind.MAX, Kind.ABS), _with_kinks_netted), ((Kind.ENTROPY,), _with_relative_entropies)):
+        terms = sums.terms()
+        kind = sums.at(terms.node).kind
+        is_own = (kind == kinds[0]) | (kind == kinds[-1])
+        if is_own.any() and (is_mixed := _has_both_signs(terms[is_own])).any():
+            sums = sums.updated(is_mixed, rule(sums[is_mixed]))
+    return sums
+
+
+def _has_both_signs(terms: Terms) -> Array:
+    return terms.any(terms.weight > 0) & terms.any(terms.weight < 0)
+
+
+def as_sizes(atoms: Nodes) -> tuple[Nodes, Nodes]:
+    """(affine, size) with each atom their sum, where the size is a multiple of |a|, and is the same for a and -a.
+
+    So max(a, b) is (a + b) / 2 + |a - b| / 2. An atom that is no kink in affine expressions is its own size.
+    """
+    children = atoms.children()
+    is_pair = (atoms.kind == Kind.MAX) & (children.counts == 2)
+    is_kink = (is_pair | (atoms.kind == Kind.ABS)) & children.all(atoms.at(children.node).is_affine())
+    options = atoms[is_kink].children()
+    first = atoms.at(options.node[starts(options.counts)])
+    second = (-first).updated(is_pair[is_kink], atoms[is_kink & is_pair].inner()[1::2])
+    scale, core, offset = proportional((first - second) / 2)
+    side = np.where(scale < 0, -1.0, 1.0)
+    sizes = simplify((core * (scale * side) + offset * side).apply(Kind.ABS))
+    return simplify((atoms * 0.0).updated(is_kink, (first + second) / 2)), atoms.updated(is_kink, sizes)
+
+
+def _with_kinks_netted(sums: Nodes) -> Nodes:
+    """Gains and losses differ by an affine term: max(a, 0) - k max(-a, 0) = (1 + k) a / 2 + (1 - k) |a| / 2."""
+    terms = sums.terms()
+    atoms = sums.at(terms.node)
+    is_kink = np.isin(atoms.kind, (Kind.MAX, Kind.ABS))
+    affine, sizes = as_sizes(atoms[is_kink])
+    keys = terms.row[is_kink] * sums.graph.size + proportional(sizes)[1].ids
+    is_added = terms.weight[is_kink] > 0
+    is_opposed = np.isin(keys, np.intersect1d(keys[is_added], keys[~is_added]))
+    if not is_opposed.any():
+        return sums
+    return simplify(atoms.updated(narrowed(is_kink, is_opposed), (affine + sizes)[is_opposed]).sums(terms))
+
+
+def _with_relative_entropies(sums: Nodes) -> Nodes:
+    for row in range(len(sums)):
+        for side in (1, -1):
+            if (found := _mixtures_opened(sums[[row]] * side)) is not None:
+                sums = sums.updated([row], simplify(found * side))
+                break
+    return sums
+
+
+def _mixtures_opened(total: Nodes) -> Nodes | None:
+    """-m log m = Σ a b log(b / m) - Σ a b log b - c log m, for a mixture m = Σ a b + c with a, c >= 0.
+
+    The sum is then convex if its own terms b log b make up for the second of these. No two b share a variable.
+    """
+    terms = total.terms()
+    atoms = total.at(terms.node)
+    inner = atoms[atoms.kind == Kind.ENTROPY].inner()
+    is_plain = (inner.ids[1::2] == ONE) & inner[::2].is_affine()
+    chosen = narrowed(atoms.kind == Kind.ENTROPY, is_plain)
+    weight = terms.weight[chosen]
+    parts = inner[::2][is_plain][weight > 0]
+    mixtures = inner[::2][is_plain][weight < 0]
+    shares = _shares(mixtures, parts)
+    if shares is None or not 0 < shares.nnz <= MOST_PAIRS:
+        return None
+    rest = simplify(mixtures - parts.combined(shares))
+    if len(rest.terms().varying().node) or np.any(rest.offset() < 0):
+        return None
+    pairs = shares.tocoo()
+    b = parts[pairs.col]
+    differences = b.apply(Kind.ENTROPY, mixtures[pairs.row]) - b.apply(Kind.ENTROPY, b.at(ONE))
+    opened = differences.totals(pairs.row, len(mixtures), pairs.data) - mixtures.apply(Kind.LOG) * rest.offset()
+    found = simplify(atoms.updated(narrowed(chosen, weight < 0), -opened).sums(terms))
+    after = found.terms()
+    return found if np.all(after.weight[found.at(after.node).kind == Kind.ENTROPY] > 0) else None
+
+
+def _shares(mixtures: Nodes, parts: Nodes) -> sp.csr_array | None:
+    """How much of each part each mixture has, going by that part's first variable; if no share is negative."""
+    own = parts.terms().varying()
+    if not len(parts) or len(np.unique(own.node)) < len(own.node):
+        return None
+    first = starts(own.counts)
+    terms = mixtures.terms()
+    part_of = np.full(parts.graph.size, -1)
+    part_of[own.node[first]] = np.arange(len(parts))
+    terms = terms[part_of[terms.node] >= 0]
+    column = part_of[terms.node]
+    shares = terms.weight / own.weight[first][column]
+    return sp.csr_array((shares, (terms.row, column)), (len(mixtures), len(parts))) if np.all(shares > 0) else None
