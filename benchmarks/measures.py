@@ -89,7 +89,9 @@ def entropy_gain(rng: np.random.Generator, n: int) -> Race:
 
     def by_hand() -> float:
         p = cp.Variable((n, 1), nonneg=True)
-        gain = cp.sum(cp.multiply(data.channel.T, cp.rel_entr(p, (data.channel @ p).T)))
+        gain = cp.sum(
+            cp.multiply(data.channel.T, cp.rel_entr(p @ np.ones((1, n + 1)), np.ones((n, 1)) @ (data.channel @ p).T))
+        )
         return cp.Problem(cp.Minimize(gain), [cp.sum(p) == 1]).solve(solver=cp.CLARABEL)
 
     return Race(f"an entropy gain, {n} symbols", "relative entropies by hand", 2, certified(data.problem), by_hand)
@@ -103,7 +105,7 @@ def weibull(rng: np.random.Generator, n: int) -> Race:
         shape, shift = cp.Variable(), cp.Variable()
         logs = np.log(data.hours)
         z = shape * (logs - logs.mean()) - shift
-        return cp.Problem(cp.Maximize(n * cp.log(shape) + cp.sum(z - logs - cp.exp(z)))).solve(solver=cp.CLARABEL)
+        return n * cp.Problem(cp.Maximize(cp.log(shape) + cp.mean(z - logs - cp.exp(z)))).solve(solver=cp.CLARABEL)
 
     return Race(
         f"a Weibull likelihood, {n:,} lifetimes", "the convex model by hand", 2, certified(data.problem), by_hand

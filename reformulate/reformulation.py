@@ -4,6 +4,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -19,8 +21,10 @@ from .certificates.proof import Rewrite
 from .certificates.statement import Point, Statement
 from .certificates.walking import parameters_of, without_caches
 from .clock import OutOfTime, interrupting_at
+from .deferred import defer
 from .display import paragraph
 from .errors import GapWarning, UnfitSolver, within_limits
+from .planning.best import BestSoFar
 from .planning.chain import Chain
 from .planning.conflict import ConflictSearch
 from .planning.explain import explain_steps, steps_as_html
@@ -195,12 +199,10 @@ class Reformulation:
             raise empty_handed(runner)
         certificate = best.certificate()
         readings.require_agreement(certificate)
-        source = runner.plan.source
-        multipliers = best.multipliers()
-        duals = {} if multipliers is None else source.duals(multipliers)
+        duals = cache(partial(_duals, best, runner.time_limit))
         search = None
         if certificate.claim.status == "infeasible":
-            search = ConflictSearch(without_caches(self.problem), _priced(duals), runner.time_limit)
+            search = ConflictSearch(without_caches(self.problem), _priced(duals()), runner.time_limit)
         result = Result(certificate, runner.chain.records, search)
         _write_back(self.problem, result, duals)
         self.problem._solver_stats = _stats(runner, result)
@@ -252,6 +254,14 @@ def _present_values(statement: Statement) -> Point | None:
     return zeros | given
 
 
+def _duals(best: BestSoFar, time_limit: float | None) -> dict[int, list[Any]]:
+    """For each constraint's position. They may be asked for long after the solve, so they get a clock of their own."""
+    context = replace(best.context, deadline=time.monotonic() + (time_limit or np.inf))
+    with np.errstate(all="ignore"):
+        multipliers = best.multipliers(context)
+    return {} if multipliers is None else best.source.duals(multipliers)
+
+
 def _priced(duals: Mapping[int, list[Any]]) -> tuple[int, ...]:
     return tuple(sorted(position for position, own in duals.items() if any(map(np.any, own))))
 
@@ -261,7 +271,7 @@ def _stats(runner: Runner, result: Result) -> SolverStats:
     return SolverStats(name, solve_time=time.monotonic() - runner.started, extra_stats={"result": result})
 
 
-def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[Any]]) -> None:
+def _write_back(problem: cp.Problem, result: Result, duals: Callable[[], Mapping[int, list[Any]]]) -> None:
     """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
     statement = result.certificate.statement
     point = result.certificate.point
@@ -272,10 +282,17 @@ def _write_back(problem: cp.Problem, result: Result, duals: Mapping[int, list[An
             value = sp.diags_array(value.diagonal())
         variable.save_value(value)
     for index, (constraint, solved) in enumerate(zip(problem.constraints, statement.constraints)):
-        own = duals.get(index) if isinstance(constraint, type(solved)) else None
-        for dual, value in zip(constraint.dual_variables, own or [None] * len(constraint.dual_variables)):
-            dual.save_value(value)
+        has_duals = result.status in ("optimal", "infeasible") and isinstance(constraint, type(solved))
+        for place, dual in enumerate(constraint.dual_variables):
+            dual.save_value(None)
+            if has_duals:
+                defer(dual, partial(_dual_at, duals, index, place))
     status = cp.USER_LIMIT if result.status == "feasible" else result.status
     problem._status = status
     problem._value = result.value
     problem._solution = Solution(status, result.value, values, {}, {})
+
+
+def _dual_at(duals: Callable[[], Mapping[int, list[Any]]], position: int, place: int) -> Any:
+    own = duals().get(position, [])
+    return own[place] if place < len(own) else None

@@ -57,12 +57,20 @@ def _with_kinks_netted(sums: Nodes) -> Nodes:
 
 
 def _with_relative_entropies(sums: Nodes) -> Nodes:
-    for row in range(len(sums)):
+    terms = sums.terms()
+    for row in np.flatnonzero(_has_both_signs(terms[_is_plain_entropy(sums.at(terms.node))])):
         for side in (1, -1):
             if (found := _mixtures_opened(sums[[row]] * side)) is not None:
                 sums = sums.updated([row], simplify(found * side))
                 break
     return sums
+
+
+def _is_plain_entropy(atoms: Nodes) -> Array:
+    """Which are a log a, for an affine a."""
+    is_entropy = atoms.kind == Kind.ENTROPY
+    inner = atoms[is_entropy].inner()
+    return narrowed(is_entropy, inner[::2].is_affine() & (inner.ids[1::2] == ONE))
 
 
 def _mixtures_opened(total: Nodes) -> Nodes | None:
@@ -72,12 +80,10 @@ def _mixtures_opened(total: Nodes) -> Nodes | None:
     """
     terms = total.terms()
     atoms = total.at(terms.node)
-    inner = atoms[atoms.kind == Kind.ENTROPY].inner()
-    is_plain = (inner.ids[1::2] == ONE) & inner[::2].is_affine()
-    chosen = narrowed(atoms.kind == Kind.ENTROPY, is_plain)
+    chosen = _is_plain_entropy(atoms)
     weight = terms.weight[chosen]
-    parts = inner[::2][is_plain][weight > 0]
-    mixtures = inner[::2][is_plain][weight < 0]
+    parts = atoms[chosen].inner()[::2][weight > 0]
+    mixtures = atoms[chosen].inner()[::2][weight < 0]
     shares = _shares(mixtures, parts)
     if shares is None or not 0 < shares.nnz <= MOST_PAIRS:
         return None

@@ -26,6 +26,7 @@ MOST_SUMS = 4
 MOST_EXPANDED = 200_000
 TOO_MANY = 2 * MOST_EXPANDED  # before like terms are collected; it would only stop halfway
 LONGEST_NUMERATOR = 50
+_PIECEWISE_LINEAR = (Kind.ONE, Kind.VARIABLE, Kind.ABS, Kind.MAX)
 
 
 class Respelling:
@@ -238,7 +239,9 @@ def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     numerators &= ~bases.is_affine()
     if numerators.any():
         stands[parts.row[numerators]] = as_squares(bases[numerators], whole=True).holds
-    is_long = opens & bases.is_affine() & (bases.children().counts > LONGEST_NUMERATOR)
+    addends = bases.children()
+    is_piecewise_linear = addends.all(np.isin(atoms.at(addends.node).kind, _PIECEWISE_LINEAR))
+    is_long = opens & is_piecewise_linear & (addends.counts > LONGEST_NUMERATOR)
     stands |= is_quotient & parts.any(is_long)  # no term of it would be convex
     applies = parts.any(opens) & ~stands & (parts.total(opens * parts.weight) <= MOST_SUMS)
     if not applies.any() or term_counts(atoms[applies]).sum() > TOO_MANY:

@@ -147,24 +147,24 @@ class BestSoFar:
         argument = self.strongest.argument if self.strongest else None
         return Certificate(self.source.statement, self.rule, verdict, point, argument, residual)
 
-    def multipliers(self) -> Array | None:
+    def multipliers(self, context: Context) -> Array | None:
         """Those of an optimum, or those that show infeasibility."""
         if not self.source.statement.constraints:
             return None
         with suppress(Exception):  # an extra, which must not cost the answer
             if self.verdict.status == "optimal":
-                return self._multipliers_of_optimum()
+                return self._multipliers_of_optimum(context)
             if self.verdict.status == "infeasible" and self.strongest:
                 return _farkas_multipliers(self.strongest)
         return None
 
-    def _multipliers_of_optimum(self) -> Array | None:
+    def _multipliers_of_optimum(self, context: Context) -> Array | None:
         assert self.incumbent is not None
-        own = _own_multipliers(self.strongest, self.context) if self.strongest else None
+        own = _own_multipliers(self.strongest, context) if self.strongest else None
         if own is not None:
             return own
         carried = _carried_dual(self.strongest) if self.strongest else None
-        return checked_multipliers(self.source.model, self.incumbent.x, carried, self.context)
+        return checked_multipliers(self.source.model, self.incumbent.x, carried, context)
 
     def _is_further_along_an_asymptote(self, candidate: Candidate) -> bool:
         """Out there, rounding would hide that the cost is still falling. Only an asymptote gives a verdict a remark."""

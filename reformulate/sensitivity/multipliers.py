@@ -15,10 +15,13 @@ from ..atoms.base import NonconvexAtom
 from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint
 from ..certificates.rounding import rounding
+from ..convexity.regrouping import regrouped
 from ..errors import NoReformulation, within_limits
 from ..forms.branches import branches_of
+from ..forms.ratio import as_ratio, divisors
 from ..graph.model import Model
 from ..graph.nodes import Kind
+from ..graph.normal import simplify
 from ..graph.values import Values
 from ..programs.attempts import LARGE_BLOCK, solutions
 from ..programs.contract import Context
@@ -74,7 +77,7 @@ def _attempts(model: Model, x: Array, carried: CarriedDual | None, context: Cont
         yield partial
 
     if may_lift:
-        yield from _from_kinks(model, x, context)
+        yield from _from_kinks(_with_ratio_cleared(model, x), x, context)
     if carried is not None and carried.dual.conic.cones.psd.max(initial=0) <= LARGE_BLOCK:
         for solution in _solutions(carried.dual.conic, context):
             yield _from_conic_form(carried, solution.x, solution.z)
@@ -136,6 +139,15 @@ def _under_one_ceiling(problem: Smooth, x: Array) -> Point:
         equal=np.append(problem.equal, np.zeros(len(branches), bool)),
     )
     return lifted.at(np.append(x, Values(branches, problem.variables, x).value.max()))
+
+
+def _with_ratio_cleared(model: Model, x: Array) -> Model:
+    """At x, n / d has the slopes of (n - r d) / d(x), for its value r. That has no Hessian to tie all the kinks."""
+    if not model.graph.has(Kind.MAX, Kind.ABS) or divisors(model.objective).counts[0] != 1:
+        return model
+    top, bottom = as_ratio(model.objective - model.objective.offset())
+    n, d = model.at(model.graph.concatenate([top, bottom]), x).value
+    return model.edited(objective=regrouped(simplify((top - bottom * (n / d)) / d)))
 
 
 def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | None]:

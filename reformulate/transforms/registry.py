@@ -41,6 +41,7 @@ _TRANSFORMS = (
     "algebra.fix_phase:fix_phase",
     "quadratic.complex_s_lemma:complex_s_lemma",
     "algebra.drop_epigraph:drop_epigraph",
+    "algebra.log_variable:log_variable",
     "algebra.absorb_scale:absorb_scale",
     "algebra.change_variable:reciprocal",
     "ratio.bisection:bisection",
@@ -48,7 +49,6 @@ _TRANSFORMS = (
     "polynomial.univariate:univariate",
     "algebra.substitute:eliminate",
     "algebra.change_variable:change_variable",
-    "algebra.log_variable:log_variable",
     "algebra.prove_signs:prove_signs",
     # Relaxations that are often tight.
     "relax.relax_equality:relax_equality",
