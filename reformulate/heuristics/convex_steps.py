@@ -98,13 +98,17 @@ class ConvexSteps:
         for _ in range(MOST_STEPS):
             sizes = self._sizes(here)
             unit = self.model.at(self.model.objective, here.x).value_sizes.item() or 1.0
-            found = self._step(here, sizes, price * unit, stiffness * unit)
+            found = self._step(here, here, sizes, price * unit, stiffness * unit)
             if found is None:
                 return
             there, expected_cost, expected_miss = found
             miss = self._miss(here, sizes)
-            promised = (here.cost - expected_cost) / unit + price * (miss - expected_miss)
-            gained = (here.cost - there.cost) / unit + price * (miss - self._miss(there, sizes))
+            merit = here.cost / unit + price * miss
+            promised = merit - expected_cost / unit - price * expected_miss
+            gained = merit - there.cost / unit - price * self._miss(there, sizes)
+            if gained < 0.5 * promised and (again := self._step(here, there, sizes, price * unit, stiffness * unit)):
+                there = again[0]  # which has made up for the curvature that the first step met
+                gained = merit - there.cost / unit - price * self._miss(there, sizes)
             is_start = here.solution is None  # which need not meet the convex constraints
             if is_start or gained > 0.1 * promised:
                 stiffness /= 3 if gained > 0.5 * promised else 1
@@ -116,10 +120,16 @@ class ConvexSteps:
                 price *= 2
             elif promised < SETTLED and not is_start:
                 return
+            elif self._miss(here, sizes) < 0:
+                price = max(price / 2, FIRST_PRICE)
 
-    def _step(self, here: Station, sizes: Array, price: float, stiffness: float) -> tuple[Station, float, float] | None:
+    def _step(
+        self, here: Station, anchor: Station, sizes: Array, price: float, stiffness: float
+    ) -> tuple[Station, float, float] | None:
         """The next point, with the cost and the miss that the linear terms expect there."""
-        conic = self._linearised(here, sizes)
+        if not np.isfinite(anchor.values.value).all():
+            return None
+        conic = self._linearised(here, anchor, sizes)
         size = len(here.x)
         weights = np.zeros(len(conic.q))
         weights[:size] = stiffness / self._units(here.x) ** 2
@@ -132,14 +142,14 @@ class ConvexSteps:
                     return self._at(solution.x[:size], solution), conic.cost(solution.x), solution.x[self.standins[-1]]
         return None
 
-    def _linearised(self, here: Station, sizes: Array) -> Conic:
-        """With each expression's tangent, over its size, in place of its stand-in."""
+    def _linearised(self, here: Station, anchor: Station, sizes: Array) -> Conic:
+        """In place of each stand-in, over its size: the plane with the slopes here, through the anchor's value."""
         width = len(self.conic.q)
         slopes = (sp.diags_array(1 / sizes) @ here.values.jacobian).tocoo()
         places = self.standins[:-1]
         tangents = sp.csr_array((slopes.data, (places[slopes.row], slopes.col)), (width, width))
         origin = np.zeros(width)
-        origin[places] = here.values.value / sizes - slopes @ here.x
+        origin[places] = anchor.values.value / sizes - slopes @ anchor.x
         kept = sp.diags_array(1.0 * ~np.isin(np.arange(width), places))
         return self.conic.substituted(sp.csr_array(kept + tangents), origin)
 

@@ -244,6 +244,8 @@ def _step(model: Model, change: Change) -> Step | None:
     if not arranged.is_convex.all():
         return None
     target = new.edited(rows=arranged.rows, equal=new.equal[arranged.source], origin=new.origin[arranged.source])
+    always_holds = Ranges(-change.nonnegative, new.rows[:0]).sign(target.rows) < 0  # as x >= 0 does, for a root
+    target = target.keeping(~always_holds | target.equal | target.rows.is_affine())
     kept = model.variables.without(change.old)
     meaning = show(change.meaning[0])
     subject = meaning if len(change.added) == 1 else f"{meaning} and its like"

@@ -1,5 +1,6 @@
 """A number that multiplies matrices."""
 
+from dataclasses import replace
 from itertools import islice
 
 import cvxpy as cp
@@ -23,7 +24,6 @@ from .bisection_program import starting_points
 from .levels import loosest_at_level
 from .pencil_levels import PencilLevels, PencilSearch
 from .pencils import slope_of, symmetric_part
-from .proof import EmptyLevelSet
 
 MOST_PENCILS = 500
 RISES = (1.0, 1e2, 1e4, 1e8)  # of the level, in the search for a first point
@@ -99,6 +99,5 @@ def _opening(sublevels: PencilLevels) -> Finding | None:
         for solution in islice(solutions(violation, context), 2) if violation else ():
             if solution.hint == "solved" and solution.point is not None and sublevels.cost(solution.point) < np.inf:
                 return Finding(solution.point)
-            if solution.hint == "solved" and level == sublevels.most and solution.bound > 0:
-                return Finding(proof=EmptyLevelSet(np.inf, solution.dual))
-    return None
+    proof = sublevels.refutation(sublevels.most, x, context) if sublevels.most < np.inf else None
+    return None if proof is None else Finding(proof=replace(proof, level=np.inf))

@@ -70,6 +70,16 @@ class PencilLevels(Sublevels):
         built = form.minimise(worst)
         return None if isinstance(built, str) else built[0]
 
+    def refutation(self, level: float, x: Array, context: Context) -> EmptyLevelSet | None:
+        """A floor would offer the dual a way to a bound of no use."""
+        violation = self.violation(level, x, has_floor=False)
+        for solution in islice(iterates(violation, context), MOST_ATTEMPTS) if violation else ():
+            if solution.hint != "solved" or solution.x[-1] <= 0:
+                break
+            if solution.bound > 0:
+                return EmptyLevelSet(level, solution.dual)
+        return None
+
     def size(self, x: Array, level: float) -> Nodes:
         """The slopes, measured against their weights at x. It is affine, and 1 at x."""
         traces = [slope * np.linalg.inv(weight) for slope, weight in zip(self.slopes, self._weights(x, level))]
@@ -187,15 +197,9 @@ class PencilSearch(Bisection):
         yield Finding(proof=next(filter(None, proofs), None))
 
     def _refutation(self, bracket: Bracket, margins: float, context: Context) -> EmptyLevelSet | None:
-        """Of the level so many margins under the best. A floor would offer the dual a way to a bound of no use."""
+        """Of the level so many margins under the best."""
         level = bracket.high - margins * bracket.margin(bracket.high, context)
-        violation = self.sublevels.violation(level, bracket.best, has_floor=False) if level > bracket.low else None
-        for solution in islice(iterates(violation, context), MOST_ATTEMPTS) if violation else ():
-            if solution.hint != "solved" or solution.x[-1] <= 0:
-                break
-            if solution.bound > 0:
-                return EmptyLevelSet(level, solution.dual)
-        return None
+        return self.sublevels.refutation(level, bracket.best, context) if level > bracket.low else None
 
     def _descend(self, bracket: Bracket, limit: Nodes, context: Context) -> None:
         gains = [0.0]
