@@ -129,6 +129,8 @@ class Model:
 
         A row may be missed by the rounding of its terms, and the normal form of n + 100 <= 100.3 no longer shows them.
         """
+        if other.graph is not self.graph:  # it was read from trees of its own, and so has their spelling
+            return self
         typed = other.rows[other.rows.is_affine()]
         spellings = Memo()
         spellings[simplify(typed).ids] = typed.ids

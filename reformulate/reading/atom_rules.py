@@ -19,10 +19,11 @@ from cvxpy.atoms.prod import Prod
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import Array, dense, require_room
-from ..atoms import nonzero
+from ..atoms import det, nonzero
 from ..atoms.logic import Holds
 from ..atoms.penalties import FoldedPenalty
-from ..graph.nodes import Kind, Nodes
+from ..graph.nodes import ZERO, Kind, Nodes
+from ..graph.normal import simplify
 from .operands import Complex, Value, conjugate, densified, linear, matmul, modulus, parts, squared, varies
 from .penalties import folded
 from .reader import Reader, Rule
@@ -216,6 +217,16 @@ def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) ->
     return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
 
 
+def _determinant(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    """exp(log_det(X)). CVXPY's atom looks only at the symmetric part, so the symmetry is a domain of its own."""
+    X = args[0]
+    logarithm = reader.whole(cp.log_det(atom.args[0]), args)
+    reader.partial_atoms.append(logarithm.reshape(1))
+    asymmetry = simplify(X - X.at(X.ids.T))
+    reader.positive(asymmetry[asymmetry.ids != ZERO])
+    return logarithm.apply(Kind.EXP)
+
+
 def _geometric_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     exponents = dense(atom.A.value)
     columns = reader.positive(args[0]).ids.reshape(exponents.shape[-1], -1).T
@@ -307,6 +318,7 @@ RULES: dict[type, Rule] = {
     cp.one_minus_pos: lambda reader, atom, args: reader.positive(1 - args[0]),
     cp.dist_ratio: _distance_ratio,
     cp.condition_number: _condition_number,
+    det: _determinant,
     cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),
     cp.gmatmul: _geometric_product,
     cp.log: lambda reader, atom, args: reader.positive(args[0]).apply(Kind.LOG),

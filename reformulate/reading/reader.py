@@ -51,6 +51,7 @@ class Reader:
         self.partial_atoms: list[Nodes] = []  # an output of each call that needs a symmetric or definite matrix
         self.odd_powers: list[tuple[cp.Expression, Nodes]] = []  # CVXPY's solvers read their bases as nonnegative
         self.is_plainly_nonconvex = False
+        self.has_complex_data = False
         self._defers = False  # whether `times` may put off spelling a product out
         self._values: dict[int, Value] = {}
         self._alive: list[cp.Expression] = []  # so that no `id` among the keys is used again
@@ -141,6 +142,7 @@ class Reader:
         if not np.isfinite(value.data if sp.issparse(value) else value).all():
             what = f"The Parameter {leaf.name()}" if isinstance(leaf, cp.Parameter) else "The problem's data"
             raise NotFinite(f"{what} holds NaN or an infinite number, in an array of shape {leaf.shape}.")
+        self.has_complex_data |= np.iscomplexobj(value)
         return value if sp.issparse(value) else np.array(value, np.result_type(value, float), copy=None)
 
     def _node(self, atom: cp.Expression) -> Value:

@@ -22,10 +22,15 @@ _TRANSFORMS = (
     "spectral.fantope:fantope",
     "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",
+    # These work on whole matrices, and so come before the normal form multiplies those out.
+    "matrix.product:matrix_product",
+    "matrix.schur:schur",
+    "matrix.inverse:matrix_inverse",
     # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
     "convex.conic:respell",
     "ratio.charnes_cooper:charnes_cooper",
     "algebra.slem_to_norm:slem_to_norm",
+    "matrix.linear_system:linear_system",
     "algebra.substitute:substitute",
     "parity.risk_parity:risk_parity",
     "algebra.rearrange:rearrange",
@@ -47,7 +52,9 @@ _TRANSFORMS = (
     "algebra.substitute:eliminate",
     "algebra.change_variable:change_variable",
     "algebra.prove_signs:prove_signs",
+    "matrix.schur:determinant_root",
     # Relaxations that are often tight.
+    "matrix.schur:relax_schur",
     "relax.relax_equality:relax_equality",
     "geometric.relax_posynomial:relax_posynomial",
     "relax.relax_norm:relax_norm",

@@ -1,0 +1,208 @@
+"""Schur complements: a matrix inequality in place of a square or an inverse."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+
+from ...atoms import det, inv
+from ...certificates.walking import replaced, subtrees, walk
+from ...graph.model import Model
+from ...graph.nodes import Nodes
+from ...writing.trees import Part, Tree, power, shaped
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import nonlinear_equality
+from .algebra import Algebra
+from .definiteness import square_root
+from .lifts import Lift, above_quotient, constraints_of, pressures, symmetric_variable
+from .restating import Restatement, real_trees
+from .words import Letter, Letters, Product, Word, as_matrix
+
+_OF_A_SPECTRUM = (cp.lambda_max, cp.lambda_sum_largest, cp.log_det, cp.tr_inv)
+
+
+def _curved_matrix(model: Model) -> Refusal | None:
+    graph = model.graph
+    matrices = [cone.arguments for cone in model.memberships if cone.is_a(cp.PSD)]
+    for node, call in graph.calls.items():
+        if isinstance(call.template, inv):
+            return None
+        if isinstance(call.template, _OF_A_SPECTRUM):
+            matrices.append(Nodes(graph, graph.inputs(node)))
+    is_affine = all(matrix.is_affine().all() for matrix in matrices)
+    return Refusal("there is no inverse, and no product in a matrix inequality") if is_affine else None
+
+
+def _symmetric_variable(model: Model) -> Refusal | None:
+    is_symmetric = [each.attributes["symmetric"] or each.attributes["PSD"] for each in model.statement.variables]
+    return None if any(is_symmetric) else _curved_matrix(model)
+
+
+def _determinant(model: Model) -> Refusal | None:
+    is_read = any(isinstance(call.template, cp.log_det) for call in model.graph.calls.values())
+    is_typed = is_read and any(isinstance(atom, det) for atom in model.statement.nonlinear_atoms)
+    return None if is_typed else Refusal("there is no det")
+
+
+@transform(Cost.REWRITE, needs=[_curved_matrix, real_trees])
+def schur(model: Model) -> Step | Refusal:
+    """Each F inv(M) F' becomes a variable Z with [[Z, F], [F', M]] >> 0. That covers inv(M) itself, and F C F' for
+    semidefinite data C. Any other convex term of a matrix inequality gets a variable above it too.
+
+    Exact where a smaller Z never does harm, which it checks.
+    """
+    return _lifted(model, _Lifter(model).with_complements(), must_be_exact=True)
+
+
+@transform(Cost.RELAXATION, needs=[_symmetric_variable, real_trees])
+def relax_schur(model: Model) -> Step | Refusal:
+    """The same where Z may also stand in an equality, so that X == m m' loosens to X >> m m'.
+
+    The optimum is always a bound. Only the checker can say whether the point meets the equalities.
+    """
+    if refusal := _curved_matrix(model) and nonlinear_equality(model):
+        return refusal
+    return _lifted(model, _Lifter(model).with_complements(), must_be_exact=False)
+
+
+@transform(Cost.TRIALS, needs=[_determinant, real_trees])
+def determinant_root(model: Model) -> Step | Refusal:
+    """det(X) becomes rⁿ, where r is at most the geometric mean of the diagonal of a triangular L with
+    [[X, L], [L', diag(L)]] >> 0. The largest such r is the n-th root of the determinant.
+
+    Exact where a larger determinant never does harm, which it checks.
+    """
+    return _lifted(model, _Lifter(model).with_roots(), must_be_exact=True)
+
+
+def _lifted(model: Model, lifter: "_Lifter", must_be_exact: bool) -> Step | Refusal:
+    if not lifter.lifts:
+        return Refusal("no product has the form F M F', with M semidefinite data or an inverse")
+    restated = Restatement(model, [*lifter.parts, *constraints_of(lifter.lifts)], lifter.added, {})
+    least = min(pressures(restated.statement, lifter.lifts), default=1)
+    if least < 0:
+        return Refusal("a square, an inverse or a determinant has the wrong sign for a Schur complement", near=True)
+    if must_be_exact != (least > 0):
+        return Refusal("a Schur complement would only be a relaxation" if must_be_exact else "no relaxation is needed")
+    terms = counted(len(lifter.lifts), "nonlinear term")
+    if must_be_exact:
+        return restated.step(f"Schur complements for {terms}", True, "each has the sign that makes it convex")
+    return restated.step(f"Schur complements for {terms}, each of which may then exceed its value", False)
+
+
+class _Lifter:
+    """Puts variables in place of terms. Equal terms share one."""
+
+    def __init__(self, model: Model) -> None:
+        self._algebra = Algebra(model.statement)
+        self.parts = self._algebra.parts
+        self.lifts: list[Lift] = []
+        self.added: list[cp.Variable] = []
+        self._known: list[tuple[Letters, Letters, cp.Variable]] = []
+
+    def with_complements(self) -> "_Lifter":
+        self.parts = self._algebra.products(opened=()).rewritten(self._words)
+        inverses = [node for node in subtrees(self.parts) if self._is_inverse(node)]
+        self.parts = replaced(self.parts, {id(node): self._quotient((), node.args[0]) for node in inverses})
+        self.parts = [self._with_epigraphs(part) if isinstance(part, cp.PSD) else part for part in self.parts]
+        return self
+
+    def with_roots(self) -> "_Lifter":
+        atoms = [node for node in subtrees(self.parts) if isinstance(node, det) and not node.is_constant()]
+        self.parts = replaced(self.parts, {id(atom): self._determinant(atom.args[0]) for atom in atoms})
+        return self
+
+    def _is_inverse(self, part: Part) -> bool:
+        return isinstance(part, inv) and bool(self._algebra.variables(part))
+
+    def _words(self, product: Product) -> Sequence[Word]:
+        return [next(filter(None, map(self._word, product.readings(word))), word) for word in product.words]
+
+    def _word(self, word: Word) -> Word | None:
+        varying = self._algebra.varying(word.letters)
+        inverses = [place for place in varying if self._is_inverse(word.letters[place].tree)]
+        if len(inverses) == 1:
+            return self._about_an_inverse(word, inverses[0], varying)
+        return self._about_data(word, *varying) if len(varying) == 2 and not inverses else None
+
+    def _about_an_inverse(self, word: Word, middle: int, varying: list[int]) -> Word | None:
+        """Data on both sides go into F if that makes the cone smaller."""
+        letters = word.letters
+        start, stop = varying[0], varying[-1] + 1
+        if len(varying) == 1 and letters[0].shape[0] < letters[middle].shape[0]:
+            start, stop = 0, len(letters)
+        F = letters[start:middle]
+        sign = self._algebra.mirror_sign(F, letters[middle + 1 : stop])
+        if not (sign and F):
+            return None
+        return word.spliced(start, stop, Letter(self._quotient(F, letters[middle].tree.args[0]))).scaled(sign)
+
+    def _about_data(self, word: Word, first: int, last: int) -> Word | None:
+        """F C F' is (F R)(F R)'. Factors that were typed are kept, since a product of them has lost digits."""
+        algebra = self._algebra
+        F = word.letters[first : first + 1]
+        sign = algebra.mirror_sign(F, word.letters[last : last + 1])
+        if not sign:
+            return None
+        data = word.letters[first + 1 : last]
+        while len(data) > 1 and algebra.mirror_sign(data[:1], data[-1:]) > 0:
+            F, data = F + data[:1], data[1:-1]
+        if data:
+            C = algebra.value(data)
+            side = 1.0 if C.trace() > 0 else -1.0
+            root = square_root(side * C)
+            if root is None or not root.size:
+                return None
+            if not np.array_equal(root, np.eye(len(root))):
+                F += (Letter(cp.Constant(root, name="root")),)
+            sign *= side
+        return word.spliced(first, last + 1, Letter(self._quotient(F, None))).scaled(sign)
+
+    def _quotient(self, F: Letters, M: Tree | None) -> cp.Variable:
+        """A variable above F inv(M) F'. Either of the two may be left out, for the identity."""
+        middle = () if M is None else (Letter(M),)
+        for other_F, other_middle, Z in self._known:
+            if self._algebra.are_equal(F, other_F) and self._algebra.are_equal(middle, other_middle):
+                return Z
+        height = (F + middle)[0].shape[0]
+        width = (F + middle)[-1].shape[1]
+        Z = symmetric_variable(height, "square" if M is None else "quotient" if F else "inverse")
+        matrix = as_matrix(F) if F else cp.Constant(np.eye(height))
+        if M is None and height == 1:
+            self._add(Lift(Z, [cp.sum_squares(matrix) <= Z]))
+        else:
+            self._add(above_quotient(Z, matrix, np.eye(width) if M is None else M), M)
+        self._known.append((F, middle, Z))
+        return Z
+
+    def _determinant(self, X: Tree) -> Tree:
+        order = X.shape[0]
+        root = cp.Variable(nonneg=True, name="root")
+        entries = cp.Variable(order * (order + 1) // 2, name="triangle")
+        L = cp.vec_to_upper_tri(entries).T
+        diagonal = shaped(cp.diag(L), (order,))
+        cone = cp.bmat([[X, L], [L.T, shaped(cp.diag(diagonal), X.shape)]]) >> 0
+        self._add(Lift(root, [cone, root <= cp.geo_mean(diagonal, approx=False)], side=-1), X)
+        self.added.append(entries)
+        return power(root, order)
+
+    def _with_epigraphs(self, cone: cp.PSD) -> cp.Constraint:
+        """With variables for its outermost atoms that are convex or concave."""
+        seen: dict[int, Part] = {}
+        standins = {}
+        for node in walk(cone.args, seen, lambda node: node.args if isinstance(node, AffAtom) else []):
+            seen[id(node)] = node
+            if not isinstance(node, AffAtom) and node.is_convex() != node.is_concave():
+                standins[id(node)] = t = cp.Variable(node.shape, name="limit")
+                self._add(Lift(t, [node <= t]) if node.is_convex() else Lift(t, [t <= node], side=-1))
+        return replaced([cone], standins)[0]
+
+    def _add(self, lift: Lift, symmetric: Tree | None = None) -> None:
+        """CVXPY's cone binds only a matrix's symmetric part, and the atoms ask for a `symmetric` argument."""
+        if symmetric is not None and not self._algebra.is_symmetric(symmetric):
+            lift = replace(lift, constraints=[*lift.constraints, symmetric == symmetric.T])
+        self.lifts.append(lift)
+        self.added.append(lift.variable)
+        self._algebra.declare(lift.variable)
