@@ -80,7 +80,7 @@ def _is_recognisable(chain: Chain) -> bool:
     """Whether it ends in the user's own variables, and has left out none of their constraints."""
     start = chain.start
     model = chain.last_model
-    has_same_variables = np.array_equal(model.variables.ids, start.variables.ids)
+    has_same_variables = model.graph is start.graph and np.array_equal(model.variables.ids, start.variables.ids)
     has_every_constraint = chain.is_exact or np.isin(start.origin, model.origin).all()
     return bool(has_same_variables and has_every_constraint and np.array_equal(model.integer, start.integer))
 

@@ -19,7 +19,7 @@ from cvxpy.atoms.prod import Prod
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import Array, dense, require_room
-from ..atoms import det, nonzero
+from ..atoms import det, inv, nonzero
 from ..atoms.logic import Holds
 from ..atoms.penalties import FoldedPenalty
 from ..graph.nodes import ZERO, Kind, Nodes
@@ -218,13 +218,23 @@ def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) ->
 
 
 def _determinant(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
-    """exp(log_det(X)). CVXPY's atom looks only at the symmetric part, so the symmetry is a domain of its own."""
-    X = args[0]
-    logarithm = reader.whole(cp.log_det(atom.args[0]), args)
+    return _log_of_determinant(reader, atom.args[0]).apply(Kind.EXP)
+
+
+def _log_det(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return _log_of_determinant(reader, atom.args[0]) if isinstance(atom.args[0], inv) else None
+
+
+def _log_of_determinant(reader: Reader, matrix: cp.Expression) -> Nodes:
+    """CVXPY's log_det looks only at the symmetric part, so the symmetry is a domain of its own."""
+    if isinstance(matrix, inv):
+        return -_log_of_determinant(reader, matrix.args[0])
+    X = reader.read(matrix)
+    logarithm = reader.whole(cp.log_det(matrix), [X])
     reader.partial_atoms.append(logarithm.reshape(1))
     asymmetry = simplify(X - X.at(X.ids.T))
     reader.positive(asymmetry[asymmetry.ids != ZERO])
-    return logarithm.apply(Kind.EXP)
+    return logarithm
 
 
 def _geometric_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
@@ -319,6 +329,7 @@ RULES: dict[type, Rule] = {
     cp.dist_ratio: _distance_ratio,
     cp.condition_number: _condition_number,
     det: _determinant,
+    cp.log_det: _log_det,
     cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),
     cp.gmatmul: _geometric_product,
     cp.log: lambda reader, atom, args: reader.positive(args[0]).apply(Kind.LOG),

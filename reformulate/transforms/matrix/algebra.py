@@ -16,9 +16,9 @@ from cvxpy.atoms.affine.trace import Trace
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
-from cvxpy.atoms.quad_form import QuadForm
 
 from ...arrays import Array
+from ...certificates.constraints import is_equality
 from ...certificates.evaluation import Evaluation
 from ...certificates.statement import Statement
 from ...certificates.walking import rebuilt, walk
@@ -73,7 +73,14 @@ class Algebra:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader([*self.statement.variables, *self._added], self.statement.parameters, RULES)
+        """To it, a variable that a constraint equates with its transpose is symmetric."""
+        reader = Reader([*self.statement.variables, *self._added], self.statement.parameters, RULES)
+        for constraint in filter(is_equality, self.statement.constraints):
+            for X, other in (constraint.args, constraint.args[::-1]) if len(constraint.args) == 2 else ():
+                if isinstance(X, cp.Variable) and X.ndim == 2 and _is_transpose(other) and other.args[0] is X:
+                    entries = reader.entries[X.id]
+                    reader.entries[X.id] = entries.at(np.minimum(entries.ids, entries.ids.T))
+        return reader
 
     # Equal matrices.
 
@@ -126,10 +133,9 @@ class Algebra:
             left, right = (self.words(arg, opened) for arg in tree.args)
             is_row = first.ndim == 1
             return _transposed(_times(_transposed(left, is_row), right), is_row)
-        if isinstance(tree, QuadForm) and self.variables(tree.args[1]):
-            x = _transposed(self.words(first, opened), matrix_shape(first)[0] == 1 < first.size)
-            return _times(_times(_transposed(x), self.words(tree.args[1], opened)), x)
-        if isinstance(tree, cp.transpose) and tree.ndim == 2 and (tree.axes is None or tuple(tree.axes) == (1, 0)):
+        if isinstance(tree, cp.multiply) and (outer := self._as_outer_product(tree)):
+            return _times(*(self.words(vector, opened) for vector in outer))
+        if _is_transpose(tree):
             return _transposed(self.words(first, opened))
         if _only_reshapes(tree):
             return _transposed(self.words(first, opened), matrix_shape(tree) != matrix_shape(first))
@@ -137,6 +143,8 @@ class Algebra:
             return [word for arg in tree.args for word in self.words(arg, opened)]
         if is_open and isinstance(tree, Hstack | Vstack):
             return self._stacked(tree, opened)
+        if is_open and isinstance(tree, index) and first.ndim == len(tree.key) == 2 and tree.ndim <= 2:
+            return self._selected(tree, opened)
         if is_open and isinstance(tree, cp.broadcast_to) and tree.ndim == 2:
             return self._repeated(tree, opened)
         return None
@@ -154,6 +162,32 @@ class Algebra:
                 if np.all(entries == entries[0]):
                     return 1 / entries[0] if is_division else entries[0], rest
         return None
+
+    def _as_outer_product(self, tree: Tree) -> tuple[Tree, Tree] | None:
+        """A column and a row, if it multiplies them entry by entry. CVXPY has repeated each with a vector of ones."""
+        for wide, tall in (tree.args, tree.args[::-1]):
+            if type(wide) is type(tall) is MulExpression and self._is_ones(wide.args[1]) and self._is_ones(tall.args[0]):
+                column, row = wide.args[0], tall.args[1]
+                if column.shape + row.shape == (tree.shape[0], 1, 1, tree.shape[-1]):
+                    return column, row
+        return None
+
+    def _is_ones(self, tree: Tree) -> bool:
+        return isinstance(tree, cp.Constant) and bool(np.all(self._data.value(tree) == 1))
+
+    def _selected(self, part: Tree, opened: Collection[int]) -> list[Word] | None:
+        """Some rows and columns, as a product with those of the identity."""
+        whole = part.args[0]
+        if not all(isinstance(key, int | slice) for key in _as_tuple(part._orig_key)):
+            return None
+        keys = (*_as_tuple(part._orig_key), slice(None))
+        rows, columns = (np.atleast_2d(np.eye(length)[key]) for length, key in zip(whole.shape, keys))
+        words = self.words(whole, opened)
+        if not np.array_equal(rows, np.eye(whole.shape[0])):
+            words = _times([_data_word(rows)], words)
+        if not np.array_equal(columns, np.eye(whole.shape[1])):
+            words = _times(words, [_data_word(columns.T)])
+        return _transposed(words, matrix_shape(part) != (len(rows), len(columns)))
 
     def _stacked(self, stack: Tree, opened: Collection[int]) -> list[Word]:
         """Each block, times the columns of the identity that put it in its place."""
@@ -184,10 +218,24 @@ class Algebra:
             return Product(words, part.shape, is_trace=True)
         if isinstance(part, Sum) and isinstance(part.args[0], cp.multiply):
             return self._inner_products(part, opened)
-        if type(part) is MulExpression or isinstance(part, QuadForm):
-            words = self._taken_apart(part, opened)
-            return None if words is None else Product(words, part.shape)
-        return None
+        is_outer = isinstance(part, cp.multiply) and self._as_outer_product(part)
+        if not (is_outer or type(part) is MulExpression):
+            return None
+        words = self._taken_apart(part, ())
+        if words is None:
+            return None
+        if opened:
+            words = self._with_ends_bracketed(words[0]) or self.words(part, opened)
+        return Product(words, part.shape)
+
+    def _with_ends_bracketed(self, word: Word) -> list[Word] | None:
+        """P X' M X P as (P X') M (X P), so that multiplying out each bracket still leaves a square."""
+        varying = self.varying(word.letters)
+        if len(varying) < 4:
+            return None
+        start, stop = varying[1] + 1, varying[-2]
+        left, right = (Letter(as_matrix(letters)) for letters in (word.letters[:start], word.letters[stop:]))
+        return [Word(word.weight, (left, *word.letters[start:stop], right))]
 
     def _inner_products(self, summed: Tree, opened: Collection[int]) -> Product | None:
         """The sum of F * G is the trace of F G', and its sums by rows are the diagonal of that."""
@@ -264,6 +312,14 @@ def _are_plainly_equal(first: Letter, second: Letter) -> bool:
 def _array(letter: Letter) -> Array:
     matrix = letter.tree.value.reshape(matrix_shape(letter.tree))
     return matrix.T if letter.is_transposed else matrix
+
+
+def _as_tuple(key: object) -> tuple[object, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _is_transpose(tree: Tree) -> bool:
+    return isinstance(tree, cp.transpose) and tree.ndim == 2 and (tree.axes is None or tuple(tree.axes) == (1, 0))
 
 
 def _is_plain_sum(tree: Tree) -> bool:

@@ -8,6 +8,8 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.diag import diag_vec
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.matrix_frac import MatrixFrac
 
@@ -61,12 +63,28 @@ class Definiteness:
     def __init__(self, algebra: Algebra) -> None:
         self._algebra = algebra
         self._known: dict[int, Sign] = {}
+        self._kept_alive: list[Tree] = []
 
     def of(self, tree: Tree) -> Sign:
         if id(tree) not in self._known:
             self._known[id(tree)] = Sign.UNKNOWN  # so that no proof rests on itself
-            self._known[id(tree)] = max(self._signs(tree), default=Sign.UNKNOWN)
+            self._kept_alive.append(tree)
+            sign = max(self._signs(tree), default=Sign.UNKNOWN)
+            self._known[id(tree)] = sign
+            if sign == Sign.SEMIDEFINITE and self._is_nonsingular(tree):
+                self._known[id(tree)] = Sign.DEFINITE
         return self._known[id(tree)]
+
+    def _is_nonsingular(self, P: Tree) -> bool:
+        """Whether some constraint fails along any v with P v = 0, as A' P + P A << -I does."""
+        algebra = self._algebra
+
+        def vanishes(word: Word) -> bool:
+            return any(algebra.are_equal((end,), (Letter(P),)) for end in (word.letters[0], word.letters[-1]))
+
+        facts = self._facts[min(algebra.variables(P), default=-1)]
+        rests = ([word.scaled(-1) for word in words if not vanishes(word)] for words, _ in facts)
+        return any(self._of_sum(rest) == Sign.DEFINITE for rest in rests)
 
     def _signs(self, tree: Tree) -> Iterator[Sign]:
         algebra = self._algebra
@@ -77,8 +95,10 @@ class Definiteness:
             return
         if isinstance(tree, inv):
             yield Sign.DEFINITE
-        if tree.is_psd():
+        if isinstance(tree, cp.Variable | diag_vec) and tree.is_psd():
             yield Sign.SEMIDEFINITE
+        if isinstance(tree, AddExpression) and len(words := algebra.addends(tree)) > 1:
+            yield self._of_sum(words)
         for words, sign in self._facts[min(algebra.variables(tree))]:
             others = [word for word in words if not algebra.are_equal(word.letters, (Letter(tree),))]
             weight = sum(word.weight for word in words if word not in others)

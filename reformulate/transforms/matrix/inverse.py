@@ -1,45 +1,52 @@
 """The inverse of a definite matrix as the new variable."""
 
+from dataclasses import replace
+from itertools import chain
+
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.matrix_frac import MatrixFrac
 
 from ...arrays import Array
 from ...atoms import det, inv
+from ...certificates.constraints import is_equality
 from ...certificates.walking import rebuilt, walk
 from ...graph.model import Model
 from ...writing.derived import Computed
-from ...writing.trees import Part, Tree, attributes_of, constant, times
+from ...writing.trees import Part, Tree, attributes_of, constant, shaped, signed, times
 from ..contract import Cost, Refusal, Step, transform
 from .algebra import Algebra
 from .definiteness import NEED_DEFINITE, Definiteness, Sign, square_root
-from .restating import Restatement, real_trees, solved
+from .needs import real_trees, semidefinite_and_not_dcp
+from .restating import Restatement, solved
 from .words import Letter, Product, Word
 
 
-def _definite_matrix(model: Model) -> Refusal | None:
-    is_there = any(isinstance(call.template, NEED_DEFINITE) for call in model.graph.calls.values())
-    return None if is_there else Refusal("there is no inverse and no determinant")
+_AFTER = ("convex", "matrix_product", "schur", "respell", "rearrange", "peel", "relax_schur")
 
 
-@transform(Cost.REWRITE, needs=[_definite_matrix, real_trees])
+@transform(Cost.REWRITE, needs=[semidefinite_and_not_dcp, real_trees])
 def matrix_inverse(model: Model) -> Step | Refusal:
-    """T = inv(S) takes the place of a symmetric S that an atom keeps definite.
+    """T = inv(S) takes the place of a symmetric S that is definite at every feasible point.
 
     Then log_det(S) is -log_det(T), matrix_frac(X, S) is trace(X' T X), and L << S << U is inv(U) << T << inv(L).
-    Any other S is inv(T), which a Schur complement may take. It is exact if T stays definite.
+    A matrix inequality in which S multiplies other variables is multiplied by T on both sides, so that S (A + B K)
+    becomes (A + B K) T. Any other S is inv(T), which a Schur complement may take. It is exact if T stays definite.
     """
-    if model.spelling is not None and model.spelling.is_dcp:
-        return Refusal("it follows the DCP rules")
     inversion = _Inversion(Algebra(model.statement))
     if not inversion.inverses:
-        return Refusal("no symmetric variable is inverted, or under a determinant")
+        return Refusal("no definite variable is inverted, under a determinant, or a factor in a matrix inequality")
     meanings = {S: Computed(solved, S.shape, T, np.eye(S.shape[0])) for S, T in inversion.inverses.items()}
     restated = Restatement(model, inversion.parts(), list(inversion.inverses.values()), meanings)
     signs = Definiteness(Algebra(restated.statement))
     is_exact = all(signs.of(T) == Sign.DEFINITE for T in inversion.inverses.values())
     names = ", ".join(S.name() for S in meanings)
-    return restated.step(f"the inverse takes the place of {names}", is_exact, f"{names} is symmetric and definite")
+    step = restated.step(f"the inverse takes the place of {names}", is_exact, f"{names} is symmetric and definite")
+    return replace(step, then=_AFTER)
 
 
 class _Inversion:
@@ -47,29 +54,73 @@ class _Inversion:
         self._algebra = algebra
         atoms = [atom for atom in algebra.statement.nonlinear_atoms if isinstance(atom, NEED_DEFINITE)]
         multiples = filter(None, (self._as_multiple(atom.args[-1]) for atom in atoms))
-        self.inverses = {S: cp.Variable(S.shape, PSD=True, name=f"inv_{S.name()}") for _, S in multiples}
+        self._factors = {id(each): S for each in algebra.statement.constraints if (S := self._factor(each)) is not None}
+        signs = Definiteness(algebra)
+        factors = [S for S in self._factors.values() if signs.of(S) == Sign.DEFINITE]
+        chosen = dict.fromkeys([*(S for _, S in multiples), *factors])
+        self.inverses = {S: cp.Variable(S.shape, PSD=True, name=f"inv_{S.name()}") for S in chosen}
 
     def parts(self) -> list[Part]:
         new: dict[int, Part] = {id(S): inv(T) for S, T in self.inverses.items()}
-        for node in walk(self._algebra.parts, new):
+        parts = list(map(self._congruent, self._algebra.parts))
+        for node in walk(parts, new):
             args = [new[id(arg)] for arg in node.args]
             is_changed = any(ours is not theirs for ours, theirs in zip(args, node.args))
             new[id(node)] = self._changed(node, args) if is_changed else node
-        return [new[id(part)] for part in self._algebra.parts]
+        return [new[id(part)] for part in parts]
+
+    def _factor(self, constraint: cp.Constraint) -> cp.Variable | None:
+        """A symmetric variable that multiplies other variables in a matrix inequality, or a square equation."""
+        for block in chain.from_iterable(_blocks(constraint)):
+            for word in self._algebra.addends(block):
+                varying = [word.letters[place].tree for place in self._algebra.varying(word.letters)]
+                symmetric = [tree for tree in varying if _is_plainly_symmetric(tree)]
+                if len(symmetric) == 1 < len(varying):
+                    return symmetric[0]
+        return None
+
+    def _congruent(self, part: Part) -> Part:
+        """With T on both sides of each row and column of blocks whose diagonal one holds S."""
+        S = self._factors.get(id(part))
+        if S not in self.inverses:
+            return part
+        blocks = _blocks(part)
+        meets = [row[k].shape == S.shape and S.id in self._algebra.variables(row[k]) for k, row in enumerate(blocks)]
+        rows = []
+        for row, on_left in zip(blocks, meets):
+            rows.append([self._between(S, block, on_left, on_right) for block, on_right in zip(row, meets)])
+        matrix = rows[0][0] if len(rows) == 1 else cp.bmat(rows)
+        return matrix >> 0 if isinstance(part, cp.PSD) else matrix == 0
+
+    def _between(self, S: cp.Variable, block: Tree, on_left: bool, on_right: bool) -> Tree:
+        T = Letter(self.inverses[S])
+
+        def after_T(word: Word) -> Word:
+            if word.letters[0].tree is not S:
+                return word.spliced(0, 0, T)
+            return word.spliced(0, 1) if word.letters[1:] else word.spliced(0, 1, identity)
+
+        identity = Letter(cp.Constant(np.eye(S.shape[0])))
+        words = self._algebra.addends(block)
+        words = [after_T(word) for word in words] if on_left else words
+        words = [after_T(word.T).T for word in words] if on_right else words
+        return shaped(Product(words, block.shape).tree(), block.shape)
 
     def _as_multiple(self, tree: Tree) -> tuple[float, cp.Variable] | None:
-        """A positive number times a symmetric variable that has no other attribute."""
+        """A positive number and a symmetric variable, if it is their product."""
         (word,) = self._algebra.words(tree)
         S = word.letters[0].tree
-        if len(word.letters) > 1 or word.weight <= 0 or not isinstance(S, cp.Variable):
-            return None
-        return (word.weight, S) if set(attributes_of(S)) in ({"symmetric"}, {"PSD"}) else None
+        return (word.weight, S) if len(word.letters) == 1 and word.weight > 0 and _is_plainly_symmetric(S) else None
 
     def _changed(self, node: Part, args: list[Tree]) -> Part:
         if isinstance(node, cp.PSD) and (limit := self._limit(node.args[0])) is not None:
             return limit
-        multiple = self._as_multiple(node.args[-1]) if isinstance(node, NEED_DEFINITE) else None
-        if multiple is None:
+        multiple = None
+        if isinstance(node, NEED_DEFINITE):
+            multiple = self._as_multiple(node.args[-1])
+        elif isinstance(node, cp.lambda_max):  # which is how CVXPY spells the least eigenvalue of S
+            multiple = self._as_multiple(-node.args[0])
+        if multiple is None or multiple[1] not in self.inverses:
             return rebuilt(node, args)
         weight, S = multiple
         T = times(constant(1 / weight), self.inverses[S])
@@ -78,6 +129,8 @@ class _Inversion:
             return Product([Word(1.0, (X.T, Letter(T), X))], (), is_trace=True).tree()
         if isinstance(node, cp.log_det):
             return -cp.log_det(T)
+        if isinstance(node, cp.lambda_max):
+            return -cp.inv_pos(cp.lambda_max(T))
         if isinstance(node, det):
             return cp.exp(-cp.log_det(T))
         return cp.trace(T) if isinstance(node, cp.tr_inv) else T
@@ -95,6 +148,28 @@ class _Inversion:
         data = [word.weight * algebra.value(word.letters) for word in words if word not in varying]
         limit = sum(data, np.zeros(T.shape)) / -varying[0].weight
         return _beyond_inverse(T, (limit + limit.T) / 2, is_floor=varying[0].weight > 0)
+
+
+def _is_plainly_symmetric(tree: Tree) -> bool:
+    """Whether it is a symmetric variable with no other attribute."""
+    return isinstance(tree, cp.Variable) and tree.ndim == 2 and set(attributes_of(tree)) in ({"symmetric"}, {"PSD"})
+
+
+def _blocks(constraint: cp.Constraint) -> list[list[Tree]]:
+    """The square matrix that it makes semidefinite or zero, in the blocks that it was typed in."""
+    is_whole = isinstance(constraint, cp.PSD) or is_equality(constraint)
+    if not is_whole or constraint.expr.ndim != 2 or constraint.expr.shape[0] != constraint.expr.shape[1]:
+        return []
+    matrix = constraint.expr
+    terms = [term for term in (matrix.args if isinstance(matrix, AddExpression) else [matrix]) if not term.is_zero()]
+    if len(terms) == 1:
+        sign, stack = (-1, terms[0].args[0]) if isinstance(terms[0], NegExpression) else (1, terms[0])
+        if isinstance(stack, Vstack) and all(isinstance(row, Hstack) for row in stack.args):
+            shapes = [[block.shape for block in row.args] for row in stack.args]
+            heights = [row.shape[0] for row in stack.args]
+            if shapes == [[(height, width) for width in heights] for height in heights]:
+                return [[signed(sign, block) for block in row.args] for row in stack.args]
+    return [[matrix]]
 
 
 def _beyond_inverse(T: cp.Variable, limit: Array, is_floor: bool) -> cp.Constraint | None:

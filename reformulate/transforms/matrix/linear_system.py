@@ -6,29 +6,33 @@ from dataclasses import dataclass, replace
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.affine.sum import Sum
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from ...arrays import Array
 from ...certificates.rounding import is_rounding
 from ...certificates.walking import replaced, walk
+from ...graph.dependence import involves
 from ...graph.expanding import expand
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
-from ...graph.normal import factors
+from ...graph.normal import Substitution, factors
 from ...reading.source import Source
 from ...writing.derived import Computed, standalone
 from ...writing.trees import Part, Tree, attributes_of, constant, shaped, times, total
 from ..contract import Cost, Refusal, Step, counted, transform
-from ..needs import continuous, nonlinear_equality
+from ..needs import nonlinear_equality
 from .algebra import Algebra
 from .definiteness import square_root
 from .lifts import Lift, are_tight, constraints_of
-from .restating import Restatement, real_trees
+from .needs import real_trees
+from .restating import Restatement
 
 _NO_SYSTEM = Refusal("the nonlinear equalities are not K(a) u == f, with K affine in a nonnegative a and u free")
 
 
-@transform(Cost.REWRITE, needs=[continuous, nonlinear_equality, real_trees])
+@transform(Cost.REWRITE, needs=[nonlinear_equality, real_trees])
 def linear_system(model: Model) -> Step | Refusal:
     """K(a) u == f goes, with u, where K(a) is a sum of semidefinite matrices times nonnegative variables, and u
     appears elsewhere only as f'u.
@@ -53,7 +57,9 @@ def linear_system(model: Model) -> Step | Refusal:
     restated = Restatement(model, [*parts, *constraints_of(lifts)], added, _meanings(system, loaded))
     summary = f"the linear system gives way to forces of least energy, for {counted(len(loaded), 'load')}"
     step = restated.step(summary, are_tight(restated.statement, lifts), "its matrix is a sum of semidefinite terms")
-    return replace(step, then=("respell",))  # whose cones take q² / s for 0 where both are 0
+    # Only a cone takes q² / s for 0 where both are 0.
+    least, _ = model.ranges.of(model.variables.at(np.unique(system.design)))
+    return step if np.all(least > 0) else replace(step, then=("respell",))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +82,13 @@ class _LoadCase:
 class _System:
     """Equation i is the sum of weight * design * u[column] == load[i], over the terms in its row.
 
-    A design is a node: a variable, or ONE. The `unknowns`, end to end, are u, and equation i belongs to u[i].
+    A design is a node: a variable, or ONE. Of the `unknowns`, end to end, the `loose` entries are u, and other
+    constraints pin the rest at zero. Equation i belongs to u[i].
     """
 
     model: Model
     unknowns: list[cp.Variable]
+    loose: Array
     origins: set[int]
     row: Array
     column: Array
@@ -96,16 +104,22 @@ class _System:
         below = model.graph.below(rows.ids)
         if np.any(model.graph.kind[below] > Kind.PRODUCT):
             return None
-        present = [each for each in free if np.isin(_entries(model, each).ids, below).all()]
+        present = [each for each in free if np.isin(_entries(model, each).ids, below).any()]
         if sum(each.size for each in present) < len(rows):
             return None
         ranges = model.keeping(~np.isin(model.origin, origins)).ranges
         unknowns = [each for each in present if not np.all(ranges.sign(_entries(model, each)) > 0)]
+        if not unknowns:
+            return None
         u = model.graph.concatenate([_entries(model, each) for each in unknowns])
-        if len(u) != len(rows):
+        is_pinned = np.all(np.equal(ranges.of(u), 0), axis=0)
+        if np.count_nonzero(~is_pinned) != len(rows):
             return None
 
-        terms = expand(rows).terms()
+        every = u
+        u = every[~is_pinned]
+        supports = every[is_pinned]
+        terms = expand(Substitution(supports, supports * 0.0)(rows) if len(supports) else rows).terms()
         varying = terms.varying()
         parts = factors(rows.at(varying.node))
         place = np.full(model.graph.size, -1)
@@ -118,7 +132,7 @@ class _System:
         design = np.full(parts.size, ONE)
         design[parts.row[~is_unknown]] = others.ids
         column = place[parts.node[is_unknown]]
-        system = cls(model, unknowns, set(origins), varying.row, column, design, varying.weight, -terms.offset())
+        system = cls(model, unknowns, np.flatnonzero(~is_pinned), set(origins), varying.row, column, design, varying.weight, -terms.offset())
         return system._in_order()
 
     def _in_order(self) -> "_System | None":
@@ -196,15 +210,25 @@ def _with_compliances(system: _System, cases: list[_LoadCase]) -> list[Part] | N
     def below(node: Part) -> list[Tree]:
         held = algebra.variables(node)
         if id(node) not in standins:
-            is_in_u_alone = isinstance(node, cp.Expression) and held and held <= unknown
-            standins[id(node)] = _in_compliances(algebra, node, system, cases) if is_in_u_alone else None
+            standins[id(node)] = None
+            if isinstance(node, cp.Expression) and held and held <= unknown:
+                standins[id(node)] = _in_compliances(algebra, node, system, cases)
+            elif isinstance(node, cp.Expression) and held & unknown and node.size == 1:
+                standins[id(node)] = _as_energy(algebra, node, system, cases)
         return node.args if held & unknown and standins[id(node)] is None else []
 
     seen: dict[int, Part] = {}
     for node in walk(parts, seen, below):
         seen[id(node)] = node
     parts = replaced(parts, {key: tree for key, tree in standins.items() if tree is not None})
-    return None if any(algebra.variables(part) & unknown for part in parts) else parts
+    if any(algebra.variables(part) & unknown for part in parts):
+        return None
+    return [part for part in parts if not _only_pinned(algebra, part)]
+
+
+def _only_pinned(algebra: Algebra, part: Part) -> bool:
+    """Whether it has become 0 == 0."""
+    return isinstance(part, cp.Constraint) and not algebra.variables(part) and all(arg.is_zero() for arg in part.args)
 
 
 def _in_compliances(algebra: Algebra, tree: Tree, system: _System, cases: list[_LoadCase]) -> Tree | None:
@@ -214,7 +238,7 @@ def _in_compliances(algebra: Algebra, tree: Tree, system: _System, cases: list[_
     variables = algebra.reader.variables
     u = variables.graph.concatenate([algebra.nodes(each) for each in system.unknowns])
     A, offset = nodes.affine(variables)
-    slopes = A[:, np.searchsorted(variables.ids, u.ids)].toarray()
+    slopes = A[:, np.searchsorted(variables.ids, u.ids[system.loose])].toarray()
     explained = np.zeros(slopes.shape)
     addends = [constant(offset.reshape(tree.shape))] if offset.any() else []
     for case in cases:
@@ -226,17 +250,37 @@ def _in_compliances(algebra: Algebra, tree: Tree, system: _System, cases: list[_
     return shaped(total(addends), tree.shape) if is_rounding(slopes - explained, np.abs(slopes)).all() else None
 
 
+def _as_energy(algebra: Algebra, tree: Tree, system: _System, cases: list[_LoadCase]) -> Tree | None:
+    """u' K u is f'u too, for the case that has all of the tree's unknowns."""
+    if not (type(tree) is MulExpression or isinstance(tree, Sum)) or tree.is_affine():
+        return None
+    u = algebra.reader.graph.concatenate([algebra.nodes(each) for each in system.unknowns])
+    supports = u.without(u[system.loose])
+    typed = Substitution(supports, supports * 0.0)(algebra.nodes(tree).reshape(1))
+    for case in cases:
+        own = u[system.loose[case.places]]
+        if involves(typed, own).all():
+            stretches = own.combined(case.R.value.T)
+            energy = (algebra.nodes(case.s) * stretches**2).reduce().reshape(1)
+            ours, theirs = (expand(each).terms() for each in (energy, typed))
+            if np.array_equal(ours.node, theirs.node):
+                ratio = np.median(theirs.weight / ours.weight)
+                if is_rounding(theirs.weight - ratio * ours.weight, 2 * np.abs(theirs.weight)).all():
+                    return shaped(times(constant(ratio), case.compliance), tree.shape)
+    return None
+
+
 def _meanings(system: _System, cases: list[_LoadCase]) -> dict[cp.Variable, Tree]:
     """An unknown that bears no load is zero."""
     pieces = [Computed(displacements, case.load.shape, case.R, case.s, case.load) for case in cases]
     places = np.concatenate([case.places for case in cases])
-    source = np.full(len(system.load), len(places))
-    source[places] = np.arange(len(places))
+    ends = np.cumsum([each.size for each in system.unknowns])
+    source = np.full(ends[-1], len(places))
+    source[system.loose[places]] = np.arange(len(places))
     if len(places) < len(source):
         pieces.append(cp.Constant(np.zeros(1)))
     stacked = cp.hstack(pieces) if len(pieces) > 1 else pieces[0]
     meanings = {}
-    ends = np.cumsum([each.size for each in system.unknowns])
     for variable, own in zip(system.unknowns, np.split(source, ends)):
         is_whole = np.array_equal(own, np.arange(stacked.size))
         meanings[variable] = shaped(stacked if is_whole else stacked[own], variable.shape)

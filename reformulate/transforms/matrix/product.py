@@ -13,22 +13,16 @@ from ...writing.derived import Computed
 from ...writing.trees import Tree, attributes_of, shaped
 from ..contract import Cost, Refusal, Step, transform
 from .algebra import Algebra, Products
-from .definiteness import NEED_DEFINITE, Definiteness, Sign
+from .definiteness import Definiteness, Sign
 from .lifts import Lift, above_quotient, are_tight, constraints_of, symmetric_variable
-from .restating import Restatement, real_trees, solved
+from .needs import real_trees, semidefinite_and_not_dcp
+from .restating import Restatement, solved
 from .words import Letter, Product, Word, as_matrix
 
 MOST_NAMED = 3
 
 
-def _cone_and_product(model: Model) -> Refusal | None:
-    has_cone = any(cone.is_a(cp.PSD) for cone in model.memberships)
-    if not (has_cone or any(isinstance(call.template, NEED_DEFINITE) for call in model.graph.calls.values())):
-        return Refusal("no matrix has to be semidefinite")
-    return Refusal("it follows the DCP rules") if model.spelling is not None and model.spelling.is_dcp else None
-
-
-@transform(Cost.REWRITE, needs=[_cone_and_product, real_trees])
+@transform(Cost.REWRITE, needs=[semidefinite_and_not_dcp, real_trees])
 def matrix_product(model: Model) -> Step | Refusal:
     """Where a free K appears only beside one square matrix P, Y = K P takes its place; and likewise for P K.
 

@@ -16,16 +16,7 @@ from ...writing.derived import standalone
 from ...writing.draft import Draft
 from ...writing.scope import Scope
 from ...writing.trees import Part, Tree
-from ..contract import Refusal, Step
-
-
-def real_trees(model: Model) -> Refusal | None:
-    """A need: the model is just what some trees in real arrays say."""
-    if not isinstance(model.spelling, Source) or not np.array_equal(model.equal, model.spelling.model.equal):
-        return Refusal("an earlier step has taken its matrices apart")
-    if any(type(each) is not cp.Variable or each.is_complex() for each in model.statement.variables):
-        return Refusal("a variable is not a real array")
-    return Refusal("some data are complex") if model.spelling.reader.has_complex_data else None
+from ..contract import Step
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,8 @@ from ..needs import nonlinear_equality
 from .algebra import Algebra
 from .definiteness import square_root
 from .lifts import Lift, above_quotient, constraints_of, pressures, symmetric_variable
-from .restating import Restatement, real_trees
+from .needs import real_trees
+from .restating import Restatement
 from .words import Letter, Letters, Product, Word, as_matrix
 
 _OF_A_SPECTRUM = (cp.lambda_max, cp.lambda_sum_largest, cp.log_det, cp.tr_inv)

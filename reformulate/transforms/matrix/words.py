@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import matmul
 from typing import TypeAlias
 
 import cvxpy as cp
@@ -105,7 +104,8 @@ def multiplied(letters: Letters) -> Tree:
         operands[0] = first.tree
     if last.tree.ndim == 1 and not last.is_transposed:
         operands[-1] = last.tree
-    return letters[0].tree if len(letters) == 1 and first.tree.ndim < 2 else reduce(matmul, operands)
+    # CVXPY's own operator takes P @ C @ P for a quadratic form, and then rejects it.
+    return first.tree if len(letters) == 1 and first.tree.ndim < 2 else reduce(cp.matmul, operands)
 
 
 def as_matrix(letters: Letters) -> Tree:
