@@ -15,6 +15,7 @@ from cvxpy.atoms.affine.hstack import Hstack
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.affine.promote import Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.pnorm import Pnorm
 
@@ -201,6 +202,10 @@ class Printer:
                 return Text(f"{self.declarations.spelling('holds', Holds)}({first} {atom.relation} {args[1]})")
             case cp.sign() if is_numeric:  # CVXPY's sign of zero is -1
                 return Text(f"np.where({first} > 0, 1.0, -1.0)")
+            case Vstack() if not is_numeric and all(text.words.startswith("cp.hstack([") for text in args):
+                if all(isinstance(row, Hstack) for row in atom.args):
+                    rows = (text.words.removeprefix("cp.hstack(").removesuffix(")") for text in args)
+                    return Text(f"cp.bmat([{', '.join(rows)}])")
             case Computed():
                 return Text(f"{self.declarations.function(atom.function)}({', '.join(map(str, args))})")
         return self._call(atom, args)

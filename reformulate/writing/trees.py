@@ -167,7 +167,7 @@ def _with_scalars_drawn_out(matrix_product: Tree) -> list[Factor]:
         factors = factors_of(operand)
         scalars += [factor for factor in factors if not factor[0].shape]
         operands.append(shaped(product(factor for factor in factors if factor[0].shape), operand.shape))
-    return [*scalars, (operands[0] @ operands[1] if scalars else matrix_product, 1)]
+    return [*scalars, (cp.matmul(*operands) if scalars else matrix_product, 1)]
 
 
 def shaped(tree: Tree, shape: tuple[int, ...]) -> Tree:

@@ -1,6 +1,6 @@
 """Reads a problem's trees as words, and tells which of them are the same matrix."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection
 from functools import cached_property
 from itertools import accumulate
 
@@ -21,7 +21,7 @@ from ...arrays import Array
 from ...certificates.constraints import is_equality
 from ...certificates.evaluation import Evaluation
 from ...certificates.statement import Statement
-from ...certificates.walking import rebuilt, walk
+from ...certificates.walking import walk
 from ...errors import NoReformulation
 from ...graph.nodes import ZERO, Nodes
 from ...graph.normal import simplify
@@ -119,7 +119,7 @@ class Algebra:
             if len(word.letters) == 1 and _is_plain_sum(first.tree):
                 inner = [each.scaled(word.weight) for arg in first.tree.args for each in self.addends(arg)]
                 words += _transposed(inner, first.is_transposed)
-            else:
+            elif not (len(word.letters) == 1 and first.tree.is_zero()):
                 words.append(word)
         return words
 
@@ -245,55 +245,6 @@ class Algebra:
         is_by_columns = summed.size > 1 and np.ravel(summed.axis)[0] % 2 == 0
         left, right = (_transposed(self.words(each, opened), is_by_columns) for each in factors)
         return Product(_times(left, _transposed(right)), summed.shape, summed.size > 1, summed.size == 1)
-
-    # From words back to trees.
-
-    def products(self, opened: Collection[int]) -> "Products":
-        return Products(self, opened)
-
-
-class Products:
-    """The outermost products of a problem, and those within their letters."""
-
-    def __init__(self, algebra: Algebra, opened: Collection[int]) -> None:
-        self._algebra = algebra
-        self._opened = opened
-        self._found: dict[int, Product | None] = {}
-        seen: dict[int, Part] = {}
-        for node in walk(algebra.parts, seen, self._below):
-            seen[id(node)] = node
-        self._nodes = list(seen.values())
-
-    def __iter__(self) -> Iterator[Product]:
-        return filter(None, self._found.values())
-
-    def outside(self) -> set[int]:
-        """The variables that appear somewhere other than as a letter."""
-        others = [node for node in self._nodes if self._found[id(node)] is None]
-        trees = [self._algebra.statement.objective, *(arg for node in others for arg in node.args)]
-        return {tree.id for tree in trees if isinstance(tree, cp.Variable)}
-
-    def rewritten(self, rewrite: Callable[[Product], Sequence[Word]]) -> list[Part]:
-        """The objective and the constraints, with new words for each product. What does not change stays as typed."""
-        new: dict[int, Part] = {}
-        for node in self._nodes:
-            product = self._found[id(node)]
-            is_changed = any(new[id(each)] is not each for each in self._below(node))
-            if product is None:
-                new[id(node)] = rebuilt(node, [new[id(arg)] for arg in node.args]) if is_changed else node
-                continue
-            product = product.with_letters(lambda tree: new[id(tree)])
-            words = rewrite(product)
-            is_changed |= any(ours is not theirs for ours, theirs in zip(words, product.words))
-            changed = Product(words, product.shape, product.is_diagonal, product.is_trace)
-            new[id(node)] = changed.tree() if is_changed else node
-        return [new[id(part)] for part in self._algebra.parts]
-
-    def _below(self, node: Part) -> list[Tree]:
-        if id(node) not in self._found:
-            self._found[id(node)] = self._algebra.product(node, self._opened)
-        product = self._found[id(node)]
-        return node.args if product is None else [letter.tree for word in product.words for letter in word.letters]
 
 
 def _are_plainly_equal(first: Letter, second: Letter) -> bool:

@@ -25,7 +25,6 @@ from .needs import real_trees, semidefinite_and_not_dcp
 from .restating import Restatement, solved
 from .words import Letter, Product, Word
 
-
 _AFTER = ("convex", "matrix_product", "schur", "respell", "rearrange", "peel", "relax_schur")
 
 

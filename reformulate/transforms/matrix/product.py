@@ -12,10 +12,11 @@ from ...graph.model import Model
 from ...writing.derived import Computed
 from ...writing.trees import Tree, attributes_of, shaped
 from ..contract import Cost, Refusal, Step, transform
-from .algebra import Algebra, Products
+from .algebra import Algebra
 from .definiteness import Definiteness, Sign
 from .lifts import Lift, above_quotient, are_tight, constraints_of, symmetric_variable
 from .needs import real_trees, semidefinite_and_not_dcp
+from .products import Products
 from .restating import Restatement, solved
 from .words import Letter, Product, Word, as_matrix
 
@@ -32,7 +33,7 @@ def matrix_product(model: Model) -> Step | Refusal:
     """
     algebra = Algebra(model.statement)
     free = {each.id: each for each in model.statement.variables if not attributes_of(each) and each.ndim <= 2}
-    products = algebra.products(free)
+    products = Products(algebra, algebra.parts, free)
     gains = list(_gains(algebra, products, free))
     if not any(algebra.variables(gain.partner.tree) for gain in gains):
         return Refusal("no variable appears only in its product with one square matrix")
@@ -40,7 +41,7 @@ def matrix_product(model: Model) -> Step | Refusal:
     signs = Definiteness(algebra)
     gains = [each for each in gains if algebra.variables(each.partner.tree) or signs.of(each.partner.tree)]
     if len(gains) < len(free):
-        products = algebra.products({gain.variable.id for gain in gains})
+        products = Products(algebra, algebra.parts, {gain.variable.id for gain in gains})
     change = _Change(gains)
     for product in products:
         change.note_squares(product)

@@ -6,18 +6,21 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression
 
 from ...atoms import det, inv
 from ...certificates.walking import replaced, subtrees, walk
 from ...graph.model import Model
 from ...graph.nodes import Nodes
-from ...writing.trees import Part, Tree, power, shaped
+from ...reading.source import Source
+from ...writing.trees import Part, Tree, factors_of, power, product, shaped
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import nonlinear_equality
 from .algebra import Algebra
 from .definiteness import square_root
 from .lifts import Lift, above_quotient, constraints_of, pressures, symmetric_variable
 from .needs import real_trees
+from .products import Products
 from .restating import Restatement
 from .words import Letter, Letters, Product, Word, as_matrix
 
@@ -97,6 +100,7 @@ class _Lifter:
     """Puts variables in place of terms. Equal terms share one."""
 
     def __init__(self, model: Model) -> None:
+        self._model = model
         self._algebra = Algebra(model.statement)
         self.parts = self._algebra.parts
         self.lifts: list[Lift] = []
@@ -104,7 +108,9 @@ class _Lifter:
         self._known: list[tuple[Letters, Letters, cp.Variable]] = []
 
     def with_complements(self) -> "_Lifter":
-        self.parts = self._algebra.products(opened=()).rewritten(self._words)
+        divisions = [node for node in subtrees(self.parts) if isinstance(node, DivExpression | cp.multiply)]
+        quotients = {id(node): found for node in divisions if (found := self._over_a_scalar(node)) is not None}
+        self.parts = Products(self._algebra, replaced(self.parts, quotients), opened=()).rewritten(self._words)
         inverses = [node for node in subtrees(self.parts) if self._is_inverse(node)]
         self.parts = replaced(self.parts, {id(node): self._quotient((), node.args[0]) for node in inverses})
         self.parts = [self._with_epigraphs(part) if isinstance(part, cp.PSD) else part for part in self.parts]
@@ -118,15 +124,34 @@ class _Lifter:
     def _is_inverse(self, part: Part) -> bool:
         return isinstance(part, inv) and bool(self._algebra.variables(part))
 
-    def _words(self, product: Product) -> Sequence[Word]:
-        return [next(filter(None, map(self._word, product.readings(word))), word) for word in product.words]
+    def _over_a_scalar(self, tree: Tree) -> Tree | None:
+        """F F' / g is F inv(g I) F', where g is not negative."""
+        algebra = self._algebra
+        factors = factors_of(tree) if tree.ndim == 2 and algebra.variables(tree) else []
+        divisors = [each for each, exponent in factors if exponent < 0 and algebra.variables(each)]
+        if len(divisors) != 1 or divisors[0].shape or not self._is_nonnegative(divisors[0]):
+            return None
+        (word,) = algebra.words(product(factor for factor in factors if factor[0] is not divisors[0]))
+        varying = algebra.varying(word.letters)
+        if len(varying) != 2 or sum(each is divisors[0] for each, _ in factors) > 1:
+            return None
+        lifted = self._about_data(word, varying[0], varying[1], divisors[0])
+        return lifted and Product([lifted], tree.shape).tree()
+
+    def _is_nonnegative(self, scalar: Tree) -> bool:
+        source = self._model.spelling
+        assert isinstance(source, Source)
+        return bool(self._model.ranges.sign(source.reader.knowing({}).read(scalar).reshape(1)) > 0)
+
+    def _words(self, found: Product) -> Sequence[Word]:
+        return [next(filter(None, map(self._word, found.readings(word))), word) for word in found.words]
 
     def _word(self, word: Word) -> Word | None:
         varying = self._algebra.varying(word.letters)
         inverses = [place for place in varying if self._is_inverse(word.letters[place].tree)]
         if len(inverses) == 1:
             return self._about_an_inverse(word, inverses[0], varying)
-        return self._about_data(word, *varying) if len(varying) == 2 and not inverses else None
+        return self._about_data(word, varying[0], varying[1]) if len(varying) == 2 and not inverses else None
 
     def _about_an_inverse(self, word: Word, middle: int, varying: list[int]) -> Word | None:
         """Data on both sides go into F if that makes the cone smaller."""
@@ -140,7 +165,7 @@ class _Lifter:
             return None
         return word.spliced(start, stop, Letter(self._quotient(F, letters[middle].tree.args[0]))).scaled(sign)
 
-    def _about_data(self, word: Word, first: int, last: int) -> Word | None:
+    def _about_data(self, word: Word, first: int, last: int, divisor: Tree | None = None) -> Word | None:
         """F C F' is (F R)(F R)'. Factors that were typed are kept, since a product of them has lost digits."""
         algebra = self._algebra
         F = word.letters[first : first + 1]
@@ -159,7 +184,8 @@ class _Lifter:
             if not np.array_equal(root, np.eye(len(root))):
                 F += (Letter(cp.Constant(root, name="root")),)
             sign *= side
-        return word.spliced(first, last + 1, Letter(self._quotient(F, None))).scaled(sign)
+        M = None if divisor is None else divisor * np.eye(F[-1].shape[1])
+        return word.spliced(first, last + 1, Letter(self._quotient(F, M))).scaled(sign)
 
     def _quotient(self, F: Letters, M: Tree | None) -> cp.Variable:
         """A variable above F inv(M) F'. Either of the two may be left out, for the identity."""

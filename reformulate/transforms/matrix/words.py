@@ -6,7 +6,6 @@ from functools import reduce
 from typing import TypeAlias
 
 import cvxpy as cp
-import numpy as np
 
 from ...writing.trees import Tree, constant, shaped, times, total
 
