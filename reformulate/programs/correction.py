@@ -73,7 +73,7 @@ class ConicEquations:
         unit = np.maximum(own, self._floors(size)) * ~is_held
         scale = _reciprocal(self._magnitudes @ unit)
         normals = rescaled(space.normals, 1.0, unit[self._free :])
-        solve = LeastNorm(self._system(rescaled(self.matrix, scale, unit), normals, space.margins))
+        solve = LeastNorm(self._system(rescaled(self.matrix, scale, unit), normals, space.margins), bool(space.blocks))
         for _ in range(MOST_STEPS):
             step = solve(np.append(-scale * residual, np.zeros(len(space.margins))))
             step = self._eased(step, solve, space.blocks)[: len(w)]

@@ -24,7 +24,19 @@ from ..atoms.logic import Holds
 from ..atoms.penalties import FoldedPenalty
 from ..graph.nodes import ZERO, Kind, Nodes
 from ..graph.normal import simplify
-from .operands import Complex, Value, conjugate, densified, linear, matmul, modulus, parts, squared, varies
+from .operands import (
+    Complex,
+    Value,
+    conjugate,
+    densified,
+    is_mostly_zero,
+    linear,
+    matmul,
+    modulus,
+    parts,
+    squared,
+    varies,
+)
 from .penalties import folded
 from .reader import Reader, Rule
 
@@ -76,6 +88,9 @@ def _is_too_large_to_spell_out(product: cp.Expression, args: list[Value]) -> boo
         return False
     if any(sp.issparse(arg) and arg.nnz * max(product.shape) <= MOST_COEFFICIENTS for arg in args):
         return False
+    if any(map(is_mostly_zero, args)) and not all(map(varies, args)):
+        first, second = ((arg.ids if varies(arg) else arg) != 0 for arg in args)
+        return bool(np.vdot(np.asarray(first.sum(axis=0)), np.asarray(second.sum(axis=1))) > MOST_COEFFICIENTS)
     return product.size * left[-1] > (MOST_PRODUCTS if all(map(varies, args)) else MOST_COEFFICIENTS)
 
 

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..arrays import dense, require_room
 from ..certificates.rounding import rounding
 from ..graph.nodes import ZERO, Kind, Nodes, Terms
 from ..graph.normal import simplify
+
+SMALLEST_SPARSE = 400  # entries
 
 
 class Complex(NamedTuple):
@@ -70,11 +73,21 @@ def modulus(value: Value) -> Nodes:
 def matmul(left: Value, right: Value) -> Nodes:
     """The matrix product of real operands, of which at least one varies."""
     is_stack = len(shape_of(left)) > 2 or len(shape_of(right)) > 2
+    if is_mostly_zero(left) and varies(right) and right.ids.ndim == 1:
+        row, column = np.nonzero(left.ids)
+        return (left[row, column] * right[column]).totals(row, len(left))
     if is_stack or (varies(left) and varies(right)):
         return _by_entries(densified(left), densified(right))
     if varies(right):
         return _matrix_times(left, right)
     return _transposed(_matrix_times(right.T, _transposed(left)))
+
+
+def is_mostly_zero(value: Value) -> bool:
+    """Whether it is a large matrix of nodes, such as diag(x), whose zeros are worth leaving out of a product."""
+    if type(value) is not Nodes or value.ids.ndim != 2 or value.ids.size < SMALLEST_SPARSE:
+        return False
+    return 4 * np.count_nonzero(value.ids) < value.ids.size
 
 
 def _transposed(nodes: Nodes) -> Nodes:
@@ -83,6 +96,8 @@ def _transposed(nodes: Nodes) -> Nodes:
 
 def _matrix_times(matrix: Any, nodes: Nodes) -> Nodes:
     """The sums for one column are laid out once, and repeated for the others."""
+    if is_mostly_zero(nodes) and matrix.ndim == 2:
+        return _matrix_times_few(matrix, nodes)
     pattern = Terms.of_matrix(matrix.reshape(-1, len(nodes)), np.arange(len(nodes)))
     columns = nodes.ids.reshape(len(nodes), -1).T
     require_room(len(columns) * len(pattern.node))
@@ -91,6 +106,19 @@ def _matrix_times(matrix: Any, nodes: Nodes) -> Nodes:
     terms = Terms.counted(counts, columns.take(pattern.node, axis=1).ravel(), weights)
     sums = nodes.graph.add(Kind.SUM, terms).ids.reshape(len(columns), -1).T
     return nodes.at(sums.reshape(matrix.shape[:-1] + nodes.ids.shape[1:]))
+
+
+def _matrix_times_few(matrix: Any, nodes: Nodes) -> Nodes:
+    """Each entry that is not zero meets one column of the matrix."""
+    height, width = matrix.shape[0], nodes.ids.shape[1]
+    inner, column = np.nonzero(nodes.ids)
+    by_columns = sp.csc_array(matrix)
+    require_room(int(np.diff(by_columns.indptr)[inner].sum()))
+    met = by_columns[:, inner].tocoo()
+    place = met.row.astype(int) * width + column[met.col]
+    order = np.argsort(place, kind="stable")
+    addends = nodes[inner, column][met.col[order]]
+    return addends.totals(place[order], height * width, met.data[order]).reshape(height, width)
 
 
 def _by_entries(left: Value, right: Value) -> Nodes:

@@ -166,7 +166,11 @@ class Algebra:
     def _as_outer_product(self, tree: Tree) -> tuple[Tree, Tree] | None:
         """A column and a row, if it multiplies them entry by entry. CVXPY has repeated each with a vector of ones."""
         for wide, tall in (tree.args, tree.args[::-1]):
-            if type(wide) is type(tall) is MulExpression and self._is_ones(wide.args[1]) and self._is_ones(tall.args[0]):
+            if (
+                type(wide) is type(tall) is MulExpression
+                and self._is_ones(wide.args[1])
+                and self._is_ones(tall.args[0])
+            ):
                 column, row = wide.args[0], tall.args[1]
                 if column.shape + row.shape == (tree.shape[0], 1, 1, tree.shape[-1]):
                     return column, row

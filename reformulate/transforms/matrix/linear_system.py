@@ -132,7 +132,17 @@ class _System:
         design = np.full(parts.size, ONE)
         design[parts.row[~is_unknown]] = others.ids
         column = place[parts.node[is_unknown]]
-        system = cls(model, unknowns, np.flatnonzero(~is_pinned), set(origins), varying.row, column, design, varying.weight, -terms.offset())
+        system = cls(
+            model,
+            unknowns,
+            np.flatnonzero(~is_pinned),
+            set(origins),
+            varying.row,
+            column,
+            design,
+            varying.weight,
+            -terms.offset(),
+        )
         return system._in_order()
 
     def _in_order(self) -> "_System | None":

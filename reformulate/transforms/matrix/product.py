@@ -54,8 +54,9 @@ def matrix_product(model: Model) -> Step | Refusal:
     lifts = change.lifts()
     parts = [*products.rewritten(change.words), *constraints_of(lifts)]
     added = [*(gain.product for gain in gains), *(lift.variable for lift in lifts)]
-    restated = Restatement(model, parts, added, {gain.variable: gain.meaning() for gain in gains})
+    meanings = {gain.variable: gain.meaning() for gain in gains}
     is_invertible = all(signs.of(gain.partner.tree) == Sign.DEFINITE for gain in gains)
+    restated = Restatement(model, parts, added, meanings, keeps_prices=is_invertible)
     is_exact = is_invertible and are_tight(restated.statement, lifts)
     names = ", ".join(gain.variable.name() for gain in gains[:MOST_NAMED]) + ", ..." * (len(gains) > MOST_NAMED)
     summary = f"a product with a square matrix takes the place of {names}"

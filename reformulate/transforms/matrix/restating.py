@@ -21,12 +21,16 @@ from ..contract import Step
 
 @dataclass(frozen=True, eq=False)
 class Restatement:
-    """`parts` are the new objective and constraints. `meanings` has a tree for each variable that has gone."""
+    """`parts` are the new objective and constraints. `meanings` has a tree for each variable that has gone.
+
+    If it `keeps_prices`, the old constraints come first, and their multipliers are the same in both problems.
+    """
 
     model: Model
     parts: Sequence[Part]
     added: Sequence[cp.Variable]
     meanings: Mapping[cp.Variable, Tree]
+    keeps_prices: bool = False
 
     @property
     def statement(self) -> Statement:
@@ -46,6 +50,9 @@ class Restatement:
             tree = statement.evaluation(point)
             return before.vector({**point, **{old.id: tree.value(new) for old, new in self.meanings.items()}})
 
+        def multipliers_back(multipliers: Array) -> Array:
+            return multipliers[_places_of_multipliers(before.model, after.model)]
+
         def write(draft: Draft) -> Draft:
             draft.require_numbers()  # signs and factors were taken from their values
             return replace(
@@ -63,9 +70,16 @@ class Restatement:
             "equivalence" if is_exact else "relaxation",
             tuple(map(Condition, conditions)),
             point_back,
+            multipliers_back=multipliers_back if self.keeps_prices else None,
             point_forward=lambda x: np.full(len(after.model.variables), np.nan),  # there is none
             write=write,
         )
+
+
+def _places_of_multipliers(old: Model, new: Model) -> Array:
+    """Where the old model's lie among the new one's. The rows come first, and the cones of attributes last."""
+    origins = np.concatenate([new.origin, *(np.full(len(cone.arguments), cone.origin) for cone in new.memberships)])
+    return np.flatnonzero(origins < len(old.statement.constraints))
 
 
 @standalone

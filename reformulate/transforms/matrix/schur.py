@@ -84,7 +84,8 @@ def determinant_root(model: Model) -> Step | Refusal:
 def _lifted(model: Model, lifter: "_Lifter", must_be_exact: bool) -> Step | Refusal:
     if not lifter.lifts:
         return Refusal("no product has the form F M F', with M semidefinite data or an inverse")
-    restated = Restatement(model, [*lifter.parts, *constraints_of(lifter.lifts)], lifter.added, {})
+    parts = [*lifter.parts, *constraints_of(lifter.lifts)]
+    restated = Restatement(model, parts, lifter.added, {}, keeps_prices=True)
     least = min(pressures(restated.statement, lifter.lifts), default=1)
     if least < 0:
         return Refusal("a square, an inverse or a determinant has the wrong sign for a Schur complement", near=True)
