@@ -55,6 +55,13 @@ class StateFeedback(Family):
         cost = cp.trace(P) + cp.trace(L.T @ P @ L @ self.R)
         return cp.Problem(cp.Minimize(cost), [error.T @ P + P @ error + self.I << 0])
 
+    def typed_with_the_cost_to_go(self):
+        """P multiplies K from the wrong side, so it takes the inverse first."""
+        P, K = self.variables()
+        closed = self.A + self.B @ K
+        lyapunov = closed.T @ P + P @ closed + self.I + K.T @ self.R @ K
+        return cp.Problem(cp.Minimize(cp.trace(P)), [lyapunov << 0, P >> 0])
+
     def near_a_limit_on_the_gain(self):
         """With p = 1 / (2 (k - 1)), the cost (1 + k²) p falls until k = 1 + √2."""
         P, K = symmetric_variable(1, "P"), cp.Variable((1, 1), name="K")
@@ -167,12 +174,14 @@ class Riccati(Family):
 
 
 class RiccatiEquation(Riccati, Family):
+    """Loosened, it is the inequality."""
+
     transform = "relax_schur"
 
     def typed_as_an_equation(self):
         P = symmetric_variable(len(self.A), "P")
         square = P @ self.B @ np.linalg.inv(self.R) @ self.B.T @ P
-        return cp.Problem(cp.Maximize(cp.trace(P)), [self.A.T @ P + P @ self.A + self.I == square])
+        return cp.Problem(cp.Maximize(cp.trace(P)), [square == self.A.T @ P + P @ self.A + self.I])
 
     def near_a_loose_one(self):
         """Only p = -1 and p = 1 are feasible, and the relaxation has p = 0."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import cvxpy as cp
 import numpy as np
 
 from ..arrays import EPS, TINY, Array, rescaled
@@ -13,6 +14,10 @@ from ..programs.least_norm import LeastNorm
 
 NEWTON_STEPS = 40
 LEAST_SIZE = 1e-6  # share of its typical size that an entry counts as having, so that a zero can move
+# Beside its terms, an eigenvalue is tight below the first of these, and is then held at the second or above.
+TIGHT = 1e-6
+INSIDE = 1e-13
+MOST_HELD = 1000  # entries in the eigenvectors of one matrix
 
 
 def tidy(model: Model, x: Array) -> Array:
@@ -22,7 +27,7 @@ def tidy(model: Model, x: Array) -> Array:
 
 def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     """Candidates, cheapest first. Each may still be infeasible."""
-    normal = model.normal
+    normal = _with_edges_held(model.normal, x)
     if model.integer.any():  # in normal form, x <= 0.1 + M (1 - y) has lost digits of the 0.1
         floor = ~model.integer * LEAST_SIZE * _typical_sizes(normal, x)
         yield _restore(model, x, floor, (model.lower, model.upper), context)
@@ -39,6 +44,32 @@ def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
         if is_noise.any():
             yield np.where(is_noise, 0, x)
     yield from _restorations(normal, x, typical, (low, high), context)
+
+
+def _with_edges_held(model: Model, x: Array) -> Model:
+    """With equations that keep each semidefinite matrix just inside its cone, along the directions that have no room.
+
+    The steps of a repair see only rows, and would otherwise push the matrix out.
+    """
+    edges = []
+    for cone in model.memberships:
+        shape = cone.call.template.args[0].shape
+        if not (cone.is_a(cp.PSD) and len(shape) == 2 and len(cone.arguments) == shape[0] ** 2):
+            continue
+        values = model.at(cone.arguments, x)
+        matrix = values.value.reshape(shape)
+        unit = np.sqrt(values.value_sizes.reshape(shape).diagonal())
+        if not (np.isfinite(matrix).all() and np.all(unit > 0) and np.isfinite(unit).all()):
+            continue
+        rooms, axes = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(unit, unit))
+        is_tight = rooms < TIGHT
+        if is_tight.any() and rooms[0] > -TIGHT and is_tight.sum() * len(unit) <= MOST_HELD:
+            axes = axes[:, is_tight].T / unit
+            i, j = np.triu_indices(len(axes))
+            pairs = axes[i, :, None] * axes[j, None, :]
+            weights = (pairs + pairs.mT).reshape(len(i), -1) / 2
+            edges.append(cone.arguments.combined(weights) - np.where(i == j, np.maximum(rooms[i], INSIDE), 0))
+    return model.adding(model.graph.concatenate(edges), equal=True).with_ranges_of(model) if edges else model
 
 
 def _restorations(

@@ -5,6 +5,8 @@ user's trees as sums of matrix products (`words.py`), and hand on new trees (`re
 whether two matrices are the same.
 
     product, inverse, linear_system   changes of variable
-    schur                             Schur complements, by way of `lifts.py`
-    definiteness, trends              what the constraints say of a matrix, and which way the problem pushes it
+    schur                             Schur complements
+    algebra, products                 from trees to words, and back
+    definiteness                      which matrices the constraints keep semidefinite
+    lifts                             variables that stand for terms, and whether the problem pushes them onto those
 """

@@ -1,6 +1,6 @@
 """Reads a problem's trees as words, and tells which of them are the same matrix."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -61,6 +61,9 @@ class Algebra:
     def value(self, letters: Letters) -> Array:
         """The product of some data."""
         return self._data.value(as_matrix(letters)).astype(float)
+
+    def total(self, data: Sequence[Word]) -> Array:
+        return np.sum([word.weight * self.value(word.letters) for word in data], axis=0)
 
     def nodes(self, tree: Tree) -> Nodes:
         """In a graph of its own, so that the model's does not grow."""
@@ -140,7 +143,7 @@ class Algebra:
         if _only_reshapes(tree):
             return _transposed(self.words(first, opened), matrix_shape(tree) != matrix_shape(first))
         if is_open and _is_plain_sum(tree):
-            return [word for arg in tree.args for word in self.words(arg, opened)]
+            return self._with_data_added([word for arg in tree.args for word in self.words(arg, opened)], tree.shape)
         if is_open and isinstance(tree, Hstack | Vstack):
             return self._stacked(tree, opened)
         if is_open and isinstance(tree, index) and first.ndim == len(tree.key) == 2 and tree.ndim <= 2:
@@ -148,6 +151,13 @@ class Algebra:
         if is_open and isinstance(tree, cp.broadcast_to) and tree.ndim == 2:
             return self._repeated(tree, opened)
         return None
+
+    def _with_data_added(self, words: list[Word], shape: tuple[int, ...]) -> list[Word]:
+        """So that data cancel before they are multiplied."""
+        data = [word for word in words if not self.varying(word.letters)]
+        if len(data) < 2:
+            return words
+        return [_data_word(self.total(data).reshape(shape)), *(word for word in words if word not in data)]
 
     def _as_multiple(self, tree: Tree) -> tuple[float, Tree] | None:
         """A number and a tree of the same shape, if it is their product."""
@@ -166,11 +176,8 @@ class Algebra:
     def _as_outer_product(self, tree: Tree) -> tuple[Tree, Tree] | None:
         """A column and a row, if it multiplies them entry by entry. CVXPY has repeated each with a vector of ones."""
         for wide, tall in (tree.args, tree.args[::-1]):
-            if (
-                type(wide) is type(tall) is MulExpression
-                and self._is_ones(wide.args[1])
-                and self._is_ones(tall.args[0])
-            ):
+            are_products = type(wide) is type(tall) is MulExpression
+            if are_products and self._is_ones(wide.args[1]) and self._is_ones(tall.args[0]):
                 column, row = wide.args[0], tall.args[1]
                 if column.shape + row.shape == (tree.shape[0], 1, 1, tree.shape[-1]):
                     return column, row

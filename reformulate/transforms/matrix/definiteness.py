@@ -109,7 +109,7 @@ class Definiteness:
         data = [word for word in words if not self._algebra.varying(word.letters)]
         signs = [self._of_word(word) for word in words if word not in data]
         if data:
-            signs.append(sign_of_data(sum(word.weight * self._algebra.value(word.letters) for word in data)))
+            signs.append(sign_of_data(self._algebra.total(data)))
         return max(signs, default=Sign.SEMIDEFINITE) if all(signs) else Sign.UNKNOWN
 
     def _of_word(self, word: Word) -> Sign:

@@ -25,7 +25,9 @@ from .needs import real_trees, semidefinite_and_not_dcp
 from .restating import Restatement, solved
 from .words import Letter, Product, Word
 
-_AFTER = ("convex", "matrix_product", "schur", "respell", "rearrange", "peel", "relax_schur")
+# The others would only multiply the new products out, entry by entry.
+_FOR_PRODUCTS = ("matrix_product", "schur", "relax_schur")
+_AFTER = (*_FOR_PRODUCTS, "convex", "respell", "rearrange", "peel")
 
 
 @transform(Cost.REWRITE, needs=[semidefinite_and_not_dcp, real_trees])
@@ -45,7 +47,7 @@ def matrix_inverse(model: Model) -> Step | Refusal:
     is_exact = all(signs.of(T) == Sign.DEFINITE for T in inversion.inverses.values())
     names = ", ".join(S.name() for S in meanings)
     step = restated.step(f"the inverse takes the place of {names}", is_exact, f"{names} is symmetric and definite")
-    return replace(step, then=_AFTER)
+    return replace(step, then=_FOR_PRODUCTS if inversion.has_congruence else _AFTER)
 
 
 class _Inversion:
@@ -56,6 +58,7 @@ class _Inversion:
         self._factors = {id(each): S for each in algebra.statement.constraints if (S := self._factor(each)) is not None}
         signs = Definiteness(algebra)
         factors = [S for S in self._factors.values() if signs.of(S) == Sign.DEFINITE]
+        self.has_congruence = bool(factors)
         chosen = dict.fromkeys([*(S for _, S in multiples), *factors])
         self.inverses = {S: cp.Variable(S.shape, PSD=True, name=f"inv_{S.name()}") for S in chosen}
 
@@ -144,8 +147,8 @@ class _Inversion:
         T = self.inverses.get(varying[0].letters[0].tree)
         if T is None:
             return None
-        data = [word.weight * algebra.value(word.letters) for word in words if word not in varying]
-        limit = sum(data, np.zeros(T.shape)) / -varying[0].weight
+        data = algebra.total([word for word in words if word not in varying])
+        limit = np.broadcast_to(data / -varying[0].weight, T.shape)
         return _beyond_inverse(T, (limit + limit.T) / 2, is_floor=varying[0].weight > 0)
 
 

@@ -1,14 +1,11 @@
 """A variable that a semidefinite linear system determines, as a truss's displacements are."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
 from cvxpy.atoms.affine.sum import Sum
-from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from ...arrays import Array
 from ...certificates.rounding import is_rounding
@@ -16,18 +13,15 @@ from ...certificates.walking import replaced, walk
 from ...graph.dependence import involves
 from ...graph.expanding import expand
 from ...graph.model import Model
-from ...graph.nodes import ONE, Kind, Nodes
-from ...graph.normal import Substitution, factors
-from ...reading.source import Source
 from ...writing.derived import Computed, standalone
-from ...writing.trees import Part, Tree, attributes_of, constant, shaped, times, total
+from ...writing.trees import Part, Tree, constant, shaped, times, total
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import nonlinear_equality
 from .algebra import Algebra
-from .definiteness import square_root
-from .lifts import Lift, are_tight, constraints_of
+from .lifts import are_tight, constraints_of
 from .needs import real_trees
 from .restating import Restatement
+from .stiffness import LoadCase, System, with_zeros
 
 _NO_SYSTEM = Refusal("the nonlinear equalities are not K(a) u == f, with K affine in a nonnegative a and u free")
 
@@ -40,7 +34,7 @@ def linear_system(model: Model) -> Step | Refusal:
     With K(a) = R diag(s) R', f'u is the least of Σ q² / s over the forces q with R q == f, even where K(a) is
     singular. That is convex in q and s together. Exact where a smaller f'u never does harm.
     """
-    system = _System.of(model)
+    system = System.of(model)
     if system is None:
         return _NO_SYSTEM
     cases = list(system.load_cases())
@@ -62,155 +56,7 @@ def linear_system(model: Model) -> Step | Refusal:
     return step if np.all(least > 0) else replace(step, then=("respell",))
 
 
-@dataclass(frozen=True, eq=False)
-class _LoadCase:
-    """R diag(s) R' u == load, for the unknowns at these places."""
-
-    places: Array
-    R: Tree
-    s: Tree
-    load: Array
-    forces: cp.Variable
-    compliance: cp.Variable
-
-    def lift(self) -> Lift:
-        energy = cp.sum(self.forces**2 / self.s)
-        return Lift(self.compliance, [self.R @ self.forces == self.load, energy <= self.compliance])
-
-
-@dataclass(frozen=True, eq=False)
-class _System:
-    """Equation i is the sum of weight * design * u[column] == load[i], over the terms in its row.
-
-    A design is a node: a variable, or ONE. Of the `unknowns`, end to end, the `loose` entries are u, and other
-    constraints pin the rest at zero. Equation i belongs to u[i].
-    """
-
-    model: Model
-    unknowns: list[cp.Variable]
-    loose: Array
-    origins: set[int]
-    row: Array
-    column: Array
-    design: Array
-    weight: Array
-    load: Array
-
-    @classmethod
-    def of(cls, model: Model) -> "_System | None":
-        origins = np.unique(model.origin[model.equal & ~model.rows.is_affine()])
-        rows = model.rows[np.isin(model.origin, origins)]
-        free = [each for each in model.statement.variables if not attributes_of(each)]
-        below = model.graph.below(rows.ids)
-        if np.any(model.graph.kind[below] > Kind.PRODUCT):
-            return None
-        present = [each for each in free if np.isin(_entries(model, each).ids, below).any()]
-        if sum(each.size for each in present) < len(rows):
-            return None
-        ranges = model.keeping(~np.isin(model.origin, origins)).ranges
-        unknowns = [each for each in present if not np.all(ranges.sign(_entries(model, each)) > 0)]
-        if not unknowns:
-            return None
-        u = model.graph.concatenate([_entries(model, each) for each in unknowns])
-        is_pinned = np.all(np.equal(ranges.of(u), 0), axis=0)
-        if np.count_nonzero(~is_pinned) != len(rows):
-            return None
-
-        every = u
-        u = every[~is_pinned]
-        supports = every[is_pinned]
-        terms = expand(Substitution(supports, supports * 0.0)(rows) if len(supports) else rows).terms()
-        varying = terms.varying()
-        parts = factors(rows.at(varying.node))
-        place = np.full(model.graph.size, -1)
-        place[u.ids] = np.arange(len(u))
-        is_unknown = place[parts.node] >= 0
-        others = rows.at(parts.node[~is_unknown])
-        is_bilinear = np.all(parts.weight == 1) and np.all(parts.total(is_unknown) == 1) and np.all(parts.counts <= 2)
-        if not (is_bilinear and np.all(others.kind == Kind.VARIABLE) and np.all(ranges.sign(others.distinct()) > 0)):
-            return None
-        design = np.full(parts.size, ONE)
-        design[parts.row[~is_unknown]] = others.ids
-        column = place[parts.node[is_unknown]]
-        system = cls(
-            model,
-            unknowns,
-            np.flatnonzero(~is_pinned),
-            set(origins),
-            varying.row,
-            column,
-            design,
-            varying.weight,
-            -terms.offset(),
-        )
-        return system._in_order()
-
-    def _in_order(self) -> "_System | None":
-        """With the equations in the order and with the signs that would make K semidefinite.
-
-        All of an equation's designs meet on its diagonal entry, with one sign. The typed order settles ties.
-        """
-        size = len(self.load)
-        agreement = sp.csr_array((np.sign(self.weight), (self.row, self.column)), (size, size))
-        agreement.eliminate_zeros()
-        entries = agreement.tocoo()
-        merit = np.abs(entries.data) + (entries.row == entries.col) / (2 * size)
-        try:
-            rows, own = min_weight_full_bipartite_matching(sp.csr_array((merit, entries.coords), (size, size)), True)
-        except ValueError:  # some unknown has no equation of its own
-            return None
-        sign = np.sign(agreement[rows, own])
-        load = (sign * self.load)[np.argsort(own)]
-        return replace(self, row=own[self.row], weight=sign[self.row] * self.weight, load=load)
-
-    def load_cases(self) -> Iterator[_LoadCase | None]:
-        """One for each set of equations that share no unknown with the others. None for one that has no factor."""
-        size = len(self.load)
-        links = sp.csr_array((np.ones(len(self.row)), (self.row, self.column)), (size, size))
-        count, labels = connected_components(links, directed=False)
-        for label in range(count):
-            yield self._load_case(np.flatnonzero(labels == label), np.flatnonzero(labels[self.row] == label))
-
-    def _load_case(self, places: Array, terms: Array) -> _LoadCase | None:
-        terms = terms[np.argsort(self.design[terms], kind="stable")]
-        blocks = []
-        designs = []
-        for own in np.split(terms, np.flatnonzero(np.diff(self.design[terms])) + 1):
-            touched, ends = np.unique([self.row[own], self.column[own]], return_inverse=True)
-            element = np.zeros((len(touched), len(touched)))
-            element[ends[0], ends[1]] = self.weight[own]
-            root = square_root(element)
-            if root is None:
-                return None
-            block = np.zeros((len(places), root.shape[1]))
-            block[np.searchsorted(places, touched)] = root
-            blocks.append(block)
-            designs += [self.design[own[0]]] * root.shape[1]
-        R = cp.Constant(sp.csr_array(np.hstack(blocks)), name="R")
-        forces = cp.Variable(len(designs), name="forces")
-        s = self._tree(np.array(designs))
-        return _LoadCase(places, R, s, self.load[places], forces, cp.Variable(name="compliance"))
-
-    def _tree(self, designs: Array) -> Tree:
-        """These nodes as a vector."""
-        model = self.model
-        variables = [each for each in model.statement.variables if np.isin(_entries(model, each).ids, designs).any()]
-        pieces = [(shaped(each, (each.size,)), _entries(model, each).ids) for each in variables]
-        if ONE in designs:
-            pieces.insert(0, (cp.Constant(np.ones(1)), np.array([ONE])))
-        trees, nodes = zip(*pieces)
-        vector = cp.hstack(trees) if len(trees) > 1 else trees[0]
-        ids = np.concatenate(nodes)
-        order = np.argsort(ids)
-        return vector if np.array_equal(ids, designs) else vector[order[np.searchsorted(ids[order], designs)]]
-
-
-def _entries(model: Model, variable: cp.Variable) -> Nodes:
-    assert isinstance(model.spelling, Source)
-    return model.spelling.reader.entries[variable.id].reshape(-1)
-
-
-def _with_compliances(system: _System, cases: list[_LoadCase]) -> list[Part] | None:
+def _with_compliances(system: System, cases: list[LoadCase]) -> list[Part] | None:
     """The objective and the other constraints, with each f'u as a variable. None if u appears in another way."""
     algebra = Algebra(system.model.statement)
     unknown = {each.id for each in system.unknowns}
@@ -241,7 +87,7 @@ def _only_pinned(algebra: Algebra, part: Part) -> bool:
     return isinstance(part, cp.Constraint) and not algebra.variables(part) and all(arg.is_zero() for arg in part.args)
 
 
-def _in_compliances(algebra: Algebra, tree: Tree, system: _System, cases: list[_LoadCase]) -> Tree | None:
+def _in_compliances(algebra: Algebra, tree: Tree, system: System, cases: list[LoadCase]) -> Tree | None:
     nodes = algebra.nodes(tree).reshape(-1)
     if not nodes.is_affine().all():
         return None
@@ -260,13 +106,12 @@ def _in_compliances(algebra: Algebra, tree: Tree, system: _System, cases: list[_
     return shaped(total(addends), tree.shape) if is_rounding(slopes - explained, np.abs(slopes)).all() else None
 
 
-def _as_energy(algebra: Algebra, tree: Tree, system: _System, cases: list[_LoadCase]) -> Tree | None:
+def _as_energy(algebra: Algebra, tree: Tree, system: System, cases: list[LoadCase]) -> Tree | None:
     """u' K u is f'u too, for the case that has all of the tree's unknowns."""
     if not (type(tree) is MulExpression or isinstance(tree, Sum)) or tree.is_affine():
         return None
     u = algebra.reader.graph.concatenate([algebra.nodes(each) for each in system.unknowns])
-    supports = u.without(u[system.loose])
-    typed = Substitution(supports, supports * 0.0)(algebra.nodes(tree).reshape(1))
+    typed = with_zeros(algebra.nodes(tree).reshape(1), u.without(u[system.loose]))
     for case in cases:
         own = u[system.loose[case.places]]
         if involves(typed, own).all():
@@ -280,7 +125,7 @@ def _as_energy(algebra: Algebra, tree: Tree, system: _System, cases: list[_LoadC
     return None
 
 
-def _meanings(system: _System, cases: list[_LoadCase]) -> dict[cp.Variable, Tree]:
+def _meanings(system: System, cases: list[LoadCase]) -> dict[cp.Variable, Tree]:
     """An unknown that bears no load is zero."""
     pieces = [Computed(displacements, case.load.shape, case.R, case.s, case.load) for case in cases]
     places = np.concatenate([case.places for case in cases])

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import cvxpy as cp
 
+from ...certificates.walking import replaced
 from ...graph.model import Model
 from ...writing.derived import Computed
 from ...writing.trees import Tree, attributes_of, shaped
@@ -16,6 +17,7 @@ from .algebra import Algebra
 from .definiteness import Definiteness, Sign
 from .lifts import Lift, above_quotient, are_tight, constraints_of, symmetric_variable
 from .needs import real_trees, semidefinite_and_not_dcp
+from .offsets import common_offsets
 from .products import Products
 from .restating import Restatement, solved
 from .words import Letter, Product, Word, as_matrix
@@ -40,21 +42,25 @@ def matrix_product(model: Model) -> Step | Refusal:
 
     signs = Definiteness(algebra)
     gains = [each for each in gains if algebra.variables(each.partner.tree) or signs.of(each.partner.tree)]
-    if len(gains) < len(free):
-        products = Products(algebra, algebra.parts, {gain.variable.id for gain in gains})
-    change = _Change(gains)
-    for product in products:
-        change.note_squares(product)
+    opened = {gain.variable.id for gain in gains}
+    if len(opened) < len(free):
+        products = Products(algebra, algebra.parts, opened)
+    change = _Change(gains, products)
     for gain in change.squared:
         if not signs.of(gain.partner.tree):
             name = gain.variable.name()
             reason = f"the matrix between {name} and its transpose is not known to be symmetric and semidefinite"
             return Refusal(reason, near=True)
 
+    meanings = {gain.variable: gain.meaning() for gain in gains}
+    if offsets := common_offsets(algebra, [gain.variable for gain in change.squared]):
+        centred = replaced(algebra.parts, {id(variable): variable + offset for variable, offset in offsets.items()})
+        products = Products(algebra, centred, opened)
+        meanings |= {variable: meanings[variable] + offset for variable, offset in offsets.items()}
+
     lifts = change.lifts()
     parts = [*products.rewritten(change.words), *constraints_of(lifts)]
     added = [*(gain.product for gain in gains), *(lift.variable for lift in lifts)]
-    meanings = {gain.variable: gain.meaning() for gain in gains}
     is_invertible = all(signs.of(gain.partner.tree) == Sign.DEFINITE for gain in gains)
     restated = Restatement(model, parts, added, meanings, keeps_prices=is_invertible)
     is_exact = is_invertible and are_tight(restated.statement, lifts)
@@ -135,16 +141,18 @@ def _with_its_partner(algebra: Algebra, letter: Letter, uses: Sequence[tuple[Wor
 class _Change:
     """Puts the new variables into words. Gains that meet across their partner share one Z."""
 
-    def __init__(self, gains: Sequence[Gain]) -> None:
+    def __init__(self, gains: Sequence[Gain], products: Products) -> None:
         self._gains = {id(gain.variable): gain for gain in gains}
         self._groups: dict[Gain, list[Gain]] = {}
         self._blocks: dict[Gain, tuple[cp.Variable, slice]] = {}
+        for product in products:
+            self._note_squares(product)
 
     @property
     def squared(self) -> list[Gain]:
         return list(self._groups)
 
-    def note_squares(self, product: Product) -> None:
+    def _note_squares(self, product: Product) -> None:
         for word in product.words:
             letters = self._reading(product, word).letters
             for first, last in zip(letters, letters[2:]):

@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
+from ...certificates.constraints import is_equality
 from ...certificates.proof import Condition
 from ...certificates.statement import Statement
 from ...forms.big_m import loosened
@@ -17,6 +18,7 @@ from ...writing.draft import Draft
 from ...writing.scope import Scope
 from ...writing.trees import Part, Tree
 from ..contract import Step
+from .algebra import Algebra
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Restatement:
     def step(self, summary: str, is_exact: bool, *conditions: str) -> Step:
         before = self.model.spelling
         assert isinstance(before, Source)
-        statement = self.statement
+        statement, halved = _without_mirrored_equations(self.statement)
         after = Source(statement, keeps_trees=True)
 
         def point_back(x: Array) -> Array:
@@ -51,7 +53,7 @@ class Restatement:
             return before.vector({**point, **{old.id: tree.value(new) for old, new in self.meanings.items()}})
 
         def multipliers_back(multipliers: Array) -> Array:
-            return multipliers[_places_of_multipliers(before.model, after.model)]
+            return _old_multipliers(multipliers, before.model, after.model, halved)
 
         def write(draft: Draft) -> Draft:
             draft.require_numbers()  # signs and factors were taken from their values
@@ -76,10 +78,33 @@ class Restatement:
         )
 
 
-def _places_of_multipliers(old: Model, new: Model) -> Array:
-    """Where the old model's lie among the new one's. The rows come first, and the cones of attributes last."""
-    origins = np.concatenate([new.origin, *(np.full(len(cone.arguments), cone.origin) for cone in new.memberships)])
-    return np.flatnonzero(origins < len(old.statement.constraints))
+def _without_mirrored_equations(statement: Statement) -> tuple[Statement, dict[int, int]]:
+    """With only the upper triangle of each affine, symmetric equation; and by their positions, the orders of those.
+
+    Interior-point solvers often fail where each equation comes twice.
+    """
+    algebra = Algebra(replace(statement, constraints=()))  # symmetric at every point, feasible or not
+    constraints = list(statement.constraints)
+    halved = {}
+    for place, constraint in enumerate(constraints):
+        if is_equality(constraint) and constraint.ndim == 2 and constraint.shape[0] == constraint.shape[1] > 1:
+            if constraint.expr.is_affine() and algebra.is_symmetric(constraint.expr):
+                halved[place] = order = constraint.shape[0]
+                constraints[place] = constraint.expr[np.triu_indices(order)] == 0
+    return replace(statement, constraints=tuple(constraints)), halved
+
+
+def _old_multipliers(multipliers: Array, old: Model, new: Model, halved: Mapping[int, int]) -> Array:
+    """In both models, the rows' come first, and those of the variables' own cones last."""
+    count = len(old.statement.constraints)
+    of_rows = np.split(multipliers, np.cumsum(np.bincount(new.origin, minlength=len(new.statement.constraints))))
+    for place, order in halved.items():
+        upper = np.zeros((order, order))
+        upper[np.triu_indices(order)] = of_rows[place]
+        of_rows[place] = (upper + upper.T).ravel() / 2
+    of_cones = np.split(of_rows[-1], np.cumsum([len(cone.arguments) for cone in new.memberships], dtype=int))
+    kept = [own for own, cone in zip(of_cones, new.memberships) if cone.origin < count]
+    return np.concatenate([np.zeros(0), *of_rows[:count], *kept])
 
 
 @standalone

@@ -19,7 +19,7 @@ from ..needs import nonlinear_equality
 from .algebra import Algebra
 from .definiteness import square_root
 from .lifts import Lift, above_quotient, constraints_of, pressures, symmetric_variable
-from .needs import real_trees
+from .needs import has_symmetric_variable, real_trees
 from .products import Products
 from .restating import Restatement
 from .words import Letter, Letters, Product, Word, as_matrix
@@ -39,9 +39,9 @@ def _curved_matrix(model: Model) -> Refusal | None:
     return Refusal("there is no inverse, and no product in a matrix inequality") if is_affine else None
 
 
-def _symmetric_variable(model: Model) -> Refusal | None:
-    is_symmetric = [each.attributes["symmetric"] or each.attributes["PSD"] for each in model.statement.variables]
-    return None if any(is_symmetric) else _curved_matrix(model)
+def _curved_matrix_or_equation(model: Model) -> Refusal | None:
+    is_equation = has_symmetric_variable(model) and not nonlinear_equality(model)
+    return None if is_equation else _curved_matrix(model)
 
 
 def _determinant(model: Model) -> Refusal | None:
@@ -60,14 +60,12 @@ def schur(model: Model) -> Step | Refusal:
     return _lifted(model, _Lifter(model).with_complements(), must_be_exact=True)
 
 
-@transform(Cost.RELAXATION, needs=[_symmetric_variable, real_trees])
+@transform(Cost.RELAXATION, needs=[_curved_matrix_or_equation, real_trees])
 def relax_schur(model: Model) -> Step | Refusal:
     """The same where Z may also stand in an equality, so that X == m m' loosens to X >> m m'.
 
     The optimum is always a bound. Only the checker can say whether the point meets the equalities.
     """
-    if refusal := _curved_matrix(model) and nonlinear_equality(model):
-        return refusal
     return _lifted(model, _Lifter(model).with_complements(), must_be_exact=False)
 
 
@@ -94,7 +92,8 @@ def _lifted(model: Model, lifter: "_Lifter", must_be_exact: bool) -> Step | Refu
     terms = counted(len(lifter.lifts), "nonlinear term")
     if must_be_exact:
         return restated.step(f"Schur complements for {terms}", True, "each has the sign that makes it convex")
-    return restated.step(f"Schur complements for {terms}, each of which may then exceed its value", False)
+    step = restated.step(f"Schur complements for {terms}, each of which may then exceed its value", False)
+    return replace(step, then=("convex", "respell"))
 
 
 class _Lifter:

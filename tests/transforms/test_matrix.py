@@ -1,0 +1,411 @@
+"""Schur complements, matrix changes of variable, and the atoms inv and det."""
+
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.linalg as sla
+
+import reformulate as rf
+from problems.family import by_hand, covariance
+from problems.matrices import CovarianceSteering, EnclosingEllipsoid, StateFeedback, Truss, symmetric_variable
+from reformulate.certificates.point_check import PointCheck
+from reformulate.certificates.statement import Statement
+from reformulate.reading.source import Source
+from reformulate.transforms.matrix.algebra import Algebra
+from reformulate.transforms.matrix.definiteness import Definiteness, Sign, square_root
+
+from ..support.scripts import run_script
+from ..support.units import quietly_solved
+
+RNG = np.random.default_rng(3)
+A = 0.6 * RNG.normal(size=(4, 4))
+B = RNG.normal(size=(4, 2))
+G = covariance(RNG, 4) + np.eye(4)
+EYE = np.eye(4)
+DISCRETE = np.trace(sla.solve_discrete_are(A, B, EYE, np.eye(2)))
+
+
+def minimised(cost, *constraints):
+    return cp.Problem(cp.Minimize(cost), list(constraints))
+
+
+def proved(problem, optimum):
+    result = rf.reformulate(problem).solve(time_limit=20)
+    assert (result.status, result.value) == ("optimal", pytest.approx(optimum, rel=3e-6))
+    assert result.certificate.verify()
+    return result
+
+
+def outcome(name, problem):
+    return rf.registry[name](Source(Statement.of(problem, [])).model)
+
+
+@pytest.fixture
+def P():
+    return symmetric_variable(4, "P")
+
+
+@pytest.fixture
+def K():
+    return cp.Variable((2, 4), name="K")
+
+
+# Words.
+
+PRODUCTS = [
+    "(A + B @ K) @ P @ (A - 2 * B @ K).T",
+    "x @ (P / 3 - A) @ (x - A[0])",
+    "cp.outer(x, A[0] - x)",
+    "cp.multiply(x[:, None], x[None, :])",
+    "cp.trace((A + K.T @ K) @ P)",
+    "cp.trace(K.T @ K + P)",
+    "cp.sum(cp.multiply((B.T - x) @ P, K), axis=1)",
+    "cp.sum(cp.multiply(K, K @ P), axis=0)",
+    "cp.sum(cp.multiply(x, P @ x))",
+    "cp.vstack([A, K, x]) @ P @ cp.hstack([K.T, -A])",
+    "cp.hstack([x, x]) @ cp.vstack([P, P])",
+    "K[1] @ P @ K[::-1].T",
+    "K[:, 2] @ K[:, 1:3] @ K",
+    "K[0, 1:3] @ K @ x[::-1]",
+    "P @ (A + B @ K).T @ G @ (A + B @ K) @ P",
+    "cp.reshape(x, (1, 4), order='F') @ cp.reshape(K, (4, 2), order='F')",
+]
+
+
+@pytest.mark.parametrize("text", PRODUCTS)
+def test_words_add_up_to_their_tree(text, P, K):
+    x = cp.Variable(4)
+    rng = np.random.default_rng(0)
+    P.value, K.value, x.value = G, rng.normal(size=K.shape), rng.normal(size=4)
+    tree = eval(text, globals() | {"P": P, "K": K, "x": x})
+    algebra = Algebra(Statement.of(minimised(cp.sum(tree)), []))
+    again = algebra.product(tree, {P.id, K.id, x.id}).tree()
+    assert again.shape == tree.shape
+    assert again.value == pytest.approx(tree.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "sign"),
+    [
+        ("[]", Sign.UNKNOWN),
+        ("[P >> 0]", Sign.SEMIDEFINITE),
+        ("[P >> B @ B.T]", Sign.SEMIDEFINITE),
+        ("[2 * P >> 1e-12 * G]", Sign.DEFINITE),
+        ("[P >> -1e-12 * G]", Sign.UNKNOWN),
+        ("[P << G]", Sign.UNKNOWN),
+        ("[P == K.T @ K + G]", Sign.DEFINITE),
+        ("[P == G - K.T @ K]", Sign.UNKNOWN),
+        ("[P == A @ P @ A.T + G]", Sign.UNKNOWN),
+        ("[P >> 0, A.T @ P + P @ A << -G]", Sign.DEFINITE),
+        ("[P >> 0, A.T @ P @ A << -G + P]", Sign.DEFINITE),
+        ("[P >> 0, A.T @ P @ A >> G]", Sign.SEMIDEFINITE),
+        ("[(P - G)[i, i] == 0 for i in range(4)]", Sign.UNKNOWN),
+        ("[P[i] == G[i] for i in range(3)]", Sign.UNKNOWN),
+    ],
+)
+def test_what_constraints_say_of_a_matrix(text, sign, P, K):
+    constraints = eval(text, globals() | {"P": P, "K": K})
+    algebra = Algebra(Statement.of(minimised(cp.trace(P), *constraints), []))
+    assert Definiteness(algebra).of(P) == sign
+
+
+def test_a_square_root_is_judged_in_each_entrys_units():
+    units = np.array([1e-9, 1, 1e9, 1])
+    assert square_root(B @ B.T * np.outer(units, units)).shape == (4, 2)
+    assert square_root(np.diag([1e9, -1e-9])) is None
+    assert square_root(np.array([[1e9, 1.000001], [1.000001, 1e-9]])) is None
+    assert square_root(np.array([[0, 1e-20], [1e-20, 1]])) is None
+
+
+# Schur complements.
+
+
+@pytest.mark.parametrize("square", [lambda P: P @ P, lambda P: P**2, lambda P: P.T @ P])
+def test_a_square_in_one_dimension(square):
+    P = symmetric_variable(1, "P")
+    proved(minimised(-cp.trace(P), 2 * P + 1 - square(P) >> 0), -1 - np.sqrt(2))
+
+
+@pytest.mark.parametrize("relate", [lambda X, square: X >> square, lambda X, square: square == X])
+def test_a_matrix_above_an_outer_product(relate, P):
+    m = cp.Variable(4)
+    problem = minimised(cp.trace(G @ P) - 2 * A[0] @ m, relate(P, cp.outer(m, m)), P << 100 * EYE)
+    proved(problem, -A[0] @ np.linalg.solve(G, A[0]))
+
+
+def test_a_discrete_riccati_inequality(P):
+    correction = A.T @ P @ B @ rf.inv(np.eye(2) + B.T @ P @ B) @ B.T @ P @ A
+    proved(minimised(-cp.trace(P), A.T @ P @ A - P + EYE >> correction), -DISCRETE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "minimised(cp.trace(P), P @ P >> G)",
+        "minimised(-cp.trace(P), rf.inv(P) >> G)",
+        "minimised(cp.trace(np.diag([1, 1, 1, -1e-12]) @ rf.inv(P)), P << G)",
+        "minimised(rf.inv(P)[0, 1], P << G)",
+        "minimised(-cp.trace(P), P @ (np.diag([1, 1, 1, -1e-12]) @ P) << G)",
+        "minimised(-cp.trace(P), A @ P @ P << G)",
+        "minimised(-cp.trace(P), P @ P / (P[0, 0] - 1) << G)",
+    ],
+)
+def test_a_term_without_the_right_sign_is_no_equivalence(text, P):
+    assert isinstance(outcome("schur", eval(text, globals() | {"P": P})), rf.Refusal)
+
+
+# Gains.
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "minimised(cp.trace(P + K.T @ K @ P), closed @ P @ closed.T + EYE << P, P >> 0)",
+        "minimised(cp.trace(P) + sum(k @ P @ k for k in (K[0], K[1])), closed @ P @ closed.T + EYE == P, P >> 0)",
+        "minimised(cp.trace(P), closed.T @ P @ closed + EYE + K.T @ K << P, P >> 0)",
+        "minimised(cp.trace(P), cp.bmat([[P - EYE - K.T @ K, closed.T @ P], [P @ closed, P]]) >> 0, P >> EYE / 2)",
+    ],
+)
+def test_discrete_feedback(text, P, K):
+    problem = eval(text, globals() | {"P": P, "K": K, "closed": A + B @ K})
+    reformulation = rf.reformulate(problem)
+    proved(problem, DISCRETE)
+    assert np.abs(np.linalg.eigvals(A + B @ K.value)).max() < 1
+    assert run_script(reformulation)["value"] == pytest.approx(DISCRETE, rel=1e-5)
+
+
+def test_symmetry_as_a_constraint(K):
+    P = cp.Variable((4, 4))
+    closed = A + B @ K
+    cost = cp.trace(P) + cp.trace(K @ P @ K.T)
+    constraints = [closed @ P @ closed.T + EYE << P, P >> 0]
+    assert isinstance(outcome("matrix_product", minimised(cost, *constraints)), rf.Refusal)
+    proved(minimised(cost, *constraints, P == P.T), DISCRETE)
+
+
+@pytest.mark.parametrize("is_block", [True, False])
+def test_the_least_h_infinity_gain(is_block, P, K):
+    """Its optimum is far from unique, so the dual needs a margin."""
+    level = cp.Variable(nonneg=True)
+    Y = cp.Variable(K.shape)
+
+    def bounded_real(drift, output):
+        return cp.bmat([[drift + drift.T + EYE, output.T], [output, -level * np.eye(6)]]) << 0
+
+    optimum = by_hand(cp.Minimize(level), [bounded_real(A @ P + B @ Y, cp.vstack([P, Y])), P >> 0.1 * EYE])
+    drift, output = (A + B @ K) @ P, cp.vstack([EYE, K]) @ P
+    limit = bounded_real(drift, output) if is_block else drift + drift.T + EYE + output.T @ output / level << 0
+    proved(minimised(level, limit, P >> 0.1 * EYE), optimum)
+
+
+def test_an_invariant_ellipsoid_for_several_plants(P, K):
+    plants = [A, 1.05 * A, A + 0.02]
+    Y = cp.Variable(K.shape)
+    shrinks = [cp.bmat([[0.95 * P, a @ P + B @ Y], [(a @ P + B @ Y).T, P]]) >> 0 for a in plants]
+    efforts = [cp.matrix_frac(Y[i], P) <= 0.3 for i in range(2)]
+    optimum = by_hand(cp.Minimize(-cp.log_det(P)), [*shrinks, *efforts, cp.diag(P) <= 1])
+    shrinks = [(a + B @ K) @ P @ (a + B @ K).T << 0.95 * P for a in plants]
+    proved(minimised(-cp.log_det(P), *shrinks, cp.diag(K @ P @ K.T) <= 0.3, cp.diag(P) <= 1), optimum)
+
+
+def test_a_plant_that_no_gain_stabilises(P, K):
+    closed = EYE + B @ K
+    assert rf.reformulate(minimised(0, closed @ P + P @ closed.T << -EYE, P >> EYE)).solve().status == "infeasible"
+
+
+def test_a_singular_partner_makes_a_relaxation(K):
+    """Y = K P is free where P is singular, although K P is not."""
+    P = cp.Variable((4, 4), PSD=True)
+    problem = minimised(cp.sum_squares(K @ P - 1), P[0, 0] == 0)
+    assert outcome("matrix_product", problem).relation == "relaxation"
+    result = quietly_solved(problem, time_limit=1)
+    assert result.bound <= 2 <= result.value + 1e-9
+
+
+def test_a_gain_across_an_indefinite_matrix_is_refused(P, K):
+    problem = minimised(cp.trace(K @ P @ K.T), P << G, P >> -G, K @ P == B.T)
+    assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_noise_in_any_units(unit, P, K):
+    closed = A + B @ K
+    cost = cp.trace(P) + cp.trace(K @ P @ K.T)
+    proved(minimised(cost, closed @ P @ closed.T + unit * EYE << P, P >> 0), unit * DISCRETE)
+
+
+@pytest.mark.parametrize("distance", [1e3, 1e6, 1e9])
+def test_an_ellipsoid_far_from_the_origin(distance):
+    """Multiplied out about the origin, its squares would have no digits left."""
+    instance = EnclosingEllipsoid(np.random.default_rng(0))
+    instance.points = np.round(64 * instance.points) / 64
+    optimum = instance.optimum()
+    instance.points += distance
+    result = quietly_solved(instance.typed_as_quadratic_forms(), time_limit=2)
+    assert result.bound == pytest.approx(optimum, rel=1e-5)
+    assert result.value == pytest.approx(optimum, rel=1e-5)
+
+
+def test_a_repair_keeps_the_final_covariance_under_its_limit():
+    rng = np.random.default_rng(2)
+    plant, B = np.eye(4) + 0.1 * rng.normal(size=(4, 4)), rng.normal(size=(4, 2))
+    S = [G] + [symmetric_variable(4, f"S{t}") for t in range(8)]
+    K = [cp.Variable((2, 4)) for _ in range(8)]
+    dynamics = [S[t + 1] == (plant + B @ K[t]) @ S[t] @ (plant + B @ K[t]).T + 0.01 * EYE for t in range(8)]
+    problem = minimised(sum(cp.trace(K[t] @ S[t] @ K[t].T) for t in range(8)), *dynamics, S[8] << 0.5 * EYE)
+    assert rf.reformulate(problem).solve(time_limit=5).status == "optimal"
+
+
+def test_multipliers_are_those_of_the_typed_constraints():
+    instance = StateFeedback(np.random.default_rng(0))
+    cost_to_go = sla.solve_continuous_are(instance.A, instance.B, instance.I, instance.R)
+    for problem in (instance.typed_with_the_closed_loop(), instance.typed_with_one_trace_and_an_equation()):
+        rf.reformulate(problem).solve()
+        assert problem.constraints[0].dual_value == pytest.approx(cost_to_go, rel=1e-3, abs=1e-4)
+
+
+def test_a_new_value_of_a_parameter_is_followed():
+    instance = CovarianceSteering(np.random.default_rng(0))
+    values = instance.W, 2 * instance.W
+    instance.W = noise = cp.Parameter((2, 2), name="noise")
+    problem = instance.problem()
+    noise.value = values[0]
+    reformulation = rf.reformulate(problem)
+    for noise.value in values:
+        assert reformulation.solve().value == pytest.approx(instance.optimum(), rel=1e-5)
+        assert run_script(reformulation)["value"] == pytest.approx(instance.optimum(), rel=1e-5)
+
+
+# The inverse.
+
+
+def test_a_covariance_between_two_full_matrices(P):
+    low, high = G / 2 + B @ B.T / 20, G / 2 + 0.6 * EYE
+    T = symmetric_variable(4, "T")
+    limits = [T << np.linalg.inv(low), T >> np.linalg.inv(high), cp.tr_inv(T) <= np.trace(low) + 1]
+    optimum = by_hand(cp.Minimize(cp.trace(G @ T) - cp.log_det(T)), limits)
+    loss = cp.log_det(P) + cp.trace(G @ rf.inv(P))
+    proved(minimised(loss, P >> low, P << high, cp.trace(P) <= np.trace(low) + 1), optimum)
+
+
+def test_a_matrix_that_may_be_singular_is_not_inverted(P, K):
+    closed = A + B @ K
+    assert isinstance(outcome("matrix_inverse", minimised(cp.trace(P), closed.T @ P << 0, P >> 0)), rf.Refusal)
+
+
+# Linear systems.
+
+
+@pytest.fixture
+def truss():
+    return Truss(np.random.default_rng(0), 4, 3)
+
+
+def stiffness(truss, a):
+    return truss.B @ cp.diag(a / truss.length) @ truss.B.T
+
+
+def test_bars_may_vanish(truss):
+    """The least compliance is then the square of a linear program's optimum, over the volume."""
+    a, u = truss.variables()
+    forces = cp.Variable(a.size)
+    least = by_hand(cp.Minimize(truss.length @ cp.abs(forces)), [truss.B @ forces == truss.f])
+    proved(minimised(truss.f @ u, stiffness(truss, a) @ u == truss.f, a >= 0, truss.length @ a <= 10), least**2 / 10)
+
+
+def test_steel_in_si_units(truss):
+    a, u = truss.variables()
+    balance = 2e11 * stiffness(truss, a) @ u == 1e5 * truss.f
+    proved(minimised(1e5 * truss.f @ u, balance, *truss.limits(1e4 * a)), 500 * truss.optimum())
+
+
+def test_the_cost_as_an_energy(truss):
+    a, u = truss.variables()
+    K = stiffness(truss, a)
+    proved(minimised(u @ K @ u / 2, K @ u == truss.f, *truss.limits(a)), truss.optimum() / 2)
+
+
+def test_supports_as_constraints(truss):
+    a, _ = truss.variables()
+    u = cp.Variable(len(truss.f) + 1)
+    B = np.vstack([np.full(a.size, 0.3), truss.B])
+    forces = B @ cp.diag(a / truss.length) @ B.T @ u
+    proved(minimised(np.r_[7, truss.f] @ u, forces[1:] == truss.f, u[0] == 0, *truss.limits(a)), truss.optimum())
+
+
+def test_a_truss_too_large_to_multiply_out_in_full():
+    truss = Truss(np.random.default_rng(0), 14, 7)
+    proved(truss.problem(), truss.optimum())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "minimised(u[0], K @ u == f, a >= 0.1, a <= 1)",
+        "minimised(f @ u, K @ u == f, a >= -0.1, a <= 1)",
+        "minimised(f @ u, K @ u == f, a >= 0.1, a <= 1, u <= 3)",
+        "minimised(f @ u, (K - 1e-9 * np.eye(len(f))) @ u == f, a >= 0.1, a <= 1)",
+        "minimised(f @ u, (K + 1e-9 * np.tri(len(f))) @ u == f, a >= 0.1, a <= 1)",
+        "minimised(u @ (K + 1e-9 * np.eye(len(f))) @ u, K @ u == f, a >= 0.1, a <= 1)",
+    ],
+)
+def test_systems_that_only_look_alike_are_refused(text, truss):
+    a, u = truss.variables()
+    problem = eval(text, globals() | {"a": a, "u": u, "K": stiffness(truss, a), "f": truss.f})
+    assert isinstance(outcome("linear_system", problem), rf.Refusal)
+
+
+def test_the_softest_truss_is_only_relaxed(truss):
+    a, u = truss.variables()
+    problem = minimised(-truss.f @ u, stiffness(truss, a) @ u == truss.f, *truss.limits(a))
+    assert outcome("linear_system", problem).relation == "relaxation"
+
+
+# The atoms.
+
+ROOT = np.linalg.det(G) ** 0.25
+
+
+@pytest.mark.parametrize(
+    ("text", "optimum"),
+    [
+        ("minimised(-rf.det(X), cp.trace(G @ X) <= 4)", -(ROOT**-4)),
+        ("minimised(-rf.det(X) ** 0.25, cp.trace(G @ X) <= 4)", -1 / ROOT),
+        ("minimised(cp.trace(G @ X) - cp.log(rf.det(X)))", 4 + 4 * np.log(ROOT)),
+        ("minimised(cp.trace(G @ X) + cp.log_det(rf.inv(X)))", 4 + 4 * np.log(ROOT)),
+        ("minimised(cp.trace((G + A - A.T) @ X), rf.det(X) >= 1)", 4 * ROOT),
+        ("minimised(cp.trace(G @ X), rf.det(X) == 1)", 4 * ROOT),
+        ("minimised(cp.trace((EYE + A - A.T) @ X) + cp.trace(G @ rf.inv(X)))", 2 * np.trace(sla.sqrtm(G))),
+        ("minimised(A[0] @ rf.inv(X) @ A[0], X << G)", A[0] @ np.linalg.solve(G, A[0])),
+        ("minimised(cp.trace(X), rf.inv(X) << G)", np.trace(np.linalg.inv(G))),
+    ],
+)
+@pytest.mark.parametrize("is_declared_symmetric", [True, False])
+def test_the_atoms_are_proved(text, optimum, is_declared_symmetric):
+    X = cp.Variable((4, 4), symmetric=is_declared_symmetric)
+    proved(eval(text, globals() | {"X": X}), optimum)
+
+
+@pytest.mark.parametrize(("atom", "function"), [(rf.inv, np.linalg.inv), (rf.det, np.linalg.det)])
+def test_an_atom_has_a_value_only_in_its_domain(atom, function):
+    X = cp.Variable((4, 4), name="X")
+    X.value = G
+    copy = pickle.loads(pickle.dumps(atom(X)))
+    assert str(copy) == f"{atom.__name__}(X)"
+    assert copy.value == pytest.approx(function(G))
+    statement = Statement.of(minimised(cp.sum(atom(X))), [])
+    assert PointCheck(statement, {X.id: G}).fault is None
+    for outside in (-G, np.diag([1.0, 1, 1, 0]), G + np.tri(4)):
+        X.value = outside
+        assert np.isnan(atom(X).value).all()
+        assert PointCheck(statement, {X.id: outside}).fault
+    assert PointCheck(statement, {X.id: G + 1e-9 * np.tri(4)}).fault
+
+
+@pytest.mark.parametrize("atom", [rf.inv, rf.det])
+def test_an_atom_needs_a_real_square_matrix(atom):
+    for argument in (cp.Variable(3), cp.Variable((2, 3)), cp.Variable((2, 2), hermitian=True)):
+        with pytest.raises(ValueError, match="needs a"):
+            atom(argument)
