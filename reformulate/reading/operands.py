@@ -87,7 +87,7 @@ def is_mostly_zero(value: Value) -> bool:
     """Whether it is a large matrix of nodes, such as diag(x), whose zeros are worth leaving out of a product."""
     if type(value) is not Nodes or value.ids.ndim != 2 or value.ids.size < SMALLEST_SPARSE:
         return False
-    return 4 * np.count_nonzero(value.ids) < value.ids.size
+    return bool(4 * np.count_nonzero(value.ids) < value.ids.size)
 
 
 def _transposed(nodes: Nodes) -> Nodes:

@@ -224,6 +224,13 @@ def test_a_singular_partner_makes_a_relaxation(K):
     assert result.bound <= 2 <= result.value + 1e-9
 
 
+def test_a_partner_that_is_free_too(K):
+    """The sum G + G is not G. At G = I, the best K is 2/5 of the target."""
+    G = cp.Variable((4, 4))
+    problem = minimised(cp.sum_squares(K @ (G + G) - B.T) + cp.sum_squares(K @ G), G >> EYE, G << EYE, G == G.T)
+    proved(problem, np.sum(B**2) / 5)
+
+
 def test_a_gain_across_an_indefinite_matrix_is_refused(P, K):
     problem = minimised(cp.trace(K @ P @ K.T), P << G, P >> -G, K @ P == B.T)
     assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason

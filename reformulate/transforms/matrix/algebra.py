@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -81,7 +82,7 @@ class Algebra:
         for constraint in filter(is_equality, self.statement.constraints):
             for X, other in (constraint.args, constraint.args[::-1]) if len(constraint.args) == 2 else ():
                 if isinstance(X, cp.Variable) and X.ndim == 2 and _is_transpose(other) and other.args[0] is X:
-                    entries = reader.entries[X.id]
+                    entries = reader.nodes(reader.entries[X.id])
                     reader.entries[X.id] = entries.at(np.minimum(entries.ids, entries.ids.T))
         return reader
 
@@ -232,12 +233,12 @@ class Algebra:
         is_outer = isinstance(part, cp.multiply) and self._as_outer_product(part)
         if not (is_outer or type(part) is MulExpression):
             return None
-        words = self._taken_apart(part, ())
-        if words is None:
+        typed = self._taken_apart(part, ())
+        if typed is None:
             return None
-        if opened:
-            words = self._with_ends_bracketed(words[0]) or self.words(part, opened)
-        return Product(words, part.shape)
+        if not opened:
+            return Product(typed, part.shape)
+        return Product(self._with_ends_bracketed(typed[0]) or self.words(part, opened), part.shape)
 
     def _with_ends_bracketed(self, word: Word) -> list[Word] | None:
         """P X' M X P as (P X') M (X P), so that multiplying out each bracket still leaves a square."""
@@ -276,7 +277,7 @@ def _array(letter: Letter) -> Array:
     return matrix.T if letter.is_transposed else matrix
 
 
-def _as_tuple(key: object) -> tuple[object, ...]:
+def _as_tuple(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 

@@ -17,7 +17,7 @@ from ...certificates.constraints import is_equality
 from ...certificates.walking import rebuilt, walk
 from ...graph.model import Model
 from ...writing.derived import Computed
-from ...writing.trees import Part, Tree, attributes_of, constant, shaped, signed, times
+from ...writing.trees import Part, Tree, attributes_of, constant, signed, times
 from ..contract import Cost, Refusal, Step, transform
 from .algebra import Algebra
 from .definiteness import NEED_DEFINITE, Definiteness, Sign, square_root
@@ -84,7 +84,7 @@ class _Inversion:
     def _congruent(self, part: Part) -> Part:
         """With T on both sides of each row and column of blocks whose diagonal one holds S."""
         S = self._factors.get(id(part))
-        if S not in self.inverses:
+        if S is None or S not in self.inverses:
             return part
         blocks = _blocks(part)
         meets = [row[k].shape == S.shape and S.id in self._algebra.variables(row[k]) for k, row in enumerate(blocks)]
@@ -106,7 +106,7 @@ class _Inversion:
         words = self._algebra.addends(block)
         words = [after_T(word) for word in words] if on_left else words
         words = [after_T(word.T).T for word in words] if on_right else words
-        return shaped(Product(words, block.shape).tree(), block.shape)
+        return Product(words, block.shape).tree()
 
     def _as_multiple(self, tree: Tree) -> tuple[float, cp.Variable] | None:
         """A positive number and a symmetric variable, if it is their product."""

@@ -107,7 +107,7 @@ class _Trends:
         nodes = self._algebra.nodes(tree).reshape(-1)
         if not nodes.is_affine().all():
             return {_UNKNOWN}
-        columns = np.searchsorted(reader.variables.ids, reader.entries[self._variable.id].ids)
+        columns = np.searchsorted(reader.variables.ids, self._algebra.nodes(self._variable).ids)
         slopes = nodes.affine(reader.variables)[0][:, columns.ravel()]
         if not self._is_matrix:
             return set(np.sign(slopes.data).astype(int).tolist())

@@ -120,7 +120,8 @@ def _as_energy(algebra: Algebra, tree: Tree, system: System, cases: list[LoadCas
             ours, theirs = (expand(each).terms() for each in (energy, typed))
             if np.array_equal(ours.node, theirs.node):
                 ratio = np.median(theirs.weight / ours.weight)
-                if is_rounding(theirs.weight - ratio * ours.weight, 2 * np.abs(theirs.weight)).all():
+                expected = ratio * ours.weight
+                if is_rounding(theirs.weight - expected, np.abs(theirs.weight) + np.abs(expected)).all():
                     return shaped(times(constant(ratio), case.compliance), tree.shape)
     return None
 

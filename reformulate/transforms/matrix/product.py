@@ -42,9 +42,6 @@ def matrix_product(model: Model) -> Step | Refusal:
 
     signs = Definiteness(algebra)
     gains = [each for each in gains if algebra.variables(each.partner.tree) or signs.of(each.partner.tree)]
-    opened = {gain.variable.id for gain in gains}
-    if len(opened) < len(free):
-        products = Products(algebra, algebra.parts, opened)
     change = _Change(gains, products)
     for gain in change.squared:
         if not signs.of(gain.partner.tree):
@@ -55,7 +52,7 @@ def matrix_product(model: Model) -> Step | Refusal:
     meanings = {gain.variable: gain.meaning() for gain in gains}
     if offsets := common_offsets(algebra, [gain.variable for gain in change.squared]):
         centred = replaced(algebra.parts, {id(variable): variable + offset for variable, offset in offsets.items()})
-        products = Products(algebra, centred, opened)
+        products = Products(algebra, centred, free)
         meanings |= {variable: meanings[variable] + offset for variable, offset in offsets.items()}
 
     lifts = change.lifts()

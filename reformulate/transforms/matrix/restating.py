@@ -87,10 +87,10 @@ def _without_mirrored_equations(statement: Statement) -> tuple[Statement, dict[i
     constraints = list(statement.constraints)
     halved = {}
     for place, constraint in enumerate(constraints):
-        if is_equality(constraint) and constraint.ndim == 2 and constraint.shape[0] == constraint.shape[1] > 1:
-            if constraint.expr.is_affine() and algebra.is_symmetric(constraint.expr):
-                halved[place] = order = constraint.shape[0]
-                constraints[place] = constraint.expr[np.triu_indices(order)] == 0
+        is_square = is_equality(constraint) and constraint.ndim == 2 and constraint.shape[0] == constraint.shape[1] > 1
+        if is_square and constraint.expr.is_affine() and algebra.is_symmetric(constraint.expr):
+            halved[place] = order = constraint.shape[0]
+            constraints[place] = constraint.expr[np.triu_indices(order)] == 0
     return replace(statement, constraints=tuple(constraints)), halved
 
 

@@ -60,14 +60,20 @@ class System:
         origins = np.unique(model.origin[model.equal & ~model.rows.is_affine()])
         is_own = np.isin(model.origin, origins)
         rows = model.rows[is_own]
-        below = model.graph.below(rows.ids)
+        below = rows.at(model.graph.below(rows.ids))
+        if np.any(below.kind > Kind.PRODUCT) or np.any(below[below.kind == Kind.PRODUCT].children().weight != 1):
+            return None
+        is_below = np.zeros(model.graph.size, bool)
+        is_below[below[below.kind == Kind.VARIABLE].ids] = True
         free = [each for each in model.statement.variables if not attributes_of(each)]
-        present = [each for each in free if np.isin(_entries(model, each).ids, below).any()]
-        if np.any(model.graph.kind[below] > Kind.PRODUCT) or sum(each.size for each in present) < len(rows):
+        present = [each for each in free if is_below[_entries(model, each).ids].any()]
+        if sum(each.size for each in present) < len(rows):
             return None
 
         ranges = model.keeping(~is_own).ranges
-        unknowns = [each for each in present if not np.all(ranges.sign(_entries(model, each)) > 0)]
+        may_be_negative = np.zeros(model.graph.size, bool)
+        may_be_negative[model.variables.ids] = ranges.sign(model.variables) <= 0
+        unknowns = [each for each in present if may_be_negative[_entries(model, each).ids].any()]
         if not unknowns:
             return None
         u = model.graph.concatenate([_entries(model, each) for each in unknowns])
@@ -146,7 +152,8 @@ class System:
 
 def _entries(model: Model, variable: cp.Variable) -> Nodes:
     assert isinstance(model.spelling, Source)
-    return model.spelling.reader.entries[variable.id].reshape(-1)
+    reader = model.spelling.reader
+    return reader.flat(reader.entries[variable.id])
 
 
 def with_zeros(nodes: Nodes, pinned: Nodes) -> Nodes:

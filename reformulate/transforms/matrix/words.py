@@ -77,7 +77,8 @@ class Product:
         return replace(self, words=list(map(changed, self.words)))
 
     def tree(self) -> Tree:
-        return total([times(constant(word.weight), self._term(word.letters)) for word in self.words])
+        terms = [times(constant(word.weight), self._term(word.letters)) for word in self.words]
+        return shaped(total(terms), self.shape)
 
     def _term(self, letters: Letters) -> Tree:
         if self.is_trace:
