@@ -1,8 +1,8 @@
 """A feedback gain that balances a pendulum on a cart, at the least cost under noise.
 
 The gain K multiplies the state's covariance P, so the Lyapunov inequality is bilinear. It is linear in the
-product K P (`matrix_product`), which gives the best gain with a proof. A local solver on the same model needs a
-stabilising gain to start from, and from K = 0 it does not find one.
+product K P (`matrix_product`), which gives the best gain with a proof. A local solver on the same model,
+started at K = 0, gives up without a stabilising gain.
 """
 
 from pathlib import Path

@@ -122,7 +122,7 @@ def test_a_square_root_is_judged_in_each_entrys_units():
 # Schur complements.
 
 
-@pytest.mark.parametrize("square", [lambda P: P @ P, lambda P: P**2, lambda P: P.T @ P])
+@pytest.mark.parametrize("square", [lambda P: P @ P, lambda P: P**2, lambda P: P.T @ P, lambda P: cp.multiply(P, P)])
 def test_a_square_in_one_dimension(square):
     P = symmetric_variable(1, "P")
     proved(minimised(-cp.trace(P), 2 * P + 1 - square(P) >> 0), -1 - np.sqrt(2))
@@ -340,6 +340,16 @@ def test_supports_as_constraints(truss):
     B = np.vstack([np.full(a.size, 0.3), truss.B])
     forces = B @ cp.diag(a / truss.length) @ B.T @ u
     proved(minimised(np.r_[7, truss.f] @ u, forces[1:] == truss.f, u[0] == 0, *truss.limits(a)), truss.optimum())
+
+
+@pytest.mark.parametrize("is_grounded", [True, False])
+def test_a_resistor_network(is_grounded):
+    """All of the conductance goes to the shorter side of a ring of five, which has two edges."""
+    incidence = np.eye(5) - np.roll(np.eye(5), 1, axis=0)
+    current = np.array([1.0, 0, -1, 0, 0])
+    g, v = cp.Variable(5, nonneg=True), cp.Variable(5)
+    ground = [v[2] == 0] if is_grounded else []
+    proved(minimised(v[0] - v[2], incidence @ cp.diag(g) @ incidence.T @ v == current, cp.sum(g) <= 1, *ground), 4)
 
 
 def test_a_truss_too_large_to_multiply_out_in_full():

@@ -50,7 +50,8 @@ def linear_system(model: Model) -> Step | Refusal:
     added = [variable for case in loaded for variable in (case.forces, case.compliance)]
     restated = Restatement(model, [*parts, *constraints_of(lifts)], added, _meanings(system, loaded))
     summary = f"the linear system gives way to forces of least energy, for {counted(len(loaded), 'load')}"
-    step = restated.step(summary, are_tight(restated.statement, lifts), "its matrix is a sum of semidefinite terms")
+    is_exact = system.is_whole and are_tight(restated.statement, lifts)
+    step = restated.step(summary, is_exact, "its matrix is a sum of semidefinite terms")
     # Only a cone takes q² / s for 0 where both are 0.
     least, _ = model.ranges.of(model.variables.at(np.unique(system.design)))
     return step if np.all(least > 0) else replace(step, then=("respell",))

@@ -221,10 +221,17 @@ class _Lifter:
         standins = {}
         for node in walk(cone.args, seen, lambda node: node.args if isinstance(node, AffAtom) else []):
             seen[id(node)] = node
-            if not isinstance(node, AffAtom) and node.is_convex() != node.is_concave():
+            atom = cp.square(node.args[0]) if self._is_entrywise_square(node) else node
+            if not isinstance(atom, AffAtom) and atom.is_convex() != atom.is_concave():
                 standins[id(node)] = t = cp.Variable(node.shape, name="limit")
-                self._add(Lift(t, [node <= t]) if node.is_convex() else Lift(t, [t <= node], side=-1))
+                self._add(Lift(t, [atom <= t]) if atom.is_convex() else Lift(t, [t <= atom], side=-1))
         return replaced([cone], standins)[0]
+
+    def _is_entrywise_square(self, tree: Tree) -> bool:
+        if not (isinstance(tree, cp.multiply) and tree.ndim <= 2 and tree.args[0].shape == tree.args[1].shape):
+            return False
+        left, right = ((Letter(arg),) for arg in tree.args)
+        return self._algebra.are_equal(left, right)
 
     def _add(self, lift: Lift, symmetric: Tree | None = None) -> None:
         """CVXPY's cone binds only a matrix's symmetric part, and the atoms ask for a `symmetric` argument."""

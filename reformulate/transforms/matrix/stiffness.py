@@ -53,6 +53,7 @@ class System:
     design: Array
     weight: Array
     load: Array
+    is_whole: bool = True  # no equation has been left out
 
     @classmethod
     def of(cls, model: Model) -> "System | None":
@@ -78,17 +79,34 @@ class System:
             return None
         u = model.graph.concatenate([_entries(model, each) for each in unknowns])
         is_loose = np.any(np.not_equal(ranges.of(u), 0), axis=0)
-        if np.count_nonzero(is_loose) != len(rows):
+        has_equation = is_loose | (len(u) == len(rows))
+        if np.count_nonzero(has_equation) != len(rows):
             return None
 
-        terms = expand(with_zeros(rows, u[~is_loose])).terms()
+        terms = expand(with_zeros(rows, u[~has_equation])).terms()
         varying = terms.varying()
-        found = _columns_and_designs(rows.at(varying.node), u[is_loose], ranges)
+        found = _columns_and_designs(rows.at(varying.node), u[has_equation], ranges)
         if found is None:
             return None
-        loose = np.flatnonzero(is_loose)
+        loose = np.flatnonzero(has_equation)
         system = cls(model, unknowns, loose, set(origins), varying.row, *found, varying.weight, -terms.offset())
-        return system._in_order()
+        ordered = system._in_order()
+        return ordered and ordered._keeping(is_loose[has_equation])
+
+    def _keeping(self, is_kept: Array) -> "System":
+        """Without the pinned unknowns and their own equations, as at a network's grounded node."""
+        place = np.cumsum(is_kept) - 1
+        stays = is_kept[self.row] & is_kept[self.column]
+        return replace(
+            self,
+            loose=self.loose[is_kept],
+            row=place[self.row[stays]],
+            column=place[self.column[stays]],
+            design=self.design[stays],
+            weight=self.weight[stays],
+            load=self.load[is_kept],
+            is_whole=bool(is_kept.all()),
+        )
 
     def _in_order(self) -> "System | None":
         """With the equations in the order and with the signs that would make K semidefinite.

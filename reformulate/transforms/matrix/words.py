@@ -113,11 +113,9 @@ def as_matrix(letters: Letters) -> Tree:
 
 
 def _trace(letters: Letters) -> Tree:
-    if letters[0].shape[0] == 1:
-        return multiplied(letters)
-    if len(letters) == 1:
+    if len(letters) == 1 and letters[0].tree.ndim == 2:
         return cp.trace(letters[0].tree)
-    return cp.sum(_paired(letters))
+    return multiplied(letters) if letters[0].shape[0] == 1 else cp.sum(_paired(letters))
 
 
 def _diagonal(letters: Letters) -> Tree:
