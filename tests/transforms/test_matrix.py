@@ -255,13 +255,15 @@ def test_an_ellipsoid_far_from_the_origin(distance):
     assert result.value == pytest.approx(optimum, rel=1e-5)
 
 
-def test_a_repair_keeps_the_final_covariance_under_its_limit():
-    rng = np.random.default_rng(2)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_repair_keeps_the_final_covariance_under_its_limit(seed):
+    rng = np.random.default_rng(seed)
     plant, B = np.eye(4) + 0.1 * rng.normal(size=(4, 4)), rng.normal(size=(4, 2))
-    S = [G] + [symmetric_variable(4, f"S{t}") for t in range(8)]
+    S = [4 * G] + [symmetric_variable(4, f"S{t}") for t in range(8)]
     K = [cp.Variable((2, 4)) for _ in range(8)]
     dynamics = [S[t + 1] == (plant + B @ K[t]) @ S[t] @ (plant + B @ K[t]).T + 0.01 * EYE for t in range(8)]
-    problem = minimised(sum(cp.trace(K[t] @ S[t] @ K[t].T) for t in range(8)), *dynamics, S[8] << 0.5 * EYE)
+    cost = sum(cp.trace(K[t] @ S[t] @ K[t].T) + 0.1 * cp.trace(S[t + 1]) for t in range(8))
+    problem = minimised(cost, *dynamics, S[8] << 0.5 * EYE)
     assert rf.reformulate(problem).solve(time_limit=5).status == "optimal"
 
 
