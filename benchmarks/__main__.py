@@ -1,11 +1,17 @@
+import importlib
+import pkgutil
 import statistics
 import sys
 
 import numpy as np
 
-# They register their races.
-from . import counting, discrete_rewrites, importing, low_rank, measures, resolving, rewrites, structure, switches, wide  # noqa: F401
+import benchmarks
+
 from .race import RACES
+
+for module in pkgutil.iter_modules(benchmarks.__path__):  # each registers its races
+    if module.name != "__main__":
+        importlib.import_module(f"benchmarks.{module.name}")
 
 print("| Name | Problem | Rival | reformulate | Rival's time | Ratio | Target |\n|---|---|---|---|---|---|---|")
 ratios = {}

@@ -19,11 +19,24 @@ from cvxpy.atoms.prod import Prod
 from cvxpy.atoms.quad_form import QuadForm
 
 from ..arrays import Array, dense, require_room
-from ..atoms import nonzero
+from ..atoms import det, inv, nonzero
 from ..atoms.logic import Holds
 from ..atoms.penalties import FoldedPenalty
-from ..graph.nodes import Kind, Nodes
-from .operands import Complex, Value, conjugate, densified, linear, matmul, modulus, parts, squared, varies
+from ..graph.nodes import ZERO, Kind, Nodes
+from ..graph.normal import simplify
+from .operands import (
+    Complex,
+    Value,
+    conjugate,
+    densified,
+    is_mostly_zero,
+    linear,
+    matmul,
+    modulus,
+    parts,
+    squared,
+    varies,
+)
 from .penalties import folded
 from .reader import Reader, Rule
 
@@ -75,6 +88,9 @@ def _is_too_large_to_spell_out(product: cp.Expression, args: list[Value]) -> boo
         return False
     if any(sp.issparse(arg) and arg.nnz * max(product.shape) <= MOST_COEFFICIENTS for arg in args):
         return False
+    if any(map(is_mostly_zero, args)) and not all(map(varies, args)):
+        first, second = ((arg.ids if varies(arg) else arg) != 0 for arg in args)
+        return bool(np.vdot(np.asarray(first.sum(axis=0)), np.asarray(second.sum(axis=1))) > MOST_COEFFICIENTS)
     return product.size * left[-1] > (MOST_PRODUCTS if all(map(varies, args)) else MOST_COEFFICIENTS)
 
 
@@ -216,6 +232,26 @@ def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) ->
     return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
 
 
+def _determinant(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return _log_of_determinant(reader, atom.args[0]).apply(Kind.EXP)
+
+
+def _log_det(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    return _log_of_determinant(reader, atom.args[0]) if isinstance(atom.args[0], inv) else None
+
+
+def _log_of_determinant(reader: Reader, matrix: cp.Expression) -> Nodes:
+    """CVXPY's log_det looks only at the symmetric part, so the symmetry is a domain of its own."""
+    if isinstance(matrix, inv):
+        return -_log_of_determinant(reader, matrix.args[0])
+    X = reader.read(matrix)
+    logarithm = reader.whole(cp.log_det(matrix), [X])
+    reader.partial_atoms.append(logarithm.reshape(1))
+    asymmetry = simplify(X - X.at(X.ids.T))
+    reader.positive(asymmetry[asymmetry.ids != ZERO])
+    return logarithm
+
+
 def _geometric_product(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     exponents = dense(atom.A.value)
     columns = reader.positive(args[0]).ids.reshape(exponents.shape[-1], -1).T
@@ -307,6 +343,8 @@ RULES: dict[type, Rule] = {
     cp.one_minus_pos: lambda reader, atom, args: reader.positive(1 - args[0]),
     cp.dist_ratio: _distance_ratio,
     cp.condition_number: _condition_number,
+    det: _determinant,
+    cp.log_det: _log_det,
     cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),
     cp.gmatmul: _geometric_product,
     cp.log: lambda reader, atom, args: reader.positive(args[0]).apply(Kind.LOG),

@@ -1,0 +1,189 @@
+"""The inverse of a definite matrix as the new variable."""
+
+from dataclasses import replace
+from itertools import chain
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
+from cvxpy.atoms.matrix_frac import MatrixFrac
+
+from ...arrays import Array
+from ...atoms import det, inv
+from ...certificates.constraints import is_equality
+from ...certificates.walking import rebuilt, walk
+from ...graph.model import Model
+from ...writing.derived import Computed
+from ...writing.trees import Part, Tree, attributes_of, constant, signed, times
+from ..contract import Cost, Refusal, Step, transform
+from .algebra import Algebra
+from .definiteness import NEED_DEFINITE, Definiteness, Sign, square_root
+from .needs import real_trees, semidefinite_and_not_dcp
+from .restating import Restatement, solved
+from .words import Letter, Product, Word
+
+# The others would only multiply the new products out, entry by entry.
+_FOR_PRODUCTS = ("matrix_product", "schur", "relax_schur")
+_AFTER = (*_FOR_PRODUCTS, "convex", "respell", "rearrange", "peel")
+
+
+@transform(Cost.REWRITE, needs=[semidefinite_and_not_dcp, real_trees])
+def matrix_inverse(model: Model) -> Step | Refusal:
+    """T = inv(S) takes the place of a symmetric S that is definite at every feasible point.
+
+    Then log_det(S) is -log_det(T), matrix_frac(X, S) is trace(X' T X), and L << S << U is inv(U) << T << inv(L).
+    A matrix inequality in which S multiplies other variables is multiplied by T on both sides, so that S (A + B K)
+    becomes (A + B K) T. Any other S is inv(T), which a Schur complement may take. It is exact if T stays definite.
+    """
+    inversion = _Inversion(Algebra(model.statement))
+    if not inversion.inverses:
+        return Refusal("no definite variable is inverted, under a determinant, or a factor in a matrix inequality")
+    meanings = {S: Computed(solved, S.shape, T, np.eye(S.shape[0])) for S, T in inversion.inverses.items()}
+    restated = Restatement(model, inversion.parts(), list(inversion.inverses.values()), meanings)
+    signs = Definiteness(Algebra(restated.statement))
+    is_exact = all(signs.of(T) == Sign.DEFINITE for T in inversion.inverses.values())
+    names = ", ".join(S.name() for S in meanings)
+    step = restated.step(f"the inverse takes the place of {names}", is_exact, f"{names} is symmetric and definite")
+    return replace(step, then=_FOR_PRODUCTS if inversion.has_congruence else _AFTER)
+
+
+class _Inversion:
+    def __init__(self, algebra: Algebra) -> None:
+        self._algebra = algebra
+        atoms = [atom for atom in algebra.statement.nonlinear_atoms if isinstance(atom, NEED_DEFINITE)]
+        multiples = filter(None, (self._as_multiple(atom.args[-1]) for atom in atoms))
+        self._factors = {id(each): S for each in algebra.statement.constraints if (S := self._factor(each)) is not None}
+        signs = Definiteness(algebra)
+        factors = [S for S in self._factors.values() if signs.of(S) == Sign.DEFINITE]
+        self.has_congruence = bool(factors)
+        chosen = dict.fromkeys([*(S for _, S in multiples), *factors])
+        self.inverses = {S: cp.Variable(S.shape, PSD=True, name=f"inv_{S.name()}") for S in chosen}
+
+    def parts(self) -> list[Part]:
+        new: dict[int, Part] = {id(S): inv(T) for S, T in self.inverses.items()}
+        parts = list(map(self._congruent, self._algebra.parts))
+        for node in walk(parts, new):
+            args = [new[id(arg)] for arg in node.args]
+            is_changed = any(ours is not theirs for ours, theirs in zip(args, node.args))
+            new[id(node)] = self._changed(node, args) if is_changed else node
+        return [new[id(part)] for part in parts]
+
+    def _factor(self, constraint: cp.Constraint) -> cp.Variable | None:
+        """A symmetric variable that multiplies other variables in a matrix inequality, or a square equation."""
+        for block in chain.from_iterable(_blocks(constraint)):
+            for word in self._algebra.addends(block):
+                varying = [word.letters[place].tree for place in self._algebra.varying(word.letters)]
+                symmetric = [tree for tree in varying if _is_plainly_symmetric(tree)]
+                if len(symmetric) == 1 < len(varying):
+                    return symmetric[0]
+        return None
+
+    def _congruent(self, part: Part) -> Part:
+        """With T on both sides of each row and column of blocks whose diagonal one holds S."""
+        S = self._factors.get(id(part))
+        if S is None or S not in self.inverses:
+            return part
+        blocks = _blocks(part)
+        meets = [row[k].shape == S.shape and S.id in self._algebra.variables(row[k]) for k, row in enumerate(blocks)]
+        rows = []
+        for row, on_left in zip(blocks, meets):
+            rows.append([self._between(S, block, on_left, on_right) for block, on_right in zip(row, meets)])
+        matrix = rows[0][0] if len(rows) == 1 else cp.bmat(rows)
+        return matrix >> 0 if isinstance(part, cp.PSD) else matrix == 0
+
+    def _between(self, S: cp.Variable, block: Tree, on_left: bool, on_right: bool) -> Tree:
+        T = Letter(self.inverses[S])
+
+        def after_T(word: Word) -> Word:
+            if word.letters[0].tree is not S:
+                return word.spliced(0, 0, T)
+            return word.spliced(0, 1) if word.letters[1:] else word.spliced(0, 1, identity)
+
+        identity = Letter(cp.Constant(np.eye(S.shape[0])))
+        words = self._algebra.addends(block)
+        words = [after_T(word) for word in words] if on_left else words
+        words = [after_T(word.T).T for word in words] if on_right else words
+        return Product(words, block.shape).tree()
+
+    def _as_multiple(self, tree: Tree) -> tuple[float, cp.Variable] | None:
+        """A positive number and a symmetric variable, if it is their product."""
+        (word,) = self._algebra.words(tree)
+        S = word.letters[0].tree
+        return (word.weight, S) if len(word.letters) == 1 and word.weight > 0 and _is_plainly_symmetric(S) else None
+
+    def _changed(self, node: Part, args: list[Tree]) -> Part:
+        if isinstance(node, cp.PSD) and (limit := self._limit(node.args[0])) is not None:
+            return limit
+        multiple = None
+        if isinstance(node, NEED_DEFINITE):
+            multiple = self._as_multiple(node.args[-1])
+        elif isinstance(node, cp.lambda_max):  # which is how CVXPY spells the least eigenvalue of S
+            multiple = self._as_multiple(-node.args[0])
+        if multiple is None or multiple[1] not in self.inverses:
+            return rebuilt(node, args)
+        weight, S = multiple
+        T = times(constant(1 / weight), self.inverses[S])
+        if isinstance(node, MatrixFrac):
+            X = Letter(args[0])
+            return Product([Word(1.0, (X.T, Letter(T), X))], (), is_trace=True).tree()
+        if isinstance(node, cp.log_det):
+            return -cp.log_det(T)
+        if isinstance(node, cp.lambda_max):
+            return -cp.inv_pos(cp.lambda_max(T))
+        if isinstance(node, det):
+            return cp.exp(-cp.log_det(T))
+        return cp.trace(T) if isinstance(node, cp.tr_inv) else T
+
+    def _limit(self, matrix: Tree) -> cp.Constraint | None:
+        """The constraint on T, if this is a multiple of S plus data."""
+        algebra = self._algebra
+        words = algebra.addends(matrix)
+        varying = [word for word in words if algebra.varying(word.letters)]
+        if matrix.ndim != 2 or len(varying) != 1 or len(varying[0].letters) != 1 or not varying[0].weight:
+            return None
+        T = self.inverses.get(varying[0].letters[0].tree)
+        if T is None:
+            return None
+        data = algebra.total([word for word in words if word not in varying])
+        limit = np.broadcast_to(data / -varying[0].weight, T.shape)
+        return _beyond_inverse(T, (limit + limit.T) / 2, is_floor=varying[0].weight > 0)
+
+
+def _is_plainly_symmetric(tree: Tree) -> bool:
+    """Whether it is a symmetric variable with no other attribute."""
+    return isinstance(tree, cp.Variable) and tree.ndim == 2 and set(attributes_of(tree)) in ({"symmetric"}, {"PSD"})
+
+
+def _blocks(constraint: cp.Constraint) -> list[list[Tree]]:
+    """The square matrix that it makes semidefinite or zero, in the blocks that it was typed in."""
+    is_whole = isinstance(constraint, cp.PSD) or is_equality(constraint)
+    if not is_whole or constraint.expr.ndim != 2 or constraint.expr.shape[0] != constraint.expr.shape[1]:
+        return []
+    matrix = constraint.expr
+    terms = [term for term in (matrix.args if isinstance(matrix, AddExpression) else [matrix]) if not term.is_zero()]
+    if len(terms) == 1:
+        sign, stack = (-1, terms[0].args[0]) if isinstance(terms[0], NegExpression) else (1, terms[0])
+        if isinstance(stack, Vstack) and all(isinstance(row, Hstack) for row in stack.args):
+            shapes = [[block.shape for block in row.args] for row in stack.args]
+            heights = [row.shape[0] for row in stack.args]
+            if shapes == [[(height, width) for width in heights] for height in heights]:
+                return [[signed(sign, block) for block in row.args] for row in stack.args]
+    return [[matrix]]
+
+
+def _beyond_inverse(T: cp.Variable, limit: Array, is_floor: bool) -> cp.Constraint | None:
+    """With limit = R R', S >> limit is R' T R << I. So is the reverse, if R is square. No inverse loses digits."""
+    if is_floor and square_root(-limit) is not None:
+        return T >> 0
+    root = square_root(limit)
+    if root is None or not (is_floor or root.shape == limit.shape):
+        return None
+    if root.shape == limit.shape and np.array_equal(limit, np.diag(limit.diagonal())):
+        left, right = T, np.diag(1 / limit.diagonal())
+    else:
+        R = cp.Constant(root, name="root")
+        left, right = R.T @ T @ R, np.eye(root.shape[1])
+    return left << right if is_floor else left >> right
