@@ -36,6 +36,15 @@ def nonlinear_equality(model: Model) -> Refusal | None:
     return Refusal("there is no nonlinear equality") if model.rows[model.equal].is_affine().all() else None
 
 
+def one_array(model: Model) -> Refusal | None:
+    return None if len(model.arrays) == 1 else Refusal("there is more than one variable")
+
+
+def matrix_variable(model: Model) -> Refusal | None:
+    has_matrix = any(array.ids.ndim == 2 and min(array.ids.shape) > 1 for array in model.arrays)
+    return None if has_matrix else Refusal("no variable is a matrix")
+
+
 def term(*kinds: Kind) -> Need:
     """A term of one of these kinds."""
     refusal = Refusal(f"there is no {' or '.join(kind.name.lower() for kind in kinds)} term")

@@ -32,7 +32,7 @@ class Distance:
         count = G.ids.size
         entry_of = np.full(graph.size, -1)  # each node's place in G; for one that stands in two places, either
         entry_of[G.ids.ravel()] = np.arange(count)
-        terms = _summands(graph, objective.ids, entry_of)
+        terms = summands(graph, objective.ids, entry_of)
         is_constant = terms.node == ONE
         is_entry = entry_of[terms.node] >= 0
         products = _Products.of(graph, terms[~is_constant & ~is_entry], entry_of)
@@ -101,7 +101,7 @@ class _Lines:
 
     @classmethod
     def _flattened(cls, graph: Graph, ids: Array, entry_of: Array) -> "_Lines | None":
-        terms = _summands(graph, ids, entry_of)
+        terms = summands(graph, ids, entry_of)
         is_constant = terms.node == ONE
         varying = terms[~is_constant]
         has_one_each = np.array_equal(varying.row, np.arange(len(ids)))
@@ -158,7 +158,7 @@ class _Products:
         return np.bincount(self.left.entry, self.weight * crossed, count)
 
 
-def _summands(graph: Graph, ids: Array, entry_of: Array) -> Terms:
+def summands(graph: Graph, ids: Array, entry_of: Array) -> Terms:
     """Each expression as a weighted sum of the entries of G, which stay whole, and of nodes that are not sums."""
     terms = Terms.table(ids[:, None])
     while True:

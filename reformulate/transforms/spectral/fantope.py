@@ -78,11 +78,11 @@ def _by_sampling(
         return None
     polynomial, outer_functions = peeled
     varying, constant = without_constant(polynomial)
-    program = _linearised(varying, matrix, ranks)
+    program = linearised(varying, matrix, ranks)
     return None if program is None else (program, (Increasing("shift", constant), *outer_functions))
 
 
-def _linearised(objective: Nodes, matrix: SquareMatrix, ranks: RankLimits) -> Projection | None:
+def linearised(objective: Nodes, matrix: SquareMatrix, ranks: RankLimits) -> Projection | None:
     """The program for a polynomial that is trace(C Z) + offset on projections."""
     n = matrix.order
     degree = float(degrees(objective, matrix.model.variables)[0])

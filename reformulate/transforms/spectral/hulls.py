@@ -55,7 +55,7 @@ def over_projections(draft: Draft, problem: TraceProblem, entries: Nodes, bound_
 def over_bases(problem: TraceProblem, frames: Sequence[Frame], draft: Draft, bound_back: BoundBack) -> Draft:
     """trace(U'CU) is linear in the projection U U'."""
     hull = Fantope(problem)
-    return hull.in_place_of(draft, _point_of(draft, frames, [hull.basis]), bound_back)
+    return hull.in_place_of(draft, point_of_frames(draft, frames, [hull.basis]), bound_back)
 
 
 def over_spectral_ball(C: Array, offset: float, frames: Sequence[Frame], draft: Draft, bound_back: BoundBack) -> Draft:
@@ -71,7 +71,7 @@ def over_spectral_ball(C: Array, offset: float, frames: Sequence[Frame], draft: 
         stacked = Computed(singular_vectors, (sum(C.shape), k), M, k)
         whitened = [stacked[: len(C)], stacked[len(C) :]]
     objective = cp.sum(cp.multiply(named(draft.users_sign * C, "C"), M))
-    point = _point_of(draft, frames, whitened)
+    point = point_of_frames(draft, frames, whitened)
     return in_place_of(draft, objective, constraints, point, (Increasing("shift", offset), *bound_back))
 
 
@@ -88,7 +88,7 @@ def singular_vectors(M: Array, k: Array) -> Array:
     return np.vstack([U, Vt.T])[:, : int(k)]
 
 
-def _point_of(draft: Draft, frames: Sequence[Frame], whitened: Sequence[Tree]) -> Solved:
+def point_of_frames(draft: Draft, frames: Sequence[Frame], whitened: Sequence[Tree]) -> Solved:
     return [(_unwhitened(frame.whitener, U), draft.model.variables[frame.place]) for frame, U in zip(frames, whitened)]
 
 

@@ -17,7 +17,7 @@ from .spans import Span
 
 @dataclass(frozen=True, eq=False)
 class RankConstraint:
-    """G holds all the model's variables, and that `row` says that its rank is at most `rank`."""
+    """G holds the model's variables, or some if others are allowed. That `row` says that its rank is at most `rank`."""
 
     model: Model
     G: Nodes
@@ -25,18 +25,20 @@ class RankConstraint:
     row: int
 
     @classmethod
-    def of(cls, model: Model) -> "RankConstraint | None":
+    def of(cls, model: Model, allows_others: bool = False) -> "RankConstraint | None":
         for node, call in model.graph.calls.items():
             is_real_rank = isinstance(call.template, rank) and not call.template.args[0].is_complex()
-            if is_real_rank and (found := cls._on_call(model, node)):
+            if is_real_rank and (found := cls._on_call(model, node, allows_others)):
                 return found
         return None
 
     @classmethod
-    def _on_call(cls, model: Model, node: int) -> "RankConstraint | None":
+    def _on_call(cls, model: Model, node: int, allows_others: bool) -> "RankConstraint | None":
         graph = model.graph
         G = model.rows.at([node]).inner().reshape(*graph.calls[node].template.args[0].shape)
-        if not np.array_equal(graph.distinct(G.ids.ravel()), model.variables.ids):
+        own = graph.distinct(G.ids.ravel())
+        fits = np.isin(own, model.variables.ids).all() if allows_others else np.array_equal(own, model.variables.ids)
+        if not fits:
             return None
         if G.ids.size > len(model.variables) and not np.array_equal(G.ids, G.ids.T):
             return None
@@ -101,10 +103,10 @@ class ThinProduct:
             if left.ids.shape[1] >= max(G.ids.shape):
                 continue
             left = simplify(left)
-            if np.all(left.ids == ZERO) or not _is_linear(left, model):
+            if np.all(left.ids == ZERO) or not is_linear(left, model):
                 continue
             right = simplify(right.at(right.ids.T))
-            if _is_linear(right, model):
+            if is_linear(right, model):
                 return cls(model, G, left, right)
         return None
 
@@ -138,6 +140,6 @@ class ThinProduct:
         return balanced_solution(A, np.append(np.pad(left, missing_columns), np.pad(right, missing_columns)))
 
 
-def _is_linear(factor: Nodes, model: Model) -> bool:
+def is_linear(factor: Nodes, model: Model) -> bool:
     """With no constant, and in variables that the model still has."""
     return bool(factor.is_affine().all() and np.isin(factor.terms().node, model.variables.ids).all())

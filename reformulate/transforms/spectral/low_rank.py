@@ -77,6 +77,11 @@ def low_rank(model: Model) -> Step | Refusal:
     )
 
 
+def with_distance_outside(outside: float, error: float) -> tuple[Increasing, ...]:
+    """From a squared distance within a subspace to the whole, whose root may be off by `error`."""
+    return Increasing("shift", outside), Increasing("power", 0.5), Increasing("shift", -error), Increasing("power", 2)
+
+
 @dataclass(frozen=True, eq=False)
 class _Target:
     """The part of Y that G could match at any rank, in the bases of the spans of G's columns and rows.
@@ -103,13 +108,7 @@ class _Target:
         outside = float(np.sum((Y - rows.outward(columns.outward(reachable).T).T) ** 2))
         # That part is computed with an error, which moves the distance by no more than its own norm.
         error = 2 * spectral_error(Y) + (columns.tilt + rows.tilt) * float(np.linalg.norm(Y))
-        bound_back = (
-            Increasing("shift", outside),
-            Increasing("power", 0.5),
-            Increasing("shift", -error),
-            Increasing("power", 2),
-        )
-        return cls(reachable, columns, rows, matrix.is_symmetric, bound_back)
+        return cls(reachable, columns, rows, matrix.is_symmetric, with_distance_outside(outside, error))
 
     @property
     def is_wide(self) -> bool:

@@ -28,12 +28,12 @@ def orthonormal(model: Model) -> Step | Refusal:
     values, and so of eigenvalues of [0, C; C', 0]. The Fantope is then exact; other constraints are dropped.
     """
     matrices = Matrices.of(model) if len(model.arrays) <= 2 else None
-    if matrices is None or any(map(_is_symmetric, matrices.places)):
+    if matrices is None or any(map(is_symmetric, matrices.places)):
         return Refusal("its variables must be one or two plain matrices")
     if len(matrices.places) == 1 and min(matrices.places[0].shape) == 1:
         return Refusal("a single vector is a case for s_lemma")
     model = _correlation_with_unit_norms(matrices) or model
-    frames = _frames(replace(matrices, model=model))
+    frames = frames_of(replace(matrices, model=model))
     if frames is None:
         return Refusal("the constraints do not say that each matrix has orthonormal columns")
     peeled = polynomial_within(model.objective, model)
@@ -64,13 +64,13 @@ def orthonormal(model: Model) -> Step | Refusal:
     )
 
 
-def _is_symmetric(place: Array) -> bool:
+def is_symmetric(place: Array) -> bool:
     """Its corner shows whether a matrix repeats its variables."""
     corner = place[:2, :2]
     return len(np.unique(corner)) < corner.size
 
 
-def _frames(matrices: Matrices) -> list[Frame] | None:
+def frames_of(matrices: Matrices) -> list[Frame] | None:
     """One for each matrix, all of one width."""
     if not _has_enough_rows(matrices):
         return None

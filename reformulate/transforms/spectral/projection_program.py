@@ -109,11 +109,13 @@ class Spectrum:
         return float(below + above) / 2
 
     def finding(self, margin: float) -> Finding:
-        """The threshold lies below its best level by `margin` times what the checker is likely to charge."""
+        return Finding(self.basis, self.threshold(margin))
+
+    def threshold(self, margin: float) -> Threshold:
+        """It lies below its best level by `margin` times what the checker is likely to charge."""
         level = self._price_of_rank()
         W = self.basis * np.sqrt(np.maximum(level - self.values[: self.rank], 0))
-        threshold = float(level - margin * self._likely_charge(level, W))
-        return Finding(self.basis, Threshold(self.problem, threshold, W))
+        return Threshold(self.problem, float(level - margin * self._likely_charge(level, W)), W)
 
     def _price_of_rank(self) -> float:
         """Zero, unless a limit on the rank binds."""

@@ -1,14 +1,15 @@
 """Witnesses from eigenvalues and singular values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg as sla
 
-from ...arrays import EPS, Array
+from ...arrays import EPS, Array, Sparse
 from ...certificates.definite import accumulated, least_tail, safe_factor, spectral_error
 from ...certificates.proof import Bound, Proof
-from ...certificates.rounding import is_rounding, is_semidefinite, rounding
+from ...certificates.rounding import charged_sum, is_rounding, is_semidefinite, rounding
 
 # An image that is less certain than this share of its length is left out of a graded tail.
 MOST_UNCERTAIN = 1e-7
@@ -41,6 +42,18 @@ class TraceProblem:
         return min(level * self.fewest, level * self.most)
 
 
+def mixture(problems: Sequence[TraceProblem], weights: Sequence[float] | Array) -> TraceProblem:
+    """The weighted sum of costs over the same projections, with the rounding of that sum among its errors."""
+    pairs = list(zip(weights, problems))
+    count = len(pairs)
+    C = sum(weight * each.C for weight, each in pairs)
+    offset = sum(weight * each.offset for weight, each in pairs)
+    error = sum(abs(weight) * (each.error + accumulated(np.abs(each.C), count)) for weight, each in pairs)
+    blur = sum(abs(weight) * (each.blur + accumulated(abs(each.offset), count)) for weight, each in pairs)
+    distortion = max(each.distortion for each in problems)
+    return TraceProblem(np.asarray(C), offset, problems[0].fewest, problems[0].most, error, blur, distortion)
+
+
 @dataclass(frozen=True, eq=False)
 class Threshold(Proof):
     """If C - level * I + WW' is semidefinite, then trace(C Z) >= level * trace(Z) - trace(WW')."""
@@ -65,6 +78,62 @@ class Threshold(Proof):
         reach = abs(self.level) * problem.most + depth
         charge = problem.blur + problem.distortion * reach + accumulated(reach, len(W)) + EPS * abs(problem.offset)
         return Bound(problem.offset + problem.least_multiple(self.level) - depth - charge)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelOfRatio(Proof):
+    """If top - ratio * bottom >= -e and bottom >= d > 0, then top / bottom >= ratio - e / d.
+
+    `floor` gives d, and `level` and `W` are the threshold that gives e.
+    """
+
+    top: TraceProblem
+    floor: Threshold
+    ratio: float
+    level: float
+    W: Array
+
+    recomputes = "the bound, from eigenvalue thresholds for the denominator and for the numerator less a multiple of it"
+
+    def bound(self) -> Bound:
+        least_bottom = self.floor.bound().value
+        if not least_bottom > 0:
+            return Bound()
+        excess = Threshold(mixture([self.top, self.floor.problem], [1.0, -self.ratio]), self.level, self.W)
+        return Bound(charged_sum(np.array([self.ratio, min(excess.bound().value, 0) / least_bottom])))
+
+
+@dataclass(frozen=True, eq=False)
+class MixedTraces(Proof):
+    """The largest of some costs is at least any weighted mean of them. `level` and `W` are that mean's threshold."""
+
+    problems: tuple[TraceProblem, ...]
+    shares: Array
+    level: float
+    W: Array
+
+    recomputes = "the bound, from an eigenvalue threshold for a weighted mean of the terms"
+
+    def bound(self) -> Bound:
+        if np.any(self.shares < 0) or not self.shares.any():
+            return Bound()
+        least = Threshold(mixture(self.problems, self.shares), self.level, self.W).bound().value / self.shares.sum()
+        return Bound(float(least - accumulated(abs(least), len(self.shares))))
+
+
+@dataclass(frozen=True, eq=False)
+class SumOfTraces(Proof):
+    """A positive sum of costs is at least that sum of their bounds."""
+
+    thresholds: tuple[Threshold, ...]
+    heights: Array
+
+    recomputes = "the bound, from an eigenvalue threshold for each of the nested subspaces"
+
+    def bound(self) -> Bound:
+        if not np.all(self.heights > 0):
+            return Bound()
+        return Bound(charged_sum(self.heights * [each.bound().value for each in self.thresholds]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +245,47 @@ class EntrywiseShift(Proof):
         least -= abs(self.error) + spectral_error(np.abs(self.C) + self.k * np.abs(self.U))
         least -= abs(self.distortion * least)
         return Bound(float(min(least, 0) if self.is_ball else least))
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralDual(Proof):
+    """‖A x + b‖² + 2 * price * ‖X‖* >= 2 z'b - ‖z‖², if A'z, in the shape of X, has no singular value above the price.
+
+    x lists the entries of X. The witness z is first shrunk until that holds.
+    """
+
+    A: Sparse
+    b: Array
+    shape: tuple[int, int]
+    price: float
+    z: Array
+
+    recomputes = "the bound, from a residual whose image has no singular value above the ridge's weight"
+
+    def bound(self) -> Bound:
+        image = (self.A.T @ self.z).reshape(self.shape)
+        longest_sum = int(np.bincount(self.A.indices, minlength=1).max())
+        error = accumulated(float(np.linalg.norm(abs(self.A).T @ np.abs(self.z))), longest_sum + 2)
+        norm = sla.svdvals(image)[0] + spectral_error(image) + error
+        z = self.z * (self.price / max(norm, self.price))
+        terms = z * (2 * self.b - z)
+        return Bound(float(terms.sum() - accumulated(np.abs(z) @ (2 * np.abs(self.b) + np.abs(z)), len(z))))
+
+
+@dataclass(frozen=True, eq=False)
+class FixedMinor(Proof):
+    """A matrix has at least the rank of a submatrix that the constraints fix. Values up to `faint` do not count."""
+
+    minor: Array
+    faint: float
+
+    recomputes = "the bound, from the singular values of a submatrix that the constraints fix"
+    trusts = ("ranges from interval arithmetic",)
+
+    def bound(self) -> Bound:
+        if not self.minor.size or not self.faint >= 0:
+            return Bound(0.0)
+        return Bound(float(np.sum(sla.svdvals(self.minor) > self.faint + 2 * spectral_error(self.minor))))
 
 
 def _least_eigenvalue(matrix: Array) -> float:

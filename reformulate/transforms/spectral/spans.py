@@ -36,7 +36,7 @@ class Span:
         is_rank_clear = elimination.null_space() is not None
         if is_rank_clear:
             columns = columns[:, elimination.pivots]
-        is_filled = is_rank_clear and _are_columns_alike_and_apart(A, factor.ids.shape[1])
+        is_filled = is_rank_clear and are_columns_alike_and_apart(A, factor.ids.shape[1])
         if not 0 < columns.shape[1] < len(columns):
             return cls(is_filled=is_filled and columns.shape[1] > 0)
         columns /= np.linalg.norm(columns, axis=0)
@@ -63,7 +63,7 @@ class Span:
         return self if np.any(outside > self.tilt * np.linalg.norm(Y, axis=0)) else Span(is_filled=self.is_filled)
 
 
-def _are_columns_alike_and_apart(A: Sparse, width: int) -> bool:
+def are_columns_alike_and_apart(A: Sparse, width: int) -> bool:
     """Whether each column of the factor is the same map, of variables of its own. A has a row for each entry."""
     maps = [A[column::width] for column in range(width)]
     used = [np.unique(each.indices) for each in maps]

@@ -11,6 +11,7 @@ import scipy.linalg as sla
 from ...arrays import Array
 from ...certificates.definite import spectral_error
 from ...certificates.quadric import Quadric
+from ...certificates.rounding import rounding
 from ...forms.affine import as_quadric
 from ...forms.frames import Frame
 from ...forms.identities import HIGHEST_DEGREE, SAMPLES, SampledComparison, degrees
@@ -48,13 +49,45 @@ class TraceObjective:
     frames: Sequence[Frame]
 
     def recognised(self) -> Trace | None:
-        if not self._degree <= HIGHEST_DEGREE:
-            return None
-        if not all(frame.hides_null_from(self.node, self.model) for frame in self.frames):
+        if not self._is_readable:
             return None
         if len(self.frames) == 2:
             return self._as_bilinear()
-        return self._as_same_form_of_each_column() or self._as_linear() or self._as_quadratic()
+        exact = self._over_bases(self._same_form_of_each_column())
+        return exact or self._as_linear() or self._over_bases(self._sampled_form())
+
+    def on_projections(self) -> TraceProblem | None:
+        """The polynomial of one frame as a linear cost in U U', if it is one."""
+        return self._same_form_of_each_column() or self._sampled_form() if self._is_readable else None
+
+    def weighted_columns(self) -> tuple[TraceProblem, Array] | None:
+        """One form A, and weights with which the polynomial is Σ weights[j] * uⱼ'A uⱼ."""
+        forms = self._forms_of_columns if self._is_readable else None
+        if forms is None:
+            return None
+        matrices = np.array([A.ravel() for A, _ in forms])
+        column, entry = np.unravel_index(np.abs(matrices).argmax(), matrices.shape)
+        weights = matrices[:, entry] / matrices[column, entry]
+        is_blank = [not (A.any() or np.any(error)) for A, error in forms]
+        if not np.array_equal(weights == 0, is_blank):
+            return None
+        unweighted = [
+            (A / weight, (error + rounding(np.abs(A))) / abs(weight))
+            for (A, error), weight in zip(forms, weights)
+            if weight
+        ]
+        form = self._common_form(unweighted)
+        return form and (form, weights)
+
+    def least_if_constant(self) -> float | None:
+        """The least that the polynomial of one frame can be, if it seems to be the same at every feasible point."""
+        fit = self._fit(lambda U: (0.0, [np.zeros_like(U)])) if self._is_readable else None
+        return None if fit is None else fit[0] - fit[1]
+
+    @property
+    def _is_readable(self) -> bool:
+        is_low = self._degree <= HIGHEST_DEGREE
+        return is_low and all(frame.hides_null_from(self.node, self.model) for frame in self.frames)
 
     def _as_bilinear(self) -> Trace | None:
         """trace(U'CV)."""
@@ -82,18 +115,39 @@ class TraceObjective:
         write = partial(over_spectral_ball, B, fit[0], self.frames)
         return Trace(program, lambda basis: self._point(matrix_of(basis)), write)
 
-    def _as_quadratic(self) -> Trace | None:
+    def _over_bases(self, problem: TraceProblem | None) -> Trace | None:
+        if problem is None:
+            return None
+        return Trace(Projection(problem), self._point, partial(over_bases, problem, self.frames))
+
+    def _sampled_form(self) -> TraceProblem | None:
         """trace(U'AU), from samples."""
         A = self._coupling()
         fit = self._fit(lambda U: (np.sum(U * (A @ U)), [2 * A @ U]))
         if fit is None:
             return None
         offset, blur = fit
-        problem = TraceProblem((A + A.T) / 2, offset, self._width, self._width, blur=blur)
-        return Trace(Projection(problem), self._point, partial(over_bases, problem, self.frames))
+        return TraceProblem((A + A.T) / 2, offset, self._width, self._width, blur=blur)
 
-    def _as_same_form_of_each_column(self) -> Trace | None:
+    def _same_form_of_each_column(self) -> TraceProblem | None:
         """trace(U'AU), read entry by entry, so that it has no blur."""
+        forms = self._forms_of_columns
+        return None if forms is None else self._common_form(forms)
+
+    def _common_form(self, forms: Sequence[tuple[Array, Array]]) -> TraceProblem | None:
+        """If the matrices differ by no more than their errors."""
+        (frame,) = self.frames
+        (A, error), *others = forms
+        for other, other_error in others:
+            difference = np.abs(other - A)
+            if np.any(difference > error + other_error):
+                return None
+            error = np.maximum(error, difference + other_error)
+        return TraceProblem(A, 0.0, frame.width, frame.width, error, distortion=frame.distortion)
+
+    @cached_property
+    def _forms_of_columns(self) -> list[tuple[Array, Array]] | None:
+        """The whitened matrix of each column and its error, if the polynomial is just the sum of such forms."""
         (frame,) = self.frames
         if frame.tilt or self._slope_at_zero.any():  # which is far quicker to see than the entries
             return None
@@ -101,17 +155,7 @@ class TraceObjective:
         if quadric is None or quadric.magnitudes.b.any() or quadric.magnitudes.c:
             return None
         forms = [quadric.form_of(column) for column in frame.place.T]
-        if not _make_up(forms, quadric):
-            return None
-        A, error = _whitened(forms[0], frame.whitener)
-        for form in forms[1:]:
-            other, other_error = _whitened(form, frame.whitener)
-            difference = np.abs(other - A)
-            if np.any(difference > error + other_error):
-                return None
-            error = np.maximum(error, difference + other_error)
-        problem = TraceProblem(A, 0.0, frame.width, frame.width, error, distortion=frame.distortion)
-        return Trace(Projection(problem), self._point, partial(over_bases, problem, self.frames))
+        return [_whitened(form, frame.whitener) for form in forms] if _make_up(forms, quadric) else None
 
     @property
     def _width(self) -> int:
