@@ -4,7 +4,18 @@ import sys
 import numpy as np
 
 # They register their races.
-from . import counting, discrete_rewrites, importing, low_rank, resolving, rewrites, structure, switches, wide  # noqa: F401
+from . import (  # noqa: F401
+    counting,
+    discrete_rewrites,
+    importing,
+    low_rank,
+    resolving,
+    rewrites,
+    structure,
+    switches,
+    twisted_spectra,
+    wide,
+)
 from .race import RACES
 
 print("| Name | Problem | Rival | reformulate | Rival's time | Ratio | Target |\n|---|---|---|---|---|---|---|")

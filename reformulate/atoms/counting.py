@@ -37,6 +37,10 @@ class rank(NonconvexAtom):
             return float(found)
         return float(np.linalg.matrix_rank(matrix))
 
+    def _grad(self, values: list[Array]) -> list[Array]:
+        """It is flat on every side of its jumps."""
+        return [np.zeros((self.args[0].size, 1))]
+
 
 def _rank_without_svd(matrix: Array) -> int | None:
     """The rank of a large matrix, where it is clearly small or clearly full."""

@@ -36,6 +36,10 @@ class Substitution:
     def __call__(self, nodes: Nodes) -> Nodes:
         return _rebuilt(simplify(nodes), self._memo)
 
+    def as_typed(self, nodes: Nodes) -> Nodes:
+        """The same, where the old nodes are not normal ones, but stand in these expressions as they are."""
+        return _rebuilt(nodes, self._memo)
+
 
 def is_whole(values: Array) -> Array:
     return values == np.rint(values)

@@ -91,7 +91,15 @@ def _has_multipliers(model: Model) -> bool:
     has_jumps |= any(isinstance(atom, NonconvexAtom | cp.length) for atom in atoms)
     has_sets = not all(cone.is_checked_cone for cone in model.memberships)
     is_discrete = model.integer.any() or has_counts or has_jumps or has_sets
-    return len(model.variables) > 0 and not is_discrete
+    return len(model.variables) > 0 and not is_discrete and not _only_limits_ranks(model)
+
+
+def _only_limits_ranks(model: Model) -> bool:
+    """Then no multiplier can balance the objective's slope, and the search for one is long."""
+    ranks = [node for node, call in model.graph.calls.items() if isinstance(call.template, rank)]
+    if not ranks or model.memberships or len(model.limits):
+        return False
+    return bool(np.isin(model.rows.terms().varying().node, np.add(ranks, 1)).all())
 
 
 def is_affordable(model: Model) -> bool:

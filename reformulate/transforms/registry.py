@@ -19,15 +19,18 @@ _TRANSFORMS = (
     "sparse.wide_regression:wide_regression",
     "segments.line_means:line_means",
     "trees.tree_leaves:tree_leaves",
+    "spectral.several_traces:trace_ratio",
+    "spectral.several_traces:worst_trace",
     "spectral.fantope:fantope",
     "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",
     "spectral.whiten:whiten",
     "spectral.several_traces:ordered_traces",
-    "spectral.several_traces:trace_ratio",
-    "spectral.several_traces:worst_trace",
-    "spectral.free_variables:best_shift",
-    "spectral.free_variables:best_scale",
+    "spectral.best_shift:best_shift",
+    "spectral.best_scale:best_scale",
+    # No rewrite has a better chance with these two, although they only relax.
+    "spectral.factored_ridge:factored_ridge",
+    "spectral.least_rank:least_rank",
     # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
     "convex.conic:respell",
     "ratio.charnes_cooper:charnes_cooper",
@@ -58,13 +61,11 @@ _TRANSFORMS = (
     "geometric.relax_posynomial:relax_posynomial",
     "relax.relax_norm:relax_norm",
     "relax.secants:secants",
-    "spectral.factored_ridge:factored_ridge",
     # It is exact, but slow enough to wait for those.
     "algebra.substitute:unroll",
     # Hard problems. A method for one kind comes before the general search.
     "cuts.max_cut:max_cut",
     "sparse.sparsest:sparsest",
-    "spectral.least_rank:least_rank",
     "segments.k_means:k_means",
     "integer.search:integer_ratio",
     # Exact rewrites for the search. Each takes a shape of its own, so the narrower comes first.

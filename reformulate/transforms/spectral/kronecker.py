@@ -100,14 +100,20 @@ def _entries(matrix: Sparse, rows: Array, columns: Array) -> Array:
 
 def _shared_columns(on_free: Sparse, height: int) -> Array | None:
     """Few columns, such that what a free variable adds to a column of residuals is a multiple of one of them."""
-    if not on_free.nnz:
-        return np.zeros((height, 0))
-    effects = sp.csc_array(on_free.reshape(height, -1))
-    columns = dense(effects[:, np.diff(effects.indptr) > 0])
-    columns = columns / columns[(columns != 0).argmax(axis=0), np.arange(columns.shape[1])]
-    group = _groups(np.random.default_rng(0).uniform(1, 2, height) @ np.abs(columns))
-    shared = columns[:, np.unique(group, return_index=True)[1]]
-    return shared if _agree(columns, shared[:, group]) else None
+    shared = distinct_columns(on_free.reshape(height, -1)) if on_free.nnz else on_free[:height]
+    return None if shared is None else dense(shared)
+
+
+def distinct_columns(matrix: Sparse) -> Sparse | None:
+    """One of each set of columns that are multiples of each other, to the rounding of each entry. None is zero."""
+    columns = sp.csc_array(matrix)
+    columns = columns[:, np.diff(columns.indptr) > 0].sorted_indices()
+    columns.data /= np.repeat(columns.data[columns.indptr[:-1]], np.diff(columns.indptr))
+    group = _groups(np.random.default_rng(0).uniform(1, 2, columns.shape[0]) @ abs(columns))
+    distinct = columns[:, np.unique(group, return_index=True)[1]]
+    copies = distinct[:, group]
+    has_same_pattern = np.array_equal(columns.indptr, copies.indptr) and np.array_equal(columns.indices, copies.indices)
+    return sp.csr_array(distinct) if has_same_pattern and _agree(columns.data, copies.data) else None
 
 
 def _agree(first: Array, second: Array) -> bool:

@@ -11,7 +11,6 @@ from ...certificates.proof import Condition, Increasing
 from ...convexity.conic_form import ConicForm
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
-from ...graph.normal import simplify
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
 from ...writing.following import following
@@ -24,12 +23,13 @@ from ..needs import atom, continuous
 from .least_rank_program import LeastRank
 
 
-@transform(Cost.SEARCH, needs=[atom(rank), continuous])
+@transform(Cost.DIRECT, needs=[atom(rank), continuous])
 def least_rank(model: Model) -> Step | Refusal:
     """Minimise the rank of an affine matrix over a convex set.
 
     The nuclear norm, reweighted, proposes a rank, and Newton's method makes a point of exactly that rank. The norm is
-    no bound. That comes from a submatrix that the constraints fix, or from their ruling out the zero matrix.
+    no bound. That comes from a submatrix that the constraints pin down, from a limit on the distance to a given
+    matrix, or from their ruling out zero.
     """
     found = _rank_in(model.objective)
     if found is None:
@@ -51,7 +51,7 @@ def least_rank(model: Model) -> Step | Refusal:
         return replace(valued_at_its_point(draft, cp.normNuc(matrix), constraints), caveat=caveat)
 
     return Step(
-        LeastRank(feasible.normal, G, built[0]),
+        LeastRank(feasible, G, built[0]),
         "the nuclear norm stands in for the rank, and its solution is polished to an exactly low rank",
         "relaxation",
         conditions=(Condition("every constraint is convex"),),
@@ -70,7 +70,7 @@ def _rank_in(objective: Nodes) -> tuple[Nodes, float] | None:
     template = objective.graph.calls[call.ids[0]].template
     if not isinstance(template, rank) or template.args[0].is_complex():
         return None
-    G = simplify(call.inner())
+    G = call.inner()
     return (G.reshape(*template.args[0].shape), float(terms.weight[0])) if G.is_affine().all() else None
 
 

@@ -14,19 +14,23 @@ from ...certificates.conic import Conic
 from ...certificates.proof import Proof, WithinRange
 from ...certificates.rounding import is_rounding, rounding
 from ...clock import check_clock
+from ...forms.monotone import under_roots
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...programs.conic import feasible_point
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solvers import ConicProblem
-from .proof import FixedMinor
+from .distances import Distance
+from .proof import KnownMinor, TooFar
 
 REWEIGHTINGS = 5
 ROUGH = {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iters": 2500}  # Newton's method does the rest
 STANDS_OUT = 1e-3  # a singular value of such a solution, beside the largest
 SOFTENING = 0.1  # of the largest singular value, which is added to each before it becomes a weight
+JITTER = 1e-3  # of the largest entry. It breaks ties, which the weights would keep for ever.
 NEWTON_STEPS = 40
 PATIENCE = 6  # steps, within which Newton's method has to halve its miss
+MOST_BALLS = 3
 ROOM = 1e-9  # of an inequality's terms, by which a polished point stays inside it
 # `rank` overlooks what is rounding beside the whole matrix, so a minor's values count only from this share of that.
 FAINT = 1e-8
@@ -42,6 +46,7 @@ class LeastRank(SelfSolving):
 
     narrows_gap = True
     needs_incumbent = False
+    is_last_word = True
 
     def direct(self, context: Context) -> Iterator[Finding]:
         floor = self._floor()
@@ -55,10 +60,8 @@ class LeastRank(SelfSolving):
         size = largest(self._matrix(start)) or 1.0
         for x in self._reweighted(size, context):
             values = np.linalg.svd(self._matrix(x), compute_uv=False)
-            proposed = min(
-                int(np.sum(values > STANDS_OUT * max(values[0], STANDS_OUT * size))), self._best(context) - 1
-            )
-            for rank in range(proposed, int(floor.bound().value) - 1, -1):
+            proposed = int(np.sum(values > STANDS_OUT * max(values[0], STANDS_OUT * size)))
+            for rank in range(min(proposed, self._best(context) - 1), int(floor.bound().value) - 1, -1):
                 polished = self._polished(x, rank, size)
                 if polished is None:
                     break
@@ -81,13 +84,34 @@ class LeastRank(SelfSolving):
     # The bound.
 
     def _floor(self) -> Proof:
+        proofs = [*self._minors(), *self._distances(), WithinRange(1.0 if self._rules_out_zero() else 0.0)]
+        return max(proofs, key=lambda proof: proof.bound().value)
+
+    def _minors(self) -> Iterator[Proof]:
+        """Of the entries that are fixed, and of those that have a finite range."""
         low, high = (end.reshape(self.G.ids.shape) for end in self.model.ranges.of(self.G.reshape(-1)))
-        is_fixed = np.isfinite(high - low) & is_rounding(high - low, np.abs(low))
-        faint = FAINT * float(np.linalg.norm(low[is_fixed]))
-        minors = (FixedMinor(low[np.ix_(*block)], faint) for block in _full_blocks(is_fixed))
-        best = max(minors, key=lambda minor: minor.bound().value)
-        is_nonzero = np.any((low > 0) | (high < 0)) or self._rules_out_zero()
-        return WithinRange(1.0) if best.bound().value < 1 and is_nonzero else best
+        if np.any((low > 0) | (high < 0)):
+            yield WithinRange(1.0)
+        is_limited = np.isfinite(low) & np.isfinite(high)
+        low, high = (np.where(is_limited, end, 0) for end in (low, high))
+        middle = (low + high) / 2
+        # Far from the origin, an entry is the small difference of large terms, and is known only to their rounding.
+        sizes = 2 * np.abs(self._affine[1].reshape(low.shape)) + np.abs(middle)
+        radius = (high - low) / 2 + rounding(sizes)
+        faint = FAINT * float(np.linalg.norm(middle))
+        is_fixed = is_limited & is_rounding(high - low, sizes)
+        for is_known in [is_fixed] if np.array_equal(is_fixed, is_limited) else [is_fixed, is_limited]:
+            for rows, columns in _full_blocks(is_known):
+                block = np.ix_(rows, columns)
+                yield KnownMinor(middle[block], radius[block], faint)
+
+    def _distances(self) -> Iterator[Proof]:
+        """From the first few constraints that keep G near to a given matrix."""
+        rows = self.model.rows
+        for place in np.flatnonzero(~rows.is_affine())[:MOST_BALLS]:
+            inner, outer_functions = under_roots(rows[[place]])
+            if distance := Distance.of(inner, self.G):
+                yield TooFar(distance.target, (*distance.bound_back, *outer_functions))
 
     def _rules_out_zero(self) -> bool:
         """Whether G is zero only at the origin, which clearly breaks a constraint."""
@@ -117,6 +141,7 @@ class LeastRank(SelfSolving):
         written = ConicProblem(self.conic, replace(self.conic.units, columns=columns), normalise=True)
         entries = (A @ sp.diags_array(columns[:count] / size)) @ written.x[:count] + b / size
         G = cp.reshape(entries, self.G.ids.shape, order="C")
+        rng = np.random.default_rng(0)
         rough = replace(context, solver="SCS", options=ROUGH)
         problem = cp.Problem(cp.Minimize(cp.normNuc(G)), written.problem.constraints)
         for turn in range(REWEIGHTINGS + 1):
@@ -126,7 +151,8 @@ class LeastRank(SelfSolving):
                 return
             yield (columns * written.x.value)[:count]
             # Fazel's log-det heuristic, on the blocks of the nuclear norm's own semidefinite form.
-            left, right = (_weights(matrix, SOFTENING / 2**turn) for matrix in (G.value, G.value.T))
+            last = G.value + JITTER * largest(G.value) * rng.normal(size=G.shape)
+            left, right = (_weights(matrix, SOFTENING / 2**turn) for matrix in (last, last.T))
             above, below = (cp.Variable(each.shape, symmetric=True) for each in (left, right))
             cost = cp.vdot(left, above) + cp.vdot(right, below)
             block = cp.bmat([[above, G], [G.T, below]])

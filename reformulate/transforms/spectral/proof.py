@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import scipy.linalg as sla
 
 from ...arrays import EPS, Array, Sparse
 from ...certificates.definite import accumulated, least_tail, safe_factor, spectral_error
-from ...certificates.proof import Bound, Proof
+from ...certificates.proof import Bound, Increasing, Proof
 from ...certificates.rounding import charged_sum, is_rounding, is_semidefinite, rounding
 
 # An image that is less certain than this share of its length is left out of a graded tail.
@@ -273,19 +274,40 @@ class SpectralDual(Proof):
 
 
 @dataclass(frozen=True, eq=False)
-class FixedMinor(Proof):
-    """A matrix has at least the rank of a submatrix that the constraints fix. Values up to `faint` do not count."""
+class KnownMinor(Proof):
+    """A submatrix is within `radius` of `middle`, entry by entry. Its singular values above the radius's norm stay.
 
-    minor: Array
+    Values below `faint` do not count.
+    """
+
+    middle: Array
+    radius: Array
     faint: float
 
-    recomputes = "the bound, from the singular values of a submatrix that the constraints fix"
+    recomputes = "the bound, from the singular values of a submatrix that the constraints pin down"
     trusts = ("ranges from interval arithmetic",)
 
     def bound(self) -> Bound:
-        if not self.minor.size or not self.faint >= 0:
+        if not self.middle.size or not self.faint >= 0:
             return Bound(0.0)
-        return Bound(float(np.sum(sla.svdvals(self.minor) > self.faint + 2 * spectral_error(self.minor))))
+        reach = sla.svdvals(np.abs(self.radius))[0] + spectral_error(self.radius) + spectral_error(self.middle)
+        return Bound(float(np.sum(sla.svdvals(self.middle) > reach + self.faint)))
+
+
+@dataclass(frozen=True, eq=False)
+class TooFar(Proof):
+    """The `excess` of a constraint grows with the squared distance to Y. It rules out each rank whose best has any."""
+
+    Y: Array
+    excess: tuple[Increasing, ...]
+
+    recomputes = "the bound, from the singular values of the matrix that a constraint keeps it near to"
+
+    def bound(self) -> Bound:
+        tails = np.sqrt(np.cumsum(sla.svdvals(self.Y)[::-1] ** 2))
+        # Once for the values' own error, and as often again as `rank` may overlook beside the largest.
+        squares = np.maximum(tails - (1 + max(self.Y.shape)) * spectral_error(self.Y), 0) ** 2
+        return Bound(float(sum(reduce(lambda t, function: function(t), self.excess, each) > 0 for each in squares)))
 
 
 def _least_eigenvalue(matrix: Array) -> float:

@@ -7,7 +7,7 @@ from ...arrays import Array
 from ...certificates.proof import Condition, Increasing
 from ...forms.identities import without_constant
 from ...forms.monotone import peel_until, polynomial_within
-from ...forms.ratio import as_ratio, divisors
+from ...forms.ratio import as_ratio
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...writing.derived import Computed, standalone
@@ -34,12 +34,12 @@ def trace_ratio(model: Model) -> Step | Refusal:
     The ratio is at least r if trace((A - r B) Z) is never negative, which eigenvalues tell. Exact where the denominator
     keeps one sign and there are no other constraints; those are dropped.
     """
+    not_a_ratio = Refusal("the objective is not a ratio of two traces")
+    if not _divides(model.objective):
+        return not_a_ratio
     subspace = subspace_of(model)
     if subspace is None:
         return _NO_SUBSPACE
-    not_a_ratio = Refusal("the objective is not a ratio of two traces")
-    if not len(divisors(model.objective).node):
-        return not_a_ratio
     ratio, offset = without_constant(model.objective)
     top, bottom = map(subspace.trace_of, as_ratio(ratio))
     if top is None or bottom is None:
@@ -71,6 +71,12 @@ def trace_ratio(model: Model) -> Step | Refusal:
         bound_back=back,
         write=write,
     )
+
+
+def _divides(objective: Nodes) -> bool:
+    """As typed, which saves the normal form of an objective that is only a norm."""
+    parts = objective.at(objective.graph.below(objective.ids))
+    return bool(np.any(parts[parts.kind == Kind.PRODUCT].children().weight < 0))
 
 
 def _scaled_rank(problem: TraceProblem, trace: Tree, scale: Tree) -> list[cp.Constraint]:

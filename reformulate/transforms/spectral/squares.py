@@ -7,7 +7,6 @@ import scipy.sparse as sp
 
 from ...arrays import Array, Sparse, dense, starts
 from ...certificates.rounding import least_sum
-from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...programs.elimination import CLEAR
 
@@ -43,14 +42,6 @@ class Squares:
     def weighted(self, matrix: Sparse) -> Sparse:
         """A row for each base, times the root of its weight."""
         return sp.csr_array(sp.diags_array(np.sqrt(self.weights)) @ matrix)
-
-
-def is_unconstrained(model: Model) -> Array:
-    """Which variables no constraint, limit or domain mentions."""
-    cones = [cone.arguments for cone in model.memberships]
-    mentions = model.graph.concatenate([model.rows, model.domains, model.partial_atoms, *cones])
-    is_mentioned = np.isin(model.variables.ids, model.graph.below(mentions.ids))
-    return ~is_mentioned & np.isinf(model.lower) & np.isinf(model.upper)
 
 
 def pseudo_inverse(F: Sparse) -> Sparse | None:

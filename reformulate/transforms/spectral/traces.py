@@ -79,10 +79,9 @@ class TraceObjective:
         form = self._common_form(unweighted)
         return form and (form, weights)
 
-    def least_if_constant(self) -> float | None:
-        """The least that the polynomial of one frame can be, if it seems to be the same at every feasible point."""
-        fit = self._fit(lambda U: (0.0, [np.zeros_like(U)])) if self._is_readable else None
-        return None if fit is None else fit[0] - fit[1]
+    def as_constant(self) -> tuple[float, float] | None:
+        """(value, blur), if the polynomial of one frame seems to be the same at every feasible point."""
+        return self._fit(lambda U: (0.0, [np.zeros_like(U)])) if self._is_readable else None
 
     @property
     def _is_readable(self) -> bool:

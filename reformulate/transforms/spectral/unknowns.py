@@ -33,7 +33,7 @@ class Unknown:
 
     @classmethod
     def of(cls, model: Model) -> "Unknown | None":
-        return cls._under_a_limit(model) or cls._as_a_product(model)
+        return cls._under_a_limit(model) or cls.as_a_product(model)
 
     @classmethod
     def _under_a_limit(cls, model: Model) -> "Unknown | None":
@@ -44,11 +44,11 @@ class Unknown:
         return cls(model, G.ids.shape, limit.rank, [G], [(G, sp.eye_array(G.ids.size, format="csr"))], rows=1)
 
     @classmethod
-    def _as_a_product(cls, model: Model) -> "Unknown | None":
+    def as_a_product(cls, model: Model) -> "Unknown | None":
         """(M U)(N V)' is an image of U V', whether or not that was typed."""
         pieces: list[Nodes] = []
         images = []
-        for left, right, product in model.graph.matrix_products:
+        for left, right, product in model.graph.matrix_products if len(model.arrays) > 1 else ():
             one = _as_image(left, model)
             other = one and _as_image(_transposed(right), model)
             if one is None or other is None or np.isin(one[1].ids, other[1].ids).any():
@@ -135,6 +135,9 @@ def _transposed(nodes: Nodes) -> Nodes:
 
 def _as_image(factor: Nodes, model: Model) -> tuple[Sparse, Nodes] | None:
     """(M, U) with the factor equal to M @ U, for a matrix U of distinct variables."""
+    if np.all(factor.kind == Kind.VARIABLE) and len(factor.distinct()) == factor.ids.size:
+        is_current = np.isin(factor.ids, model.variables.ids).all()
+        return (sp.eye_array(len(factor), format="csr"), factor) if is_current else None
     if not is_linear(factor, model):
         return None
     A, _ = factor.affine(model.variables)
