@@ -58,6 +58,25 @@ class RigidMotion(Family):
         return cp.Problem(cp.Minimize(cp.sum_squares(np.zeros((3, 2)) @ R + t + 1)), limits), 6
 
 
+class UnknownMean(Family):
+    transform = "best_shift"
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.X = rng.normal(size=(8, 4)) + 3
+
+    def optimum(self) -> float:
+        return np.sum(sla.svdvals(self.X - self.X.mean(axis=0))[2:] ** 2)
+
+    def typed_with_a_basis(self) -> cp.Problem:
+        V, limits = orthonormal_columns(4, 2)
+        centred = self.X - cp.Variable((1, 4))
+        return cp.Problem(cp.Minimize(cp.sum_squares(centred - centred @ V @ V.T)), limits)
+
+    def typed_with_a_projection(self) -> cp.Problem:
+        Z, limits = projection(4, 2)
+        return cp.Problem(cp.Minimize(cp.sum_squares((self.X - as_row(cp.Variable(4))) @ (np.eye(4) - Z))), limits)
+
+
 class Similarity(Family):
     transform = "best_scale"
 
@@ -327,6 +346,10 @@ class LeastRank(Family):
     def typed_with_a_mask(self) -> cp.Problem:
         X = cp.Variable(self.M.shape)
         return cp.Problem(cp.Minimize(rf.rank(X.T)), [cp.multiply(self.seen, X - self.M) == 0])
+
+    def typed_within_a_ball(self) -> cp.Problem:
+        X = cp.Variable(self.M.shape)
+        return cp.Problem(cp.Minimize(rf.rank(X)), [cp.norm(X - self.M - 0.01 * self.seen, "fro") <= 0.3])
 
     def near_a_diagonal_that_fixes_no_minor(self) -> tuple[cp.Problem, float]:
         X = cp.Variable((3, 3))

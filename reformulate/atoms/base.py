@@ -34,5 +34,5 @@ class NonconvexAtom(Atom):
     def is_decr(self, idx: int) -> bool:
         return False
 
-    def _grad(self, values: list[Array]) -> list[None]:
+    def _grad(self, values: list[Array]) -> list[Array | None]:
         return [None] * len(values)

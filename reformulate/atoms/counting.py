@@ -37,7 +37,7 @@ class rank(NonconvexAtom):
             return float(found)
         return float(np.linalg.matrix_rank(matrix))
 
-    def _grad(self, values: list[Array]) -> list[Array]:
+    def _grad(self, values: list[Array]) -> list[Array | None]:
         """It is flat on every side of its jumps."""
         return [np.zeros((self.args[0].size, 1))]
 

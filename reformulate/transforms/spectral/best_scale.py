@@ -40,7 +40,7 @@ def best_scale(model: Model) -> Step | Refusal:
     is_limit = involves(without_scale.rows, s)
     target = without_scale.keeping(~is_limit).edited(objective=s.graph.constants(np.zeros(1)))
     matrices = Matrices.of(target)
-    frame = matrices and find_frame(matrices, matrices.places[0])
+    frame = None if matrices is None else find_frame(matrices, matrices.places[0])
     if frame is None or involves(model.domains, s).any():
         return _NO_SCALE
     peeled = polynomial_within(model.objective, model)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Array, positions
 from ...certificates.proof import Condition, Increasing
+from ...graph.calls import Call
 from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -18,21 +19,20 @@ from ...writing.replacing import named
 from ...writing.respeller import respelled
 from ...writing.trees import constant, times
 from ..contract import Cost, Refusal, Step, transform
-from ..needs import continuous, matrix_variable, term
-from .nuclear import nuclear_norm
+from ..needs import continuous
 from .products import Product, products_in
 from .shrinking_program import Shrinking
 from .squares import Squares
 
 
-@transform(Cost.DIRECT, needs=[continuous, matrix_variable, term(Kind.PRODUCT)])
+@transform(Cost.DIRECT, needs=[continuous])
 def factored_ridge(model: Model) -> Step | Refusal:
     """f(U V') + a ‖U‖² + b ‖V‖² becomes f(X) + 2 √(a b) ‖X‖*, where U and V occur nowhere else.
 
     That is the least of the ridge over all factors of X with at least rank(X) columns. So it is a relaxation, which is
     tight if its solution has no higher rank. Each row may have a weight of its own, which scales that row of X.
     """
-    if sum(array.ids.ndim == 2 for array in model.arrays) < 2:
+    if not model.graph.matrix_products and sum(array.ids.ndim == 2 for array in model.arrays) < 2:
         return Refusal("there are not two matrices")
     ridge = next(filter(None, (_Ridge.of(each, model) for each in products_in(model))), None)
     if ridge is None:
@@ -41,7 +41,7 @@ def factored_ridge(model: Model) -> Step | Refusal:
     entries = model.graph.concatenate([U, V])
     is_kept = ~np.isin(model.variables.ids, entries.ids)
     lifted = ridge.lifted
-    target = lifted.edited(objective=lifted.objective + 2 * ridge.price * nuclear_norm(X))
+    target = lifted.edited(objective=lifted.objective + 2 * ridge.price * _nuclear_norm(X))
     width = U.ids.shape[1]
 
     def point_back(x: Array) -> Array:
@@ -85,6 +85,11 @@ def factored_ridge(model: Model) -> Step | Refusal:
         bound_back=(Increasing("shift", squares.constant),),
         write=lambda draft: respelled(write(draft)),
     )
+
+
+def _nuclear_norm(matrix: Nodes) -> Nodes:
+    call = Call(cp.normNuc(cp.Variable(matrix.ids.shape)), (None,))
+    return matrix.graph.call(call, matrix.ids.ravel()).reshape(1)
 
 
 def _plain_least_squares(model: Model, X: Nodes) -> Squares | None:

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from ...arrays import EPS, Array, Sparse, largest
 from ...certificates.conic import Conic
 from ...certificates.proof import Proof, WithinRange
-from ...certificates.rounding import is_rounding, rounding
+from ...certificates.rounding import cancelled, is_rounding, rounding
 from ...clock import check_clock
 from ...forms.monotone import under_roots
 from ...graph.model import Model
@@ -30,6 +30,7 @@ SOFTENING = 0.1  # of the largest singular value, which is added to each before 
 JITTER = 1e-3  # of the largest entry. It breaks ties, which the weights would keep for ever.
 NEWTON_STEPS = 40
 PATIENCE = 6  # steps, within which Newton's method has to halve its miss
+NOISE = 1e-13  # of the largest singular value. A smaller miss that stops falling is only rounding.
 MOST_BALLS = 3
 ROOM = 1e-9  # of an inequality's terms, by which a polished point stays inside it
 # `rank` overlooks what is rounding beside the whole matrix, so a minor's values count only from this share of that.
@@ -51,22 +52,19 @@ class LeastRank(SelfSolving):
     def direct(self, context: Context) -> Iterator[Finding]:
         floor = self._floor()
         yield Finding(proof=floor)
-        found = feasible_point(self.conic, context)
-        if found.point is None:
-            yield found
-            return
-        start = found.point[: len(self.model.variables)]
-        yield Finding(start, is_local=True)
-        size = largest(self._matrix(start)) or 1.0
-        for x in self._reweighted(size, context):
+        for x in self._reweighted(context):
             values = np.linalg.svd(self._matrix(x), compute_uv=False)
-            proposed = int(np.sum(values > STANDS_OUT * max(values[0], STANDS_OUT * size)))
-            for rank in range(min(proposed, self._best(context) - 1), int(floor.bound().value) - 1, -1):
-                polished = self._polished(x, rank, size)
+            proposed = int(np.sum(values > STANDS_OUT * max(values[0], STANDS_OUT * self._size)))
+            least = int(floor.bound().value)
+            for rank in range(min(max(proposed, least), self._best(context) - 1), least - 1, -1):
+                polished = self._polished(x, rank)
                 if polished is None:
                     break
                 x = polished
                 yield Finding(x, is_local=True)
+        if context.incumbent() is None:  # then any point will do, or the proof that there is none
+            found = feasible_point(self.conic, context)
+            yield found if found.point is None else Finding(found.point[: len(self.model.variables)], is_local=True)
 
     @cached_property
     def _affine(self) -> tuple[Sparse, Array]:
@@ -126,18 +124,32 @@ class LeastRank(SelfSolving):
 
     # The points.
 
-    def _units(self, size: float) -> Array:
-        """For each variable, how much of it changes G by this size."""
-        slopes = abs(self._affine[0]).max(axis=0).toarray().ravel()
-        return np.where(slopes > 0, size / np.where(slopes > 0, slopes, 1), self.conic.units.columns[: len(slopes)])
+    @cached_property
+    def _is_idle(self) -> Array:
+        """Which variables no constraint mentions, so that the cones give them no unit."""
+        return np.bincount(self.conic.A.indices, minlength=len(self.conic.q))[: len(self.model.variables)] == 0
 
-    def _reweighted(self, size: float, context: Context) -> Iterator[Array]:
+    @cached_property
+    def _size(self) -> float:
+        """Of a typical entry of G."""
+        A, b = self._affine
+        sizes = abs(A) @ (self.conic.units.columns[: A.shape[1]] * ~self._is_idle) + np.abs(b)
+        return float(np.mean(sizes[sizes > 0])) if sizes.any() else 1.0
+
+    @cached_property
+    def _units(self) -> Array:
+        """For each variable, how much of it changes G by that size."""
+        slopes = abs(self._affine[0]).max(axis=0).toarray().ravel()
+        own = self.conic.units.columns[: len(slopes)]
+        return np.where(slopes > 0, self._size / np.where(slopes > 0, slopes, 1), own)
+
+    def _reweighted(self, context: Context) -> Iterator[Array]:
         """Solutions for the nuclear norm, and then for weights that spare the last one's large singular values."""
         A, b = self._affine
         count = A.shape[1]
+        size = self._size
         columns = self.conic.units.columns.copy()
-        is_idle = np.bincount(self.conic.A.indices, minlength=len(columns))[:count] == 0
-        columns[:count][is_idle] = self._units(size)[is_idle]
+        columns[:count][self._is_idle] = self._units[self._is_idle]
         written = ConicProblem(self.conic, replace(self.conic.units, columns=columns), normalise=True)
         entries = (A @ sp.diags_array(columns[:count] / size)) @ written.x[:count] + b / size
         G = cp.reshape(entries, self.G.ids.shape, order="C")
@@ -158,9 +170,10 @@ class LeastRank(SelfSolving):
             block = cp.bmat([[above, G], [G.T, below]])
             problem = cp.Problem(cp.Minimize(cost), [*written.problem.constraints, block >> 0])
 
-    def _polished(self, x: Array, rank: int, size: float) -> Array | None:
+    def _polished(self, x: Array, rank: int) -> Array | None:
         """Gauss–Newton on the constraints that are missed, and on the singular values past this rank."""
-        units = self._units(size)
+        units = self._units
+        size = self._size
         to_matrix = self._affine[0] @ sp.diags_array(units / size)
         low, high = self.model.ranges.of(self.model.variables)
         history = []
@@ -168,33 +181,33 @@ class LeastRank(SelfSolving):
             check_clock()
             x = np.clip(x, low, high)
             U, values, Vt = np.linalg.svd(self._matrix(x) / size)
-            slopes, misses = self._missed(x, units)
+            slopes, misses = self._missed(x)
             tail = np.diag(values[rank:])
             tail = np.pad(tail, ((0, len(U) - len(values)), (0, len(Vt) - len(values))))
             miss = np.append(misses, tail)
             history.append(np.linalg.norm(miss))
             is_stalled = len(history) > 1 and history[-1] > history[-2] / 2
-            if history[-1] <= EPS * values[0] or (is_stalled and history[-1] < ROOM**1.5):
-                return self._onto_constraints(x, units, low, high)
+            if history[-1] <= EPS * values[0] or (is_stalled and history[-1] < NOISE * values[0]):
+                return np.clip(self._onto_constraints(x), low, high)
             if not np.isfinite(history[-1]) or (len(history) > PATIENCE and history[-1] > history[-PATIENCE] / 2):
                 return None
             operator = _linearisation(slopes, to_matrix, U[:, rank:], Vt[rank:].T)
-            x = x - units * _least_step(operator, miss)
+            x = cancelled(x - units * _least_step(operator, miss), np.abs(x))
         return None
 
-    def _onto_constraints(self, x: Array, units: Array, low: Array, high: Array) -> Array:
+    def _onto_constraints(self, x: Array) -> Array:
         """The constraints are checked entry by entry, and the rank only in norm. So they have the last word."""
-        slopes, misses = self._missed(x, units)
-        return np.clip(x - units * _least_step(slopes, misses), low, high) if misses.any() else x
+        slopes, misses = self._missed(x)
+        return x - self._units * _least_step(slopes, misses) if misses.any() else x
 
-    def _missed(self, x: Array, units: Array) -> tuple[Sparse, Array]:
+    def _missed(self, x: Array) -> tuple[Sparse, Array]:
         """The slopes, at unit length, and the misses of the equalities, and of the inequalities that lack room."""
         rows, equal = self.model.constraints
         if not len(rows):
             return sp.csr_array((0, len(x))), np.zeros(0)
         values = self.model.at(rows, x)
         room = np.zeros(len(rows)) if equal.all() else np.where(equal, 0, ROOM * values.value_sizes)
-        slopes = sp.csr_array(values.jacobian @ sp.diags_array(units))
+        slopes = sp.csr_array(values.jacobian @ sp.diags_array(self._units))
         lengths = np.sqrt((slopes**2).sum(axis=1))
         is_held = (equal | (values.value + room >= 0)) & (lengths > 0)
         misses = np.where(equal | (values.value > 0), values.value + room / 2, 0)

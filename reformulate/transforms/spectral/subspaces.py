@@ -42,7 +42,7 @@ class Basis:
     def trace_of(self, node: Nodes) -> TraceProblem | None:
         varying, constant = without_constant(node)
         problem = TraceObjective(varying, self.model, [self.frame]).on_projections()
-        return problem and replace(problem, offset=problem.offset + constant)
+        return None if problem is None else replace(problem, offset=problem.offset + constant)
 
     def point(self, basis: Array) -> Array:
         return Matrices(self.model, [self.frame.place]).point(self.frame.whitener @ basis)
@@ -72,7 +72,7 @@ class Projector:
     def trace_of(self, node: Nodes) -> TraceProblem | None:
         varying, constant = without_constant(node)
         program = linearised(varying, self.matrix, self.ranks)
-        return program and replace(program.problem, offset=program.problem.offset + constant)
+        return None if program is None else replace(program.problem, offset=program.problem.offset + constant)
 
     def point(self, basis: Array) -> Array:
         return self.matrix.point(projection_onto(basis))

@@ -77,7 +77,7 @@ class TraceObjective:
             if weight
         ]
         form = self._common_form(unweighted)
-        return form and (form, weights)
+        return None if form is None else (form, weights)
 
     def as_constant(self) -> tuple[float, float] | None:
         """(value, blur), if the polynomial of one frame seems to be the same at every feasible point."""

@@ -18,7 +18,7 @@ from ...writing.draft import Draft, Solved
 from ...writing.replacing import named, value_at
 from ...writing.trees import Tree, shaped
 from ..contract import Cost, Refusal, Step, transform
-from ..needs import continuous, matrix_variable
+from ..needs import continuous
 from .hulls import Fantope
 from .kronecker import TwoSidedFit
 from .low_rank import with_distance_outside
@@ -30,7 +30,7 @@ from .unknowns import Unknown
 _NOT_A_FIT = Refusal("the objective is not a least-squares fit of that matrix, weighted by rows and by columns")
 
 
-@transform(Cost.DIRECT, needs=[continuous, matrix_variable])
+@transform(Cost.DIRECT, needs=[continuous])
 def whiten(model: Model) -> Step | Refusal:
     """Minimise ‖Y - A G C' - F T‖² over a free T and a G of limited rank, which may be typed as U @ V.T.
 
@@ -47,9 +47,11 @@ def whiten(model: Model) -> Step | Refusal:
     polynomial, outer_functions = peeled
     squares = Squares.of(polynomial)
     residuals = None if len(squares.rest) else _Residuals.of(squares, unknown)
-    fit = residuals and TwoSidedFit.of(residuals.on_matrix, residuals.on_free, residuals.offset, unknown.shape)
-    whitened = fit and _Whitened.of(fit)
-    if residuals is None or whitened is None:
+    if residuals is None:
+        return _NOT_A_FIT
+    fit = TwoSidedFit.of(residuals.on_matrix, residuals.on_free, residuals.offset, unknown.shape)
+    whitened = None if fit is None else _Whitened.of(fit)
+    if whitened is None:
         return _NOT_A_FIT
     program = LowRank(whitened.Y, min(unknown.rank, whitened.Y.shape[1]))
     is_exact = unknown.rows == len(model.rows) + len(model.memberships) + len(model.limits)
