@@ -91,6 +91,13 @@ def test_a_regressor_that_is_nearly_a_copy_still_counts():
     assert_not_cut_off(*regression(np.c_[x, x + 1e-10 * y], Y), "whiten", reached=1e-6)
 
 
+def test_one_factor_typed_as_an_outer_product():
+    data = ReducedRank(np.random.default_rng(0), k=1)
+    B = cp.outer(cp.Variable(data.p), cp.Variable(data.q))
+    cost = cp.sum_squares(data.Y - data.X @ B - cp.Variable((1, data.q))) + cp.sum_squares(B) / 2
+    assert_proved(cost, [], "whiten", data.optimum())
+
+
 def test_correlated_responses():
     rng = np.random.default_rng(0)
     X, Y, root = rng.normal(size=(12, 3)), rng.normal(size=(12, 4)), rng.normal(size=(4, 4))

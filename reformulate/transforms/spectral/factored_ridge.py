@@ -32,8 +32,8 @@ def factored_ridge(model: Model) -> Step | Refusal:
     That is the least of the ridge over all factors of X with at least rank(X) columns. So it is a relaxation, which is
     tight if its solution has no higher rank. Each row may have a weight of its own, which scales that row of X.
     """
-    if not model.graph.matrix_products and sum(array.ids.ndim == 2 for array in model.arrays) < 2:
-        return Refusal("there are not two matrices")
+    if not _may_have_a_ridge(model):
+        return Refusal("there are not two matrices whose entries are all squared in the objective")
     ridge = next(filter(None, (_Ridge.of(each, model) for each in products_in(model))), None)
     if ridge is None:
         return Refusal("no two matrices have a ridge each, and otherwise occur only in their product")
@@ -85,6 +85,16 @@ def factored_ridge(model: Model) -> Step | Refusal:
         bound_back=(Increasing("shift", squares.constant),),
         write=lambda draft: respelled(write(draft)),
     )
+
+
+def _may_have_a_ridge(model: Model) -> bool:
+    """This needs no normal form."""
+    matrices = [array for array in model.arrays if array.ids.ndim == 2 or model.graph.matrix_products]
+    if len(matrices) < 2:
+        return False
+    bases = Squares.of(model.objective).bases
+    squared = model.graph.below(bases[bases.is_affine()].ids)
+    return sum(np.isin(array.ids, squared).all() for array in matrices) >= 2
 
 
 def _nuclear_norm(matrix: Nodes) -> Nodes:
