@@ -14,10 +14,12 @@ from problems.twisted_spectra import (
     ReducedRank,
     Similarity,
     TraceRatio,
+    UnknownMean,
     orthonormal_columns,
 )
 
 from ..support.solving import assert_not_cut_off, assert_proved, solved
+from ..support.units import a_billion_away, quietly_solved
 
 each_unit = pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
 
@@ -59,6 +61,14 @@ def test_a_scale_on_a_length_that_varies_is_refused():
     R, limits = orthonormal_columns(3, 2)
     cost = cp.sum_squares(cp.Variable(nonneg=True) * (np.diag([1.0, 2, 3]) @ R) - np.eye(3, 2))
     assert solved(cp.Minimize(cost), limits, REGISTRATION) is None
+
+
+@pytest.mark.xfail(reason="the rounding at a local point that is far along a flat direction closes the gap to zero")
+def test_an_unknown_mean_beside_a_basis_that_is_far_from_the_origin():
+    rng = np.random.default_rng(0)
+    data = UnknownMean(rng)
+    result = quietly_solved(a_billion_away(data.typed_with_a_basis(), rng).problem, time_limit=1.5)
+    assert result.status != "optimal" or result.value == pytest.approx(data.optimum(), rel=1e-4)
 
 
 def regression(X, Y):
