@@ -94,7 +94,7 @@ def _may_have_a_ridge(model: Model) -> bool:
         return False
     bases = Squares.of(model.objective).bases
     squared = model.graph.below(bases[bases.is_affine()].ids)
-    return sum(np.isin(array.ids, squared).all() for array in matrices) >= 2
+    return sum(bool(np.isin(array.ids, squared).all()) for array in matrices) >= 2
 
 
 def _nuclear_norm(matrix: Nodes) -> Nodes:
