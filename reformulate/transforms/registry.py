@@ -19,6 +19,8 @@ _TRANSFORMS = (
     "sparse.wide_regression:wide_regression",
     "segments.line_means:line_means",
     "trees.tree_leaves:tree_leaves",
+    "spectral.several_traces:trace_ratio",
+    "spectral.several_traces:worst_trace",
     "spectral.fantope:fantope",
     "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",
@@ -26,6 +28,13 @@ _TRANSFORMS = (
     "matrix.product:matrix_product",
     "matrix.schur:schur",
     "matrix.inverse:matrix_inverse",
+    "spectral.whiten:whiten",
+    "spectral.several_traces:ordered_traces",
+    "spectral.best_shift:best_shift",
+    "spectral.best_scale:best_scale",
+    # No rewrite has a better chance with these two, although they only relax.
+    "spectral.factored_ridge:factored_ridge",
+    "spectral.least_rank:least_rank",
     # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
     "convex.conic:respell",
     "ratio.charnes_cooper:charnes_cooper",
