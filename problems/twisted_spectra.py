@@ -67,14 +67,14 @@ class UnknownMean(Family):
     def optimum(self) -> float:
         return np.sum(sla.svdvals(self.X - self.X.mean(axis=0))[2:] ** 2)
 
-    def typed_with_a_projection(self) -> cp.Problem:
-        Z, limits = projection(4, 2)
-        return cp.Problem(cp.Minimize(cp.sum_squares((self.X - as_row(cp.Variable(4))) @ (np.eye(4) - Z))), limits)
-
     def typed_with_a_basis(self) -> cp.Problem:
         V, limits = orthonormal_columns(4, 2)
         centred = self.X - cp.Variable((1, 4))
         return cp.Problem(cp.Minimize(cp.sum_squares(centred - centred @ V @ V.T)), limits)
+
+    def typed_with_a_projection(self) -> cp.Problem:
+        Z, limits = projection(4, 2)
+        return cp.Problem(cp.Minimize(cp.sum_squares((self.X - as_row(cp.Variable(4))) @ (np.eye(4) - Z))), limits)
 
 
 class Similarity(Family):

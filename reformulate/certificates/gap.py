@@ -53,7 +53,8 @@ class GapRule:
         gap = abs(point.cost - bound)
         closes_large_gap = SLIGHT * abs(point.cost) < gap <= excused + tolerated
         if closes_large_gap:
-            excused = min(excused, point.evident_rounding)
+            is_lost = self.is_local and point.hides_data  # along a flat direction, with the origin no guide to that
+            excused = 0.0 if is_lost else min(excused, point.evident_rounding)
         return tolerated + excused
 
     def _most_excused(self, point: PointCheck, bound: float) -> float:

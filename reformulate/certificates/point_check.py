@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 import cvxpy as cp
 import numpy as np
@@ -15,10 +16,11 @@ from .constraints import holds, is_semidefinite_at, sides, violation
 from .noise import Noise
 from .rounding import is_rounding
 from .statement import Point, Statement
-from .walking import subtrees
+from .walking import replaced, subtrees
 
 # A miss of this share of the right side gets a second look, although it is rounding.
 VISIBLE = 1e-8
+MOST_DATA = 8  # arrays that are left out in turn
 
 
 class PointCheck:
@@ -44,6 +46,19 @@ class PointCheck:
         """The cost's rounding, without what its entries' values show that they cannot have."""
         strict = Noise(self._tree, is_strict=True)
         return float(strict.of(self.statement.objective).item())
+
+    @cached_property
+    def hides_data(self) -> bool:
+        """Whether an array that the objective adds in moves the cost, but by no more than the cost's rounding."""
+        objective = self.statement.objective
+        sums = (node for node in subtrees([objective]) if isinstance(node, AddExpression))
+        data = {id(arg): arg for node in sums for arg in node.args if arg.size > 1 and arg.is_constant()}
+        for key, array in islice(data.items(), MOST_DATA):
+            (without,) = replaced([objective], {key: cp.Constant(np.zeros(array.shape))})
+            change = abs(self.statement.evaluation(self.point).value(without) - self._tree.value(objective))
+            if 0 < change <= self.evident_rounding:
+                return True
+        return False
 
     def saving(self, other: "PointCheck") -> float:
         """The other's cost less this one, beyond rounding. Taken term by term, so that a constant hides nothing."""

@@ -63,7 +63,6 @@ def test_a_scale_on_a_length_that_varies_is_refused():
     assert solved(cp.Minimize(cost), limits, REGISTRATION) is None
 
 
-@pytest.mark.xfail(reason="the rounding at a local point that is far along a flat direction closes the gap to zero")
 def test_an_unknown_mean_beside_a_basis_that_is_far_from_the_origin():
     rng = np.random.default_rng(0)
     data = UnknownMean(rng)
