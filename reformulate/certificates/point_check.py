@@ -20,6 +20,7 @@ from .walking import replaced, subtrees
 
 # A miss of this share of the right side gets a second look, although it is rounding.
 VISIBLE = 1e-8
+GROSS = 1e-2  # of the terms that a constraint adds up
 MOST_DATA = 8  # arrays that are left out in turn
 
 
@@ -72,9 +73,7 @@ class PointCheck:
         return self.statement.sign * float(change)
 
     def _objective_terms(self) -> Array:
-        objective = self.statement.objective
-        terms = objective.args if isinstance(objective, AddExpression) else [objective]
-        return np.array([self._tree.value(term).real.item() for term in terms])
+        return np.array([self._tree.value(term).real.item() for term in _addends(self.statement.objective)])
 
     @property
     def is_strained(self) -> bool:
@@ -92,6 +91,26 @@ class PointCheck:
                 if np.any(is_missed & (noise > VISIBLE * constant)):
                     return True
         return False
+
+    @property
+    def loses_a_constant(self) -> bool:
+        """Whether a constraint with a constant term is missed grossly, as t * (x - 1e9) >= 1 may be by rounding."""
+        return any(map(self._is_grossly_missed, self.statement.constraints))
+
+    def _is_grossly_missed(self, constraint: cp.Constraint) -> bool:
+        pair = sides(constraint)
+        if pair is None and not isinstance(constraint, cp.PSD):
+            return False
+        addends = [term for side in pair or constraint.args for term in _addends(side)]
+        sizes = sum(np.abs(self._tree.value(term)) for term in addends)
+        constants = sum(np.abs(self._tree.value(term)) for term in addends if term.is_constant())
+        if pair is not None:
+            misses = violation(constraint, *map(self._tree.value, pair))
+        else:
+            matrix = self._tree.value(constraint.args[0])
+            misses = -np.linalg.eigvalsh(matrix + matrix.mT.conj()).min() / 2
+            sizes, constants = np.max(sizes), np.max(constants)
+        return bool(np.any((misses > GROSS * sizes) & (constants > 0)))
 
     def _visible_misses(self) -> Iterator[tuple[tuple[cp.Expression, cp.Expression], Array]]:
         """For each elementwise constraint: its sides, and where it is visibly missed."""
@@ -153,3 +172,7 @@ class PointCheck:
         if isinstance(atom, Power):  # a positive whole power is the ordinary polynomial
             return bool(self._tree.value(atom.p) >= 0 or np.all(self._tree.value(atom.args[0]) > 0))
         return all(holds(constraint, self._noise) for constraint in atom._domain())
+
+
+def _addends(tree: cp.Expression) -> list[cp.Expression]:
+    return list(tree.args) if isinstance(tree, AddExpression) else [tree]

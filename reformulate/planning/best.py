@@ -191,7 +191,7 @@ class BestSoFar:
         is_expected = self.rule.meets(point, self.bound.value)
         if not is_expected and self.rule.blurs(point, self.bound.value):
             return True
-        if not is_expected and self._strains_for_nothing(point):
+        if not is_expected and (point.loses_a_constant or self._strains_for_nothing(point)):
             return True
         if is_expected and not point.has_swamped_constant:
             return False

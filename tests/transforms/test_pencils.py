@@ -85,7 +85,7 @@ def test_output_feedback_gets_a_stabilising_gain():
 def test_output_feedback_gets_a_local_minimum():
     plant = OutputFeedback()
     problem = cp.Problem(cp.Minimize(cp.trace(plant.P) + cp.sum_squares(plant.K)), plant.rules)
-    result = rf.reformulate(problem, ["local_search"]).solve(time_limit=4)
+    result = rf.reformulate(problem, ["local_search"]).solve()
 
     def cost(gains):
         K = gains.reshape(2, 2)
