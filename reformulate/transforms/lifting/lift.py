@@ -1,0 +1,117 @@
+"""Problems that are convex in the products of their variables."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...certificates.proof import Condition
+from ...graph.model import Model
+from ...graph.nodes import Kind
+from ..contract import Cost, Refusal, Step, counted, transform
+from ..needs import continuous, term
+from .forms import Forms, variables_to_lift
+from .gram import Gram, Lifted
+from .layout import Layout
+from .program import LiftedProgram, Lifting, WorstRatio
+from .relaxation import Relaxation, over_denominator
+from .squaring import Squared, ratios_of
+from .tightening import balls, with_limits_as_rows, with_shifts_pinned
+from .written import written
+
+MOST_VARIABLES = 5000
+MOST_NODES = 1_000_000
+# Without a symmetry, the relaxation is seldom tight under more constraints than these.
+MOST_CURVED = 4
+MOST_CUTS = 3
+MOST_CUTS_OF_A_BALL = 12
+
+
+def _has_no_counts(model: Model) -> Refusal | None:
+    return Refusal("it cannot take a count") if model.graph.has(Kind.NONZERO) else None
+
+
+def _is_of_moderate_size(model: Model) -> Refusal | None:
+    is_too_large = len(model.variables) > MOST_VARIABLES or model.size > MOST_NODES
+    return Refusal(f"it takes at most {MOST_VARIABLES:,} variables") if is_too_large else None
+
+
+@transform(Cost.SEARCH, needs=[continuous, term(Kind.PRODUCT), _has_no_counts, _is_of_moderate_size])
+def lift(model: Model) -> Step | Refusal:
+    """Minimise a convex function of quadratic forms, or the largest of their ratios, under convex limits on others.
+
+    With the variables laid out as a real or complex matrix F, each form is linear in X = [F; I] [F; I]ᴴ. The relaxation
+    asks only that X be semidefinite. It is exact where some solution has no more rank than F has columns: always for
+    a square F without linear terms, for a filter's gains, and for a ball with one cut.
+    """
+    original = model.normal
+    squared = Squared.of(original)
+    model = squared.model
+    ratios = ratios_of(model)
+    variables = variables_to_lift(model, takes_all=ratios is not None)
+    if not len(variables):
+        return Refusal("no product of two affine factors is in the way")
+    fractions = model.graph.concatenate(ratios or [])
+    if ratios is None:
+        model = with_shifts_pinned(with_limits_as_rows(model, variables), variables)
+    else:
+        model = with_limits_as_rows(model, variables).edited(objective=model.objective.at([0]))
+
+    typed = Layout(model, variables, fractions, original.variables).with_symmetric_frames()
+    if typed.factor.is_plain and not _has_a_chance(typed):
+        return Refusal("with no symmetry and so many constraints, the relaxation would seldom be tight")
+    reduced = typed.without_equalities()
+    if reduced is None or not len(reduced.forms.values):
+        return Refusal("linear equalities fix every product")
+    layout = reduced.without_gauge().with_products()
+    lifted = layout.spectrum or Gram.of(layout.forms, layout.factor)
+    lifting = Lifting(original, layout, lifted, _convex_model(layout.forms, lifted), variables[:0], squared.back)
+    program = _program(lifting)
+    if isinstance(program, str):
+        return Refusal(f"it is not convex in the products of its variables: {program}")
+    return Step(
+        program,
+        _summary(lifted),
+        "relaxation",
+        conditions=(Condition("the objective and the constraints are convex in quadratic forms"),),
+        bound_back=squared.back,
+        write=lambda draft: written(draft, program),
+    )
+
+
+def _has_a_chance(layout: Layout) -> bool:
+    """Whether real variables with no symmetry but their sign are worth lifting. `moments` takes the others later."""
+    model = layout.model
+    is_affine = model.rows.is_affine()
+    cuts = np.sum(is_affine & ~model.equal)
+    if np.sum(~is_affine) > MOST_CURVED:
+        return cuts <= 1 and not layout.without_gauge().forms.has_linear_terms
+    return cuts <= MOST_CUTS or (cuts <= MOST_CUTS_OF_A_BALL and bool(balls(model, layout.variables)))
+
+
+def _convex_model(forms: Forms, lifted: Lifted) -> Model:
+    """A sum of squares keeps its sign, which some rules need, though no row has to say so."""
+    model = forms.outer.extended(lifted.entries).adding(lifted.corner, equal=True)
+    return model.with_ranges_of(forms.outer.adding(-forms.values[forms.is_nonnegative]))
+
+
+def _program(lifting: Lifting) -> LiftedProgram | WorstRatio | str:
+    """Or why the lifted problem is not convex."""
+    model = lifting.convex
+    tops, bottoms = lifting.forms.extra.reshape(2, -1)
+    if len(tops) == 1 and model.expressions.is_affine().all():
+        model, scale = over_denominator(model, tops, bottoms)
+        lifting = replace(lifting, convex=model, scale=scale)
+        tops = tops[:0]
+    relaxation = Relaxation.of(model, lifting.forms, lifting.lifted)
+    if isinstance(relaxation, str):
+        return relaxation
+    return WorstRatio(lifting, relaxation, tops, bottoms) if len(tops) else LiftedProgram(lifting, relaxation)
+
+
+def _summary(lifted: Lifted) -> str:
+    if not isinstance(lifted, Gram):
+        return "the problem is convex in the variables' autocorrelation, from which a spectral factor gives them back"
+    kind = "Hermitian" if lifted.factor.is_complex else "symmetric"
+    where = f" on {counted(len(lifted.cliques), 'clique')}" if len(lifted.cliques) > 1 else ""
+    matrix = f"a {kind} matrix of order {lifted.order}"
+    return f"the problem is convex in the variables' products, {matrix} that must be semidefinite{where}"

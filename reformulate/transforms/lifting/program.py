@@ -1,0 +1,165 @@
+"""Solves the lifted problem, and offers the points that its solution stands for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from ...arrays import Array
+from ...certificates.proof import Increasing, Proof
+from ...graph.model import Model
+from ...graph.nodes import Nodes
+from ...programs.attempts import iterates
+from ...programs.contract import Context, Finding, SelfSolving
+from ...programs.solution import Solution
+from .forms import Forms
+from .gram import Lifted
+from .layout import Layout
+from .proof import OutOfReach
+from .recovery import turned_to_meet
+from .relaxation import Relaxation, at_level
+
+MOST_ATTEMPTS = 4  # at one relaxation
+MOST_REFINEMENTS = 10
+MOST_LEVELS = 25
+# A relaxation that stays this share below the best point would not meet it with more accuracy.
+LOOSE = 1e-3
+# A level is tested this share of the tolerance below the last solution's.
+BELOW = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Lifting:
+    """`convex` is the `original` in the values of the forms and the `lifted` entries, all times any `scale`.
+
+    `back` leads from its cost to the original's.
+    """
+
+    original: Model
+    layout: Layout
+    lifted: Lifted
+    convex: Model
+    scale: Nodes
+    back: tuple[Increasing, ...]
+
+    @property
+    def forms(self) -> Forms:
+        return self.layout.forms
+
+    @property
+    def kept(self) -> Nodes:
+        return self.forms.outer.variables.without(self.forms.values)
+
+    def points(self, relaxation: Relaxation, solution: Solution) -> list[Array]:
+        x = solution.x / np.prod(solution.x[relaxation.places(self.scale)])
+        if not np.isfinite(x).all():
+            return []
+        factors = relaxation.lifted.factors(x[relaxation.places(self.lifted.entries)], relaxation.is_priced(solution))
+        return [self._point(F, x[relaxation.places(self.kept)]) for F in factors]
+
+    def _point(self, F: Array, kept: Array) -> Array:
+        factor = self.lifted.factor
+        variables = self.original.variables
+        x = np.zeros(len(variables))
+        x[np.searchsorted(variables.ids, self.kept.ids)] = kept
+        gauge = self.layout.gauge
+        turned = F if gauge is None else turned_to_meet(F, factor, gauge.A, gauge.equal)
+        x[np.searchsorted(variables.ids, self.forms.lifted.ids)] = factor.point(turned)
+        return self.original.at(self.layout.meaning, x).value
+
+    def is_loose(self, value: float, best: Array | None) -> bool:
+        if best is None:
+            return True
+        for function in self.back:
+            value = function(value)
+        cost = self.original.at(self.original.objective, best).value.item()
+        return value < cost - LOOSE * abs(cost)
+
+    def findings(self, relaxation: Relaxation, solution: Solution, proof: Proof, context: Context) -> Iterator[Finding]:
+        first, *others = self.points(relaxation, solution) or [None]
+        yield Finding(first, proof)
+        if first is not None and context.remaining > 0:
+            yield Finding(starts=(first, *others))
+
+
+@dataclass(eq=False)
+class LiftedProgram(SelfSolving):
+    lifting: Lifting
+    relaxation: Relaxation
+
+    narrows_gap = True
+    needs_incumbent = False
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        relaxation, attempts = refined(self.relaxation, context)
+        for solution in islice(attempts, MOST_ATTEMPTS):
+            if solution.hint == "infeasible":
+                yield Finding(proof=relaxation.infeasibility(solution))
+            if solution.hint != "solved":
+                return
+            yield from self.lifting.findings(relaxation, solution, relaxation.proof(solution), context)
+            if self.lifting.is_loose(relaxation.conic.cost(solution.x), context.incumbent()):
+                return
+
+
+@dataclass(frozen=True, eq=False)
+class LevelTest:
+    level: float
+    relaxation: Relaxation
+    solution: Solution
+
+
+@dataclass(eq=False)
+class WorstRatio(SelfSolving):
+    """The largest of several ratios, by Dinkelbach's iteration as Crouzeix, Ferland and Schaible weigh it."""
+
+    lifting: Lifting
+    relaxation: Relaxation
+    tops: Nodes
+    bottoms: Nodes
+
+    narrows_gap = True
+    needs_incumbent = False
+
+    def direct(self, context: Context) -> Iterator[Finding]:
+        if test := self.last_test(context):
+            proof = OutOfReach(test.relaxation.proof(test.solution), test.level)
+            yield from self.lifting.findings(test.relaxation, test.solution, proof, context)
+
+    def last_test(self, context: Context) -> LevelTest | None:
+        """That of a level just below the optimum, if all goes well."""
+        relaxation = self.relaxation
+        level = 0.0
+        weights = np.ones(len(self.tops))
+        test = None
+        for count in range(MOST_LEVELS):
+            model = at_level(self.lifting.convex, self.tops, self.bottoms, level, weights)
+            relaxation, attempts = refined(relaxation.changed(model, relaxation.lifted), context)
+            solution = next(attempts, None)
+            if solution is None or solution.hint != "solved":
+                break
+            test = LevelTest(level, relaxation, solution)
+            x = solution.x[relaxation.places(model.variables)]
+            tops, bottoms = (model.at(side, x).value for side in (self.tops, self.bottoms))
+            is_out_of_reach = count > 0 and relaxation.conic.cost(solution.x) > 0
+            if is_out_of_reach or not np.all(bottoms > 0):
+                break
+            worst = float(np.max(tops / bottoms))
+            level = worst - BELOW * context.tolerance * abs(worst)
+            weights = 1 / bottoms
+        return test
+
+
+def refined(relaxation: Relaxation, context: Context) -> tuple[Relaxation, Iterator[Solution]]:
+    """The relaxation with all the cuts that it needs, and the attempts at that."""
+    for count in range(MOST_REFINEMENTS + 1):
+        attempts = iterates(relaxation.conic, context)
+        first = list(islice(attempts, 1))
+        if not first or first[0].hint != "solved" or count == MOST_REFINEMENTS:
+            break
+        finer = relaxation.lifted.refined(first[0].x[relaxation.places(relaxation.lifted.entries)])
+        if finer is None:
+            break
+        relaxation = relaxation.changed(relaxation.model, finer)
+    return relaxation, chain(first, attempts)
