@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.linalg as sla
 import scipy.sparse as sp
 
 from ...arrays import Array, Sparse
-from ...convexity.cone_builder import ConeBuilder
+from ...convexity.cone_builder import Block, ConeBuilder
 from ...graph.nodes import ZERO, Nodes
 from .chordal import cliques_of
 from .forms import Forms
@@ -40,15 +41,15 @@ class Lifted(ABC):
         return self.entries[:0]
 
     @abstractmethod
-    def constrain(self, builder: ConeBuilder) -> None:
+    def constrain(self, builder: ConeBuilder) -> list[Block]:
         """Add cones that the entries of every F Fᴴ lie in."""
 
     @abstractmethod
     def factors(self, values: Array, is_priced: Array) -> list[Array]:
         """The F for these values of the entries. If none has them, several guesses, the best first."""
 
-    def refined(self, values: Array) -> "Lifted | None":
-        """The same with cones that cut these values off, if no semidefinite X has them."""
+    def refined(self, values: Array, allowed: float) -> "Lifted | None":
+        """The same with rows that cut these values off, if they would miss such a row by more than is allowed."""
         return None
 
 
@@ -77,7 +78,7 @@ class Gram(Lifted):
         entries = forms.values.graph.variables(len(keys), "gram")
         return cls(factor, entries, coefficients, _errors(forms, factor, rest), keys, cliques, order)
 
-    def block(self, rows: Array) -> tuple[Nodes, Nodes]:
+    def _block(self, rows: Array) -> tuple[Nodes, Nodes]:
         """The real part of X on these rows, and its imaginary part. Each list of rows along the last axis gives one."""
         first, second = rows[..., :, None], rows[..., None, :]
         places = np.searchsorted(self.keys, self.factor.entries(first, second))
@@ -100,20 +101,99 @@ class Gram(Lifted):
         first, second = self.factor.rows_of_entries(self.keys[self._is_in_corner])
         return self.entries[self._is_in_corner] - 1.0 * (first == second)
 
-    def constrain(self, builder: ConeBuilder) -> None:
-        for size in sorted({len(each) for each in self.cliques}):
-            real, imag = self.block(np.array([each for each in self.cliques if len(each) == size]))
-            count = len(real)
-            if size == 1:
-                builder.add("nonneg", real)
-            elif size == 2:
-                across = np.column_stack([real.ids[:, 0, 1], imag.ids[:, 0, 1]])[:, : self.factor.place.shape[2]]
-                owner = np.arange(count).repeat(across.shape[1])
-                builder.rotated(real[:, 0, 0], real[:, 1, 1], owner, real.at(across.ravel()))
+    @cached_property
+    def _by_size(self) -> list[Array]:
+        """The cliques of each size, as the rows of one array."""
+        sizes = sorted({len(each) for each in self.cliques})
+        return [np.array([each for each in self.cliques if len(each) == size]) for size in sizes]
+
+    def constrain(self, builder: ConeBuilder) -> list[Block]:
+        blocks = []
+        for cliques in self._by_size:
+            count, size = cliques.shape
+            real, imag = self._block(cliques)
+            layer, i, j, weights = self._cone_entries(size)
+            rows = real.at(np.stack([real.ids, imag.ids])[layer, :, i, j].T)
+            if size > 2:
+                blocks.append(builder.add("psd", rows * weights, [size * self.factor.place.shape[2]] * count))
             else:
-                ids = np.block([[real.ids, (-imag).ids], [imag.ids, real.ids]]) if self.factor.is_complex else real.ids
-                i, j = np.tril_indices(ids.shape[1])
-                builder.add("psd", real.at(ids[:, i, j]) * np.where(i == j, 1, np.sqrt(2)), [ids.shape[1]] * count)
+                blocks.append(builder.add("soc", rows, [len(i)] * count) if size == 2 else builder.add("nonneg", rows))
+        return blocks
+
+    def _cone_entries(self, size: int) -> tuple[Array, Array, Array, Array]:
+        """For each row of a clique's cone: its part, which is 1 if imaginary, its place, and its weight.
+
+        Two rows make a rotated cone. More make [Re, -Im; Im, Re].
+        """
+        parts = self.factor.place.shape[2]
+        if size <= 2:
+            layer, i, j = np.array([[0, 0, 0], [0, 1, 1], [0, 0, 1], [1, 0, 1]])[: 2 + parts if size == 2 else 1].T
+            return layer, i, j, np.ones(len(i))
+        i, j = np.tril_indices(size * parts)
+        return i // size - j // size, i % size, j % size, np.where(i == j, 1, np.sqrt(2))
+
+    def dual_matrix(self, prices: Array) -> Array:
+        """S with trace(S X) equal to prices @ entries."""
+        S = self._matrix(prices)
+        return (S + np.diag(S.diagonal())) / 2
+
+    def cone_duals(self, prices: Array, added: Array, spare: Array) -> Array | None:
+        """Duals of the cones that add up to the dual matrix with `added` and `spare` on its diagonal, if it is definite.
+
+        Each clique takes what eliminating its own rows removes, and a share of the spare as room.
+        """
+        S = self.dual_matrix(prices) + np.diag(added)
+        homes = self.membership.argmax(axis=0)
+        spare = spare / self.membership.sum(axis=0)
+        shares = {}
+        for place, rows in reversed(list(enumerate(self.cliques))):
+            own = rows[homes[rows] == place]
+            try:
+                triangle = np.linalg.cholesky(S[np.ix_(own, own)])
+            except np.linalg.LinAlgError:
+                return None
+            half = sla.solve_triangular(triangle, S[np.ix_(own, rows)], lower=True, check_finite=False)
+            share = half.conj().T @ half
+            S[np.ix_(rows, rows)] -= share
+            shares[rows.tobytes()] = share + np.diag(spare[rows])
+        duals = []
+        for cliques in self._by_size:
+            Z = np.array([shares[rows.tobytes()] for rows in cliques])
+            layer, i, j, weights = self._cone_entries(cliques.shape[1])
+            weights = weights / self.factor.place.shape[2] if cliques.shape[1] > 2 else np.where(i == j, 1, 2)
+            duals.append((np.stack([Z.real, Z.imag])[layer, :, i, j].T * weights).ravel())
+        return np.concatenate(duals)
+
+    # The entries as a function of V, which is F with any corner under it.
+
+    @cached_property
+    def whole(self) -> Factor:
+        shape = self.order, *self.factor.place.shape[1:]
+        return Factor(np.arange(np.prod(shape)).reshape(shape))
+
+    @cached_property
+    def _monomials(self) -> tuple[Array, Array, Array, Array]:
+        return self.whole.monomials(*self.factor.rows_of_entries(self.keys), self.keys % 2 == 1)
+
+    def with_corner(self, F: Array, values: Array) -> Array:
+        sizes = np.sqrt(np.abs(self._matrix(values).diagonal()[len(F) :]))
+        return np.vstack([F, np.diag(sizes)]) if len(sizes) else F
+
+    def linearised(self, V: Array) -> tuple[Array, Sparse]:
+        """The entries of V Vᴴ, and their slopes."""
+        entry, left, right, sign = self._monomials
+        v = self.whole.point(V)
+        places = np.tile(entry, 2), np.append(left, right)
+        slopes = sp.csr_array((np.append(sign * v[right], sign * v[left]), places), (len(self.keys), len(v)))
+        return slopes @ v / 2, slopes
+
+    def curvature(self, prices: Array) -> Sparse:
+        """The Hessian of prices @ entries."""
+        entry, left, right, sign = self._monomials
+        half = sp.csr_array((prices[entry] * sign, (left, right)), (self.whole.place.size,) * 2)
+        return half + half.T
+
+    # The way back.
 
     @cached_property
     def membership(self) -> Array:

@@ -1,21 +1,24 @@
 """Solves the lifted problem, and offers the points that its solution stands for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import TINY, Array
 from ...certificates.proof import Increasing, Proof
 from ...graph.model import Model
 from ...graph.nodes import Nodes
-from ...programs.attempts import iterates
+from ...programs.attempts import iterates, units_at
 from ...programs.contract import Context, Finding, SelfSolving
-from ...programs.solution import Solution
+from ...programs.solution import Iterate
+from ...programs.solvers import attempt
 from .forms import Forms
 from .gram import Lifted
 from .layout import Layout
+from .polishing import polished
 from .proof import OutOfReach
 from .recovery import turned_to_meet
 from .relaxation import Relaxation, at_level
@@ -23,6 +26,8 @@ from .relaxation import Relaxation, at_level
 MOST_ATTEMPTS = 4  # at one relaxation
 MOST_REFINEMENTS = 10
 MOST_LEVELS = 25
+# Cuts are added until what they would change is this share of the tolerance.
+AFFORDABLE = 0.1
 # A relaxation that stays this share below the best point would not meet it with more accuracy.
 LOOSE = 1e-3
 # A level is tested this share of the tolerance below the last solution's.
@@ -51,14 +56,25 @@ class Lifting:
     def kept(self) -> Nodes:
         return self.forms.outer.variables.without(self.forms.values)
 
-    def points(self, relaxation: Relaxation, solution: Solution) -> list[Array]:
-        x = solution.x / np.prod(solution.x[relaxation.places(self.scale)])
-        if not np.isfinite(x).all():
-            return []
-        factors = relaxation.lifted.factors(x[relaxation.places(self.lifted.entries)], relaxation.is_priced(solution))
-        return [self._point(F, x[relaxation.places(self.kept)]) for F in factors]
+    def findings(
+        self, relaxation: Relaxation, solution: Iterate, claim: Callable[[Proof], Proof], context: Context
+    ) -> Iterator[Finding]:
+        """The solution as it is, and polished; that first if it is plainly too rough. Then starts for local methods."""
+        factors = relaxation.factors(solution)
+        is_rough = relaxation.inaccuracy(solution) > context.tolerance * relaxation.stake(solution.x)
+        points = [self._point(relaxation, solution, F) for F in factors]
+        if not is_rough:
+            yield Finding(points[0], claim(relaxation.proof(solution)))
+        if sharp := polished(relaxation, solution, factors[0], context):
+            yield Finding(self._point(relaxation, sharp, relaxation.factors(sharp)[0]), claim(relaxation.proof(sharp)))
+        if is_rough:
+            yield Finding(points[0], claim(relaxation.proof(solution)))
+        yield Finding(starts=tuple(points))
 
-    def _point(self, F: Array, kept: Array) -> Array:
+    def _point(self, relaxation: Relaxation, solution: Iterate, F: Array) -> Array:
+        scale = np.prod(solution.x[relaxation.places(self.scale)])
+        F = F / np.sqrt(scale)
+        kept = solution.x[relaxation.places(self.kept)] / scale
         factor = self.lifted.factor
         variables = self.original.variables
         x = np.zeros(len(variables))
@@ -76,12 +92,6 @@ class Lifting:
         cost = self.original.at(self.original.objective, best).value.item()
         return value < cost - LOOSE * abs(cost)
 
-    def findings(self, relaxation: Relaxation, solution: Solution, proof: Proof, context: Context) -> Iterator[Finding]:
-        first, *others = self.points(relaxation, solution) or [None]
-        yield Finding(first, proof)
-        if first is not None and context.remaining > 0:
-            yield Finding(starts=(first, *others))
-
 
 @dataclass(eq=False)
 class LiftedProgram(SelfSolving):
@@ -98,7 +108,7 @@ class LiftedProgram(SelfSolving):
                 yield Finding(proof=relaxation.infeasibility(solution))
             if solution.hint != "solved":
                 return
-            yield from self.lifting.findings(relaxation, solution, relaxation.proof(solution), context)
+            yield from self.lifting.findings(relaxation, solution, lambda proof: proof, context)
             if self.lifting.is_loose(relaxation.conic.cost(solution.x), context.incumbent()):
                 return
 
@@ -107,7 +117,7 @@ class LiftedProgram(SelfSolving):
 class LevelTest:
     level: float
     relaxation: Relaxation
-    solution: Solution
+    solution: Iterate
 
 
 @dataclass(eq=False)
@@ -124,8 +134,8 @@ class WorstRatio(SelfSolving):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         if test := self.last_test(context):
-            proof = OutOfReach(test.relaxation.proof(test.solution), test.level)
-            yield from self.lifting.findings(test.relaxation, test.solution, proof, context)
+            claim = partial(OutOfReach, level=test.level)
+            yield from self.lifting.findings(test.relaxation, test.solution, claim, context)
 
     def last_test(self, context: Context) -> LevelTest | None:
         """That of a level just below the optimum, if all goes well."""
@@ -151,15 +161,26 @@ class WorstRatio(SelfSolving):
         return test
 
 
-def refined(relaxation: Relaxation, context: Context) -> tuple[Relaxation, Iterator[Solution]]:
+def refined(relaxation: Relaxation, context: Context) -> tuple[Relaxation, Iterator[Iterate]]:
     """The relaxation with all the cuts that it needs, and the attempts at that."""
-    for count in range(MOST_REFINEMENTS + 1):
-        attempts = iterates(relaxation.conic, context)
-        first = list(islice(attempts, 1))
-        if not first or first[0].hint != "solved" or count == MOST_REFINEMENTS:
+    attempts = _attempts(relaxation, context)
+    first = next(attempts, None)
+    for _ in range(MOST_REFINEMENTS):
+        if first is None or first.hint != "solved" or context.remaining <= 0:
             break
-        finer = relaxation.lifted.refined(first[0].x[relaxation.places(relaxation.lifted.entries)])
+        stake = relaxation.stake(first.x)
+        allowed = AFFORDABLE * context.tolerance * stake / (np.abs(first.z[relaxation.cone_rows]).sum() + TINY)
+        finer = relaxation.lifted.refined(first.x[relaxation.places(relaxation.lifted.entries)], allowed)
         if finer is None:
             break
         relaxation = relaxation.changed(relaxation.model, finer)
-    return relaxation, chain(first, attempts)
+        attempts = _attempts(relaxation, context)
+        # A stopband's cost is far below the data's own size, and a solver has to be told so.
+        first = attempt(relaxation.conic, units_at(relaxation.conic, first.x), "CLARABEL", context)
+    return relaxation, chain([first] if first else [], attempts)
+
+
+def _attempts(relaxation: Relaxation, context: Context) -> Iterator[Iterate]:
+    for solution in iterates(relaxation.conic, context):
+        if np.isfinite(solution.x).all() and np.isfinite(solution.z).all():
+            yield Iterate(solution.x, solution.z, solution.iterate.hint)

@@ -24,7 +24,7 @@ UNPRICED = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Relaxation:
-    """`columns` are the conic program's variables, and its `definitions` are the rows that tie the forms to X."""
+    """`columns` are the program's variables. Its `definitions` tie the forms to X, and its `cone_rows` limit X."""
 
     model: Model
     forms: Forms
@@ -32,6 +32,7 @@ class Relaxation:
     conic: Conic
     columns: Nodes
     definitions: Array
+    cone_rows: Array
 
     @classmethod
     def of(cls, model: Model, forms: Forms, lifted: Lifted) -> "Relaxation | str":
@@ -40,12 +41,13 @@ class Relaxation:
         if obstacle := form.obstacle():
             return obstacle
         definitions = form.add("zero", forms.values - lifted.entries.combined(lifted.coefficients))
-        lifted.constrain(form)
+        blocks = lifted.constrain(form)
         built = form.minimise(form.model.objective)
         if isinstance(built, str):
             return f"the objective: {built}"
         conic, layout = built
-        return cls(model, forms, lifted, conic, layout.columns, layout.rows(definitions))
+        cone_rows = np.concatenate([layout.rows(block) for block in blocks])
+        return cls(model, forms, lifted, conic, layout.columns, layout.rows(definitions), cone_rows)
 
     def changed(self, model: Model, lifted: Lifted) -> "Relaxation":
         """With more linear rows in the model, or more cuts."""
@@ -56,24 +58,39 @@ class Relaxation:
     def places(self, variables: Nodes) -> Array:
         return np.searchsorted(self.columns.ids, variables.ids)
 
-    def is_priced(self, solution: Solution) -> Array:
+    def factors(self, solution: Iterate) -> list[Array]:
         sizes = abs(self.conic.A[self.definitions]) @ np.abs(solution.x)
         work = np.abs(solution.z[self.definitions]) * sizes
-        return work > UNPRICED * work.max()
+        return self.lifted.factors(solution.x[self.places(self.lifted.entries)], work > UNPRICED * work.max())
 
-    def proof(self, solution: Solution) -> LiftedDual:
+    def proof(self, solution: Iterate) -> LiftedDual:
         return self._witness(self.conic, solution.x, solution.z)
 
-    def infeasibility(self, solution: Solution) -> OutOfReach:
+    def infeasibility(self, solution: Iterate) -> OutOfReach:
         """A cost of zero has a positive bound."""
         nothing = np.zeros(len(self.conic.q))
         costless = Conic.linear(nothing, 0.0, self.conic.A, self.conic.b, self.conic.cones)
         return OutOfReach(self._witness(costless, nothing, solution.z), np.inf)
 
-    def _witness(self, conic: Conic, x: Array, z: Array) -> LiftedDual:
+    def margin(self, x: Array, z: Array) -> tuple[Array, Array]:
+        """Units for the rows of X, and what the errors of the forms then take off the cost of its diagonal."""
         diagonal = self.places(self.lifted.diagonal)
         units = np.sqrt(np.abs(x[diagonal]) + 1e-8 * self.conic.units.columns[diagonal])
-        margin = SPARE * self.lifted.errors.charges(z[self.definitions], units)
+        return units, SPARE * self.lifted.errors.charges(z[self.definitions], units)
+
+    def stake(self, x: Array) -> float:
+        """What a tolerance is a share of: the cost with or without its constant, whichever is less."""
+        cost = self.conic.cost(x)
+        return min(abs(cost), abs(cost - self.conic.c))
+
+    def inaccuracy(self, solution: Iterate) -> float:
+        """Roughly how much of the bound it would take to correct the dual."""
+        slope = self.conic.q + self.conic.stationarity @ np.append(solution.x, solution.z)
+        return float(np.abs(slope) @ np.abs(solution.x))
+
+    def _witness(self, conic: Conic, x: Array, z: Array) -> LiftedDual:
+        diagonal = self.places(self.lifted.diagonal)
+        units, margin = self.margin(x, z)
         q = conic.q.copy()
         q[diagonal] -= margin
         dual = Solution(Centred.of(replace(conic, q=q, earlier_fit=self.conic.fit)), Iterate(x, z)).dual

@@ -14,7 +14,7 @@ from ...arrays import Array, starts
 from ...certificates.definite import accumulated
 from ...certificates.rounding import rounding
 from ...clock import check_clock
-from ...convexity.cone_builder import ConeBuilder
+from ...convexity.cone_builder import Block, ConeBuilder
 from ...graph.nodes import Nodes
 from .forms import Forms
 from .gram import Lifted
@@ -61,17 +61,17 @@ class Spectrum(Lifted):
         waves[:, 0] += rounding(float(len(self.entries)))  # for the cosines' own, as no lag exceeds the first
         return waves
 
-    def constrain(self, builder: ConeBuilder) -> None:
-        builder.add("nonneg", self.entries.combined(self.waves))
+    def constrain(self, builder: ConeBuilder) -> list[Block]:
+        return [builder.add("nonneg", self.entries.combined(self.waves))]
 
     def factors(self, values: Array, is_priced: Array) -> list[Array]:
         _, depths, _ = self._dips(values)
         raised = values + (np.arange(len(values)) == 0) * depths.max(initial=0)
         return [spectral_factor(raised)[:, None]]
 
-    def refined(self, values: Array) -> "Spectrum | None":
+    def refined(self, values: Array, allowed: float) -> "Spectrum | None":
         places, depths, bends = self._dips(values)
-        is_deep = depths > rounding(len(values) * values[0])
+        is_deep = depths > max(allowed, 2 * rounding(len(values) * values[0]))
         if not is_deep.any():
             return None
         reach = np.sqrt(2 * depths[is_deep] / bends[is_deep])

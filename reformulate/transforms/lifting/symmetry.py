@@ -59,6 +59,10 @@ class Factor:
         x[self.place] = np.stack([F.real, F.imag], axis=-1)[..., : self.place.shape[2]]
         return x
 
+    def matrix(self, x: Array) -> Array:
+        """The inverse of `point`."""
+        return x[self.place] @ [1, 1j] if self.is_complex else x[self.place[..., 0]]
+
     @cached_property
     def _coordinates(self) -> Array:
         """The row, the column and the part of each variable, and then of the number 1."""
@@ -95,18 +99,20 @@ class Factor:
         return entries, coefficients, forms.coefficients - coefficients @ meanings
 
     def _meanings(self, entries: Array, forms: Forms) -> Sparse:
-        """Each entry as a sum of monomials."""
+        entry, left, right, sign = self.monomials(*self.rows_of_entries(entries), entries % 2 == 1)
+        return sp.csr_array((sign, (entry, forms.monomials(left, right))), (len(entries), forms.width**2))
+
+    def monomials(self, first: Array, second: Array, is_imaginary: Array) -> tuple[Array, Array, Array, Array]:
+        """These entries of X as sums of sign * x[left] * x[right]: each term's entry, left, right and sign."""
         corner = np.full((self.columns, *self.place.shape[1:]), ABSENT)
         corner[np.arange(self.columns), np.arange(self.columns), 0] = self.place.size
         place = np.concatenate([self.place, corner])
-        first, second = self.rows_of_entries(entries)
-        is_imaginary = (entries % 2 == 1)[:, None, None]
+        is_imaginary = is_imaginary[:, None, None]
         left = place[first]
         right = np.where(is_imaginary, place[second][..., ::-1], place[second])
         sign = np.where(is_imaginary & (np.indices(left.shape)[2] == 0), -1.0, 1.0)
         exists = (left != ABSENT) & (right != ABSENT)
-        places = np.nonzero(exists)[0], forms.monomials(left[exists], right[exists])
-        return sp.csr_array((sign[exists], places), (len(entries), forms.width**2))
+        return np.nonzero(exists)[0], left[exists], right[exists], sign[exists]
 
     def fits(self, forms: Forms) -> bool:
         if self.is_plain:
