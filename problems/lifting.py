@@ -77,7 +77,9 @@ class PowerFlow(Family):
     def lifted(self) -> cp.Problem:
         W = cp.Variable((self.n, self.n), hermitian=True)
         squares = cp.real(cp.diag(W))
-        return self.dispatch(cp.sum(cp.multiply(W, self.Y.conj()), axis=1), [W >> 0, squares >= 0.94**2, squares <= 1.06**2])
+        return self.dispatch(
+            cp.sum(cp.multiply(W, self.Y.conj()), axis=1), [W >> 0, squares >= 0.94**2, squares <= 1.06**2]
+        )
 
     def optimum(self) -> float:
         return self.lifted().solve(solver=cp.SCS, eps=1e-10, max_iters=200_000)
@@ -148,7 +150,9 @@ class PoseGraph(Family):
         return cp.Minimize(sum(misses))
 
     def unknowns(self) -> tuple[list[cp.Expression], cp.Variable]:
-        return [cp.Variable((self.d, self.d), name=f"R{i}") for i in range(self.n)], cp.Variable((self.n, self.d), name="t")
+        return [cp.Variable((self.d, self.d), name=f"R{i}") for i in range(self.n)], cp.Variable(
+            (self.n, self.d), name="t"
+        )
 
     def typed_floating(self) -> cp.Problem:
         R, t = self.unknowns()
@@ -195,12 +199,18 @@ class Lowpass(Family):
     def typed_with_moduli(self) -> cp.Problem:
         h = cp.Variable(self.n, name="h")
         gain = cp.abs(self.response(self.passband) @ h)
-        return cp.Problem(cp.Minimize(cp.max(cp.abs(self.response(self.stopband) @ h))), [gain >= 1 / 1.05, gain <= 1.05])
+        return cp.Problem(
+            cp.Minimize(cp.max(cp.abs(self.response(self.stopband) @ h))), [gain >= 1 / 1.05, gain <= 1.05]
+        )
 
     def typed_with_a_peak_variable(self) -> cp.Problem:
         h, peak = cp.Variable(self.n, name="h"), cp.Variable(name="peak")
         gain = cp.abs(self.response(self.passband) @ h)
-        limits = [cp.min(gain) >= 1 / 1.05, cp.norm(gain, "inf") <= 1.05, cp.abs(self.response(self.stopband) @ h) <= peak]
+        limits = [
+            cp.min(gain) >= 1 / 1.05,
+            cp.norm(gain, "inf") <= 1.05,
+            cp.abs(self.response(self.stopband) @ h) <= peak,
+        ]
         return cp.Problem(cp.Minimize(peak), limits)
 
     def typed_in_sines_and_cosines(self) -> cp.Problem:
@@ -208,7 +218,9 @@ class Lowpass(Family):
         passing, stopped = (
             (self.response(w).real @ h) ** 2 + (self.response(w).imag @ h) ** 2 for w in (self.passband, self.stopband)
         )
-        return cp.Problem(cp.Minimize(cp.sqrt(cp.max(stopped))), [passing >= 1.05**-2, passing <= 1.05**2, cp.sum(h) >= 0])
+        return cp.Problem(
+            cp.Minimize(cp.sqrt(cp.max(stopped))), [passing >= 1.05**-2, passing <= 1.05**2, cp.sum(h) >= 0]
+        )
 
 
 class PhaseRetrieval(Family):

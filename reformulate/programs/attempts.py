@@ -121,7 +121,7 @@ class _Tries:
         if self.latest is None:
             return self._solve(Centred.of(self.conic), self.conic.units)
         centred = self.latest.centred
-        return self._solve(centred, units_at(centred.conic, self.latest.iterate.x))
+        return self._solve(centred, _units_at(centred.conic, self.latest.iterate.x))
 
     def about_the_middle(self) -> Solution | None:
         """Where the constants are mostly one common offset, as for timestamps, with the origin at that offset."""
@@ -169,7 +169,7 @@ def _is_worse(new: Solution, old: Solution) -> bool:
     return is_feasible and not new.centred.conic.cost(new.iterate.x) < conic.cost(x) + 1e-3 * abs(conic.cost(x))
 
 
-def units_at(conic: Conic, x: Array) -> Units:
+def _units_at(conic: Conic, x: Array) -> Units:
     """Units in which this point, each cone's terms and the cost are of size 1."""
     typical = conic.units
     sides = np.abs(conic.b / typical.rows)

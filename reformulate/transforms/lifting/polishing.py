@@ -83,7 +83,9 @@ def _step(
     conic = replace(conic, P=conic.P + bending)
     lengths = np.linalg.norm(V, axis=1)
     of_rows = np.repeat(lengths + np.median(lengths) * 1e-3 + TINY, gram.whole.place[0].size)
-    found = attempt(conic, replace(units, columns=np.append(units.columns[others], of_rows)), "CLARABEL", context.without_solver())
+    found = attempt(
+        conic, replace(units, columns=np.append(units.columns[others], of_rows)), "CLARABEL", context.without_solver()
+    )
     if found.hint != "solved" or not largest(found.x) + largest(found.z) < np.inf:
         return None
     V = V + gram.whole.matrix(found.x[len(others) :])
@@ -96,5 +98,7 @@ def _with_rows(conic: Conic, is_kept: Array) -> Conic:
     """The program without some of its inequalities, rotated cones and semidefinite blocks."""
     cones = conic.cones
     psd = cones.psd[[bool(is_kept[rows[0]]) for _, rows in cones.blocks]] if len(cones.psd) else cones.psd
-    fewer = replace(cones, nonneg=int(is_kept[cones.rows["nonneg"]].sum()), soc=cones.soc[is_kept[cones.heads]], psd=psd)
+    fewer = replace(
+        cones, nonneg=int(is_kept[cones.rows["nonneg"]].sum()), soc=cones.soc[is_kept[cones.heads]], psd=psd
+    )
     return Conic(conic.P, conic.q, conic.c, conic.A[is_kept], conic.b[is_kept], fewer)

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
-from ...arrays import TINY, Array
+from ...arrays import Array
 from ...certificates.proof import Increasing, Proof
 from ...graph.model import Model
 from ...graph.nodes import Nodes
-from ...programs.attempts import iterates, units_at
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solution import Iterate
-from ...programs.solvers import attempt
 from .forms import Forms
 from .gram import Lifted
 from .layout import Layout
@@ -22,12 +20,10 @@ from .polishing import polished
 from .proof import OutOfReach
 from .recovery import turned_to_meet
 from .relaxation import Relaxation, at_level
+from .solving import attempts_at
 
 MOST_ATTEMPTS = 4  # at one relaxation
-MOST_REFINEMENTS = 10
 MOST_LEVELS = 25
-# Cuts are added until what they would change is this share of the tolerance.
-AFFORDABLE = 0.1
 # A relaxation that stays this share below the best point would not meet it with more accuracy.
 LOOSE = 1e-3
 # A level is tested this share of the tolerance below the last solution's.
@@ -102,7 +98,7 @@ class LiftedProgram(SelfSolving):
     needs_incumbent = False
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        relaxation, attempts = refined(self.relaxation, context)
+        relaxation, attempts = attempts_at(self.relaxation, context)
         for solution in islice(attempts, MOST_ATTEMPTS):
             if solution.hint == "infeasible":
                 yield Finding(proof=relaxation.infeasibility(solution))
@@ -145,7 +141,7 @@ class WorstRatio(SelfSolving):
         test = None
         for count in range(MOST_LEVELS):
             model = at_level(self.lifting.convex, self.tops, self.bottoms, level, weights)
-            relaxation, attempts = refined(relaxation.changed(model, relaxation.lifted), context)
+            relaxation, attempts = attempts_at(relaxation.changed(model, relaxation.lifted), context)
             solution = next(attempts, None)
             if solution is None or solution.hint != "solved":
                 break
@@ -159,28 +155,3 @@ class WorstRatio(SelfSolving):
             level = worst - BELOW * context.tolerance * abs(worst)
             weights = 1 / bottoms
         return test
-
-
-def refined(relaxation: Relaxation, context: Context) -> tuple[Relaxation, Iterator[Iterate]]:
-    """The relaxation with all the cuts that it needs, and the attempts at that."""
-    attempts = _attempts(relaxation, context)
-    first = next(attempts, None)
-    for _ in range(MOST_REFINEMENTS):
-        if first is None or first.hint != "solved" or context.remaining <= 0:
-            break
-        stake = relaxation.stake(first.x)
-        allowed = AFFORDABLE * context.tolerance * stake / (np.abs(first.z[relaxation.cone_rows]).sum() + TINY)
-        finer = relaxation.lifted.refined(first.x[relaxation.places(relaxation.lifted.entries)], allowed)
-        if finer is None:
-            break
-        relaxation = relaxation.changed(relaxation.model, finer)
-        attempts = _attempts(relaxation, context)
-        # A stopband's cost is far below the data's own size, and a solver has to be told so.
-        first = attempt(relaxation.conic, units_at(relaxation.conic, first.x), "CLARABEL", context)
-    return relaxation, chain([first] if first else [], attempts)
-
-
-def _attempts(relaxation: Relaxation, context: Context) -> Iterator[Iterate]:
-    for solution in iterates(relaxation.conic, context):
-        if np.isfinite(solution.x).all() and np.isfinite(solution.z).all():
-            yield Iterate(solution.x, solution.z, solution.iterate.hint)

@@ -139,7 +139,9 @@ def _pairings(forms: Forms, model: Model) -> Iterator[Array]:
     if arrays and len(arrays) % 2 == 0 and all(a.size == b.size for a, b in zip(arrays[::2], arrays[1::2])):
         ways.append(np.array([np.concatenate([each.ravel() for each in arrays[side::2]]) for side in (0, 1)]))
     if arrays and all(array.size % 2 == 0 for array in arrays):
-        ways.append(np.hstack([each.reshape(-1, 2).T if each.shape[-1] == 2 else each.reshape(2, -1) for each in arrays]))
+        ways.append(
+            np.hstack([each.reshape(-1, 2).T if each.shape[-1] == 2 else each.reshape(2, -1) for each in arrays])
+        )
     for pairs in ways:
         pairs = pairs[:, np.isin(pairs, ids).all(axis=0)]
         if np.array_equal(np.sort(pairs, axis=None), ids):

@@ -67,7 +67,9 @@ def balls(model: Model, lifted: Nodes) -> list[tuple[Nodes, float]]:
     rows = model.rows[quadratic.is_complete() & (quadratic.products.counts > 0) & (quadratic.rest.offset() < 0)]
     squares = as_squares(rows)
     is_ball = squares.holds & (squares.rest.terms().varying().counts == 0) & (squares.rest.offset() < 0)
-    found = [(squares.bases[squares.row == row], np.sqrt(-squares.rest.offset()[row])) for row in np.flatnonzero(is_ball)]
+    found = [
+        (squares.bases[squares.row == row], np.sqrt(-squares.rest.offset()[row])) for row in np.flatnonzero(is_ball)
+    ]
     return [each for each in found if np.isin(each[0].terms().node, np.append(lifted.ids, ONE)).all()]
 
 

@@ -19,9 +19,10 @@ from ...writing.scope import Scope
 from ...writing.trees import Tree, shaped
 from ...writing.writer import Writer, as_entries
 from .gram import Gram
-from .program import LiftedProgram, Lifting, WorstRatio, refined
+from .program import LiftedProgram, Lifting, WorstRatio
 from .recovery import joined_factor, leading_columns, spectral_factor
 from .relaxation import Relaxation
+from .solving import attempts_at
 from .spectrum import Spectrum
 
 LARGEST_WRITTEN = 600  # rows of X
@@ -64,7 +65,7 @@ def _final(program: LiftedProgram | WorstRatio) -> tuple[Relaxation, tuple[Incre
             raise NotConvex
         return test.relaxation, (Increasing("shift", test.level), *back)
     if isinstance(program.lifting.lifted, Spectrum):
-        return refined(program.relaxation, Context())[0], back
+        return attempts_at(program.relaxation, Context())[0], back
     return program.relaxation, back
 
 
@@ -90,11 +91,15 @@ def _matrix(scope: Scope, gram: Gram, scale: Tree | None) -> tuple[list[cp.Const
 
 def _autocorrelation(scope: Scope, spectrum: Spectrum, scale: Tree | None) -> tuple[list[cp.Constraint], Tree]:
     r = scope.declare(cp.Variable(len(spectrum.entries), name="autocorrelation"), spectrum.entries)
-    return [named(spectrum.waves, "waves") @ r >= 0], Computed(spectral_factor, r.shape, r if scale is None else r / scale)
+    return [named(spectrum.waves, "waves") @ r >= 0], Computed(
+        spectral_factor, r.shape, r if scale is None else r / scale
+    )
 
 
 def _constraints(writer: ConvexWriter, model: Model) -> list[cp.Constraint]:
-    constraints = writer.constraints(model.rows[model.equal], True) + writer.constraints(model.rows[~model.equal], False)
+    constraints = writer.constraints(model.rows[model.equal], True) + writer.constraints(
+        model.rows[~model.equal], False
+    )
     return constraints + [writer.applied(cone.call, cone.arguments) for cone in model.memberships]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...arrays import starts
 from ...certificates.proof import Condition
+from ...certificates.rounding import rounding
 from ...convexity.epigraph import is_convex
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -31,6 +32,8 @@ def relax_norm(model: Model) -> Step | Refusal:
     slack = model.graph.variables(len(atoms), "slack")
     relaxed = model.edited(rows=rows).with_variables(np.ones(size, bool), slack)
     relaxed = relaxed.mapped(Substitution(atoms, slack))
+    if _is_solved_at_the_origin(relaxed, model, atoms):
+        return Refusal("with slack variables for its norms, zero would be a solution")
     gathered = _with_squares_gathered(relaxed, atoms, slack)
     if _has_convex_inequalities_and_cost(gathered):
         relaxed = gathered
@@ -42,6 +45,17 @@ def relax_norm(model: Model) -> Step | Refusal:
         point_back=lambda x: x[:size],
         point_forward=model.evaluator(model.graph.concatenate([model.variables, atoms])),
     )
+
+
+def _is_solved_at_the_origin(relaxed: Model, model: Model, atoms: Nodes) -> bool:
+    """Whether the least slacks let zero reach the end of the cost's range. That end is known without a solve."""
+    least_slacks, _ = model.ranges.of(atoms)
+    (least,), (most,) = model.ranges.of(model.objective)
+    origin = np.append(np.zeros(len(model.variables)), least_slacks)
+    rows, equal = relaxed.constraints
+    cost, *values = relaxed.at(relaxed.graph.concatenate([relaxed.objective, rows]), origin).value
+    is_feasible = np.all(np.where(equal, np.abs(values), values) <= rounding(np.abs(rows.offset())))
+    return bool(is_feasible and cost == least < most and not model.memberships)
 
 
 def _as_norms(rows: Nodes) -> Nodes:

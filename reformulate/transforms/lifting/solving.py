@@ -1,0 +1,67 @@
+"""Attempts at a relaxation, after it has been given all the cuts that it needs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...arrays import TINY
+from ...certificates.units import Units
+from ...programs.attempts import iterates
+from ...programs.contract import Context
+from ...programs.solution import Iterate
+from ...programs.solvers import attempt
+from .relaxation import Relaxation
+
+MOST_REFINEMENTS = 8
+# Cuts are added until what they would change is this share of the tolerance.
+AFFORDABLE = 0.2
+# A solution that is off by this share of its cost has stalled.
+STALLED = 1e-2
+FOR_DENSE_ROWS = {"direct_solve_method": "qdldl"}  # over twice as fast there as the default
+
+
+def attempts_at(relaxation: Relaxation, context: Context) -> tuple[Relaxation, Iterator[Iterate]]:
+    attempts = _ordinary(relaxation, context)
+    latest = next(attempts, None)
+    for _ in range(MOST_REFINEMENTS):
+        if latest is None or latest.hint != "solved" or context.remaining <= 0:
+            break
+        price = np.abs(latest.z[relaxation.cone_rows]).sum() + TINY
+        allowed = AFFORDABLE * context.tolerance * relaxation.stake(latest.x) / price
+        finer = relaxation.lifted.refined(latest.x[relaxation.places(relaxation.lifted.entries)], allowed)
+        if finer is None:
+            break
+        relaxation = relaxation.changed(relaxation.model, finer)
+        attempts = _about(latest, relaxation, context)
+        latest = next(attempts, None)
+    return relaxation, chain([] if latest is None else [latest], attempts)
+
+
+def _ordinary(relaxation: Relaxation, context: Context) -> Iterator[Iterate]:
+    found = (Iterate(each.x, each.z, each.iterate.hint) for each in iterates(relaxation.conic, context))
+    return filter(_is_finite, found)
+
+
+def _about(last: Iterate, relaxation: Relaxation, context: Context) -> Iterator[Iterate]:
+    """A stopband's cost is far below the data's own size. To resolve it, solve for the step, in smaller units."""
+    conic = relaxation.conic
+    units = conic.units
+    careful = replace(context, solver="CLARABEL", options=FOR_DENSE_ROWS)
+    smallness = np.clip(relaxation.stake(last.x) / units.cost, 1e-12, 1)
+    for power in (0.5, 0.0, 0.75, 0.25):
+        if context.remaining <= 0:
+            return
+        zoom = smallness**power
+        shifted = conic.substituted(sp.eye_array(len(last.x), format="csr"), last.x)
+        step = attempt(shifted, Units(units.columns * zoom, units.rows * zoom, units.cost * zoom), "CLARABEL", careful)
+        found = replace(step, x=last.x + step.x)
+        if _is_finite(found) and (not power or relaxation.inaccuracy(found) < STALLED * relaxation.stake(found.x)):
+            yield found
+            last = found
+
+
+def _is_finite(iterate: Iterate) -> bool:
+    return bool(np.isfinite(iterate.x).all() and np.isfinite(iterate.z).all())
