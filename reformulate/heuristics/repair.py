@@ -41,6 +41,11 @@ def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
     yield from _restorations(normal, x, typical, (low, high), context)
 
 
+def restored(model: Model, x: Array, context: Context) -> Array:
+    """The point moved onto the constraints of a continuous model in normal form."""
+    return _restore(model, x, LEAST_SIZE * _typical_sizes(model, x), (model.lower, model.upper), context)
+
+
 def _restorations(
     model: Model, x: Array, typical: Array, ends: tuple[Array, Array], context: Context
 ) -> Iterator[Array]:

@@ -206,6 +206,7 @@ class Gram(Lifted):
     def factors(self, values: Array, is_priced: Array) -> list[Array]:
         height, columns = self.factor.height, self.factor.columns
         V = joined_factor(self._matrix(values), self.membership)
+        V = V[:, V.any(axis=0)]
         if V.shape[1] <= columns:
             return [leading_columns(V, height, columns)]
         # A form without a price can move a little at no cost, so it is let go only once nothing else helps.

@@ -8,14 +8,14 @@ from ...certificates.proof import Condition
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ..contract import Cost, Refusal, Step, counted, transform
-from ..needs import continuous, term
+from ..needs import complex_variables, continuous, term
 from .forms import Forms, variables_to_lift
 from .gram import Gram, Lifted
 from .layout import Layout
 from .program import LiftedProgram, Lifting, WorstRatio
 from .relaxation import Relaxation, over_denominator
 from .squaring import Squared, ratios_of
-from .tightening import balls, with_limits_as_rows, with_shifts_pinned
+from .tightening import balls, linear_rows, with_limits_as_rows, with_shifts_pinned
 from .written import written
 
 MOST_VARIABLES = 5000
@@ -24,6 +24,7 @@ MOST_NODES = 1_000_000
 MOST_CURVED = 4
 MOST_CUTS = 3
 MOST_CUTS_OF_A_BALL = 12
+_SELDOM_TIGHT = Refusal("with so many constraints on real variables, the relaxation would seldom be tight")
 
 
 def _has_no_counts(model: Model) -> Refusal | None:
@@ -35,7 +36,24 @@ def _is_of_moderate_size(model: Model) -> Refusal | None:
     return Refusal(f"it takes at most {MOST_VARIABLES:,} variables") if is_too_large else None
 
 
-@transform(Cost.SEARCH, needs=[continuous, term(Kind.PRODUCT), _has_no_counts, _is_of_moderate_size])
+def _has_few_cuts(model: Model) -> Refusal | None:
+    """Real products of variables that have many limits, as in pooling, are told at a glance."""
+    if complex_variables(model) is None:
+        return None
+    model = model.normal
+    products = model.parts(Kind.PRODUCT)
+    bilinear = products[products.children().counts > 1]
+    if not len(bilinear):
+        return None
+    curved = np.append(bilinear.ids, model.rows.ids[~model.rows.is_affine()])
+    under = products.ids[np.isin(products.ids, model.graph.below(curved))]
+    is_multiplied = np.isin(model.variables.ids, model.graph.below(under))
+    limits = np.isfinite([model.lower, model.upper])[:, is_multiplied].sum()
+    cuts = np.sum(linear_rows(model, model.variables[is_multiplied]) & ~model.equal)
+    return _SELDOM_TIGHT if limits + cuts > MOST_CUTS_OF_A_BALL else None
+
+
+@transform(Cost.SEARCH, needs=[continuous, term(Kind.PRODUCT), _has_no_counts, _is_of_moderate_size, _has_few_cuts])
 def lift(model: Model) -> Step | Refusal:
     """Minimise a convex function of quadratic forms, or the largest of their ratios, under convex limits on others.
 
@@ -58,13 +76,13 @@ def lift(model: Model) -> Step | Refusal:
 
     typed = Layout(model, variables, fractions, original.variables).with_symmetric_frames()
     if typed.factor.is_plain and not _has_a_chance(typed):
-        return Refusal("with no symmetry and so many constraints, the relaxation would seldom be tight")
+        return _SELDOM_TIGHT
     reduced = typed.without_equalities()
     if reduced is None or not len(reduced.forms.values):
         return Refusal("linear equalities fix every product")
     layout = reduced.without_gauge().with_products()
     lifted = layout.spectrum or Gram.of(layout.forms, layout.factor)
-    lifting = Lifting(original, layout, lifted, _convex_model(layout.forms, lifted), variables[:0], squared.back)
+    lifting = Lifting(original, squared, layout, lifted, _convex_model(layout.forms, lifted), variables[:0])
     program = _program(lifting)
     if isinstance(program, str):
         return Refusal(f"it is not convex in the products of its variables: {program}")
@@ -82,7 +100,8 @@ def _has_a_chance(layout: Layout) -> bool:
     """Whether real variables with no symmetry but their sign are worth lifting. `moments` takes the others later."""
     model = layout.model
     is_affine = model.rows.is_affine()
-    cuts = np.sum(is_affine & ~model.equal)
+    kinks = model.graph.concatenate([model.parts(Kind.ABS), model.parts(Kind.MAX)]).inner()
+    cuts = np.sum(is_affine & ~model.equal) + np.sum(kinks.is_affine() & (kinks.terms().varying().counts > 0))
     if np.sum(~is_affine) > MOST_CURVED:
         return cuts <= 1 and not layout.without_gauge().forms.has_linear_terms
     return cuts <= MOST_CUTS or (cuts <= MOST_CUTS_OF_A_BALL and bool(balls(model, layout.variables)))

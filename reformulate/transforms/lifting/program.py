@@ -8,9 +8,10 @@ from itertools import islice
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.proof import Increasing, Proof
+from ...certificates.proof import Proof
 from ...graph.model import Model
 from ...graph.nodes import Nodes
+from ...heuristics.repair import restored
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solution import Iterate
 from .forms import Forms
@@ -21,6 +22,7 @@ from .proof import OutOfReach
 from .recovery import turned_to_meet
 from .relaxation import Relaxation, at_level
 from .solving import attempts_at
+from .squaring import Squared
 
 MOST_ATTEMPTS = 4  # at one relaxation
 MOST_LEVELS = 25
@@ -32,17 +34,14 @@ BELOW = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Lifting:
-    """`convex` is the `original` in the values of the forms and the `lifted` entries, all times any `scale`.
-
-    `back` leads from its cost to the original's.
-    """
+    """`convex` is the `squared` original in the values of the forms and the `lifted` entries, all times any `scale`."""
 
     original: Model
+    squared: Squared
     layout: Layout
     lifted: Lifted
     convex: Model
     scale: Nodes
-    back: tuple[Increasing, ...]
 
     @property
     def forms(self) -> Forms:
@@ -60,11 +59,12 @@ class Lifting:
         is_rough = relaxation.inaccuracy(solution) > context.tolerance * relaxation.stake(solution.x)
         points = [self._point(relaxation, solution, F) for F in factors]
         if not is_rough:
-            yield Finding(points[0], claim(relaxation.proof(solution)))
+            yield Finding(self._mended(points[0], context), claim(relaxation.proof(solution)))
         if sharp := polished(relaxation, solution, factors[0], context):
-            yield Finding(self._point(relaxation, sharp, relaxation.factors(sharp)[0]), claim(relaxation.proof(sharp)))
+            point = self._point(relaxation, sharp, relaxation.factors(sharp)[0])
+            yield Finding(self._mended(point, context), claim(relaxation.proof(sharp)))
         if is_rough:
-            yield Finding(points[0], claim(relaxation.proof(solution)))
+            yield Finding(self._mended(points[0], context), claim(relaxation.proof(solution)))
         yield Finding(starts=tuple(points))
 
     def _point(self, relaxation: Relaxation, solution: Iterate, F: Array) -> Array:
@@ -80,10 +80,15 @@ class Lifting:
         x[np.searchsorted(variables.ids, self.forms.lifted.ids)] = factor.point(turned)
         return self.original.at(self.layout.meaning, x).value
 
+    def _mended(self, x: Array, context: Context) -> Array:
+        """A maximum with many ties defeats the usual repair, so the point is first moved onto each of its branches."""
+        model = self.squared.model
+        return restored(model, x, context) if len(model.rows) > len(self.original.rows) else x
+
     def is_loose(self, value: float, best: Array | None) -> bool:
         if best is None:
             return True
-        for function in self.back:
+        for function in self.squared.back:
             value = function(value)
         cost = self.original.at(self.original.objective, best).value.item()
         return value < cost - LOOSE * abs(cost)

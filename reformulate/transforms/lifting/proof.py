@@ -42,6 +42,8 @@ class LiftedDual(Proof):
     trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
+        if len(self.rows) != self.errors.size.shape[0]:
+            return Bound()
         charges = self.errors.charges(self.dual.z[self.rows], self.units)
         is_covered = np.all(self.units > 0) and np.all(charges <= self.margin)
         return self.dual.bound() if is_covered else Bound()

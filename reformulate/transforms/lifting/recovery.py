@@ -32,7 +32,7 @@ def joined_factor(X: Array, cliques: Array) -> Array:
         left, _, right = np.linalg.svd(own[shared].conj().T @ V[rows[shared], :width])
         V[rows[~shared], :width] = own[~shared] @ left @ right
         is_known[rows] = True
-    return unit[:, None] * V[:, :width]
+    return unit[:, None] * V
 
 
 @standalone

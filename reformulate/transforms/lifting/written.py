@@ -58,7 +58,7 @@ def written(draft: Draft, program: LiftedProgram | WorstRatio) -> Draft:
 
 def _final(program: LiftedProgram | WorstRatio) -> tuple[Relaxation, tuple[Increasing, ...]]:
     """A spectrum's frequencies and a ratio's level are those that a solve ends with."""
-    back = program.lifting.back
+    back = program.lifting.squared.back
     if isinstance(program, WorstRatio):
         test = program.last_test(Context())
         if test is None:
@@ -84,7 +84,7 @@ def _matrix(scope: Scope, gram: Gram, scale: Tree | None) -> tuple[list[cp.Const
         scope.bind(cp.imag(X), gram.entries.at(parts[1]))
     cones = [X >> 0] if len(gram.cliques) == 1 else [X[each][:, each] >> 0 for each in gram.cliques]
     cliques = named(1.0 * gram.membership, "cliques")
-    V = Computed(joined_factor, shape, X if scale is None else X / scale, cliques, is_complex=is_complex)
+    V = Computed(joined_factor, (gram.order, max(map(len, gram.cliques))), X if scale is None else X / scale, cliques, is_complex=is_complex)
     F = Computed(leading_columns, factor.place.shape[:2], V, factor.height, factor.columns, is_complex=is_complex)
     return cones, F
 

@@ -32,7 +32,7 @@ def relax_norm(model: Model) -> Step | Refusal:
     slack = model.graph.variables(len(atoms), "slack")
     relaxed = model.edited(rows=rows).with_variables(np.ones(size, bool), slack)
     relaxed = relaxed.mapped(Substitution(atoms, slack))
-    if _is_solved_at_the_origin(relaxed, model, atoms):
+    if _is_solved_at_the_origin(relaxed, model, slack):
         return Refusal("with slack variables for its norms, zero would be a solution")
     gathered = _with_squares_gathered(relaxed, atoms, slack)
     if _has_convex_inequalities_and_cost(gathered):
@@ -47,15 +47,17 @@ def relax_norm(model: Model) -> Step | Refusal:
     )
 
 
-def _is_solved_at_the_origin(relaxed: Model, model: Model, atoms: Nodes) -> bool:
+def _is_solved_at_the_origin(relaxed: Model, model: Model, slack: Nodes) -> bool:
     """Whether the least slacks let zero reach the end of the cost's range. That end is known without a solve."""
-    least_slacks, _ = model.ranges.of(atoms)
+    zero = np.zeros(len(model.variables))
     (least,), (most,) = model.ranges.of(model.objective)
-    origin = np.append(np.zeros(len(model.variables)), least_slacks)
+    if model.memberships or not model.at(model.objective, zero).value[0] == least < most:
+        return False
+    origin = np.append(zero, relaxed.ranges.of(slack)[0])
     rows, equal = relaxed.constraints
-    cost, *values = relaxed.at(relaxed.graph.concatenate([relaxed.objective, rows]), origin).value
+    values = relaxed.at(rows, origin).value
     is_feasible = np.all(np.where(equal, np.abs(values), values) <= rounding(np.abs(rows.offset())))
-    return bool(is_feasible and cost == least < most and not model.memberships)
+    return bool(is_feasible and relaxed.at(relaxed.objective, origin).value[0] == least)
 
 
 def _as_norms(rows: Nodes) -> Nodes:
