@@ -77,6 +77,8 @@ class Subproblem:
 
 def sequential_quadratic(problem: Subproblem) -> bool:
     """Whether SLSQP got anywhere. If not, the problem is back at its start."""
+    if np.count_nonzero(problem.equal) > len(problem.y):  # it would give up, but may first write past its workspace
+        return False
     constraints = []
     for kind, is_of_kind in (("eq", problem.equal), ("ineq", ~problem.equal)):
         rows = 1 + np.flatnonzero(is_of_kind)

@@ -1,13 +1,13 @@
 """Linear equalities on the lifted variables are solved first. Lifted, they would leave X no interior."""
 
 import numpy as np
+import scipy.sparse as sp
 
-from ...arrays import Array, largest
+from ...arrays import Array, Sparse, largest
 from ...certificates.rounding import cancelled
 from ...clock import check_clock
 from ...graph.model import Model
 from ...graph.nodes import Nodes
-from ...graph.normal import Substitution
 from .symmetry import Factor
 
 # An equality that elimination leaves with less than this share of its terms is left out, which only relaxes.
@@ -16,23 +16,26 @@ FAINT = 1e-6
 STABLE = 0.1
 
 
-def solved_equalities(model: Model, chosen: Array, lifted: Nodes, factor: Factor) -> tuple[Array, Array, Substitution]:
-    """Of the chosen rows, those that make up E F + B == 0; the rows of F that they define; and their values."""
+def solved_equalities(model: Model, chosen: Array, lifted: Nodes, factor: Factor) -> tuple[Array, Array, Sparse]:
+    """Which chosen rows make up E F + B == 0; the rows of F that they define; and the map from the others to all.
+
+    That map takes, and gives, the variables followed by a 1.
+    """
     is_used, system = _whole_equations(model.rows[chosen], lifted, factor)
     pivots, system = _reduced(system, factor.height)
     is_defined = np.isin(np.arange(factor.height), pivots)
+    parts = factor.place.shape[2]
     slopes = -system[:, : factor.height][:, ~is_defined]
     constants = -system[:, factor.height :]
-    free = lifted[factor.place[~is_defined]]
-    values = np.zeros(factor.place[pivots].shape, int)
+    free = np.append(np.sort(factor.place[~is_defined], axis=None), len(lifted))
+    basis = sp.eye_array(len(lifted) + 1, format="lil")
     for column in range(factor.columns):
-        parts = free[:, column].at(free.ids[:, column].T.ravel())
-        real, imag = np.hstack([slopes.real, -slopes.imag]), np.hstack([slopes.imag, slopes.real])
-        values[:, column, 0] = (parts.combined(real[:, : len(parts)]) + constants[:, column].real).ids
-        if factor.is_complex:
-            values[:, column, 1] = (parts.combined(imag) + constants[:, column].imag).ids
-    substitution = Substitution(lifted[factor.place[pivots].ravel()], lifted.at(values.ravel()))
-    return np.isin(np.arange(len(chosen)), np.flatnonzero(chosen)[is_used]), is_defined, substitution
+        others = np.append(factor.place[~is_defined, column].T, len(lifted))
+        # The real and the imaginary part of slopes @ (a + ib) + constants.
+        image = np.hstack([*[slopes, 1j * slopes][:parts], constants[:, [column]]])
+        for part, values in enumerate([image.real, image.imag][:parts]):
+            basis[np.ix_(factor.place[pivots, column, part], others)] = values
+    return np.isin(np.arange(len(chosen)), np.flatnonzero(chosen)[is_used]), is_defined, basis.tocsr()[:, free]
 
 
 def _whole_equations(equalities: Nodes, lifted: Nodes, factor: Factor) -> tuple[Array, Array]:

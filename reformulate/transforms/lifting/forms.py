@@ -1,6 +1,6 @@
 """A model as a function of quadratic forms in some of its variables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from ...arrays import Array, Sparse, entry_rows, require_room, starts
 from ...certificates.definite import accumulated
 from ...certificates.rounding import rounding
+from ...compensated import accurate_product
 from ...convexity.epigraph import is_convex
 from ...graph.model import Model
 from ...graph.nodes import ONE, ZERO, Kind, Nodes
@@ -30,16 +31,19 @@ def _is_even_power(atoms: Nodes) -> Array:
     return (powers.counts == 1) & powers.all(atoms.at(powers.node).is_affine() & (powers.weight % 2 == 0))
 
 
-def variables_to_lift(model: Model, takes_all: bool) -> Nodes:
-    """Those in a product that is not convex where it stands, and those that other products tie to them."""
-    parts = model.rows.at(model.graph.below(model.expressions.ids))
+def variables_to_lift(model: Model, fractions: Nodes) -> Nodes:
+    """Those in a product that is not convex where it stands, and those that other products tie to them.
+
+    The scaling that solves a ratio needs every product lifted.
+    """
+    parts = model.rows.at(model.graph.below(np.append(model.every_expression.ids, fractions.ids)))
     products = parts[parts.kind == Kind.PRODUCT]
     products = products[is_product(products) | _is_even_power(products)]
     bases = products.children()
     terms = products.at(bases.node).terms().varying()
     column = np.searchsorted(model.variables.ids, terms.node)
     owner = bases.row[terms.row]
-    is_at_fault = takes_all | np.isin(products.ids, model.graph.below(_nonconvex_atoms(model).ids))
+    is_at_fault = (len(fractions) > 0) | np.isin(products.ids, model.graph.below(_nonconvex_atoms(model).ids))
 
     count = len(model.variables)
     links = sp.coo_array((np.ones(len(column)), (column, count + owner)), (count + len(products),) * 2)
@@ -104,6 +108,18 @@ class Forms:
         last = np.where(parts.total(parts.weight) == 2, parts.node[first + parts.counts - 1], ONE)
         left, right = (_with_constant(cores.at(side), lifted) for side in (parts.node[first], last))
         return cls(outer, extra, values, lifted, products.row, products.weight, left, right)
+
+    def substituted(self, basis: Sparse, free: Nodes) -> "Forms":
+        """The forms of y, where basis @ [y; 1] is the lifted variables followed by a 1."""
+        return replace(self, lifted=free, left=_times(self.left, basis), right=_times(self.right, basis))
+
+    @property
+    def curved_factors(self) -> Sparse:
+        """The factors of the products of degree two, each with a largest slope of 1."""
+        both = sp.vstack([self.left, self.right], format="csr")
+        steepest = abs(both[:, :-1]).max(axis=1).toarray()
+        is_curved = np.tile(steepest.reshape(2, -1).all(axis=0), 2)
+        return sp.csr_array(sp.diags_array(1 / steepest[is_curved]) @ both[is_curved])
 
     @property
     def width(self) -> int:
@@ -189,6 +205,14 @@ def _holders(roots: Nodes, lifted: Nodes) -> tuple[Nodes, Nodes, int]:
         depth += int(is_holder[terms.row[is_other]].any())
         front = atoms[is_other & ~is_power].distinct().inner().distinct()
     return graph.concatenate(holders).distinct(), graph.concatenate(powers).distinct(), depth
+
+
+def _times(factors: Sparse, basis: Sparse) -> Sparse:
+    """Their product, in which what is only the rounding of its terms is zero."""
+    found = accurate_product(factors, basis)
+    kept = sp.csr_array(found * (abs(found) > rounding(1.0) * (abs(factors) @ abs(basis))))
+    kept.eliminate_zeros()
+    return kept
 
 
 def _with_constant(nodes: Nodes, variables: Nodes) -> Sparse:

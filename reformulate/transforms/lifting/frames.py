@@ -1,4 +1,4 @@
-"""A square matrix has orthonormal rows exactly when it has orthonormal columns. Only one of the two may be symmetric."""
+"""A square matrix has orthonormal rows exactly when it has orthonormal columns. Only one may keep a symmetry."""
 
 from collections.abc import Iterator
 

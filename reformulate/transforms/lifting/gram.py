@@ -138,7 +138,7 @@ class Gram(Lifted):
         return (S + np.diag(S.diagonal())) / 2
 
     def cone_duals(self, prices: Array, added: Array, spare: Array) -> Array | None:
-        """Duals of the cones that add up to the dual matrix with `added` and `spare` on its diagonal, if it is definite.
+        """Duals of the cones that add up to the dual matrix plus the diagonals `added` and `spare`, if it is definite.
 
         Each clique takes what eliminating its own rows removes, and a share of the spare as room.
         """

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...certificates.proof import Condition
 from ...graph.model import Model
-from ...graph.nodes import Kind
+from ...graph.nodes import ZERO, Kind
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import complex_variables, continuous, term
 from .forms import Forms, variables_to_lift
@@ -65,22 +65,23 @@ def lift(model: Model) -> Step | Refusal:
     squared = Squared.of(original)
     model = squared.model
     ratios = ratios_of(model)
-    variables = variables_to_lift(model, takes_all=ratios is not None)
+    fractions = model.graph.concatenate(ratios or [])
+    if ratios is not None:
+        model = model.edited(objective=model.objective.at([ZERO]))
+    variables = variables_to_lift(model, fractions)
     if not len(variables):
         return Refusal("no product of two affine factors is in the way")
-    fractions = model.graph.concatenate(ratios or [])
+    model = with_limits_as_rows(model, variables)
     if ratios is None:
-        model = with_shifts_pinned(with_limits_as_rows(model, variables), variables)
-    else:
-        model = with_limits_as_rows(model, variables).edited(objective=model.objective.at([0]))
+        model = with_shifts_pinned(model, variables)
 
-    typed = Layout(model, variables, fractions, original.variables).with_symmetric_frames()
+    typed = Layout(model, variables, fractions, variables).with_symmetric_frames()
     if typed.factor.is_plain and not _has_a_chance(typed):
         return _SELDOM_TIGHT
     reduced = typed.without_equalities()
     if reduced is None or not len(reduced.forms.values):
         return Refusal("linear equalities fix every product")
-    layout = reduced.without_gauge().with_products()
+    layout = reduced.without_gauge().with_products().centred()
     lifted = layout.spectrum or Gram.of(layout.forms, layout.factor)
     lifting = Lifting(original, squared, layout, lifted, _convex_model(layout.forms, lifted), variables[:0])
     program = _program(lifting)

@@ -1,14 +1,13 @@
 """Newton's method on the factor, which goes on where an interior-point solver stalls.
 
-On overlapping cones that is at five or six digits. Where X = V Vᴴ has the wanted rank, each step solves the problem with
-X linear in the step, no semidefinite cone, and the curvature that the last dual gives. The dual that comes of it is then
-shared out among the cliques.
+On overlapping cones that is at five or six digits. Where X = V Vᴴ has the wanted rank, each step solves the problem
+with X linear in the step, no semidefinite cone, and the curvature that the last dual gives. The dual that comes of it
+is then shared out among the cliques.
 """
 
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg as sla
 import scipy.sparse as sp
 
 from ...arrays import TINY, Array, largest
@@ -43,6 +42,8 @@ def polished(relaxation: Relaxation, start: Iterate, F: Array, context: Context)
 
     sizes = (np.abs(whole.q) + abs(whole.A).T @ np.abs(start.z))[diagonal]
     affordable = ROOM * context.tolerance * relaxation.stake(x)
+    if not (np.all(sizes > 0) and sizes @ np.abs(x[diagonal]) > 0):
+        return None
     margin = relaxation.margin(start.x, start.z)[1]
     room = np.maximum(affordable * sizes / (sizes @ np.abs(x[diagonal])), margin)
     q = outer.q.copy()
@@ -59,7 +60,7 @@ def polished(relaxation: Relaxation, start: Iterate, F: Array, context: Context)
             dual[relaxation.cone_rows] = shares
             return Iterate(x, dual)
         unit = np.sqrt(sizes)
-        least = sla.eigvalsh(gram.dual_matrix(prices) / np.outer(unit, unit), subset_by_index=[0, 0])[0]
+        least = np.linalg.eigvalsh(gram.dual_matrix(prices) / np.outer(unit, unit))[0]
         if least < -HOPELESS or count == MOST_STEPS or context.remaining <= 0:
             break
         prices[np.searchsorted(places, diagonal)] += max(-2 * least, LEAST_DAMPING) * sizes

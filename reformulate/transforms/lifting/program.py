@@ -78,7 +78,8 @@ class Lifting:
         gauge = self.layout.gauge
         turned = F if gauge is None else turned_to_meet(F, factor, gauge.A, gauge.equal)
         x[np.searchsorted(variables.ids, self.forms.lifted.ids)] = factor.point(turned)
-        return self.original.at(self.layout.meaning, x).value
+        x[np.searchsorted(variables.ids, self.layout.variables.ids)] = self.original.at(self.layout.meaning, x).value
+        return x
 
     def _mended(self, x: Array, context: Context) -> Array:
         """A maximum with many ties defeats the usual repair, so the point is first moved onto each of its branches."""

@@ -100,7 +100,7 @@ class Relaxation:
 def over_denominator(model: Model, top: Nodes, bottom: Nodes) -> tuple[Model, Nodes]:
     """An affine model of top / bottom with each variable divided by the denominator; and its reciprocal, if needed."""
     model = model.adding(model.limits).edited(lower=model.lower - np.inf, upper=model.upper + np.inf, objective=top)
-    model = model.adding(bottom, equal=True).edited(domains=model.domains[:0])
+    model = model.adding(bottom, equal=True).edited(domains=model.domains[:0], partial_atoms=model.partial_atoms[:0])
     scale = model.graph.variables(int(model.expressions.offset().any()), "scale")
     if len(scale):
         model = model.mapped(lambda nodes: simplify(nodes - nodes.offset() + scale * nodes.offset()))

@@ -120,15 +120,13 @@ def _with_misfits_expanded(objective: Nodes) -> Nodes:
     atoms = objective.at(terms.node)
     powers = factors(atoms)
     bases = atoms.at(powers.node).terms()
-    is_misfit = bases.all((bases.node == ONE) | _is_modulus(atoms.at(bases.node))) & (bases.counts == 2)
+    is_misfit = (bases.counts == 2) & bases.any(bases.node == ONE) & bases.any(_is_modulus(atoms.at(bases.node)))
     chosen = (powers.counts == 1) & powers.all(is_misfit & (powers.weight == 2))
     if not chosen.any():
         return objective
     misfits = atoms[chosen].inner().terms()
     constant = misfits.offset()
     varying = misfits.varying()
-    if varying.width != 1:
-        return objective
     moduli = atoms.at(varying.node)
     squares = simplify(moduli**2)
     opened = squares * varying.weight**2 + squares**0.5 * (2 * varying.weight * constant) + constant**2

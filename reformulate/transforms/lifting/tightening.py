@@ -1,7 +1,5 @@
 """What becomes of the linear constraints on the lifted variables. On their own, they would say little about X."""
 
-from dataclasses import dataclass
-
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
@@ -51,14 +49,6 @@ def with_shifts_pinned(model: Model, lifted: Nodes) -> Model:
     groups, first = np.unique(group, return_index=True)
     pinned = movable[first[~np.isin(groups, moves.col[is_seen])]]
     return model.adding(pinned, equal=True) if len(pinned) else model
-
-
-@dataclass(frozen=True, eq=False)
-class Gauge:
-    """Rows A @ x <= 0, or == 0 where `equal`, that only choose among the factors of X, as imag(V[0]) == 0 does."""
-
-    A: Array
-    equal: Array
 
 
 def balls(model: Model, lifted: Nodes) -> list[tuple[Nodes, float]]:

@@ -84,7 +84,13 @@ def _matrix(scope: Scope, gram: Gram, scale: Tree | None) -> tuple[list[cp.Const
         scope.bind(cp.imag(X), gram.entries.at(parts[1]))
     cones = [X >> 0] if len(gram.cliques) == 1 else [X[each][:, each] >> 0 for each in gram.cliques]
     cliques = named(1.0 * gram.membership, "cliques")
-    V = Computed(joined_factor, (gram.order, max(map(len, gram.cliques))), X if scale is None else X / scale, cliques, is_complex=is_complex)
+    V = Computed(
+        joined_factor,
+        (gram.order, max(map(len, gram.cliques))),
+        X if scale is None else X / scale,
+        cliques,
+        is_complex=is_complex,
+    )
     F = Computed(leading_columns, factor.place.shape[:2], V, factor.height, factor.columns, is_complex=is_complex)
     return cones, F
 
@@ -106,7 +112,7 @@ def _constraints(writer: ConvexWriter, model: Model) -> list[cp.Constraint]:
 def _drawn_from(draft: Draft, lifting: Lifting, F: Tree, scale: Tree | None) -> Draft:
     """The draft with each variable that was lifted or scaled standing for its value."""
     scope = draft.scope
-    meaning = Substitution(lifting.original.variables, lifting.layout.meaning)
+    meaning = Substitution(lifting.layout.variables, lifting.layout.meaning)
     entries = {variable: meaning(scope.read(variable)) for variable in draft.variables}
     if scale is not None and len(lifting.kept):
         scope.bind(shaped(Writer(scope).expression(lifting.kept), (len(lifting.kept),)) / scale, lifting.kept)
