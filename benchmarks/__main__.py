@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 # They register their races.
-from . import counting, discrete_rewrites, importing, low_rank, resolving, rewrites, structure, switches, wide  # noqa: F401
+from . import counting, discrete_rewrites, importing, lifting, low_rank, resolving, rewrites, structure, switches, wide  # noqa: F401
 from .race import RACES
 
 print("| Name | Problem | Rival | reformulate | Rival's time | Ratio | Target |\n|---|---|---|---|---|---|---|")

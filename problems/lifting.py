@@ -26,10 +26,14 @@ class Precoder(Family):
         self.H = rng.normal(size=(n, n))
         self.n = n
 
-    def optimum(self) -> float:
+    def lifted(self) -> cp.Problem:
         Q = cp.Variable((self.n, self.n), PSD=True)
         rate = cp.log_det(np.eye(self.n) + self.H @ Q @ self.H.T)
-        return by_hand(cp.Maximize(rate), [cp.trace(Q) <= self.n, cp.diag(Q) <= 1.1])
+        return cp.Problem(cp.Maximize(rate), [cp.trace(Q) <= self.n, cp.diag(Q) <= 1.1])
+
+    def optimum(self) -> float:
+        lifted = self.lifted()
+        return by_hand(lifted.objective, lifted.constraints)
 
     def typed_with_squares(self) -> cp.Problem:
         F = cp.Variable((self.n, self.n), name="F")
@@ -263,7 +267,8 @@ class Multicast(Family):
     def optimum(self) -> float:
         H = self.H @ sla.null_space(self.avoided[None])
         X = cp.Variable((H.shape[1],) * 2, hermitian=True)
-        return by_hand(cp.Maximize(cp.min(gains(H, X))), [X >> 0, cp.real(cp.trace(X)) <= 1])
+        lifted = cp.Problem(cp.Maximize(cp.min(gains(H, X))), [X >> 0, cp.real(cp.trace(X)) <= 1])
+        return lifted.solve(solver=cp.SCS, eps=1e-10)
 
     def typed_with_squares(self) -> cp.Problem:
         w = cp.Variable(len(self.avoided), complex=True, name="w")
@@ -299,7 +304,7 @@ class WorstInterference(Family):
         low, high = 0.0, 50.0
         for _ in range(32):
             level.value = (low + high) / 2
-            low, high = (level.value, high) if power.solve(solver=cp.CLARABEL) <= 4 else (low, level.value)
+            low, high = (level.value, high) if power.solve(solver=cp.SCS, eps=1e-9) <= 4 else (low, level.value)
         return low
 
     def typed_as_ratios(self) -> cp.Problem:
@@ -389,4 +394,4 @@ class BallWithACut(Family):
 
     def typed_with_products(self) -> cp.Problem:
         x = cp.Variable(len(self.g), name="x")
-        return cp.Problem(cp.Minimize(x @ (self.Q @ x + 2 * self.g)), [0.2 - 2 * self.a @ x >= 0, 1 >= x @ x])
+        return cp.Problem(cp.Minimize(x @ (self.Q @ x + 2 * self.g)), [0.2 - 2 * self.a @ x >= 0, 2 * x @ x - 2 <= 0])

@@ -80,9 +80,12 @@ def _maximum_of_squares(maximum: Nodes, weight: float, offset: float) -> Peeled 
 
 
 def _is_modulus(atoms: Nodes) -> Array:
-    """Which are square roots or absolute values."""
+    """Which are square roots, or absolute values of affine expressions."""
     powers = factors(atoms)
-    return (atoms.kind == Kind.ABS) | ((powers.counts == 1) & powers.all(powers.weight == 0.5))
+    is_modulus = (powers.counts == 1) & powers.all(powers.weight == 0.5)
+    is_abs = atoms.kind == Kind.ABS
+    is_modulus[is_abs] = atoms[is_abs].inner().is_affine()
+    return is_modulus
 
 
 def _with_maxima_split(model: Model) -> Model:
