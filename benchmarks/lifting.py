@@ -119,7 +119,9 @@ def precoder(rng: np.random.Generator) -> Race:
 
 def _ball_with_a_cut(rng: np.random.Generator, n: int, repeats: int) -> Race:
     data = BallWithACut(rng, n)
-    return Race(f"a ball with a cut, in {n} variables", RIVAL, 2, certified(data.problem), _solved(data.lifted), repeats)
+    return Race(
+        f"a ball with a cut, in {n} variables", RIVAL, 2, certified(data.problem), _solved(data.lifted), repeats
+    )
 
 
 @race

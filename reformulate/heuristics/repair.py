@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import EPS, TINY, Array, rescaled
+from ..arrays import EPS, TINY, Array, largest, rescaled
 from ..errors import TooLarge
 from ..graph.model import Model
 from ..graph.nodes import ONE, Kind, Nodes
@@ -42,8 +42,12 @@ def repairs(model: Model, x: Array, context: Context) -> Iterator[Array]:
 
 
 def restored(model: Model, x: Array, context: Context) -> Array:
-    """The point moved onto the constraints of a continuous model in normal form."""
-    return _restore(model, x, LEAST_SIZE * _typical_sizes(model, x), (model.lower, model.upper), context)
+    """The point moved onto the constraints of a continuous model in normal form.
+
+    A weight that is only noise, such as cos(π / 2), suggests a huge typical size. So none may exceed the point's own.
+    """
+    floor = np.minimum(LEAST_SIZE * _typical_sizes(model, x), largest(x))
+    return _restore(model, x, floor, (model.lower, model.upper), context)
 
 
 def _restorations(

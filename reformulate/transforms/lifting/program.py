@@ -82,9 +82,8 @@ class Lifting:
         return x
 
     def _mended(self, x: Array, context: Context) -> Array:
-        """A maximum with many ties defeats the usual repair, so the point is first moved onto each of its branches."""
-        model = self.squared.model
-        return restored(model, x, context) if len(model.rows) > len(self.original.rows) else x
+        """A maximum with many ties defeats the usual repair. In the squared model, each branch has its own row."""
+        return restored(self.squared.model, x, context) if np.isfinite(x).all() else x
 
     def is_loose(self, value: float, best: Array | None) -> bool:
         if best is None:

@@ -1,0 +1,158 @@
+"""The lifting: its symmetries and cliques, its sizes, and the traps in multiplying out."""
+
+import warnings
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import reformulate as rf
+from problems.family import symmetric
+from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, complex_normal
+from reformulate.transforms.lifting.chordal import cliques_of
+from reformulate.transforms.lifting.recovery import of_lower_rank, spectral_factor
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def lifted(problem, time_limit=20):
+    with warnings.catch_warnings(action="ignore", category=rf.GapWarning):
+        return rf.reformulate(problem, transforms=["lift"]).solve(time_limit=time_limit)
+
+
+def proved(problem):
+    result = lifted(problem)
+    assert result.status == "optimal"
+    assert result.certificate.verify()
+    return result
+
+
+def test_power_flow_on_thirty_buses(rng):
+    result = proved(PowerFlow(rng, 30).typed_in_real_numbers())
+    assert "Hermitian matrix of order 30" in result.steps[0].summary
+    assert "cliques" in result.steps[0].summary
+
+
+def test_a_pose_graph_on_which_the_solver_stalls(rng):
+    graph = PoseGraph(rng, 40)
+    result = proved(graph.problem())
+    assert "order 159" in result.steps[0].summary
+    assert result.value <= graph.optimum() * (1 + 1e-6)
+
+
+def test_a_filter_sixty_decibels_down(rng):
+    assert proved(Lowpass(rng, 40, 0.1).problem()).value < 1e-3
+
+
+def test_a_filter_with_the_least_ripple(rng):
+    data = Lowpass(rng, 20)
+    h = cp.Variable(20)
+    ripple = cp.max(cp.abs(cp.abs(data.response(data.passband) @ h) ** 2 - 1))
+    proved(cp.Problem(cp.Minimize(ripple), [cp.abs(data.response(data.stopband) @ h) <= 0.01]))
+
+
+def test_a_slack_bus_keeps_the_matrix_hermitian(rng):
+    """Its power is then affine, and the square of that must not be lifted."""
+    data = PowerFlow(rng, 9)
+    V = cp.Variable(9, complex=True)
+    result = proved(data.dispatch(cp.multiply(V, cp.conj(data.Y @ V)), [cp.abs(V) <= 1.1, V[0] == 1.05]))
+    assert "Hermitian matrix of order 9" in result.steps[0].summary
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_any_units(rng, unit):
+    data = PhaseRetrieval(rng)
+    x = cp.Variable(4, complex=True)
+    result = proved(cp.Problem(cp.Minimize(cp.norm1(cp.abs(data.A @ x) ** 2 - unit**2 * data.b))))
+    assert result.value == pytest.approx(unit**2 * data.optimum(), rel=2e-6)
+
+
+def test_far_from_the_origin(rng):
+    data = BallWithACut(rng)
+    x = cp.Variable(5) - 1e6
+    problem = cp.Problem(cp.Minimize(x @ data.Q @ x + 2 * data.g @ x), [cp.norm(x) <= 1, data.a @ x <= 0.1])
+    assert proved(problem).value == pytest.approx(data.optimum(), rel=2e-6)
+
+
+@pytest.mark.parametrize("faint", [1e-8, 1e-10])
+def test_a_direction_that_the_products_round_away(faint):
+    """At x[0] = -x[1] = -1 / faint both misses vanish, although the two squares have one matrix to rounding."""
+    x = cp.Variable(2)
+    misses = cp.hstack([(x[0] + x[1]) ** 2 - 1, (x[0] + (1 + faint) * x[1]) ** 2 - 4])
+    assert lifted(cp.Problem(cp.Minimize(cp.norm1(misses)))).bound <= 0
+
+
+def test_a_margin_that_does_not_cover_the_errors_fails(rng):
+    proof = proved(PhaseRetrieval(rng).problem()).certificate.argument.proof
+    assert proof.bound().value > 0
+    assert replace(proof, margin=proof.margin / 2).bound().value == -np.inf
+
+
+def test_a_slight_asymmetry_is_not_overlooked():
+    """Only the imaginary part is rewarded, by far less than the terms beside it."""
+    z = cp.Variable(complex=True)
+    cost = cp.real(z) ** 2 + (1 - 1e-13) * cp.imag(z) ** 2 - 1
+    result = lifted(cp.Problem(cp.Minimize(1e13 * cost), [cp.abs(z) >= 1, cp.abs(z) <= 2]), time_limit=1)
+    assert result.bound <= -0.99
+
+
+def test_the_rank_is_lowered_where_every_direction_is_optimal():
+    x = cp.Variable(6)
+    problem = cp.Problem(cp.Maximize(cp.minimum(cp.sum_squares(x[:3]), cp.sum_squares(x[3:]))), [cp.norm(x) <= 1])
+    assert proved(problem).value == pytest.approx(0.5)
+
+
+def test_lowering_the_rank_keeps_the_forms(rng):
+    forms = np.array([symmetric(rng, 6) for _ in range(2)])
+    V = rng.normal(size=(6, 5))
+    narrow = of_lower_rank(V, 1, lambda A, B: np.tensordot(forms, A @ B.T))
+    assert narrow.shape == (6, 1)
+    assert np.tensordot(forms, narrow @ narrow.T) == pytest.approx(np.tensordot(forms, V @ V.T))
+
+
+def test_a_spectral_factor_with_zeros_on_the_circle():
+    h = np.convolve([1, 2, 1], [1, -0.5, 0.3])
+    found = spectral_factor(np.correlate(h, h, "full")[4:])
+    assert np.correlate(found, found, "full") == pytest.approx(np.correlate(h, h, "full"), abs=1e-10)
+
+
+def test_cliques_cover_the_edges_and_form_a_tree(rng):
+    first, second = rng.integers(40, size=(2, 60))
+    cliques = [set(each) for each in cliques_of(first, second, 40, 40)]
+    assert all(any({a, b} <= each for each in cliques) for a, b in zip(first, second))
+    for place, clique in enumerate(cliques[1:], start=1):
+        shared = clique & set().union(*cliques[:place])
+        assert any(shared <= earlier for earlier in cliques[:place])
+
+
+def test_a_tree_needs_only_second_order_cones(rng):
+    z = cp.Variable(8, complex=True)
+    pulls = complex_normal(rng, 7)
+    problem = cp.Problem(cp.Maximize(cp.real(pulls @ cp.multiply(z[:-1], cp.conj(z[1:])))), [cp.abs(z) == 1])
+    result = proved(problem)
+    assert result.value == pytest.approx(np.abs(pulls).sum())
+    assert not len(result.certificate.argument.proof.dual.conic.cones.psd)
+
+
+def test_limits_that_contradict_each_other(rng):
+    w = cp.Variable(3, complex=True)
+    result = lifted(cp.Problem(cp.Minimize(cp.norm(w)), [cp.abs(complex_normal(rng, 4, 3) @ w) >= 10, cp.abs(w) <= 1]))
+    assert result.status == "infeasible"
+    assert result.certificate.verify()
+
+
+def test_more_equalities_than_variables(rng):
+    """From a start of the user's, local descent comes first, and SLSQP must not be handed these."""
+    A = complex_normal(rng, 60, 6)
+    x = cp.Variable(6, complex=True, value=complex_normal(rng, 6))
+    proved(cp.Problem(cp.Minimize(0), [cp.abs(A @ x) == np.abs(A @ complex_normal(rng, 6))]))
+
+
+def test_a_box_of_real_products_is_left_to_the_search(rng):
+    x = cp.Variable(10, bounds=[0, 1])
+    with pytest.raises(rf.NoReformulation):
+        lifted(cp.Problem(cp.Minimize(x @ symmetric(rng, 10) @ x)))
