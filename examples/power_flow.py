@@ -44,7 +44,7 @@ for i, j in lines:
     axes.annotate("", (end.real, end.imag), (start.real, start.imag), arrowprops=style)
 colours = {"cmap": "viridis", "vmin": np.abs(V.value).min(), "vmax": 1.06, "edgecolors": "k", "zorder": 3}
 for chosen, marker, label in ((has_plant, "s", "plant"), (~has_plant, "o", "load")):
-    dots = axes.scatter(place[chosen].real, place[chosen].imag, 130, np.abs(V.value[chosen]), marker, **colours)
+    dots = axes.scatter(place[chosen].real, place[chosen].imag, 130, np.abs(V.value[chosen]), marker=marker, **colours)
     axes.plot([], [], marker, color="w", markeredgecolor="k", markersize=10, label=label)
 for spot, output in zip(place[has_plant], P.value):
     axes.text(1.27 * np.cos(np.angle(spot)), 1.22 * np.sin(np.angle(spot)), f"{output:.2f}", ha="center", va="center")

@@ -115,9 +115,9 @@ def test_lowering_the_rank_keeps_the_forms(rng):
 
 
 def test_a_spectral_factor_with_zeros_on_the_circle():
-    h = np.convolve([1, 2, 1], [1, -0.5, 0.3])
+    h = np.convolve([1, 1, 1], [1, -0.5, 0.3])
     found = spectral_factor(np.correlate(h, h, "full")[4:])
-    assert np.correlate(found, found, "full") == pytest.approx(np.correlate(h, h, "full"), abs=1e-10)
+    assert np.correlate(found, found, "full") == pytest.approx(np.correlate(h, h, "full"), abs=1e-12)
 
 
 def test_cliques_cover_the_edges_and_form_a_tree(rng):

@@ -149,9 +149,9 @@ class Forms:
     @cached_property
     def error_shares(self) -> Array:
         """For each form, the share of a coefficient's size that multiplying out and then checking a dual may lose."""
-        uses = self._spread(np.ones(len(self.weight)), self.left)
-        longest = np.zeros(len(self.values))
-        np.maximum.at(longest, uses[0] // self.width, np.diff(uses[1].indptr))
+        pairs, uses = self._spread(np.ones(len(self.weight)), self.left)
+        longest = np.zeros(len(self.values), int)
+        np.maximum.at(longest, pairs // self.width, np.diff(uses.indptr))
         return np.array([accumulated(1.0, 2 * count) for count in longest]) + rounding(2.0)
 
     def _spread(self, weight: Array, left: Sparse) -> tuple[Array, Sparse]:

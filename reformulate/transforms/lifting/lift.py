@@ -102,7 +102,8 @@ def _has_a_chance(layout: Layout) -> bool:
     model = layout.model
     is_affine = model.rows.is_affine()
     kinks = model.graph.concatenate([model.parts(Kind.ABS), model.parts(Kind.MAX)]).inner()
-    cuts = np.sum(is_affine & ~model.equal) + np.sum(kinks.is_affine() & (kinks.terms().varying().counts > 0))
+    is_linear_kink = kinks.is_affine() & (kinks.terms().varying().counts > 0)
+    cuts = int(np.sum(is_affine & ~model.equal) + np.sum(is_linear_kink))
     if np.sum(~is_affine) > MOST_CURVED:
         return cuts <= 1 and not layout.without_gauge().forms.has_linear_terms
     return cuts <= MOST_CUTS or (cuts <= MOST_CUTS_OF_A_BALL and bool(balls(model, layout.variables)))
@@ -117,7 +118,8 @@ def _convex_model(forms: Forms, lifted: Lifted) -> Model:
 def _program(lifting: Lifting) -> LiftedProgram | WorstRatio | str:
     """Or why the lifted problem is not convex."""
     model = lifting.convex
-    tops, bottoms = lifting.forms.extra.reshape(2, -1)
+    fractions = lifting.forms.extra.reshape(2, -1)
+    tops, bottoms = fractions[0], fractions[1]
     if len(tops) == 1 and model.expressions.is_affine().all():
         model, scale = over_denominator(model, tops, bottoms)
         lifting = replace(lifting, convex=model, scale=scale)

@@ -116,5 +116,7 @@ def spectral_factor(autocorrelation: Array) -> Array:
         miss = slopes @ h / 2 - target
         if np.abs(miss).max() < least:
             best, least = h, np.abs(miss).max()
+        if least <= 1e-15 * target[0] or not np.linalg.slogdet(slopes).sign:
+            break
         h = h - np.linalg.solve(slopes, miss)
     return best

@@ -17,7 +17,7 @@ from .relaxation import Relaxation
 
 MOST_REFINEMENTS = 8
 # Cuts are added until what they would change is this share of the tolerance.
-AFFORDABLE = 0.2
+AFFORDABLE = 0.01
 # A solution that is off by this share of its cost has stalled.
 STALLED = 1e-2
 FOR_DENSE_ROWS = {"direct_solve_method": "qdldl"}  # over twice as fast there as the default

@@ -26,6 +26,7 @@ from .solving import attempts_at
 from .spectrum import Spectrum
 
 LARGEST_WRITTEN = 600  # rows of X
+LARGEST_WHOLE = 30  # Up to so many, one cone reads better than one for each clique, and gives the same value.
 
 
 def written(draft: Draft, program: LiftedProgram | WorstRatio) -> Draft:
@@ -82,7 +83,11 @@ def _matrix(scope: Scope, gram: Gram, scale: Tree | None) -> tuple[list[cp.Const
     scope.bind(cp.real(X) if is_complex else X, gram.entries.at(np.maximum(parts[0], parts[0].T)))
     if is_complex:
         scope.bind(cp.imag(X), gram.entries.at(parts[1]))
-    cones = [X >> 0] if len(gram.cliques) == 1 else [X[each][:, each] >> 0 for each in gram.cliques]
+    cones = (
+        [X >> 0]
+        if len(gram.cliques) == 1 or gram.order <= LARGEST_WHOLE
+        else [X[each][:, each] >> 0 for each in gram.cliques]
+    )
     cliques = named(1.0 * gram.membership, "cliques")
     V = Computed(
         joined_factor,
@@ -92,7 +97,7 @@ def _matrix(scope: Scope, gram: Gram, scale: Tree | None) -> tuple[list[cp.Const
         is_complex=is_complex,
     )
     F = Computed(leading_columns, factor.place.shape[:2], V, factor.height, factor.columns, is_complex=is_complex)
-    return cones, F
+    return cones, F[:, 0] if factor.columns == 1 else F
 
 
 def _autocorrelation(scope: Scope, spectrum: Spectrum, scale: Tree | None) -> tuple[list[cp.Constraint], Tree]:
