@@ -31,7 +31,7 @@ class HermitianGain(Family):
 class TwoBalls(Family):
     """An indefinite Hermitian quadratic over the intersection of a ball and the outside of another."""
 
-    transform = "complex_s_lemma"
+    transform = "lift"
 
     def __init__(self, rng: np.random.Generator, n: int = 3) -> None:
         G, (self.b, self.centre) = complex_normal(rng, n, n), 0.2 * complex_normal(rng, 2, n)

@@ -38,7 +38,6 @@ _TRANSFORMS = (
     "integer.search:complementarity",
     # Rewrites that remove variables, then those that change them, then those that take solves or trials.
     "algebra.fix_phase:fix_phase",
-    "quadratic.complex_s_lemma:complex_s_lemma",
     "algebra.drop_epigraph:drop_epigraph",
     "algebra.absorb_scale:absorb_scale",
     "algebra.change_variable:reciprocal",

@@ -56,7 +56,7 @@ def test_the_flattest_direction_of_columns_in_mixed_units():
 def test_two_complex_balls_far_from_the_origin():
     z = cp.Variable(2, complex=True) - 1e8
     limits = [cp.sum_squares(z) <= 1, cp.abs(z[0]) ** 2 >= 0.5]
-    assert_proved(-cp.real(z[0]) - cp.abs(z[1]) ** 2, limits, "complex_s_lemma", -0.5 - np.sqrt(0.5))
+    assert_proved(-cp.real(z[0]) - cp.abs(z[1]) ** 2, limits, "lift", -0.5 - np.sqrt(0.5))
 
 
 def test_limits_that_the_equalities_imply_are_not_counted():

@@ -71,7 +71,7 @@ def test_a_trust_region_names_its_frozen_parameter():
 def test_complex_forms_whose_relaxation_has_many_solutions():
     z = cp.Variable(3, complex=True, name="z")
     limits = [cp.sum_squares(z[:2]) >= 1, cp.sum_squares(z[1:]) >= 2, cp.abs(z[1]) <= 0.5]
-    assert_written("complex_s_lemma", cp.Minimize(cp.sum_squares(z)), limits, 2.75)
+    assert_written("lift", cp.Minimize(cp.sum_squares(z)), limits, 2.75)
 
 
 @pytest.mark.parametrize(

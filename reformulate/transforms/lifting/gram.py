@@ -17,7 +17,7 @@ from .proof import FormErrors
 from .recovery import joined_factor, leading_columns, of_lower_rank
 from .symmetry import Factor
 
-LARGEST_CLIQUE = 130  # real rows
+LARGEST_CLIQUE = 130  # rows
 SAMPLES = 3
 
 
@@ -67,7 +67,7 @@ class Gram(Lifted):
         order = factor.order if forms.has_linear_terms else factor.height
         corner = factor.height + np.array(np.triu_indices(order - factor.height))
         first, second = np.hstack([factor.rows_of_entries(np.unique(used - used % 2)), corner])
-        cliques = cliques_of(first, second, order, LARGEST_CLIQUE // factor.place.shape[2])
+        cliques = cliques_of(first, second, order, LARGEST_CLIQUE)
 
         keys = np.unique(np.concatenate([factor.entries(each[:, None], each).ravel() for each in cliques]))
         if factor.is_complex:

@@ -9,9 +9,6 @@ lanczos          The iteration behind that.
 diagonal         The two quadratics in a basis that makes both diagonal.
 rays             Looks for a ray along which the cost is unbounded.
 proof            The witnesses: a multiplier, a ray, and a limit that is out of range.
-complex_s_lemma  Recognises two Hermitian constraints over the complex numbers.
-lifting          Their semidefinite relaxation, as a model.
-rank_one         Turns its solution into a point.
-semidefinite     The relaxations of all three transforms, as the user reads them.
+semidefinite     The relaxations of both transforms, as the user reads them.
 typed_forms      Finds a ratio's matrices as they were typed, which keeps their Parameters live there.
 """

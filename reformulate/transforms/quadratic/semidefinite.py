@@ -15,7 +15,6 @@ from ...writing.draft import Draft
 from ...writing.replacing import affine_image, between, in_place_of, inner, named
 from .program import LARGEST_SDP
 from .proof import QuadraticPair
-from .rank_one import RankReduction, rank_one
 from .typed_forms import typed_matrices
 
 
@@ -89,30 +88,6 @@ def scaled_to_meet(v: Array, limits: Array) -> Array:
     parabolas = [[v @ G[:-1, :-1] @ v, 2 * G[-1, :-1] @ v, G[-1, -1]] for G in limits]
     scales = [1, -1, *(root.real for each in parabolas if each[2] for root in np.roots(each))]
     return v * min(scales, key=lambda scale: max(0, *(np.polyval(each, scale) for each in parabolas)))
-
-
-def lifted_hermitian(
-    draft: Draft, reduction: RankReduction, cost: Array, ends: list[tuple[float, float]], back: tuple[Increasing, ...]
-) -> Draft:
-    """The matrix stands for [1; z][1; z]*, or else for z z*. Each of the reduction's constraints has its two `ends`."""
-    if reduction.is_homogeneous:
-        cost = cost[1:, 1:]
-    else:
-        ends = [(1.0, 1.0), *ends]
-    moments = cp.Variable(cost.shape, hermitian=True, name="moments")
-    forms = named(np.array([draft.users_sign * cost, *reduction.kept]), "forms")
-    constraints = [moments >> 0]
-    for place, (low, high) in enumerate(ends, start=1):
-        constraints += between(low, inner(forms[place], moments), high)
-    column = Computed(rank_one, (len(cost),), moments, forms[1:], is_complex=True)
-    z = column if reduction.is_homogeneous else column[1:] / column[0]
-    centre = reduction.lifted.centre
-    z = affine_image(centre[reduction.real] + 1j * centre[reduction.imag], None, z)
-    variables = draft.model.variables
-    point = [(cp.real(z), variables[reduction.real]), (cp.imag(z), variables[reduction.imag])]
-    objective = inner(forms[0], moments)
-    written = in_place_of(draft, objective, constraints, point, back)
-    return replace(written, model=reduction.lifted.model)
 
 
 def _moments_of_order(order: int) -> cp.Variable:
