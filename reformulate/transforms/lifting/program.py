@@ -15,7 +15,7 @@ from ...heuristics.repair import restored
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solution import Iterate
 from .forms import Forms
-from .gram import Lifted
+from .gram import Gram, Lifted
 from .layout import Layout
 from .polishing import polished
 from .proof import OutOfReach
@@ -109,7 +109,13 @@ class LiftedProgram(SelfSolving):
                 yield Finding(proof=relaxation.infeasibility(solution))
             if solution.hint != "solved":
                 return
-            yield from self.lifting.findings(relaxation, solution, lambda proof: proof, context)
+            has_bound = False
+            for finding in self.lifting.findings(relaxation, solution, lambda proof: proof, context):
+                yield finding
+                has_bound |= finding.proof is not None and finding.proof.bound().value > -np.inf
+            # A matrix's dual that cannot be corrected has no interior, and another attempt would find the same.
+            if not has_bound and isinstance(relaxation.lifted, Gram):
+                return
             if self.lifting.is_loose(relaxation.conic.cost(solution.x), context.incumbent()):
                 return
 
