@@ -35,8 +35,8 @@ def main() -> None:
         result = runpy.run_path(str(script), run_name="__main__")["result"]
         picture = f"(pictures/{script.stem}.png)\n"
         before, after = page.split(picture)
-        _, heading, later_sections = after.partition("\n## ")
-        page = f"{before}{picture}\n{listing(result)}{heading}{later_sections}"
+        next_heading = re.search(r"\n##+ |\Z", after)
+        page = f"{before}{picture}\n{listing(result)}{after[next_heading.start() :]}"
     PAGE.write_text(page, "utf-8")
 
 

@@ -53,7 +53,6 @@ _TRANSFORMS = (
     "integer.search:complementarity",
     # Rewrites that remove variables, then those that change them, then those that take solves or trials.
     "algebra.fix_phase:fix_phase",
-    "quadratic.complex_s_lemma:complex_s_lemma",
     "algebra.drop_epigraph:drop_epigraph",
     "algebra.log_variable:log_variable",
     "algebra.absorb_scale:absorb_scale",
@@ -85,6 +84,8 @@ _TRANSFORMS = (
     "discrete.boolean_roots:boolean_roots",
     "discrete.homogenise:homogenise",
     "integer.search:search",
+    # One convex solve, on problems whose symmetry or few constraints often make it tight.
+    "lifting.lift:lift",
     # A small semidefinite relaxation gives a witness as soon as SCIP gives its word. A large one waits for that.
     "spectral.sparse_pca:sparse_pca",
     "polynomial.moments:moments",

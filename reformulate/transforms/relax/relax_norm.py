@@ -4,6 +4,7 @@ import numpy as np
 
 from ...arrays import starts
 from ...certificates.proof import Condition
+from ...certificates.rounding import rounding
 from ...convexity.epigraph import is_convex
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -31,6 +32,8 @@ def relax_norm(model: Model) -> Step | Refusal:
     slack = model.graph.variables(len(atoms), "slack")
     relaxed = model.edited(rows=rows).with_variables(np.ones(size, bool), slack)
     relaxed = relaxed.mapped(Substitution(atoms, slack))
+    if _is_solved_at_the_origin(relaxed, model, slack):
+        return Refusal("with slack variables for its norms, zero would be a solution")
     gathered = _with_squares_gathered(relaxed, atoms, slack)
     if _has_convex_inequalities_and_cost(gathered):
         relaxed = gathered
@@ -42,6 +45,19 @@ def relax_norm(model: Model) -> Step | Refusal:
         point_back=lambda x: x[:size],
         point_forward=model.evaluator(model.graph.concatenate([model.variables, atoms])),
     )
+
+
+def _is_solved_at_the_origin(relaxed: Model, model: Model, slack: Nodes) -> bool:
+    """Whether the least slacks let zero reach the end of the cost's range. That end is known without a solve."""
+    zero = np.zeros(len(model.variables))
+    (least,), (most,) = model.ranges.of(model.objective)
+    if model.memberships or not model.at(model.objective, zero).value[0] == least < most:
+        return False
+    origin = np.append(zero, relaxed.ranges.of(slack)[0])
+    rows, equal = relaxed.constraints
+    values = relaxed.at(rows, origin).value
+    is_feasible = np.all(np.where(equal, np.abs(values), values) <= rounding(np.abs(rows.offset())))
+    return bool(is_feasible and relaxed.at(relaxed.objective, origin).value[0] == least)
 
 
 def _as_norms(rows: Nodes) -> Nodes:
