@@ -8,6 +8,7 @@ import cvxpy as cp
 
 def defer(variable: cp.Variable, value: Callable[[], Any]) -> None:
     """The variable stays the same object. Once its value is read or written, it is a plain one again."""
+    variable.save_value(None)  # which ends any earlier wait
     variable._pending = value
     variable.__class__ = _Deferred
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -47,6 +47,8 @@ OPENING = 0.45
 OVERTIME = 0.1
 # These tell CVXPY's own solve how to read and compile a problem. Here that is found out.
 NEEDLESS_OPTIONS = {"gp", "qcp", "nlp", "ignore_dpp", "enforce_dpp", "canon_backend"}
+
+Duals: TypeAlias = Mapping[int, list[Any]]  # for each constraint's position
 
 
 class Reformulation:
@@ -204,7 +206,8 @@ class Reformulation:
         if certificate.claim.status == "infeasible":
             search = ConflictSearch(without_caches(self.problem), _priced(duals()), runner.time_limit)
         result = Result(certificate, runner.chain.records, search)
-        _write_back(self.problem, result, duals)
+        _write_back(self.problem, result)
+        _write_duals(self.problem, certificate.statement, duals, best.has_costly_multipliers)
         self.problem._solver_stats = _stats(runner, result)
         return result, "" if certificate.claim.is_final else gap_message(runner)
 
@@ -254,15 +257,15 @@ def _present_values(statement: Statement) -> Point | None:
     return zeros | given
 
 
-def _duals(best: BestSoFar, time_limit: float | None) -> dict[int, list[Any]]:
-    """For each constraint's position. They may be asked for long after the solve, so they get a clock of their own."""
+def _duals(best: BestSoFar, time_limit: float | None) -> Duals:
+    """They may be asked for long after the solve, so they get a clock of their own."""
     context = replace(best.context, deadline=time.monotonic() + (time_limit or np.inf))
     with np.errstate(all="ignore"):
         multipliers = best.multipliers(context)
     return {} if multipliers is None else best.source.duals(multipliers)
 
 
-def _priced(duals: Mapping[int, list[Any]]) -> tuple[int, ...]:
+def _priced(duals: Duals) -> tuple[int, ...]:
     return tuple(sorted(position for position, own in duals.items() if any(map(np.any, own))))
 
 
@@ -271,7 +274,7 @@ def _stats(runner: Runner, result: Result) -> SolverStats:
     return SolverStats(name, solve_time=time.monotonic() - runner.started, extra_stats={"result": result})
 
 
-def _write_back(problem: cp.Problem, result: Result, duals: Callable[[], Mapping[int, list[Any]]]) -> None:
+def _write_back(problem: cp.Problem, result: Result) -> None:
     """Leave the problem as CVXPY's own solve would. Its `unpack` knows neither our statuses nor missing duals."""
     statement = result.certificate.statement
     point = result.certificate.point
@@ -281,18 +284,24 @@ def _write_back(problem: cp.Problem, result: Result, duals: Callable[[], Mapping
         if value is not None and variable.attributes["diag"]:
             value = sp.diags_array(value.diagonal())
         variable.save_value(value)
-    for index, (constraint, solved) in enumerate(zip(problem.constraints, statement.constraints)):
-        has_duals = result.status in ("optimal", "infeasible") and isinstance(constraint, type(solved))
-        for place, dual in enumerate(constraint.dual_variables):
-            dual.save_value(None)
-            if has_duals:
-                defer(dual, partial(_dual_at, duals, index, place))
     status = cp.USER_LIMIT if result.status == "feasible" else result.status
     problem._status = status
     problem._value = result.value
     problem._solution = Solution(status, result.value, values, {}, {})
 
 
-def _dual_at(duals: Callable[[], Mapping[int, list[Any]]], position: int, place: int) -> Any:
-    own = duals().get(position, [])
-    return own[place] if place < len(own) else None
+def _write_duals(problem: cp.Problem, statement: Statement, duals: Callable[[], Duals], can_wait: bool) -> None:
+    """Waiting keeps the solve's arrays in memory, so it is only for multipliers that take work."""
+
+    def value(position: int, place: int) -> Any:
+        own = duals().get(position, [])
+        return own[place] if place < len(own) else None
+
+    for position, (constraint, solved) in enumerate(zip(problem.constraints, statement.constraints)):
+        for place, dual in enumerate(constraint.dual_variables):
+            if not isinstance(constraint, type(solved)):
+                dual.save_value(None)
+            elif can_wait:
+                defer(dual, partial(value, position, place))
+            else:
+                dual.save_value(value(position, place))

@@ -22,7 +22,7 @@ from ..heuristics.runaway import has_run_off
 from ..programs.conic import Convex
 from ..programs.contract import Context, Finding
 from ..reading.source import Source
-from ..sensitivity.multipliers import CarriedDual, checked_multipliers
+from ..sensitivity.multipliers import CarriedDual, can_search, checked_multipliers
 from ..sensitivity.residual import stationarity_residual
 from .chain import Chain
 
@@ -146,6 +146,12 @@ class BestSoFar:
                 residual = stationarity_residual(self.source.model, self.incumbent.x)
         argument = self.strongest.argument if self.strongest else None
         return Certificate(self.source.statement, self.rule, verdict, point, argument, residual)
+
+    @property
+    def has_costly_multipliers(self) -> bool:
+        if self.verdict.status != "optimal" or self.strongest is None:
+            return False
+        return _carried_dual(self.strongest) is not None or can_search(self.source.model)
 
     def multipliers(self, context: Context) -> Array | None:
         """Those of an optimum, or those that show infeasibility."""

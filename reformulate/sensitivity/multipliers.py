@@ -60,7 +60,7 @@ def _attempts(model: Model, x: Array, carried: CarriedDual | None, context: Cont
     if carried is not None:
         yield _from_conic_form(carried, carried.dual.x, carried.dual.z)
 
-    may_search = _has_multipliers(model) and is_affordable(model)
+    may_search = can_search(model)
     may_lift = may_search and _has_small_cones(model)
     # A call's gradient may come from differences, which are wrong at a kink. So there the cones are preferred.
     has_calls = any(map(bend, model.graph.calls.values()))
@@ -82,6 +82,10 @@ def _attempts(model: Model, x: Array, carried: CarriedDual | None, context: Cont
         for solution in _solutions(carried.dual.conic, context):
             yield _from_conic_form(carried, solution.x, solution.z)
     yield partial
+
+
+def can_search(model: Model) -> bool:
+    return _has_multipliers(model) and is_affordable(model)
 
 
 def _has_multipliers(model: Model) -> bool:
