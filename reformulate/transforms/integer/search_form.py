@@ -10,6 +10,7 @@ from ...convexity.shared_sums import with_shared_sums_named
 from ...errors import NoReformulation
 from ...forms.whole import constant_sizes
 from ...graph.model import Model
+from ...graph.narrowing import narrow_ranges
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ...programs.contract import Context
@@ -87,7 +88,10 @@ class SearchForm:
         curved = [atoms[~atoms.is_affine()], *(cone.arguments for cone in model.memberships)]
         below = model.graph.below(np.concatenate([nodes.ids for nodes in curved]))
         variables = model.variables[np.isin(model.variables.ids, below)]
-        return bool(np.isfinite(self.extremes.of(variables)).all())
+        is_open = np.isinf(model.ranges.of(variables)).any(axis=0)
+        if is_open.any():  # passing limits down through the curves is far quicker than a solve for each end
+            is_open = np.isinf(narrow_ranges(model, self.extremes.ceiling).of(variables)).any(axis=0)
+        return bool(np.isfinite(self.extremes.of(variables[is_open])).all())
 
 
 def _with_a_floor(cost: Nodes, best: Incumbent) -> tuple[Nodes, float]:
