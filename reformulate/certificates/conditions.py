@@ -17,6 +17,7 @@ from ..atoms.counting import nonzero
 from ..atoms.logic import Holds, Logical, implies
 from ..errors import NoReformulation
 from .constraints import is_equality, sides
+from .domains import domain_of
 from .walking import subtrees
 
 INSIDE = 0.5  # a number in the domain of every atom that has one entry by entry
@@ -31,7 +32,7 @@ def spelled_out(constraint: Logical) -> list[cp.Constraint]:
 def _where(condition: cp.Expression | None, constraint: cp.Constraint) -> Iterator[cp.Constraint]:
     """The constraint where the condition is positive; or everywhere, without one."""
     if condition is not None:
-        _refuse_matrix_domains(constraint)
+        _refuse_fixed_domains(constraint)
     if condition is not None and not isinstance(constraint, Equality | Inequality | implies):
         condition = _anywhere(condition)
     if isinstance(constraint, implies):
@@ -49,7 +50,10 @@ def _where(condition: cp.Expression | None, constraint: cp.Constraint) -> Iterat
             yield from _where(own, inner)
 
 
-def _refuse_matrix_domains(constraint: cp.Constraint) -> None:
+def _refuse_fixed_domains(constraint: cp.Constraint) -> None:
+    for node in subtrees(constraint.args):
+        if isinstance(node, cp.dist_ratio | cp.eye_minus_inv) and not node.is_constant():
+            raise NoReformulation(f"The domain of {node} cannot be switched off. Type it by other atoms.")
     for node in filter(_limits_a_matrix, subtrees(constraint.args)):
         raise NoReformulation(
             f"The domain of {node} cannot be switched off. Inside implies or either, its matrix must be a variable "
@@ -123,11 +127,9 @@ def _limited_arguments(node: cp.Expression) -> list[int]:
     """The places of those that vary, and that can leave the atom's domain."""
     if isinstance(node, DivExpression):
         return [] if node.args[1].is_constant() else [1]
-    if isinstance(node, cp.one_minus_pos | cp.gmatmul):  # CVXPY declares no domain for these
-        return [] if node.is_constant() else [0]
     if not node.args or _is_always_defined(node):
         return []
-    limits = [side for limit in node._domain() if isinstance(limit, Inequality) for side in limit.args]
+    limits = [side for limit in domain_of(node) if isinstance(limit, Inequality) for side in limit.args]
     mentioned = set(map(id, subtrees(limits)))
     return [place for place, arg in enumerate(node.args) if id(arg) in mentioned and not arg.is_constant()]
 

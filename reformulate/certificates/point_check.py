@@ -13,6 +13,7 @@ from ..arrays import TINY, Array
 from ..atoms.functions import Handle
 from .attributes import fits_exactly
 from .constraints import holds, is_semidefinite_at, sides, violation
+from .domains import domain_of
 from .noise import Noise
 from .rounding import is_rounding
 from .statement import Point, Statement
@@ -171,7 +172,7 @@ class PointCheck:
             return False
         if isinstance(atom, Power):  # a positive whole power is the ordinary polynomial
             return bool(self._tree.value(atom.p) >= 0 or np.all(self._tree.value(atom.args[0]) > 0))
-        return all(holds(constraint, self._noise) for constraint in atom._domain())
+        return all(holds(constraint, self._noise) for constraint in domain_of(atom))
 
 
 def _addends(tree: cp.Expression) -> list[cp.Expression]:

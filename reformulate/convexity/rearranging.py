@@ -199,7 +199,7 @@ def _clear_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 def _draw_out_denominator(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """‖a / d - u‖ is ‖a - u d‖ / d, whose denominator can then be cleared."""
     drawn = over_one_denominator(rows, ranges.without_quotients)
-    which = np.flatnonzero(drawn.ids != rows.ids)
+    which = np.flatnonzero((drawn.ids != rows.ids) & (divisors(drawn).counts > 0))
     return which, drawn[which]
 
 
@@ -246,9 +246,9 @@ RULES: list[Rule] = [
     _exponentiate,
     _divide_by_exp,
     _clear_denominator,
-    _draw_out_denominator,
     _square_norms,
     _balance_degrees,
+    _draw_out_denominator,
 ]
 _FOR_INEQUALITIES = (_split, _unround, _shift_pencil)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from contextlib import suppress
 
 import cvxpy as cp
 import numpy as np
@@ -143,3 +144,25 @@ def test_a_ratio_does_not_account_for_a_point_that_has_run_off():
     model = Source(Statement.of(problem, [])).model
     assert has_run_off(model, 1e20 * np.array([1.0, 1.0, -2.0]))
     assert not has_run_off(model, np.array([1.0, 1.0, -1.0]))
+
+
+@pytest.mark.filterwarnings("ignore::reformulate.errors.GapWarning")
+@pytest.mark.parametrize("transforms", [None, ["rearrange", "lift"], ["local_search"]])
+def test_one_minus_pos_keeps_its_domain_under_a_square(transforms):
+    """With y - x >= 1 and 3 x >= y, the least product is at (1/2, 3/2). Past x = y it would fall to zero."""
+    x, y = cp.Variable(pos=True), cp.Variable(pos=True)
+    problem = cp.Problem(cp.Minimize(x * y), [(y * cp.one_minus_pos(x / y)) ** 2 >= 1, x >= y / 3])
+    with suppress(rf.NoReformulation):
+        result = rf.reformulate(problem, transforms).solve(time_limit=1)
+        assert result.value >= 0.75 - 1e-6
+        assert transforms or result.status == "optimal"
+
+
+@pytest.mark.filterwarnings("ignore::reformulate.errors.GapWarning")
+def test_the_other_domains_that_cvxpy_does_not_declare():
+    x = cp.Variable(2, value=[0.9, 0.0])
+    X = cp.Variable((2, 2), bounds=[0.1, 2], value=np.ones((2, 2)))
+    ratio = cp.dist_ratio(x, np.zeros(2), np.array([1.0, 0.0]))
+    assert rf.reformulate(cp.Problem(cp.Maximize(ratio), [cp.abs(x) <= 0.9])).solve(time_limit=1).value <= 1 + 1e-9
+    total = cp.sum(cp.eye_minus_inv(X))
+    assert rf.reformulate(cp.Problem(cp.Minimize(total)), ["local_search"]).solve(time_limit=1).value >= 2.5 - 1e-9
