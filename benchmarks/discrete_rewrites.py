@@ -6,13 +6,11 @@ import pyscipopt as scip
 
 from problems.discrete_rewrites import market
 
-from .race import Race, certified, race
-
-GAP = 1e-6  # the library's own tolerance
+from .race import Race, certified, race, searched
 
 
 def by_highs(objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constraint]) -> float:
-    return cp.Problem(objective, constraints).solve(solver=cp.HIGHS, mip_rel_gap=GAP)
+    return searched(cp.Problem(objective, constraints))
 
 
 def by_scip(objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constraint]) -> float:

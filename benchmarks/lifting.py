@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, Precoder, gains
 
-from .race import Race, certified, race
+from .race import Race, at_both_sizes, certified
 
 RIVAL = "the SDP in CVXPY, with Clarabel"
 
@@ -17,22 +17,14 @@ def _solved(build: Callable[[], cp.Problem]) -> Callable[[], float]:
     return lambda: build().solve(solver=cp.CLARABEL)
 
 
-def _power_flow(rng: np.random.Generator, n: int, repeats: int) -> Race:
+@at_both_sizes((9, 5), (30, 1))
+def power_flow(rng: np.random.Generator, n: int, repeats: int) -> Race:
     data = PowerFlow(rng, n)
     return Race(f"power flow on {n} buses", RIVAL, 2, certified(data.problem), _solved(data.lifted), repeats)
 
 
-@race
-def power_flow_small(rng: np.random.Generator) -> Race:
-    return _power_flow(rng, 9, 5)
-
-
-@race
-def power_flow(rng: np.random.Generator) -> Race:
-    return _power_flow(rng, 30, 1)
-
-
-def _pose_graph(rng: np.random.Generator, n: int, repeats: int) -> Race:
+@at_both_sizes((10, 5), (100, 1))
+def pose_graph(rng: np.random.Generator, n: int, repeats: int) -> Race:
     data = PoseGraph(rng, n)
 
     def dual() -> cp.Problem:
@@ -49,17 +41,8 @@ def _pose_graph(rng: np.random.Generator, n: int, repeats: int) -> Race:
     return Race(f"{n} poses in space", RIVAL, 2, certified(data.problem), lambda: _solved(dual)() and None, repeats)
 
 
-@race
-def pose_graph_small(rng: np.random.Generator) -> Race:
-    return _pose_graph(rng, 10, 5)
-
-
-@race
-def pose_graph(rng: np.random.Generator) -> Race:
-    return _pose_graph(rng, 100, 1)
-
-
-def _lowpass(rng: np.random.Generator, n: int, transition: float, repeats: int) -> Race:
+@at_both_sizes((12, 0.17, 5), (48, 0.04, 1))
+def lowpass(rng: np.random.Generator, n: int, transition: float, repeats: int) -> Race:
     data = Lowpass(rng, n, transition)
 
     def by_hand() -> float:
@@ -72,17 +55,8 @@ def _lowpass(rng: np.random.Generator, n: int, transition: float, repeats: int) 
     return Race(f"a filter of {n} taps", RIVAL, 2, certified(data.problem), by_hand, repeats)
 
 
-@race
-def lowpass_small(rng: np.random.Generator) -> Race:
-    return _lowpass(rng, 12, 0.17, 5)
-
-
-@race
-def lowpass(rng: np.random.Generator) -> Race:
-    return _lowpass(rng, 48, 0.04, 1)
-
-
-def _phase_retrieval(rng: np.random.Generator, n: int, repeats: int) -> Race:
+@at_both_sizes((6, 5), (20, 1))
+def phase_retrieval(rng: np.random.Generator, n: int, repeats: int) -> Race:
     data = PhaseRetrieval(rng, n)
 
     def lifted() -> cp.Problem:
@@ -92,43 +66,15 @@ def _phase_retrieval(rng: np.random.Generator, n: int, repeats: int) -> Race:
     return Race(f"phase retrieval of {n} entries", RIVAL, 2, certified(data.problem), _solved(lifted), repeats)
 
 
-@race
-def phase_retrieval_small(rng: np.random.Generator) -> Race:
-    return _phase_retrieval(rng, 6, 5)
-
-
-@race
-def phase_retrieval(rng: np.random.Generator) -> Race:
-    return _phase_retrieval(rng, 20, 1)
-
-
-def _precoder(rng: np.random.Generator, n: int, repeats: int) -> Race:
+@at_both_sizes((4, 5), (16, 1))
+def precoder(rng: np.random.Generator, n: int, repeats: int) -> Race:
     data = Precoder(rng, n)
     return Race(f"a precoder for {n} antennas", RIVAL, 2, certified(data.problem), _solved(data.lifted), repeats)
 
 
-@race
-def precoder_small(rng: np.random.Generator) -> Race:
-    return _precoder(rng, 4, 5)
-
-
-@race
-def precoder(rng: np.random.Generator) -> Race:
-    return _precoder(rng, 16, 1)
-
-
-def _ball_with_a_cut(rng: np.random.Generator, n: int, repeats: int) -> Race:
+@at_both_sizes((10, 5), (45, 1))
+def ball_with_a_cut(rng: np.random.Generator, n: int, repeats: int) -> Race:
     data = BallWithACut(rng, n)
     return Race(
         f"a ball with a cut, in {n} variables", RIVAL, 2, certified(data.problem), _solved(data.lifted), repeats
     )
-
-
-@race
-def ball_with_a_cut_small(rng: np.random.Generator) -> Race:
-    return _ball_with_a_cut(rng, 10, 5)
-
-
-@race
-def ball_with_a_cut(rng: np.random.Generator) -> Race:
-    return _ball_with_a_cut(rng, 45, 1)

@@ -1,6 +1,7 @@
 """Matrix inequalities and changes of variable, against the convex model that an engineer would derive."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -18,7 +19,7 @@ from problems.matrices import (
     symmetric_variable,
 )
 
-from .race import RACES, Race, certified
+from .race import Race, at_both_sizes, certified
 
 Parts = tuple[cp.Minimize | cp.Maximize, list[cp.Constraint]]
 
@@ -49,27 +50,53 @@ def _determinant_root(data: DeterminantRoot) -> Parts:
     return cp.Maximize(cp.geo_mean(cp.diag(L)) - cp.trace(data.C @ X) ** 2), [cone]
 
 
-def _register(name: str, text: str, family: type, by_hand: Callable[..., Parts], *sizes: tuple[int, ...]) -> None:
-    """A race at a small size, and one at a realistic size."""
-    for suffix, size in zip(("_small", ""), sizes):
+def _against(by_hand: Callable[[Any], Parts], data: Any, text: str) -> Race:
+    def theirs() -> float:
+        return cp.Problem(*by_hand(data)).solve(solver=cp.CLARABEL)
 
-        def build(rng: np.random.Generator, size: tuple[int, ...] = size) -> Race:
-            data = family(rng, *size)
-
-            def theirs() -> float:
-                return cp.Problem(*by_hand(data)).solve(solver=cp.CLARABEL)
-
-            return Race(text.format(*size), "the convex model, by hand", 2, certified(data.problem), theirs, 3)
-
-        RACES[name + suffix] = build
+    return Race(text, "the convex model, by hand", 2, certified(data.problem), theirs, repeats=3)
 
 
-_register("state_feedback", "H2 gain, {} states and {} inputs", StateFeedback, _state_feedback, (4, 2), (20, 5))
-_register("riccati", "Riccati inequality, {} states and {} inputs", Riccati, _riccati, (4, 2), (20, 5))
-_register("riccati_equation", "Riccati equation, {} states and {} inputs", RiccatiEquation, _riccati, (4, 2), (20, 5))
-_register("steering", "covariance steering, {} steps", CovarianceSteering, CovarianceSteering.convex, (5,), (50,))
-_register("ellipsoid", "{} points in {} dimensions", EnclosingEllipsoid, EnclosingEllipsoid.convex, (25, 3), (300, 8))
-_register("design", "{} experiments, {} unknowns", ExperimentDesign, ExperimentDesign.convex, (20, 4), (200, 15))
-_register("covariance", "order {}, from {} samples", BoundedCovariance, _bounded_covariance, (4, 30), (20, 200))
-_register("determinant_root", "root of a determinant of order {}", DeterminantRoot, _determinant_root, (4,), (15,))
-_register("truss", "truss on {} × {} nodes", Truss, Truss.convex, (4, 2), (25, 10))
+@at_both_sizes((4, 2), (20, 5))
+def state_feedback(rng: np.random.Generator, n: int, m: int) -> Race:
+    return _against(_state_feedback, StateFeedback(rng, n, m), f"H2 gain, {n} states and {m} inputs")
+
+
+@at_both_sizes((4, 2), (20, 5))
+def riccati(rng: np.random.Generator, n: int, m: int) -> Race:
+    return _against(_riccati, Riccati(rng, n, m), f"Riccati inequality, {n} states and {m} inputs")
+
+
+@at_both_sizes((4, 2), (20, 5))
+def riccati_equation(rng: np.random.Generator, n: int, m: int) -> Race:
+    return _against(_riccati, RiccatiEquation(rng, n, m), f"Riccati equation, {n} states and {m} inputs")
+
+
+@at_both_sizes((5,), (50,))
+def steering(rng: np.random.Generator, steps: int) -> Race:
+    return _against(CovarianceSteering.convex, CovarianceSteering(rng, steps), f"covariance steering, {steps} steps")
+
+
+@at_both_sizes((25, 3), (300, 8))
+def ellipsoid(rng: np.random.Generator, count: int, n: int) -> Race:
+    return _against(EnclosingEllipsoid.convex, EnclosingEllipsoid(rng, count, n), f"{count} points in {n} dimensions")
+
+
+@at_both_sizes((20, 4), (200, 15))
+def design(rng: np.random.Generator, count: int, n: int) -> Race:
+    return _against(ExperimentDesign.convex, ExperimentDesign(rng, count, n), f"{count} experiments, {n} unknowns")
+
+
+@at_both_sizes((4, 30), (20, 200))
+def covariance(rng: np.random.Generator, n: int, count: int) -> Race:
+    return _against(_bounded_covariance, BoundedCovariance(rng, n, count), f"order {n}, from {count} samples")
+
+
+@at_both_sizes((4,), (15,))
+def determinant_root(rng: np.random.Generator, n: int) -> Race:
+    return _against(_determinant_root, DeterminantRoot(rng, n), f"root of a determinant of order {n}")
+
+
+@at_both_sizes((4, 2), (25, 10))
+def truss(rng: np.random.Generator, width: int, height: int) -> Race:
+    return _against(Truss.convex, Truss(rng, width, height), f"truss on {width} × {height} nodes")

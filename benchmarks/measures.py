@@ -1,21 +1,11 @@
 """Pencils, risk measures and likelihoods, against the convex model made by hand."""
 
-from collections.abc import Callable
-
 import cvxpy as cp
 import numpy as np
 
 from problems.measures import EntropyGain, OmegaRatio, Triangulation, WeibullLifetimes
 
-from .race import RACES, Race, certified
-
-
-def at_both_sizes(*sizes: int) -> Callable[[Callable[[np.random.Generator, int], Race]], None]:
-    def register(build: Callable[[np.random.Generator, int], Race]) -> None:
-        for name, size in zip(("small", "large"), sizes):
-            RACES[f"{build.__name__}_{name}"] = lambda rng, size=size: build(rng, size)
-
-    return register
+from .race import Race, at_both_sizes, certified
 
 
 def bisected(test: cp.Problem, level: cp.Parameter, reached: float, missed: float) -> float:
@@ -29,7 +19,7 @@ def bisected(test: cp.Problem, level: cp.Parameter, reached: float, missed: floa
     return reached
 
 
-@at_both_sizes(4, 15)
+@at_both_sizes((4,), (15,))
 def decay_rate(rng: np.random.Generator, n: int) -> Race:
     identity = np.eye(n)
     centre = rng.normal(size=(n, n)) / np.sqrt(n) - 1.5 * identity
@@ -54,7 +44,7 @@ def decay_rate(rng: np.random.Generator, n: int) -> Race:
     return Race(f"a decay rate, order {n}", "bisection by hand", 2, certified(typed), by_hand, repeats=3)
 
 
-@at_both_sizes(60, 2000)
+@at_both_sizes((60,), (2000,))
 def omega_ratio(rng: np.random.Generator, days: int) -> Race:
     data = OmegaRatio(rng, days, 5 + days // 40)
 
@@ -65,7 +55,7 @@ def omega_ratio(rng: np.random.Generator, days: int) -> Race:
     return Race(f"the Omega ratio, {days:,} days", "the LP by hand", 2, certified(data.problem), by_hand)
 
 
-@at_both_sizes(6, 300)
+@at_both_sizes((6,), (300,))
 def triangulation(rng: np.random.Generator, count: int) -> Race:
     data = Triangulation(rng, count)
 
@@ -83,7 +73,7 @@ def triangulation(rng: np.random.Generator, count: int) -> Race:
     return Race(f"triangulation, {count} views", "bisection by hand", 2, certified(data.problem), by_hand)
 
 
-@at_both_sizes(4, 60)
+@at_both_sizes((4,), (60,))
 def entropy_gain(rng: np.random.Generator, n: int) -> Race:
     data = EntropyGain(rng, n)
 
@@ -97,7 +87,7 @@ def entropy_gain(rng: np.random.Generator, n: int) -> Race:
     return Race(f"an entropy gain, {n} symbols", "relative entropies by hand", 2, certified(data.problem), by_hand)
 
 
-@at_both_sizes(40, 5000)
+@at_both_sizes((40,), (5000,))
 def weibull(rng: np.random.Generator, n: int) -> Race:
     data = WeibullLifetimes(rng, n)
 

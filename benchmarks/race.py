@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -40,6 +41,16 @@ def race(build: Callable[[np.random.Generator], Race]) -> Callable[[np.random.Ge
     return build
 
 
+def at_both_sizes(small: tuple[Any, ...], large: tuple[Any, ...]) -> Callable[[Callable[..., Race]], None]:
+    """Registers a race as `name_small` and `name_large`, with these arguments after the generator."""
+
+    def register(build: Callable[..., Race]) -> None:
+        RACES[f"{build.__name__}_small"] = lambda rng: build(rng, *small)
+        RACES[f"{build.__name__}_large"] = lambda rng: build(rng, *large)
+
+    return register
+
+
 def timed(function: Callable[[], float | None]) -> tuple[float, float | None]:
     gc.collect()
     start = time.perf_counter()
@@ -57,3 +68,8 @@ def certified(build: Callable[[], cp.Problem]) -> Callable[[], float]:
         return result.value
 
     return solve
+
+
+def searched(problem: cp.Problem) -> float:
+    """By HiGHS, to the library's own tolerance."""
+    return problem.solve(solver=cp.HIGHS, mip_rel_gap=1e-6)

@@ -5,14 +5,9 @@ import numpy as np
 
 from problems.switches import Battery, JobShop, LargeHoldings, UnitCommitment, ValueAtRisk, VolumeDiscounts
 
-from .race import Race, certified, race
+from .race import Race, certified, race, searched
 
 BY_HAND = "the MILP by hand, HiGHS"
-
-
-def searched(problem: cp.Problem) -> float:
-    """To the library's own tolerance."""
-    return problem.solve(solver=cp.HIGHS, mip_rel_gap=1e-6)
 
 
 @race
