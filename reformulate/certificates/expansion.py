@@ -16,7 +16,7 @@ from cvxpy.utilities.solver_context import SolverInfo
 from ..atoms.logic import Logical, either, implies
 from ..errors import NoReformulation
 from .conditions import spelled_out
-from .walking import held_data, is_perspective, rebuilt, replaced, walk
+from .walking import held_data, is_perspective, replaced, walk, with_arguments
 
 Expansion = tuple[Any, list[cp.Constraint]]  # what takes a node's place, and what must hold beside it
 
@@ -47,7 +47,7 @@ def _expanded(problem: cp.Problem, taken: set[int]) -> cp.Problem:
     added: list[cp.Constraint] = []
     for node in nodes:
         args = [copies[id(arg)] for arg in _arguments(node)]
-        copy = node if all(new is old for new, old in zip(args, node.args)) else rebuilt(node, args)
+        copy = with_arguments(node, args)
         if isinstance(copy, PartialProblem):
             copy = _with_private_variables(copy, taken)
         rule = _rule(node)

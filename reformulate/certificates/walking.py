@@ -39,10 +39,13 @@ def replaced(parts: Sequence[Any], substitutes: Mapping[int, cp.Expression]) -> 
     """Expressions and constraints with new subtrees in place of some, which are given by their Python `id`."""
     copies = dict(substitutes)
     for node in walk(parts, copies):
-        args = [copies[id(arg)] for arg in node.args]
-        is_changed = any(new is not old for new, old in zip(args, node.args))
-        copies[id(node)] = rebuilt(node, args) if is_changed else node
+        copies[id(node)] = with_arguments(node, [copies[id(arg)] for arg in node.args])
     return [copies[id(part)] for part in parts]
+
+
+def with_arguments(node: Any, args: list[cp.Expression]) -> Any:
+    """The node itself if these are its own arguments, and otherwise a copy."""
+    return node if all(new is old for new, old in zip(args, node.args)) else rebuilt(node, args)
 
 
 def rebuilt(node: Any, args: list[cp.Expression]) -> Any:

@@ -148,7 +148,7 @@ def without_roots(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     Each new row has the sign of the old one at every point, so this serves for equalities too.
     """
     terms = simplify(rows).terms()
-    has_two_sides = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
+    has_two_sides = terms.are_opposed_pairs()
     ids, weight = _smaller_and_larger(terms.select(has_two_sides))
     sides = rows.at(ids)
     power = _power_that_removes_roots(sides)

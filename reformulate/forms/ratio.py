@@ -63,10 +63,10 @@ def _drawn_out(nodes: Nodes, quotients: Nodes, ranges: Ranges) -> Nodes:
             children = atoms[chosen].children()
             children = children.with_nodes(_drawn_out(nodes.at(children.node), quotients, ranges).ids)
             inner = nodes.at(children.node)
-            is_power = kind == Kind.PRODUCT
-            fits, found = (
-                _out_of_powers(inner, children, ranges) if is_power else _out_of_kinks(inner, children, kind, ranges)
-            )
+            if kind == Kind.PRODUCT:
+                fits, found = _out_of_powers(inner, children, ranges)
+            else:
+                fits, found = _out_of_kinks(inner, children, kind, ranges)
             atoms = atoms.updated(chosen[fits], found)
     return simplify(atoms.sums(terms))
 

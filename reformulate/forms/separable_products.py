@@ -128,7 +128,7 @@ def differences_of_logarithms(nodes: Nodes) -> tuple[Array, Nodes]:
     is_exp = atoms.kind == Kind.EXP
     exponents = atoms.at(np.full(len(atoms), ZERO)).updated(is_exp, atoms[is_exp].inner())
     is_monomial = (is_exp | (terms.node == ONE)) & exponents.is_affine()
-    fits = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0) & terms.all(is_monomial)
+    fits = terms.are_opposed_pairs() & terms.all(is_monomial)
 
     pairs = terms.select(fits)
     a = pairs.weight[pairs.weight > 0]

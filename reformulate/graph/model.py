@@ -16,8 +16,8 @@ from .memo import Memo
 from .nodes import Graph, Kind, Nodes
 from .normal import Substitution, simplify
 from .ranges import Ranges
-from .text import show, show_goal, show_row
-from .typed import as_typed, constraint_as_typed
+from .text import show, show_row
+from .typed import constraint_as_typed
 from .values import Values
 
 IMPLIED = -1  # the origin of a constraint that the user did not type
@@ -192,7 +192,7 @@ class Model:
 
         return self.edited(
             variables=added.at(ids[order]),
-            arrays=(*self.arrays, added),
+            arrays=(*self.arrays, added) if len(added) else self.arrays,
             lower=joined(self.lower, lower),
             upper=joined(self.upper, upper),
             integer=joined(self.integer, integer),
@@ -317,18 +317,11 @@ class Model:
             return f"the implied limit {self.typed(row)}"
         return f"constraint {self.origin[row]} ({self.typed(row)})"
 
-    def typed(self, row: int | None = None) -> str:
-        """The constraint that a row stems from, or the objective, as the user typed it."""
-        if row is None:
-            sense = "minimise" if self.statement.sign == 1 else "maximise"
-            return f"{sense} {as_typed(self.statement.objective)}"
+    def typed(self, row: int) -> str:
+        """The constraint that a row stems from, as the user typed it."""
         if self.origin[row] == IMPLIED:
             return show_row(self.rows[row], bool(self.equal[row]))
         return constraint_as_typed(self.statement.constraints[self.origin[row]])
-
-    def goal(self) -> str:
-        """The objective in words: as typed, unless a step has changed it."""
-        return self.typed() if self.spelling is not None else show_goal(self.objective)
 
     def name_variable(self, which: Array) -> str:
         return show(self.variables[which][0])

@@ -86,3 +86,8 @@ def power(base: Text, exponent: float) -> Text:
     if exponent == 0.5:
         return call("sqrt", [base])
     return Text(f"{base.within(Binding.ATOM)}**{number(exponent)}", Binding.POWER)
+
+
+def sliced(key: slice) -> str:
+    ends = (key.start, key.stop) if key.step is None else (key.start, key.stop, key.step)
+    return ":".join("" if end is None else str(end) for end in ends)

@@ -243,6 +243,10 @@ class Terms:
     def any(self, holds: Array) -> Array:
         return ~self.all(~holds)
 
+    def are_opposed_pairs(self) -> Array:
+        """Which lists are two terms of opposite signs."""
+        return (self.counts == 2) & (self.total(np.sign(self.weight)) == 0)
+
     def offset(self) -> Array:
         """The constant term of each sum."""
         is_constant = self.node == ONE

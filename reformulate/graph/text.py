@@ -80,12 +80,6 @@ def _shortened(text: Text | str) -> str:
     return textwrap.shorten(str(text), LONGEST, placeholder=" ...")
 
 
-def show_goal(objective: Nodes) -> str:
-    terms = simplify(objective).terms()
-    is_negated = np.all(terms.varying().weight < 0)
-    return f"maximise {show(-objective)}" if is_negated else f"minimise {show(objective)}"
-
-
 def show_row(row: Nodes, equal: bool = False) -> str:
     """The constraint row <= 0, or == 0, with each term on the side where it is positive."""
     terms = simplify(row).terms()

@@ -10,7 +10,7 @@ from cvxpy.atoms.pnorm import Pnorm
 
 from ..atoms.logic import Holds
 from ..certificates.constraints import is_equality, sides
-from .notation import DEEPEST, OMITTED, Binding, Text, call, negated, number, operation, power, total
+from .notation import DEEPEST, OMITTED, Binding, Text, call, negated, number, operation, power, sliced, total
 
 _NAMES = {
     "QuadForm": "quad_form",
@@ -95,6 +95,5 @@ def _key(key: object) -> str:
     if isinstance(key, tuple):
         return ", ".join(map(_key, key))
     if isinstance(key, slice):
-        ends = (key.start, key.stop) if key.step is None else (key.start, key.stop, key.step)
-        return ":".join("" if end is None else str(end) for end in ends)
+        return sliced(key)
     return str(key) if np.ndim(key) == 0 else str(OMITTED)  # type: ignore[arg-type]

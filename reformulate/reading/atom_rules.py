@@ -89,9 +89,16 @@ def _is_too_large_to_spell_out(product: cp.Expression, args: list[Value]) -> boo
     if any(sp.issparse(arg) and arg.nnz * max(product.shape) <= MOST_COEFFICIENTS for arg in args):
         return False
     if any(map(is_mostly_zero, args)) and not all(map(varies, args)):
-        first, second = ((arg.ids if varies(arg) else arg) != 0 for arg in args)
-        return bool(np.vdot(np.asarray(first.sum(axis=0)), np.asarray(second.sum(axis=1))) > MOST_COEFFICIENTS)
+        return _nonzero_products(args) > MOST_COEFFICIENTS
     return product.size * left[-1] > (MOST_PRODUCTS if all(map(varies, args)) else MOST_COEFFICIENTS)
+
+
+def _nonzero_products(matrices: list[Value]) -> int:
+    """How many pairs of entries meet in the product of two matrices, with neither of them zero."""
+    left, right = ((each.ids if varies(each) else each) != 0 for each in matrices)
+    in_columns = np.asarray(left.sum(axis=0))
+    in_rows = np.asarray(right.sum(axis=1))
+    return int(np.vdot(in_columns, in_rows))
 
 
 def _power(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:

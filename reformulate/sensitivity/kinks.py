@@ -92,7 +92,7 @@ def _unconstrained(model: Model, added: Nodes) -> Model:
         memberships=(),
         domains=nothing,
     )
-    return bare.with_variables(np.ones(len(model.variables), bool), added)
+    return bare.extended(added)
 
 
 class KinkFreeModel:

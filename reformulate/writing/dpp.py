@@ -6,7 +6,7 @@ import cvxpy as cp
 from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.binary_operators import DivExpression
 
-from ..certificates.walking import rebuilt, replaced, walk
+from ..certificates.walking import replaced, walk, with_arguments
 from .derived import DerivedParameter
 from .draft import Draft
 from .standins import cut_at, is_live_data, structure_of
@@ -32,7 +32,7 @@ class _Products:
         copies: dict[int, Part] = {}
         for node in walk(parts, copies):
             args = [copies[id(arg)] for arg in node.args]
-            copy = node if all(new is old for new, old in zip(args, node.args)) else rebuilt(node, args)
+            copy = with_arguments(node, args)
             is_product = isinstance(copy, cp.multiply | DivExpression) and not copy.is_constant()
             if is_product and not copy.is_dpp():
                 copy = shaped(self._gathered(factors_of(copy)), copy.shape)

@@ -23,7 +23,7 @@ from ..atoms import nonzero
 from ..atoms.logic import Holds
 from ..certificates.constraints import is_equality, sides
 from ..certificates.walking import is_perspective, subtrees, walk
-from ..graph.notation import Binding, Text, operation
+from ..graph.notation import Binding, Text, operation, sliced
 from ..reading.functions import Spline
 from .declarations import Declarations, number
 from .derived import Computed
@@ -264,8 +264,7 @@ class Printer:
         if isinstance(key, tuple):
             return ", ".join(map(self._key, key)) or "()"
         if isinstance(key, slice):
-            ends = (key.start, key.stop) if key.step is None else (key.start, key.stop, key.step)
-            return ":".join("" if end is None else str(end) for end in ends)
+            return sliced(key)
         if key is Ellipsis:
             return "..."
         return self._literal(np.asarray(key) if isinstance(key, list | range) else key)

@@ -67,8 +67,7 @@ def equality_sides(rows: Nodes) -> Terms:
     """Each row == 0 as two monomials of opposite signs. A row without terms is left out."""
     terms = signed_terms(rows)
     terms = terms.select(terms.counts > 0)
-    is_pair = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
-    if not is_pair.all():
+    if not terms.are_opposed_pairs().all():
         raise NotGeometric("an equality must have a monomial on each side")
     return terms
 

@@ -8,6 +8,7 @@ smooth_form      In its place: the smooth terms left as they are.
 
 Mixed-integer convex forms:
 search           The transforms. `search_form` gives their form its ranges, and `program` has the order of the searches.
+outcome          From an engine's point to the model's.
 mixed_conic      The arrays, and how far an engine's word on them can be taken, after `presolve` and `scaling`.
 engines          HiGHS and SCIP on those arrays. Under a semidefinite cone, `cases` stands in for them.
 

@@ -42,10 +42,7 @@ def _branches(program: MixedConic, column: int) -> Iterator[MixedConic]:
     is_chosen = np.arange(len(program.low)) == column
     for value in np.arange(program.low[column], program.high[column] + 1):
         check_clock()
-        fixed = replace(
-            program, low=np.where(is_chosen, value, program.low), high=np.where(is_chosen, value, program.high)
-        )
-        low, high = fixed.ranges()
+        low, high = program.fixing(is_chosen, value).ranges()
         yield replace(program, low=low, high=high)
 
 

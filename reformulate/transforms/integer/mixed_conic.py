@@ -78,7 +78,9 @@ class MixedConic:
         is_fixed = self.integer.copy()
         slacks, binaries = self.exclusive.T
         is_fixed[slacks[x[binaries] > 0]] = True
-        values = np.where(self.integer, x, 0.0)
+        return self.fixing(is_fixed, np.where(self.integer, x, 0.0))
+
+    def fixing(self, is_fixed: Array, values: Array | float) -> "MixedConic":
         return replace(self, low=np.where(is_fixed, values, self.low), high=np.where(is_fixed, values, self.high))
 
     def ranges(self) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ class SmoothForm(Kinks):
 
         below = rows.at(self.graph.below(np.append(rows.ids, objective.ids)))
         added = below[below.kind == Kind.VARIABLE].without(model.variables)
-        lifted = model.with_variables(np.ones(len(model.variables), bool), added)
+        lifted = model.extended(added)
         lifted = lifted.edited(
             objective=simplify(objective),
             rows=rows,

@@ -97,7 +97,7 @@ def _lifted(model: Model, atoms: Nodes) -> tuple[Model, Nodes] | None:
     monomials = graph.add(Kind.PRODUCT, children.with_nodes(new_factors.ids, exponents))
     lower = np.append(model.lower, low)
     upper = np.append(model.upper, high)
-    model = model.with_variables(np.ones(len(model.variables), bool), z)
+    model = model.extended(z)
     model = model.mapped(Substitution(atoms, monomials)).adding(simplify(ties), equal=True)
     return model.edited(lower=lower, upper=upper).normal, values
 

@@ -157,7 +157,7 @@ def _limits(rows: Nodes, equal: Array, flat: AffineSubspace) -> tuple[Nodes, flo
     scale, q, offset = multiples
     if not scale.all():
         return _refusal("a constraint has no variable in it", rows)
-    low, high = ends_of(scale, offset, equal)
+    low, high = _ends_of(scale, offset, equal)
     if q.is_affine().all() and np.isfinite(high - low):  # a slab is one quadratic inequality
         return (q - low) * (q - high), -np.inf, 0.0
     if low > high and not is_rounding(low - high, abs(low) + abs(high)):
@@ -165,7 +165,7 @@ def _limits(rows: Nodes, equal: Array, flat: AffineSubspace) -> tuple[Nodes, flo
     return q, low, high
 
 
-def ends_of(scale: Array, offset: Array, equal: Array) -> tuple[float, float]:
+def _ends_of(scale: Array, offset: Array, equal: Array) -> tuple[float, float]:
     """The limits that the rows scale * q + offset set on q."""
     ends = -offset / scale
     low = ends[equal | (scale < 0)].max(initial=-np.inf)

@@ -30,7 +30,7 @@ def relax_norm(model: Model) -> Step | Refusal:
         return Refusal("no convex term is bounded from below")
     size = len(model.variables)
     slack = model.graph.variables(len(atoms), "slack")
-    relaxed = model.edited(rows=rows).with_variables(np.ones(size, bool), slack)
+    relaxed = model.edited(rows=rows).extended(slack)
     relaxed = relaxed.mapped(Substitution(atoms, slack))
     if _is_solved_at_the_origin(relaxed, model, slack):
         return Refusal("with slack variables for its norms, zero would be a solution")

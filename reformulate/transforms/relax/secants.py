@@ -64,7 +64,7 @@ def secants(model: Model) -> Step | Refusal:
 
     size = len(model.variables)
     risk = model.graph.variables(len(forms), "risk")
-    relaxed = model.with_variables(np.ones(size, bool), risk)
+    relaxed = model.extended(risk)
     relaxed = relaxed.adding(model.graph.concatenate(limits) - risk).adding(-risk[is_root])
     relaxed = relaxed.mapped(Substitution(forms, risk.updated(is_root, risk[is_root] ** 2)))
     meaning = forms.updated(is_root, forms[is_root] ** 0.5)
