@@ -6,7 +6,7 @@ import unicodedata
 from itertools import count
 
 # Python's own names that a script uses, in its lines or in the functions that it holds copies of.
-_USED = ("abs", "any", "enumerate", "float", "int", "len", "max", "min", "range", "round", "sum", "zip")
+_USED = ("abs", "any", "bool", "enumerate", "float", "int", "len", "map", "max", "min", "range", "round", "sum", "zip")
 _RESERVED = frozenset({"cp", "np", "sp", "rf", "problem", "value", "_", *_USED, *keyword.kwlist})
 
 
