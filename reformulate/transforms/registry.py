@@ -24,10 +24,6 @@ _TRANSFORMS = (
     "spectral.fantope:fantope",
     "spectral.low_rank:low_rank",
     "spectral.orthonormal:orthonormal",
-    # These work on whole matrices, and so come before the normal form multiplies those out.
-    "matrix.product:matrix_product",
-    "matrix.schur:schur",
-    "matrix.inverse:matrix_inverse",
     "spectral.whiten:whiten",
     "spectral.several_traces:ordered_traces",
     "spectral.best_shift:best_shift",
@@ -35,6 +31,10 @@ _TRANSFORMS = (
     # No rewrite has a better chance with these two, although they only relax.
     "spectral.factored_ridge:factored_ridge",
     "spectral.least_rank:least_rank",
+    # These work on whole matrices, and so come before the normal form multiplies those out.
+    "matrix.product:matrix_product",
+    "matrix.schur:schur",
+    "matrix.inverse:matrix_inverse",
     # Rewrites that may leave an LP or a QP come before logarithms, which always need exponential cones.
     "convex.conic:respell",
     "ratio.charnes_cooper:charnes_cooper",
