@@ -3,24 +3,22 @@
 A solver stops at about ten digits, measured in a norm. The checker forgives nothing of the kind.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import LinearOperator, cg
 
 from ..arrays import TINY, Array, Sparse, entry_rows, largest, rescaled
 from ..certificates.cones import Cones
 from ..certificates.rounding import is_rounding
 from ..clock import check_clock
 from ..compensated import accurate_affine
+from .easing import eased_least_norm
 from .factored import factored_step, is_affordable, without_faint_axes
-from .least_norm import LeastNorm
-from .room import LEAST_ROOM, Blocks, room
+from .room import LEAST_ROOM, room
 
 MOST_FACTORISATIONS = 6
-MOST_ITERATIONS = 60  # of conjugate gradients
 MOST_STEPS = 40  # with one factorisation. On a long chain of equations, its damping makes each gain only a digit.
 MOST_EDGE_STEPS = 20
 FAINT_AXES = (1e-5, 0.0)  # shares of a block's largest eigenvalue, below which the others are taken for zero
@@ -106,10 +104,10 @@ class ConicEquations:
         unit = np.maximum(own, self._floors(size)) * ~is_held
         scale = _reciprocal(self._magnitudes @ unit)
         normals = rescaled(space.normals, 1.0, unit[self._free :])
-        solve = LeastNorm(self._system(rescaled(self.matrix, scale, unit), normals, space.margins), bool(space.blocks))
+        system = self._system(rescaled(self.matrix, scale, unit), normals, space.margins)
+        solve = eased_least_norm(system, [replace(each, rows=self._free + each.rows) for each in space.blocks])
         for _ in range(MOST_STEPS):
-            step = solve(np.append(-scale * residual, np.zeros(len(space.margins))))
-            step = self._eased(step, solve, space.blocks)[: len(w)]
+            step = solve(np.append(-scale * residual, np.zeros(len(space.margins))))[: len(w)]
             moved = w + unit * step
             noise = COLLAPSE * np.minimum(np.abs(w), unit) + 1e-9 * largest(step) * unit
             w = self._member(np.where(np.abs(moved) > noise, moved, 0))
@@ -118,21 +116,6 @@ class ConicEquations:
             if not self._count_missed(residual, size) or not largest(scale * residual) < before * 0.8:
                 break
         return w, residual, size
-
-    def _eased(self, step: Array, solve: LeastNorm, blocks: list[Blocks]) -> Array:
-        """The step, turned away from the semidefinite blocks' edges as far as the equations allow."""
-        if not blocks:
-            return step
-
-        def resisted(move: Array) -> Array:
-            check_clock()
-            force = np.zeros(len(move))
-            for each in blocks:
-                force[self._free + each.rows] = each.resistance(move[self._free :])
-            return solve.unnoticed(force)
-
-        stiffness = LinearOperator((len(step),) * 2, lambda move: move + resisted(solve.unnoticed(move)), dtype=float)
-        return step + solve.unnoticed(cg(stiffness, -resisted(step), rtol=1e-6, maxiter=MOST_ITERATIONS)[0])
 
     def _floors(self, size: Array) -> Array:
         """The room of an entry that is next to zero: a share of what it would take to matter in some equation."""

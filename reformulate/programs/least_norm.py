@@ -18,7 +18,6 @@ STABLE_DAMPING = 1e-11
 # A matrix with up to this many entries, or with this share of them in use, is faster to treat as dense.
 SMALL = 20_000
 FULL = 0.1
-LARGEST_REUSED = 800  # equations
 # Steps of conjugate gradients. Those without a factorisation cost about a third of one.
 MOST_PLAIN_STEPS = 30
 MOST_FACTORED_STEPS = 8
@@ -30,18 +29,15 @@ Solve = Callable[[Array], Array]
 class LeastNorm:
     """Shortest solutions of matrix @ v == target, from at most one factorisation."""
 
-    def __init__(self, matrix: Sparse, is_much_used: bool = False) -> None:
-        """If it `is_much_used`, for hundreds of targets, a dense factorisation pays at a larger size."""
+    def __init__(self, matrix: Sparse) -> None:
         count, width = matrix.shape
         is_dense = 0 < count * width <= max(SMALL, matrix.nnz / FULL) and count <= 2 * width
         self._has_small_gram = is_dense or 0 < count**2 <= matrix.nnz / FULL
-        is_worth_factoring = is_much_used and 0 < count <= LARGEST_REUSED
-        self._has_small_gram |= is_worth_factoring
         self._matrix = matrix.toarray() if is_dense else matrix
         self._flipped = self._matrix.T
         self._lengths = np.bincount(entry_rows(matrix), matrix.data**2, count)  # squared
         self._damping = np.where(self._lengths > 0, DAMPING * self._lengths, 1)
-        self._plain_steps_left = MOST_PLAIN_STEPS if matrix.nnz > SMALL and not is_worth_factoring else 0
+        self._plain_steps_left = MOST_PLAIN_STEPS if matrix.nnz > SMALL else 0
 
     def __call__(self, target: Array) -> Array:
         return self._flipped @ self.weights(target)

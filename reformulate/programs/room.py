@@ -26,13 +26,23 @@ class Blocks:
     axes: Array
     weights: Array
 
-    def resistance(self, step: Array) -> Array:
-        """normals' normals @ step, with each normal over its margin."""
-        count, order, _ = self.axes.shape
-        fold = unfolding(order)
-        matrices = (fold @ step[self.rows].T).T.reshape(count, order, order)
-        pushed = self.weights * (self.axes.mT @ matrices @ self.axes)
-        return (fold.T @ (self.axes @ pushed @ self.axes.mT).reshape(count, -1).T).T
+    def resistance(self, steps: Array) -> Array:
+        """normals' normals @ step, with each normal over its margin. The steps lie along the last axis."""
+        return self._weighted(steps, self.weights)
+
+    def refused(self, steps: Array) -> Array:
+        """The part of each step that (1 + resistance)⁻¹ takes away."""
+        return self._weighted(steps, self.weights / (1 + self.weights))
+
+    def _weighted(self, steps: Array, weights: Array) -> Array:
+        order = self.axes.shape[1]
+        i, j = np.tril_indices(order)
+        place = np.empty((order, order), int)
+        place[i, j] = place[j, i] = np.arange(len(i))
+        stretch = np.where(i == j, 1, np.sqrt(2))
+        matrices = (steps[..., self.rows] / stretch)[..., place]
+        pushed = weights * (self.axes.mT @ matrices @ self.axes)
+        return (self.axes @ pushed @ self.axes.mT)[..., i, j] * stretch
 
 
 @dataclass(frozen=True, eq=False)
