@@ -13,6 +13,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.constraints import Equality, Inequality
 
+from ..arrays import dense
 from ..atoms.counting import nonzero
 from ..atoms.logic import Holds, Logical, implies
 from ..errors import NoReformulation
@@ -87,7 +88,7 @@ def _excess(constraint: cp.Constraint) -> cp.Expression:
     """An expression that is at most zero where the constraint holds."""
     if pair := sides(constraint):
         left, right = pair
-        return cp.abs(left - right) if is_equality(constraint) else left - right
+        return cp.abs(left - right) if is_equality(constraint) else _excess_over_limits(left, right)
     match constraint, constraint.args:
         case cp.FiniteSet(), (x, members):
             return cp.min(cp.abs(_column(x) - _column(members).T), axis=1)
@@ -98,6 +99,15 @@ def _excess(constraint: cp.Constraint) -> cp.Expression:
         case cp.PSD(), (matrix,):
             return -cp.lambda_min((matrix + matrix.H) / 2)
     raise NoReformulation(f"Inside implies or either, type a {type(constraint).__name__} as an inequality.")
+
+
+def _excess_over_limits(left: cp.Expression, right: cp.Expression) -> cp.Expression:
+    """left - right, and -1 where an infinite limit binds nothing."""
+    for limit, other, sign in ((right, left, 1), (left, right, -1)):
+        if isinstance(limit, cp.Constant) and (is_open := dense(limit.value) == sign * np.inf).any():
+            finite = np.where(is_open, 0, dense(limit.value))
+            return cp.multiply(sign * ~is_open, other - finite) - 1.0 * is_open
+    return left - right
 
 
 def _column(expression: cp.Expression) -> cp.Expression:

@@ -227,8 +227,7 @@ def _balance_degrees(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
 def _square_norms(rows: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """‖a‖ against k ‖b‖ is ‖a‖² against k² ‖b‖²."""
     terms = rows.terms()
-    has_two_sides = (terms.counts == 2) & (terms.total(np.sign(terms.weight)) == 0)
-    which = np.flatnonzero(has_two_sides & terms.all(terms.node != ONE))
+    which = np.flatnonzero(terms.are_opposed_pairs() & terms.all(terms.node != ONE))
     if not len(which):
         return which, rows[:0]
     pairs = terms.select(which)

@@ -25,8 +25,7 @@ def with_shared_sums_named(model: Model) -> Model:
     copies = _copies(layers, shared, names)
     definitions = model.graph.add(Kind.SUM, shared.children().with_nodes(copies[shared.inner().ids]))
     widened = model.mapped(lambda nodes: nodes.at(copies[nodes.ids]))
-    widened = widened.with_variables(np.ones(len(model.variables), bool), names)
-    return widened.adding(definitions - names, equal=True)
+    return widened.extended(names).adding(definitions - names, equal=True)
 
 
 def _shared_sums(model: Model, layers: list[Layer]) -> Nodes:

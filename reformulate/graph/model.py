@@ -64,7 +64,9 @@ class Membership:
         return self.arguments.reshape(*shape) if is_plain else None
 
     def ends(self) -> list[Nodes]:
-        """For a finite set of numbers, how far the arguments are below its least and above its largest."""
+        """What it keeps at or below zero: a matrix's negated diagonal, or the excess over a finite set's ends."""
+        if (matrix := self.matrix) is not None:
+            return [simplify(-matrix.at(matrix.ids.diagonal()))]
         members = self.members
         if members is None or not len(members):
             return []
@@ -257,7 +259,7 @@ class Model:
 
     @property
     def facts(self) -> Nodes:
-        """The simplified rows, the limits and the finite sets' ends, as expressions that must not be positive."""
+        """The simplified rows, the limits and the memberships' ends, as expressions that must not be positive."""
         rows = simplify(self.rows)
         ends = [end for cone in self.memberships for end in cone.ends()]
         return self.graph.concatenate([rows, -rows[self.equal], self.limits, *ends])

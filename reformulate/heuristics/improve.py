@@ -85,9 +85,7 @@ class Improver:
             return np.inf
         if len(self.model.variables) >= MANY_VARIABLES:
             return 2
-        return (
-            3 if isinstance(self.method, Reweighting | ConvexSteps) else 5
-        )  # dense guesses tend to agree, right or wrong
+        return 5 if isinstance(self.method, SupportSearch) else 3  # its dense guesses tend to agree, right or wrong
 
     def solutions(self, starts: Iterable[Array], deadline: float, is_fresh: bool = False) -> Iterator[Array]:
         """Local solutions. Fresh starts are seeded ones, of which some methods have better."""

@@ -129,7 +129,7 @@ class OpenModel:
         facts = graph.concatenate([facts, _signs(t, *model.ranges.of(c * g))])
         naming = Substitution(terms.products, t * (terms.products / (c * g)))
 
-        model = model.with_variables(np.ones(len(model.variables), bool), graph.concatenate([u, t])).mapped(naming)
+        model = model.extended(graph.concatenate([u, t])).mapped(naming)
         curvature = terms.curvature[needs_variable]
         ties = (g[needs_variable] - u) * np.where(curvature < 0, -1.0, 1.0)
         model = model.adding(ties, equal=curvature == 0)

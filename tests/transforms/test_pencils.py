@@ -91,5 +91,5 @@ def test_output_feedback_gets_a_local_minimum():
         K = gains.reshape(2, 2)
         return np.trace(solve_continuous_lyapunov(plant.closed(K).T, -np.eye(4))) + gains @ gains
 
-    assert result.status == "feasible"
+    assert (result.status, result.bound) == ("feasible", 0)
     assert result.value == pytest.approx(minimize(cost, plant.K.value.ravel(), method="Nelder-Mead").fun, rel=1e-3)

@@ -11,6 +11,10 @@ TABLE = [0, 1, 2, 4], [0, 3, 1, 5]
 
 # A cost and constraints, and the least cost. x and y lie in [-10, 10], and s and t are free.
 RULES = {
+    "an infinite limit under a switch": (
+        "z - cp.sum(v), [v <= 5, rf.implies(1 - z, v <= np.array([4.5, np.inf, 4.75]))]",
+        -14.25,
+    ),
     "either": ("(s - 0.2) ** 2, [rf.either(s <= -1, s >= 2)]", 1.44),
     "three alternatives": ("s + t, [s >= 0, t >= 0, rf.either(s >= 3, t >= 2, [s >= 1, t >= 0.5])]", 1.5),
     "a logarithm that is off": ("cp.abs(x + 3), [rf.either(cp.log(x) >= 1, x <= -4)]", 1),
