@@ -25,7 +25,7 @@ MOST_STEPS = 300
 MARGIN = 1e-7  # Each constraint is aimed at this share of its size inside, so that the last points are feasible.
 FIRST_PRICE = 10.0  # of a miss, against a cost of size 1
 HIGHEST_PRICE = 1e7
-SETTLED = 1e-9  # a step that promises less than this ends the descent
+SETTLED = 1e-7  # a step that promises less than this ends the descent
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class ConvexSteps:
 
     def _descent(self, here: Station) -> Iterator[Station]:
         """A step is taken if it gains a share of what it promised. A miss gets dearer for as long as it stays."""
-        price = FIRST_PRICE
+        price = least_price = FIRST_PRICE
         stiffness = 1.0
         for _ in range(MOST_STEPS):
             sizes = self._sizes(here)
@@ -103,6 +103,9 @@ class ConvexSteps:
                 return
             there, expected_cost, expected_miss = found
             miss = self._miss(here, sizes)
+            if miss < 0 < expected_miss:  # the price has fallen so far that leaving pays
+                price = least_price = 4 * price
+                continue
             merit = here.cost / unit + price * miss
             promised = merit - expected_cost / unit - price * expected_miss
             gained = merit - there.cost / unit - price * self._miss(there, sizes)
@@ -121,7 +124,7 @@ class ConvexSteps:
             elif promised < SETTLED and not is_start:
                 return
             elif self._miss(here, sizes) < 0:
-                price = max(price / 2, FIRST_PRICE)
+                price = max(price / 2, least_price)
 
     def _step(
         self, here: Station, anchor: Station, sizes: Array, price: float, stiffness: float
