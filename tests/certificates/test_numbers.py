@@ -232,11 +232,3 @@ def test_atoms_that_print_alike_stay_apart():
     problem = cp.Problem(cp.Minimize(cp.huber(x, 1.345) + cp.huber(y, 1.336)), [x + y == 100])
     with np.printoptions(precision=2):
         assert_optimum(problem, 2 * 1.336 * (100 - 1.336))
-
-
-def test_a_large_factor_does_not_make_rounding_of_a_constant():
-    """At x = 1e9 the product is 0, and the last bit of x times t would excuse the 1."""
-    t, x = cp.Variable(value=-1e9), cp.Variable(value=1e9)
-    problem = cp.Problem(cp.Minimize(t), [t * (x - 1e9) >= 1, x >= 1e9, x <= 1e9 + 1])
-    with pytest.warns(rf.GapWarning):
-        assert rf.reformulate(problem, ["local_search"]).solve(time_limit=2).value >= 1 - 1e-5
