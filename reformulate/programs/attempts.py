@@ -1,7 +1,6 @@
 """Solves a conic program again and again, each time with what the last attempt has shown."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import cvxpy as cp
@@ -19,8 +18,6 @@ from .solvers import ConicProblem, attempt
 
 # Past this order of a semidefinite block, SCS's cheap iterations beat Clarabel's few.
 LARGE_BLOCK = 50
-# The margins that are tried for a semidefinite dual. Each costs the bound about this share of the cost.
-MARGINS = (1e-7, 2e-8, 4e-7)
 
 
 def solutions(conic: Conic, context: Context, written: ConicProblem | None = None) -> Iterator[Solution]:
@@ -52,40 +49,11 @@ def _solver_for(conic: Conic, context: Context) -> str:
 
 def refinements(conic: Conic, context: Context, first: Callable[[], Iterate]) -> Iterator[Solution]:
     previous = None
-    shares = list(MARGINS)
     for solution in _attempts(conic, context, first):
         yield solution
         if _is_final(solution, previous):
             return
-        if shares and _lacks_room(solution) and context.remaining > 0:
-            with suppress(cp.SolverError):
-                yield _with_a_margin(solution, shares.pop(0), _solver_for(conic, context), context)
         previous = solution
-
-
-def _lacks_room(solution: Solution) -> bool:
-    """Whether it has a semidefinite dual that could not be corrected."""
-    conic = solution.centred.conic
-    if solution.hint != "solved" or not len(conic.cones.psd) or solution.point is None:
-        return False
-    cost = conic.cost(solution.iterate.x)
-    return cost != conic.c and cost - solution.bound > 1e-3 * abs(cost - conic.c)
-
-
-def _with_a_margin(solution: Solution, share: float, solver: str, context: Context) -> Solution:
-    """A solution whose dual lies well inside its semidefinite cones.
-
-    Where the optimum is not unique, as for an H-infinity gain, the dual has more equations than it can meet along the
-    cones' edge. With z = margin + z', the dual z' is that of a program which rewards slack a little.
-    """
-    conic, x = solution.centred.conic, solution.iterate.x
-    rows = conic.cones.rows["psd"]
-    sizes = abs(conic.A) @ np.abs(x) + np.abs(conic.b)
-    margin = np.zeros(len(sizes))
-    margin[rows] = conic.cones.inward[rows] / np.where(sizes > 0, sizes, np.inf)[rows]
-    margin *= share * abs(conic.cost(x) - conic.c) / conic.cones.psd.sum()
-    found = attempt(replace(conic, q=conic.q + conic.A.T @ margin), _units_at(conic, x), solver, context)
-    return Solution(solution.centred, replace(found, z=found.z + margin)) if found.hint == "solved" else solution
 
 
 def _attempts(conic: Conic, context: Context, first: Callable[[], Iterate]) -> Iterator[Solution]:
