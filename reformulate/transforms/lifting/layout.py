@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from ...arrays import Array, Sparse
 from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
+from ...graph.normal import simplify
 from ...programs.least_norm import least_squares
 from .equalities import solved_equalities
 from .forms import Forms
@@ -77,6 +78,18 @@ class Layout:
             return self
         turned = (replace(self, model=model) for model in with_frames_turned(self.model))
         return next((each for each in turned if not each.factor.is_plain), self)
+
+    def with_level_squared(self) -> "Layout":
+        """A lone a @ x == c, such as a filter's gain at rest, is (a @ x)² == c² with a choice of sign."""
+        model = self.model
+        is_level = linear_rows(model, self.variables) & (model.rows.offset() != 0)
+        if is_level.sum() != 1 or not model.equal[is_level].all() or not self.factor.is_plain:
+            return self
+        level = model.rows[is_level]
+        share = simplify((level - level.offset()) / -level.offset())
+        rows = model.graph.concatenate([simplify(share**2 - 1.0), simplify(-share)])
+        squared = replace(self, model=model.keeping(~is_level).adding(rows, equal=np.array([True, False])))
+        return self if squared.without_gauge().spectrum is None else squared
 
     def without_equalities(self) -> "Layout | None":
         """None if they leave nothing to lift."""

@@ -6,15 +6,16 @@ import numpy as np
 
 from ...certificates.proof import Condition
 from ...graph.model import Model
-from ...graph.nodes import ZERO, Kind
+from ...graph.nodes import ZERO, Kind, Nodes
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import complex_variables, continuous, term
+from .branches import Branches
 from .forms import Forms, variables_to_lift
 from .gram import Gram, Lifted
 from .layout import Layout
-from .program import LiftedProgram, Lifting, WorstRatio
+from .program import LiftedProgram, Lifting, WorstBranch
 from .relaxation import Relaxation, over_denominator
-from .squaring import Squared, ratios_of
+from .squaring import Squared
 from .tightening import balls, linear_rows, with_limits_as_rows, with_shifts_pinned
 from .written import written
 
@@ -48,14 +49,24 @@ def _has_few_cuts(model: Model) -> Refusal | None:
     curved = np.append(bilinear.ids, model.rows.ids[~model.rows.is_affine()])
     under = products.ids[np.isin(products.ids, model.graph.below(curved))]
     is_multiplied = np.isin(model.variables.ids, model.graph.below(under))
+    if _are_all_squared(model, model.variables[is_multiplied]):
+        return None
     limits = np.isfinite([model.lower, model.upper])[:, is_multiplied].sum()
     cuts = np.sum(linear_rows(model, model.variables[is_multiplied]) & ~model.equal)
     return _SELDOM_TIGHT if limits + cuts > MOST_CUTS_OF_A_BALL else None
 
 
+def _are_all_squared(model: Model, variables: Nodes) -> bool:
+    """In the constraints, as the parts of a voltage are. Linear limits beside those are seldom what decides."""
+    atoms = model.rows.at(model.graph.below(model.rows.ids))
+    powers = atoms[atoms.kind == Kind.PRODUCT].children()
+    squared = powers.node[(powers.counts == 1)[powers.row] & (powers.weight == 2)]
+    return bool(np.isin(variables.ids, squared).all())
+
+
 @transform(Cost.SEARCH, needs=[continuous, term(Kind.PRODUCT), _has_no_counts, _is_of_moderate_size, _has_few_cuts])
 def lift(model: Model) -> Step | Refusal:
-    """Minimise a convex function of quadratic forms, or the largest of their ratios, under convex limits on others.
+    """Minimise a convex function of quadratic forms, or the worst of their ratios or roots, under convex limits on others.
 
     With the variables laid out as a real or complex matrix F, each form is linear in X = [F; I] [F; I]ᴴ. The relaxation
     asks only that X be semidefinite. It is exact where some solution has no more rank than F has columns: always for
@@ -64,18 +75,18 @@ def lift(model: Model) -> Step | Refusal:
     original = model.normal
     squared = Squared.of(original)
     model = squared.model
-    ratios = ratios_of(model)
-    fractions = model.graph.concatenate(ratios or [])
-    if ratios is not None:
+    branches = Branches.of(model)
+    fractions = model.rows[:0] if branches is None else branches.fractions
+    if branches is not None:
         model = model.edited(objective=model.objective.at([ZERO]))
     variables = variables_to_lift(model, fractions)
     if not len(variables):
         return Refusal("no product of two affine factors is in the way")
     model = with_limits_as_rows(model, variables)
-    if ratios is None:
+    if branches is None:
         model = with_shifts_pinned(model, variables)
 
-    typed = Layout(model, variables, fractions, variables).with_symmetric_frames()
+    typed = Layout(model, variables, fractions, variables).with_symmetric_frames().with_level_squared()
     if typed.factor.is_plain and not _has_a_chance(typed):
         return _SELDOM_TIGHT
     reduced = typed.without_equalities()
@@ -84,7 +95,7 @@ def lift(model: Model) -> Step | Refusal:
     layout = reduced.without_gauge().with_products().centred()
     lifted = layout.spectrum or Gram.of(layout.forms, layout.factor)
     lifting = Lifting(original, squared, layout, lifted, _convex_model(layout.forms, lifted), variables[:0])
-    program = _program(lifting)
+    program = _program(lifting, branches)
     if isinstance(program, str):
         return Refusal(f"it is not convex in the products of its variables: {program}")
     return Step(
@@ -115,19 +126,17 @@ def _convex_model(forms: Forms, lifted: Lifted) -> Model:
     return model.with_ranges_of(forms.outer.adding(-forms.values[forms.is_nonnegative]))
 
 
-def _program(lifting: Lifting) -> LiftedProgram | WorstRatio | str:
+def _program(lifting: Lifting, branches: Branches | None) -> LiftedProgram | WorstBranch | str:
     """Or why the lifted problem is not convex."""
-    model = lifting.convex
-    fractions = lifting.forms.extra.reshape(2, -1)
-    tops, bottoms = fractions[0], fractions[1]
-    if len(tops) == 1 and model.expressions.is_affine().all():
-        model, scale = over_denominator(model, tops, bottoms)
+    branches = branches and branches.with_fractions(lifting.forms.extra)
+    if branches and branches.is_one_ratio and lifting.convex.expressions.is_affine().all():
+        model, scale = over_denominator(lifting.convex, branches.tops, branches.bottoms)
         lifting = replace(lifting, convex=model, scale=scale)
-        tops = tops[:0]
-    relaxation = Relaxation.of(model, lifting.forms, lifting.lifted)
+        branches = None
+    relaxation = Relaxation.of(lifting.convex, lifting.forms, lifting.lifted)
     if isinstance(relaxation, str):
         return relaxation
-    return WorstRatio(lifting, relaxation, tops, bottoms) if len(tops) else LiftedProgram(lifting, relaxation)
+    return WorstBranch(lifting, relaxation, branches) if branches else LiftedProgram(lifting, relaxation)
 
 
 def _summary(lifted: Lifted) -> str:

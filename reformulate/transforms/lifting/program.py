@@ -14,13 +14,14 @@ from ...graph.nodes import Nodes
 from ...heuristics.repair import restored
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solution import Iterate
+from .branches import Branches
 from .forms import Forms
 from .gram import Gram, Lifted
 from .layout import Layout
 from .polishing import polished
 from .proof import OutOfReach
 from .recovery import turned_to_meet
-from .relaxation import Relaxation, at_level
+from .relaxation import Relaxation
 from .solving import attempts_at
 from .squaring import Squared
 
@@ -128,13 +129,12 @@ class LevelTest:
 
 
 @dataclass(eq=False)
-class WorstRatio(SelfSolving):
-    """The largest of several ratios, by Dinkelbach's iteration as Crouzeix, Ferland and Schaible weigh it."""
+class WorstBranch(SelfSolving):
+    """The largest of some branches, by Dinkelbach's iteration as Crouzeix, Ferland and Schaible weigh it."""
 
     lifting: Lifting
     relaxation: Relaxation
-    tops: Nodes
-    bottoms: Nodes
+    branches: Branches
 
     narrows_gap = True
     needs_incumbent = False
@@ -147,22 +147,24 @@ class WorstRatio(SelfSolving):
     def last_test(self, context: Context) -> LevelTest | None:
         """That of a level just below the optimum, if all goes well."""
         relaxation = self.relaxation
+        branches = self.branches
         level = 0.0
-        weights = np.ones(len(self.tops))
+        weights = np.ones(len(branches.tops))
         test = None
         for count in range(MOST_LEVELS):
-            model = at_level(self.lifting.convex, self.tops, self.bottoms, level, weights)
+            model = branches.at_level(self.lifting.convex, level, weights)
             relaxation, attempts = attempts_at(relaxation.changed(model, relaxation.lifted), context)
             solution = next(attempts, None)
             if solution is None or solution.hint != "solved":
                 break
             test = LevelTest(level, relaxation, solution)
             x = solution.x[relaxation.places(model.variables)]
-            tops, bottoms = (model.at(side, x).value for side in (self.tops, self.bottoms))
+            tops, bottoms = (model.at(side, x).value for side in (branches.tops, branches.bottoms))
             is_out_of_reach = count > 0 and relaxation.conic.cost(solution.x) > 0
             if is_out_of_reach or not np.all(bottoms > 0):
                 break
-            worst = float(np.max(tops / bottoms))
+            values = branches.values(tops / bottoms)
+            worst = float(values.max())
             level = worst - BELOW * context.tolerance * abs(worst)
-            weights = 1 / bottoms
+            weights = 1 / (bottoms * branches.slopes(values, level))
         return test

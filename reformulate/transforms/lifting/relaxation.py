@@ -106,10 +106,3 @@ def over_denominator(model: Model, top: Nodes, bottom: Nodes) -> tuple[Model, No
         model = model.mapped(lambda nodes: simplify(nodes - nodes.offset() + scale * nodes.offset()))
         model = model.extended(scale, lower=0.0)
     return model.edited(rows=model.rows.updated([-1], simplify(model.rows[-1:] - 1.0))), scale
-
-
-def at_level(model: Model, tops: Nodes, bottoms: Nodes, level: float, weights: Array) -> Model:
-    """Its cost is the largest weighted excess of a numerator over the level times its denominator."""
-    excess = model.graph.variables(1, "excess")
-    rows = simplify((tops - bottoms * level) * weights - excess)
-    return model.extended(excess).adding(rows).edited(objective=excess)

@@ -1,17 +1,17 @@
-"""The same problem with its quadratics brought out from under roots and denominators."""
+"""The same problem with its quadratics brought out from under roots, logarithms and denominators."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
 from ...certificates.proof import Increasing
+from ...forms.maxima import LARGEST_EXPONENT, branches_of, is_modulus, peel_maximum
 from ...forms.monotone import Peeled, peel_objective, split_constant, without_roots
 from ...forms.ratio import as_ratio, divisors
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import factors, is_whole, simplify
-from ...graph.quadratic import Quadratic, is_quadratic
+from ...graph.quadratic import Quadratic
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,25 +25,11 @@ class Squared:
     def of(cls, model: Model) -> "Squared":
         objective, back = _peeled(model.objective, model)
         squared = _with_maxima_split(model)
-        applies, without = without_roots(squared.rows, model.ranges)
-        rows = _without_denominators(squared.rows.updated(applies, without), model)
+        rows = _without_logarithms(squared.rows)
+        applies, without = without_roots(rows, model.ranges)
+        rows = _without_denominators(rows.updated(applies, without), model)
         squared = squared.edited(objective=_with_misfits_expanded(objective), rows=rows)
         return cls(squared.with_ranges_of(model), back)
-
-
-def ratios_of(model: Model) -> tuple[Nodes, Nodes] | None:
-    """Quadratic numerators and nonnegative denominators, if the objective is the largest of their ratios."""
-    terms = model.objective.terms()
-    atoms = model.objective.at(terms.node)
-    is_maximum = len(atoms) == 1 and atoms.kind[0] == Kind.MAX and terms.weight[0] > 0
-    branches = atoms.inner() * terms.weight[0] if is_maximum else model.objective
-    if divisors(branches).counts.max() != 1:
-        return None
-    top, bottom = as_ratio(branches)
-    if not (is_quadratic(top) and is_quadratic(bottom)):
-        return None
-    sign = model.ranges.sign(bottom).astype(float)
-    return (simplify(top * sign), simplify(bottom * sign)) if sign.all() else None
 
 
 def _peeled(objective: Nodes, model: Model) -> Peeled:
@@ -59,51 +45,33 @@ def _peeled(objective: Nodes, model: Model) -> Peeled:
 
 
 def _peeled_once(objective: Nodes, model: Model) -> Peeled | None:
-    terms = objective.terms().varying()
-    atom = objective.at(terms.node)
-    if atom.kind[0] == Kind.MAX:
-        return _maximum_of_squares(atom, float(terms.weight[0]), float(objective.offset()[0]))
+    atom = objective.at(objective.terms().varying().node)
     is_rooted = atom.kind[0] == Kind.PRODUCT and not is_whole(atom.children().weight).all()
-    return peel_objective(objective, model.ranges) if is_rooted or atom.kind[0] in (Kind.LOG, Kind.EXP) else None
-
-
-def _maximum_of_squares(maximum: Nodes, weight: float, offset: float) -> Peeled | None:
-    """The largest of some moduli is the root of the largest of their squares, and so is the least."""
-    options = maximum.inner().terms()
-    moduli = maximum.at(options.node)
-    if np.any(options.counts != 1) or not _is_modulus(moduli).all() or np.ptp(np.sign(options.weight)):
-        return None
-    squares = moduli**2 * (options.weight * np.abs(options.weight))
-    root = Increasing("power", 0.5, mirrored=bool(weight * options.weight[0] < 0))
-    back = (root, Increasing("scale", abs(weight)), Increasing("shift", offset))
-    return simplify(squares.reduce(Kind.MAX).reshape(1) * np.sign(weight)), back
-
-
-def _is_modulus(atoms: Nodes) -> Array:
-    """Which are square roots, or absolute values of affine expressions."""
-    powers = factors(atoms)
-    is_modulus = (powers.counts == 1) & powers.all(powers.weight == 0.5)
-    is_abs = atoms.kind == Kind.ABS
-    is_modulus[is_abs] = atoms[is_abs].inner().is_affine()
-    return is_modulus
+    if is_rooted or atom.kind[0] in (Kind.LOG, Kind.EXP):
+        return peel_objective(objective, model.ranges)
+    return peel_maximum(objective)
 
 
 def _with_maxima_split(model: Model) -> Model:
-    """max(a, b) <= c is a <= c and b <= c. Likewise for |a| <= c, where a is not affine."""
-    terms = model.rows.terms().varying()
-    atoms = model.rows.at(terms.node)
-    is_lone = ((terms.counts == 1) & ~model.equal)[terms.row] & (terms.weight > 0)
-    splits = is_lone & np.isin(atoms.kind, (Kind.MAX, Kind.ABS))
-    if not splits.any():
+    """max(a, b) <= c is a <= c and b <= c. Likewise for |a| <= c."""
+    limits = np.flatnonzero(~model.equal)
+    owner, rows = branches_of(model.rows[limits], keeps_moduli=False)
+    if len(rows) == len(limits):
         return model
-    children = atoms[splits].children()
-    is_abs = (atoms[splits].kind == Kind.ABS)[children.row]
-    source = np.append(children.row, children.row[is_abs])
-    options = atoms.at(children.node)
-    options = model.graph.concatenate([options, -options[is_abs]])
-    row = terms.row[splits][source]
-    rows = simplify(options * terms.weight[splits][source] + model.rows.offset()[row])
-    return model.keeping(~terms.any(splits)).adding(rows, origin=model.origin[row])
+    return model.keeping(model.equal).adding(rows, origin=model.origin[limits[owner]])
+
+
+def _without_logarithms(rows: Nodes) -> Nodes:
+    """A limit in decibels is one on the gain."""
+    terms = rows.terms().varying()
+    lone = terms[(terms.counts == 1)[terms.row] & (rows.at(terms.node).kind == Kind.LOG)]
+    exponents = -rows.offset()[lone.row] / lone.weight
+    is_moderate = np.abs(exponents) < LARGEST_EXPONENT
+    lone = lone[is_moderate]
+    if not len(lone.node):
+        return rows
+    excess = rows.at(lone.node).inner() - np.exp(exponents[is_moderate])
+    return rows.updated(lone.row, simplify(excess * np.sign(lone.weight)))
 
 
 def _without_denominators(rows: Nodes, model: Model) -> Nodes:
@@ -123,7 +91,7 @@ def _with_misfits_expanded(objective: Nodes) -> Nodes:
     atoms = objective.at(terms.node)
     powers = factors(atoms)
     bases = atoms.at(powers.node).terms()
-    is_misfit = (bases.counts == 2) & bases.any(bases.node == ONE) & bases.any(_is_modulus(atoms.at(bases.node)))
+    is_misfit = (bases.counts == 2) & bases.any(bases.node == ONE) & bases.any(is_modulus(atoms.at(bases.node)))
     chosen = (powers.counts == 1) & powers.all(is_misfit & (powers.weight == 2))
     if not chosen.any():
         return objective

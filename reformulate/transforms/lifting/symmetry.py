@@ -136,16 +136,29 @@ def _pairings(forms: Forms, model: Model) -> Iterator[Array]:
     declared = np.hstack(model.graph.complex_parts)
     arrays = [array.ids for array in model.arrays if np.isin(array.ids, ids).any()] if not declared.size else []
     ways = [declared]
-    if arrays and len(arrays) % 2 == 0 and all(a.size == b.size for a, b in zip(arrays[::2], arrays[1::2])):
-        ways.append(np.array([np.concatenate([each.ravel() for each in arrays[side::2]]) for side in (0, 1)]))
-    if arrays and all(array.size % 2 == 0 for array in arrays):
-        ways.append(
-            np.hstack([each.reshape(-1, 2).T if each.shape[-1] == 2 else each.reshape(2, -1) for each in arrays])
-        )
+    if arrays:
+        narrow = [each for each in arrays if each.shape[-1:] == (2,)]
+        others = [each for each in arrays if each.shape[-1:] != (2,)]
+        ways += [_from_neighbours(arrays), _from_halves(arrays)]
+        if narrow and others:
+            ways.append(np.hstack([_from_halves(narrow), _from_neighbours(others)]))
     for pairs in ways:
         pairs = pairs[:, np.isin(pairs, ids).all(axis=0)]
         if np.array_equal(np.sort(pairs, axis=None), ids):
             yield np.searchsorted(ids, pairs.T)
+
+
+def _from_neighbours(arrays: list[Array]) -> Array:
+    """The real parts above the imaginary ones. Arrays that do not pair up are left out."""
+    pairs = [[a.ravel(), b.ravel()] for a, b in zip(arrays[::2], arrays[1::2]) if a.size == b.size]
+    return np.hstack([np.zeros((2, 0), int), *pairs])
+
+
+def _from_halves(arrays: list[Array]) -> Array:
+    """Likewise."""
+    even = [each for each in arrays if each.size % 2 == 0]
+    pairs = [each.reshape(-1, 2).T if each.shape[-1] == 2 else each.reshape(2, -1) for each in even]
+    return np.hstack([np.zeros((2, 0), int), *pairs])
 
 
 def _with_copies_merged(factor: Factor, forms: Forms) -> Factor:

@@ -19,7 +19,7 @@ from ...writing.scope import Scope
 from ...writing.trees import Tree, shaped
 from ...writing.writer import Writer, as_entries
 from .gram import Gram
-from .program import LiftedProgram, Lifting, WorstRatio
+from .program import LiftedProgram, Lifting, WorstBranch
 from .recovery import joined_factor, leading_columns, spectral_factor
 from .relaxation import Relaxation
 from .solving import attempts_at
@@ -29,7 +29,7 @@ LARGEST_WRITTEN = 600  # rows of X
 LARGEST_WHOLE = 30  # Up to so many, one cone reads better than one for each clique, and gives the same value.
 
 
-def written(draft: Draft, program: LiftedProgram | WorstRatio) -> Draft:
+def written(draft: Draft, program: LiftedProgram | WorstBranch) -> Draft:
     draft.require_numbers()
     scope = draft.scope
     lifting = program.lifting
@@ -57,10 +57,10 @@ def written(draft: Draft, program: LiftedProgram | WorstRatio) -> Draft:
     return replace(draft, constraints=constraints)
 
 
-def _final(program: LiftedProgram | WorstRatio) -> tuple[Relaxation, tuple[Increasing, ...]]:
+def _final(program: LiftedProgram | WorstBranch) -> tuple[Relaxation, tuple[Increasing, ...]]:
     """A spectrum's frequencies and a ratio's level are those that a solve ends with."""
     back = program.lifting.squared.back
-    if isinstance(program, WorstRatio):
+    if isinstance(program, WorstBranch):
         test = program.last_test(Context())
         if test is None:
             raise NotConvex

@@ -11,12 +11,13 @@ from ...forms.identities import degrees
 from ...forms.matrices import Matrices
 from ...forms.monotone import polynomial_within
 from ...graph.dependence import involves
+from ...graph.expanding import expand
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, simplify
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, elementwise, matrix_variable, nonlinear_equality
-from .squares import Squares
+from .squares import Squares, with_open_domains
 from .traces import TraceObjective
 
 _NOT_SQUARES = Refusal("the objective is not a sum of squares")
@@ -35,6 +36,7 @@ def best_scale(model: Model) -> Step | Refusal:
     if len(model.arrays) != 2 or len(scalars) != 1:
         return _NO_SCALE
     (s,) = scalars
+    model = with_open_domains(model)
     is_scale = model.variables.ids == s.ids
     without_scale = model.with_variables(~is_scale, s[:0])
     is_limit = involves(without_scale.rows, s)
@@ -47,12 +49,11 @@ def best_scale(model: Model) -> Step | Refusal:
     if peeled is None:
         return _NOT_SQUARES
     polynomial, outer_functions = peeled
-    squares = Squares.of(polynomial)
+    squares = Squares.in_any_metric(polynomial)
     if len(squares.rest) or not len(squares.bases) or not np.all(degrees(squares.bases, s) <= 1):
         return Refusal("the objective is not a sum of squares of expressions that are linear in the scale")
 
-    g, at_one = (Substitution(s, s.graph.constants(np.full(1, value)))(squares.bases) for value in (0.0, 1.0))
-    h = simplify(at_one - g)
+    g, h = _split(squares.bases, s)
     a, b, c = ((left * right).reduce(weights=squares.weights).reshape(1) for left, right in ((h, h), (h, g), (g, g)))
     balance = _Balance.of(*(TraceObjective(each, target, [frame]) for each in (a, c)))
     if balance is None:
@@ -79,6 +80,18 @@ def best_scale(model: Model) -> Step | Refusal:
         bound_back=(*balance.bound_back, Increasing("shift", squares.constant), *outer_functions),
         then=("orthonormal",),
     )
+
+
+def _split(bases: Nodes, s: Nodes) -> tuple[Nodes, Nodes]:
+    """(g, h) with bases = g + s h. They are parted term by term, since a difference would lose a small h beside g."""
+    terms = expand(bases).terms()
+    monomials = s.at(terms.node).distinct()
+    is_scaled = involves(monomials, s)
+    matrix = terms.matrix(monomials.ids)
+    scaled = monomials[is_scaled]
+    at_zero, at_one = (Substitution(s, s.graph.constants(np.full(1, value)))(scaled) for value in (0.0, 1.0))
+    g = monomials.updated(is_scaled, at_zero).combined(matrix)
+    return g, simplify(at_one - at_zero).combined(matrix[:, is_scaled])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ...graph.nodes import ONE, Kind, Nodes, Terms
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import continuous, matrix_variable, nonlinear_equality
 from .kronecker import distinct_columns
-from .squares import Squares, pseudo_inverse
+from .squares import Squares, pseudo_inverse, with_open_domains
 
 
 @transform(Cost.DIRECT, needs=[continuous, matrix_variable, nonlinear_equality])
@@ -25,6 +25,7 @@ def best_shift(model: Model) -> Step | Refusal:
     What is left is the part of g outside the span of F. For a shift, that centres the data. Where t is multiplied by
     x, as the mean is in (X - mean) @ V @ V.T, each such product counts as free, which is a relaxation.
     """
+    model = with_open_domains(model)
     is_free = _is_unconstrained(model)
     if not is_free.any():
         return Refusal("every variable is constrained")
@@ -32,7 +33,7 @@ def best_shift(model: Model) -> Step | Refusal:
     if peeled is None:
         return Refusal("the objective is not a polynomial")
     polynomial, outer_functions = peeled
-    squares = Squares.of(polynomial)
+    squares = Squares.in_any_metric(polynomial)
     is_free &= _occur_in(squares.bases, model) & ~_occur_in(squares.rest, model)
     typed = squares.bases.at(squares.bases.terms().node)
     is_plain = is_free & ~_occur_in(typed[typed.kind > Kind.VARIABLE], model)

@@ -83,13 +83,14 @@ class Threshold(Proof):
 
 @dataclass(frozen=True, eq=False)
 class LevelOfRatio(Proof):
-    """If top - ratio * bottom >= -e and bottom >= d > 0, then top / bottom >= ratio - e / d.
+    """If top - ratio * bottom >= -e and bottom >= d > 0, then top / bottom >= ratio - e / d. If e is 0, so may d be.
 
     `floor` gives d, and `level` and `W` are the threshold that gives e.
     """
 
     top: TraceProblem
-    floor: Threshold
+    bottom: TraceProblem
+    floor: Proof
     ratio: float
     level: float
     W: Array
@@ -98,10 +99,10 @@ class LevelOfRatio(Proof):
 
     def bound(self) -> Bound:
         least_bottom = self.floor.bound().value
-        if not least_bottom > 0:
-            return Bound()
-        excess = Threshold(mixture([self.top, self.floor.problem], [1.0, -self.ratio]), self.level, self.W)
-        return Bound(charged_sum(np.array([self.ratio, min(excess.bound().value, 0) / least_bottom])))
+        excess = Threshold(mixture([self.top, self.bottom], [1.0, -self.ratio]), self.level, self.W).bound().value
+        if least_bottom > 0:
+            return Bound(charged_sum(np.array([self.ratio, min(excess, 0) / least_bottom])))
+        return Bound(self.ratio) if least_bottom == 0 and excess >= 0 else Bound()
 
 
 @dataclass(frozen=True, eq=False)

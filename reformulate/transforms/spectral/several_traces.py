@@ -4,12 +4,14 @@ import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
-from ...certificates.proof import Condition, Increasing
-from ...forms.identities import without_constant
+from ...certificates.proof import Condition, Increasing, Proof, WithinRange
+from ...forms.identities import is_polynomial, without_constant
+from ...forms.maxima import peel_maximum
 from ...forms.monotone import peel_until, polynomial_within
 from ...forms.ratio import as_ratio
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
+from ...graph.normal import simplify
 from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
 from ...writing.replacing import in_place_of, inner, named
@@ -17,6 +19,7 @@ from ...writing.trees import Tree, constant, signed, times, total
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import continuous, matrix_variable, nonlinear_equality, one_array, term
 from .hulls import point_of_frames
+from .polishing import orthonormalised
 from .projection_program import fantope_of
 from .proof import TraceProblem, mixture
 from .several_traces_program import OrderedTraces, TraceRatio, WorstTrace, best_threshold
@@ -41,13 +44,15 @@ def trace_ratio(model: Model) -> Step | Refusal:
     if subspace is None:
         return _NO_SUBSPACE
     ratio, offset = without_constant(model.objective)
-    top, bottom = map(subspace.trace_of, as_ratio(ratio))
+    numerator, denominator = as_ratio(ratio)
+    top, bottom = map(subspace.trace_of, (numerator, denominator))
     if top is None or bottom is None:
         return not_a_ratio
     if bottom.offset + bottom.most * bottom.C.diagonal().mean() < 0:
         top, bottom = (mixture([each], [-1.0]) for each in (top, bottom))
-    floor = best_threshold(bottom)
-    if not floor.bound().value > 0:
+        denominator = -denominator
+    floor = _floor(top, bottom, denominator, model)
+    if floor is None:
         return Refusal("the denominator may be zero on some subspace", near=True)
     back = (Increasing("shift", offset),)
 
@@ -63,7 +68,7 @@ def trace_ratio(model: Model) -> Step | Refusal:
         return in_place_of(draft, objective, constraints, subspace.written_point(draft, Z / scale), back)
 
     return Step(
-        TraceRatio(top, floor),
+        TraceRatio(top, bottom, floor),
         "the objective is a ratio of linear functions of a projection, so the Fantope can replace the projections",
         "equivalence" if has_no_other_constraint(model, subspace) else "relaxation",
         conditions=(Condition("the denominator keeps its sign on every subspace"),),
@@ -71,6 +76,15 @@ def trace_ratio(model: Model) -> Step | Refusal:
         bound_back=back,
         write=write,
     )
+
+
+def _floor(top: TraceProblem, bottom: TraceProblem, denominator: Nodes, model: Model) -> Proof | None:
+    """For the denominator. It may touch zero under a positive numerator, since the least ratio is not there."""
+    threshold = best_threshold(bottom)
+    if threshold.bound().value > 0:
+        return threshold
+    is_pole_high = bottom.C.any() and best_threshold(top).bound().value > 0
+    return WithinRange(0.0) if is_pole_high and model.ranges.sign(simplify(denominator))[0] > 0 else None
 
 
 def _divides(objective: Nodes) -> bool:
@@ -90,7 +104,7 @@ def _written_trace(problem: TraceProblem, Z: Tree, name: str, sign: int = 1, sca
     return total([inner(named(sign * problem.C, name), Z), offset if scale is None else times(offset, scale)])
 
 
-@transform(Cost.DIRECT, needs=[*_NEEDS, term(Kind.MAX)])
+@transform(Cost.DIRECT, needs=[continuous, one_array, term(Kind.MAX), nonlinear_equality])
 def worst_trace(model: Model) -> Step | Refusal:
     """Minimise the largest of several traces trace(Cᵢ Z) over projections Z, or over Z = V V', as in fair PCA.
 
@@ -107,6 +121,11 @@ def worst_trace(model: Model) -> Step | Refusal:
     worst, back = peeled
     branches = _branches(worst)
     assert branches is not None
+    if not is_polynomial(branches).all() and (rooted := peel_maximum(simplify(worst))):
+        branches = _branches(rooted[0])
+        back = (*rooted[1], *back)
+    if branches is None:
+        return not_the_worst
     problems = []
     for place in range(len(branches)):
         problem = subspace.trace_of(branches[[place]])
@@ -147,7 +166,8 @@ def ordered_traces(model: Model) -> Step | Refusal:
     """Minimise Σ wⱼ vⱼ'A vⱼ over orthonormal columns vⱼ, which is Brockett's trace(V'AV diag(w)).
 
     Summing by parts makes it a positive sum of traces over nested subspaces, and A's eigenvectors, in order, are best
-    for all of those at once. Exact without other constraints; those are dropped.
+    for all of those at once. Any symmetric matrix of weights is diagonal once the columns are turned.
+    Exact without other constraints; those are dropped.
     """
     basis = Basis.of(model)
     if basis is None:
@@ -161,8 +181,9 @@ def ordered_traces(model: Model) -> Step | Refusal:
     found = TraceObjective(varying, model, [basis.frame]).weighted_columns()
     if found is None:
         return not_weighted
-    program = OrderedTraces(*found)
-    back = (Increasing("shift", offset), *outer_functions)
+    program = OrderedTraces(found.form, found.weights)
+    turn = found.turn
+    back = (Increasing("shift", found.offset), Increasing("shift", offset), *outer_functions)
 
     def write(draft: Draft) -> Draft:
         A = named(draft.users_sign * program.form.C, "A")
@@ -173,7 +194,9 @@ def ordered_traces(model: Model) -> Step | Refusal:
             weighted.append(signed(step, times(constant(abs(step)), Z)))
             constraints += limits
         mix = total(weighted)
-        V = Computed(eigenvectors_at, (len(program.form.C), len(program.weights)), mix, program.places())
+        V: Tree = Computed(eigenvectors_at, (len(program.form.C), len(program.weights)), mix, program.places())
+        if turn is not None:
+            V = V @ named(turn.T, "turn")
         return in_place_of(draft, inner(A, mix), constraints, point_of_frames(draft, [basis.frame], [V]), back)
 
     return Step(
@@ -181,7 +204,7 @@ def ordered_traces(model: Model) -> Step | Refusal:
         "the weighted columns add up to traces over nested subspaces, so a Fantope can replace each",
         "equivalence" if has_no_other_constraint(model, basis) else "relaxation",
         conditions=(Condition("each column has a multiple of the same quadratic form"),),
-        point_back=basis.point,
+        point_back=basis.point if turn is None else lambda V: basis.point(orthonormalised(V @ turn.T)),
         bound_back=back,
         write=write,
     )

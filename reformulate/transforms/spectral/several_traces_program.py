@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize, root
 
 from ...arrays import Array
+from ...certificates.proof import Proof
 from ...clock import check_clock
 from ...programs.contract import Context, Finding, Program
 from .polishing import orthonormalised
@@ -34,15 +35,16 @@ def _cost(problem: TraceProblem, basis: Array) -> float:
 
 @dataclass(eq=False)
 class TraceRatio(Program):
-    """Minimise one trace over another, which `floor` shows to be positive. The point is an orthonormal basis."""
+    """Minimise one trace over another, which `floor` keeps from being negative. The point is an orthonormal basis."""
 
     top: TraceProblem
-    floor: Threshold
+    bottom: TraceProblem
+    floor: Proof
 
     def direct(self, context: Context) -> Iterator[Finding]:
         """Dinkelbach's iteration, which is Newton's on the sum of the least eigenvalues."""
-        bottom = self.floor.problem
-        basis = Projection(self.top).spectrum().basis
+        bottom = self.bottom
+        basis = Projection(mixture([bottom], [-1.0])).spectrum().basis
         level = _cost(self.top, basis) / _cost(bottom, basis)
         for _ in range(MOST_LEVELS):
             check_clock()
@@ -58,8 +60,8 @@ class TraceRatio(Program):
         yield self._finding(basis, level - context.tolerance * abs(level) / 2)
 
     def _finding(self, basis: Array, level: float) -> Finding:
-        excess = best_threshold(mixture([self.top, self.floor.problem], [1.0, -level]))
-        return Finding(basis, LevelOfRatio(self.top, self.floor, level, excess.level, excess.W))
+        excess = best_threshold(mixture([self.top, self.bottom], [1.0, -level]))
+        return Finding(basis, LevelOfRatio(self.top, self.bottom, self.floor, level, excess.level, excess.W))
 
 
 @dataclass(eq=False)

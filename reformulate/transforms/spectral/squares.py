@@ -7,8 +7,11 @@ import scipy.sparse as sp
 
 from ...arrays import Array, Sparse, dense, starts
 from ...certificates.rounding import least_sum
+from ...graph.gram import factorise, symmetric_product
+from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...programs.elimination import CLEAR
+from .distances import summands
 
 MOST_FREE = 3000  # variables, whose Gram matrix is made dense
 
@@ -39,9 +42,44 @@ class Squares:
         bases = objective.at(first[is_square])
         return cls(terms.weight[~is_rest], bases, constant, atoms[is_rest], terms.weight[is_rest])
 
+    @classmethod
+    def in_any_metric(cls, objective: Nodes) -> "Squares":
+        """The same, but a semidefinite form in some residuals, such as trace(E @ S @ E.T), counts as squares too."""
+        squares = cls.of(objective)
+        whitened = _whitened_residuals(objective) if len(squares.rest) else None
+        if whitened is None:
+            return squares
+        return cls(np.ones(len(whitened)), whitened, squares.constant, whitened[:0], np.zeros(0))
+
     def weighted(self, matrix: Sparse) -> Sparse:
         """A row for each base, times the root of its weight."""
         return sp.csr_array(sp.diags_array(np.sqrt(self.weights)) @ matrix)
+
+
+def _whitened_residuals(objective: Nodes) -> Nodes | None:
+    """Each term must be a residual times a sum of residuals. A sum is newer than its terms, which tells them apart."""
+    graph = objective.graph
+    terms = objective.terms().varying()
+    if np.any(graph.kind[terms.node] != Kind.PRODUCT):
+        return None
+    factors = graph.children(terms.node)
+    if not np.all(factors.all(np.isin(factors.weight, (1, 2))) & (factors.total(factors.weight) == 2)):
+        return None
+    older = factors.fold(np.minimum, factors.node)
+    residuals = np.unique(older)
+    place = np.full(graph.size, -1)
+    place[residuals] = np.arange(len(residuals))
+    sums = summands(graph, factors.fold(np.maximum, factors.node), place)
+    if np.any(place[sums.node] < 0):
+        return None
+    picks = sp.eye_array(len(residuals), format="csr")[place[older]]
+    root, fails = factorise(symmetric_product(picks, terms.weight, sums.matrix(residuals)))
+    return None if fails.any() else objective.at(residuals).combined(root)
+
+
+def with_open_domains(model: Model) -> Model:
+    """The domain of a root of squares mentions their variables, but limits none."""
+    return model.edited(domains=model.open_domains) if len(model.domains) else model
 
 
 def pseudo_inverse(F: Sparse) -> Sparse | None:

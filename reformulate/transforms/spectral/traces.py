@@ -25,6 +25,17 @@ from .polishing import orthonormalised
 from .projection_program import Projection
 from .proof import TraceProblem, slant
 
+MOST_TWO_SIDED = 1500  # entries of a frame, whose Hessian is made dense
+
+
+class WeightedColumns(NamedTuple):
+    """A polynomial of U is at least offset + Σ weights[j] * vⱼ'C vⱼ, where V = U @ turn and C is the form's."""
+
+    form: TraceProblem
+    weights: Array
+    turn: Array | None = None
+    offset: float = 0.0
+
 
 class Trace(NamedTuple):
     program: Projection
@@ -60,9 +71,13 @@ class TraceObjective:
         """The polynomial of one frame as a linear cost in U U', if it is one."""
         return self._same_form_of_each_column() or self._sampled_form() if self._is_readable else None
 
-    def weighted_columns(self) -> tuple[TraceProblem, Array] | None:
-        """One form A, and weights with which the polynomial is Σ weights[j] * uⱼ'A uⱼ."""
-        forms = self._forms_of_columns if self._is_readable else None
+    def weighted_columns(self) -> WeightedColumns | None:
+        """The polynomial of one frame as trace(U'A U N), if it is one."""
+        return self._with_a_weight_for_each_column() or self._with_a_matrix_of_weights() if self._is_readable else None
+
+    def _with_a_weight_for_each_column(self) -> WeightedColumns | None:
+        """Read entry by entry, so that it has no blur."""
+        forms = self._forms_of_columns
         if forms is None:
             return None
         matrices = np.array([A.ravel() for A, _ in forms])
@@ -77,7 +92,23 @@ class TraceObjective:
             if weight
         ]
         form = self._common_form(unweighted)
-        return None if form is None else (form, weights)
+        return None if form is None else WeightedColumns(form, weights)
+
+    def _with_a_matrix_of_weights(self) -> WeightedColumns | None:
+        """N's eigenvectors turn the columns into ones with a weight each."""
+        (frame,) = self.frames
+        if frame.place.size > MOST_TWO_SIDED or self._slope_at_zero.any() or self._quadric is None:
+            return None
+        whitener = sla.block_diag(*[frame.whitener] * frame.width)
+        hessian, _ = _whitened(self._quadric.form_of(frame.place.T.ravel()), whitener)
+        N, A = _kronecker_guess(hessian, frame.width)
+        weights, turn = np.linalg.eigh(N)
+        fit = self._fit(lambda U: (weights @ np.sum(U @ turn * (A @ U @ turn), axis=0), [2 * A @ U @ N]))
+        if fit is None or not weights.any():
+            return None
+        offset, blur = fit
+        form = TraceProblem(A, 0.0, frame.width, frame.width)
+        return WeightedColumns(form, weights, turn, offset - blur)
 
     def as_constant(self) -> tuple[float, float] | None:
         """(value, blur), if the polynomial of one frame seems to be the same at every feasible point."""
@@ -232,6 +263,19 @@ class TraceObjective:
         probe = self._probe(U)
         distance = slant(U) + spectral_error(U) + (frame.distortion + frame.tilt) * np.sqrt(frame.width)
         return float(probe.value - probe.slope_size * distance)
+
+
+def _kronecker_guess(hessian: Array, k: int) -> tuple[Array, Array]:
+    """Symmetric N and A with the Hessian equal to kron(N, A), but for terms that are constant on orthonormal columns."""
+    n = len(hessian) // k
+    blocks = hessian.reshape(k, n, k, n).swapaxes(1, 2)
+    blocks = blocks - np.multiply.outer(np.trace(blocks, axis1=2, axis2=3), np.eye(n) / n)
+    if n == k:  # then the rows are orthonormal too
+        blocks = blocks - np.multiply.outer(np.eye(k) / k, np.trace(blocks))
+    a, b, i, j = np.unravel_index(np.abs(blocks).argmax(), blocks.shape)
+    N = blocks[:, :, i, j] / (blocks[a, b, i, j] or 1.0)
+    A = blocks[a, b]
+    return (N + N.T) / 2, (A + A.T) / 2
 
 
 def _make_up(forms: list[Quadric], whole: Quadric) -> bool:

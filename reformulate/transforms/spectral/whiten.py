@@ -45,7 +45,7 @@ def whiten(model: Model) -> Step | Refusal:
     if peeled is None:
         return _NOT_A_FIT
     polynomial, outer_functions = peeled
-    squares = Squares.of(polynomial)
+    squares = Squares.in_any_metric(polynomial)
     residuals = None if len(squares.rest) else _Residuals.of(squares, unknown)
     if residuals is None:
         return _NOT_A_FIT
