@@ -68,12 +68,12 @@ class Branches:
         return replace(self, tops=fractions[:count], bottoms=fractions[count:])
 
     def at_level(self, model: Model, level: float, weights: Array) -> Model:
-        """Its cost is the largest weighted excess of a top over the most that this level allows."""
+        """Its cost is the level plus the largest weighted excess of a top over the most that this level allows."""
         room = level - self.offsets
         allowed = np.where(self.is_rooted, room * np.abs(room), room)
-        excess = model.graph.variables(1, "excess")
-        rows = simplify((self.tops - self.bottoms * allowed) * weights - excess)
-        return model.extended(excess).adding(rows).edited(objective=excess)
+        worst = model.graph.variables(1, "worst")
+        rows = simplify((self.tops - self.bottoms * allowed) * weights + level - worst)
+        return model.extended(worst).adding(rows).edited(objective=worst)
 
     def values(self, ratios: Array) -> Array:
         return self.offsets + np.where(self.is_rooted, np.sign(ratios) * np.sqrt(np.abs(ratios)), ratios)

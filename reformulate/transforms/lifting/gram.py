@@ -48,9 +48,13 @@ class Lifted(ABC):
     def factors(self, values: Array, is_priced: Array) -> list[Array]:
         """The F for these values of the entries. If none has them, several guesses, the best first."""
 
-    def refined(self, values: Array, allowed: float) -> "Lifted | None":
-        """The same with rows that cut these values off, if they would miss such a row by more than is allowed."""
-        return None
+    def miss(self, values: Array) -> float:
+        """How far these values are outside the cone, where `constrain` adds only some of its rows."""
+        return 0.0
+
+    def refined(self, values: Array, allowed: float) -> "Lifted":
+        """The same with the rows that these values miss by more than is allowed."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)

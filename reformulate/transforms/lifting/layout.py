@@ -13,7 +13,7 @@ from ...graph.normal import simplify
 from ...programs.least_norm import least_squares
 from .equalities import solved_equalities
 from .forms import Forms
-from .frames import with_frames_turned
+from .frames import Rotations
 from .spectrum import Spectrum
 from .symmetry import Factor, smallest_factor
 from .tightening import linear_rows, with_products_of_cuts
@@ -74,9 +74,10 @@ class Layout:
         return sp.eye_array(len(self.free) + 1, format="csr") if self.basis is None else self.basis
 
     def with_symmetric_frames(self) -> "Layout":
-        if not self.factor.is_plain:
+        rotations = Rotations.of(self.model) if self.factor.is_plain else None
+        if rotations is None:
             return self
-        turned = (replace(self, model=model) for model in with_frames_turned(self.model))
+        turned = (replace(self, model=model) for model in rotations.restated())
         return next((each for each in turned if not each.factor.is_plain), self)
 
     def with_level_squared(self) -> "Layout":

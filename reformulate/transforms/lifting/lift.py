@@ -11,6 +11,7 @@ from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import complex_variables, continuous, term
 from .branches import Branches
 from .forms import Forms, variables_to_lift
+from .frames import with_quadratic_cost
 from .gram import Gram, Lifted
 from .layout import Layout
 from .program import LiftedProgram, Lifting, WorstBranch
@@ -73,7 +74,7 @@ def lift(model: Model) -> Step | Refusal:
     a square F without linear terms, for a filter's gains, and for a ball with one cut.
     """
     original = model.normal
-    squared = Squared.of(original)
+    squared = Squared.of(with_quadratic_cost(original))
     model = squared.model
     branches = Branches.of(model)
     fractions = model.rows[:0] if branches is None else branches.fractions

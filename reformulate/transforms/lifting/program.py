@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -53,6 +53,25 @@ class Lifting:
         return self.forms.outer.variables.without(self.forms.values)
 
     def findings(
+        self, relaxation: Relaxation, attempts: Iterator[Iterate], claim: Callable[[Proof], Proof], context: Context
+    ) -> Iterator[Finding]:
+        """From one attempt after another, while more accuracy could help."""
+        for solution in islice(attempts, MOST_ATTEMPTS):
+            if solution.hint == "infeasible":
+                yield Finding(proof=relaxation.infeasibility(solution))
+            if solution.hint != "solved":
+                return
+            has_bound = False
+            for finding in self._findings_at(relaxation, solution, claim, context):
+                yield finding
+                has_bound |= finding.proof is not None and finding.proof.bound().value > -np.inf
+            # A matrix's dual that cannot be corrected has no interior, and another attempt would find the same.
+            if not has_bound and isinstance(relaxation.lifted, Gram):
+                return
+            if self._is_loose(relaxation.conic.cost(solution.x), context.incumbent()):
+                return
+
+    def _findings_at(
         self, relaxation: Relaxation, solution: Iterate, claim: Callable[[Proof], Proof], context: Context
     ) -> Iterator[Finding]:
         """The solution as it is, and polished; that first if it is plainly too rough. Then starts for local methods."""
@@ -86,7 +105,7 @@ class Lifting:
         """A maximum with many ties defeats the usual repair. In the squared model, each branch has its own row."""
         return restored(self.squared.model, x, context) if np.isfinite(x).all() else x
 
-    def is_loose(self, value: float, best: Array | None) -> bool:
+    def _is_loose(self, value: float, best: Array | None) -> bool:
         if best is None:
             return True
         for function in self.squared.back:
@@ -105,27 +124,14 @@ class LiftedProgram(SelfSolving):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         relaxation, attempts = attempts_at(self.relaxation, context)
-        for solution in islice(attempts, MOST_ATTEMPTS):
-            if solution.hint == "infeasible":
-                yield Finding(proof=relaxation.infeasibility(solution))
-            if solution.hint != "solved":
-                return
-            has_bound = False
-            for finding in self.lifting.findings(relaxation, solution, lambda proof: proof, context):
-                yield finding
-                has_bound |= finding.proof is not None and finding.proof.bound().value > -np.inf
-            # A matrix's dual that cannot be corrected has no interior, and another attempt would find the same.
-            if not has_bound and isinstance(relaxation.lifted, Gram):
-                return
-            if self.lifting.is_loose(relaxation.conic.cost(solution.x), context.incumbent()):
-                return
+        yield from self.lifting.findings(relaxation, attempts, lambda proof: proof, context)
 
 
 @dataclass(frozen=True, eq=False)
 class LevelTest:
     level: float
     relaxation: Relaxation
-    solution: Iterate
+    attempts: Iterator[Iterate]
 
 
 @dataclass(eq=False)
@@ -141,8 +147,8 @@ class WorstBranch(SelfSolving):
 
     def direct(self, context: Context) -> Iterator[Finding]:
         if test := self.last_test(context):
-            claim = partial(OutOfReach, level=test.level)
-            yield from self.lifting.findings(test.relaxation, test.solution, claim, context)
+            claim = partial(OutOfReach, limit=test.level, level=test.level)
+            yield from self.lifting.findings(test.relaxation, test.attempts, claim, context)
 
     def last_test(self, context: Context) -> LevelTest | None:
         """That of a level just below the optimum, if all goes well."""
@@ -155,12 +161,14 @@ class WorstBranch(SelfSolving):
             model = branches.at_level(self.lifting.convex, level, weights)
             relaxation, attempts = attempts_at(relaxation.changed(model, relaxation.lifted), context)
             solution = next(attempts, None)
-            if solution is None or solution.hint != "solved":
+            if solution is None or (test and solution.hint != "solved"):
                 break
-            test = LevelTest(level, relaxation, solution)
+            test = LevelTest(level, relaxation, chain([solution], attempts))
+            if solution.hint != "solved":  # whether the constraints can be met does not depend on the level
+                break
             x = solution.x[relaxation.places(model.variables)]
             tops, bottoms = (model.at(side, x).value for side in (branches.tops, branches.bottoms))
-            is_out_of_reach = count > 0 and relaxation.conic.cost(solution.x) > 0
+            is_out_of_reach = count > 0 and relaxation.conic.cost(solution.x) > level
             if is_out_of_reach or not np.all(bottoms > 0):
                 break
             values = branches.values(tops / bottoms)

@@ -51,13 +51,14 @@ class LiftedDual(Proof):
 
 @dataclass(frozen=True, eq=False)
 class OutOfReach(Proof):
-    """`excess` bounds a quantity that is at most zero at any point that costs `level` or less."""
+    """`test` bounds a quantity that is at most `limit` at any point that costs `level` or less."""
 
-    excess: Proof
+    test: Proof
+    limit: float
     level: float
 
     recomputes = "that no point reaches a level, from the dual of the lifted problem"
     trusts = (CONIC_FORM,)
 
     def bound(self) -> Bound:
-        return Bound(self.level) if self.excess.bound().value > 0 else Bound()
+        return Bound(self.level) if self.test.bound().value > self.limit else Bound()

@@ -70,7 +70,7 @@ class Relaxation:
         """A cost of zero has a positive bound."""
         nothing = np.zeros(len(self.conic.q))
         costless = Conic.linear(nothing, 0.0, self.conic.A, self.conic.b, self.conic.cones)
-        return OutOfReach(self._witness(costless, nothing, solution.z), np.inf)
+        return OutOfReach(self._witness(costless, nothing, solution.z), 0.0, np.inf)
 
     def margin(self, x: Array, z: Array) -> tuple[Array, Array]:
         """Units for the rows of X, and what the errors of the forms then take off the cost of its diagonal."""

@@ -26,15 +26,18 @@ FOR_DENSE_ROWS = {"direct_solve_method": "qdldl"}  # over twice as fast there as
 def attempts_at(relaxation: Relaxation, context: Context) -> tuple[Relaxation, Iterator[Iterate]]:
     attempts = _ordinary(relaxation, context)
     latest = next(attempts, None)
+    last_miss = np.inf
     for _ in range(MOST_REFINEMENTS):
         if latest is None or latest.hint != "solved" or context.remaining <= 0:
             break
         price = np.abs(latest.z[relaxation.cone_rows]).sum() + TINY
         allowed = AFFORDABLE * context.tolerance * relaxation.stake(latest.x) / price
-        finer = relaxation.lifted.refined(latest.x[relaxation.places(relaxation.lifted.entries)], allowed)
-        if finer is None:
+        values = latest.x[relaxation.places(relaxation.lifted.entries)]
+        miss = relaxation.lifted.miss(values)
+        if not allowed < miss <= last_miss / 2:  # one that no longer halves is the solver's noise
             break
-        relaxation = relaxation.changed(relaxation.model, finer)
+        last_miss = miss
+        relaxation = relaxation.changed(relaxation.model, relaxation.lifted.refined(values, allowed))
         attempts = _about(latest, relaxation, context)
         latest = next(attempts, None)
     return relaxation, chain([] if latest is None else [latest], attempts)

@@ -36,10 +36,9 @@ AROUND_A_DIP = np.array([-1, -1 / 3, -1 / 16, 0, 1 / 16, 1 / 3, 1])
 
 @dataclass(frozen=True, eq=False)
 class Spectrum(Lifted):
-    """The entries are the autocorrelation, from lag 0 on. `depth` is that of the deepest dip before the last cuts."""
+    """The entries are the autocorrelation, from lag 0 on."""
 
     frequencies: Array
-    depth: float = np.inf
 
     @classmethod
     def of(cls, forms: Forms) -> "Spectrum | None":
@@ -70,15 +69,16 @@ class Spectrum(Lifted):
         raised = values + (np.arange(len(values)) == 0) * depths.max(initial=0)
         return [spectral_factor(raised)[:, None]]
 
-    def refined(self, values: Array, allowed: float) -> "Spectrum | None":
+    def miss(self, values: Array) -> float:
+        depth = float(self._dips(values)[1].max(initial=0))
+        return depth if depth > 2 * rounding(len(values) * values[0]) else 0.0
+
+    def refined(self, values: Array, allowed: float) -> "Spectrum":
         places, depths, bends = self._dips(values)
         is_deep = depths > max(allowed, 2 * rounding(len(values) * values[0]))
-        is_solvers_noise = depths.max(initial=0) > self.depth / 2
-        if not is_deep.any() or is_solvers_noise:
-            return None
         reach = np.sqrt(2 * depths[is_deep] / bends[is_deep])
         added = places[is_deep, None] + reach[:, None] * AROUND_A_DIP
-        return replace(self, frequencies=np.union1d(self.frequencies, np.clip(added, 0, np.pi)), depth=depths.max())
+        return replace(self, frequencies=np.union1d(self.frequencies, np.clip(added, 0, np.pi)))
 
     def _cosines(self, frequencies: Array) -> Array:
         """The spectrum at these frequencies is this times the autocorrelation."""

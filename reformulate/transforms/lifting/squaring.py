@@ -28,7 +28,7 @@ class Squared:
         rows = _without_logarithms(squared.rows)
         applies, without = without_roots(rows, model.ranges)
         rows = _without_denominators(rows.updated(applies, without), model)
-        squared = squared.edited(objective=_with_misfits_expanded(objective), rows=rows)
+        squared = squared.edited(objective=_with_misfits_expanded(objective), rows=rows, domains=_one_sided(model.domains))
         return cls(squared.with_ranges_of(model), back)
 
 
@@ -50,6 +50,11 @@ def _peeled_once(objective: Nodes, model: Model) -> Peeled | None:
     if is_rooted or atom.kind[0] in (Kind.LOG, Kind.EXP):
         return peel_objective(objective, model.ranges)
     return peel_maximum(objective)
+
+
+def _one_sided(domains: Nodes) -> Nodes:
+    """A determinant's matrix must be symmetric. Of a Gram matrix that says nothing, but would leave no interior."""
+    return domains[~np.isin(simplify(-domains).ids, domains.ids)]
 
 
 def _with_maxima_split(model: Model) -> Model:

@@ -50,7 +50,7 @@ def written(draft: Draft, program: LiftedProgram | WorstBranch) -> Draft:
     model = relaxation.model.mapped(linear).normal
     model = model.with_ranges_of(model.adding(-linear(lifting.forms.values[lifting.forms.is_nonnegative])))
     writer = ConvexWriter(scope, model.ranges)
-    writer.declare(model.variables.without(lifting.forms.values), "excess")
+    writer.declare(model.variables.without(lifting.forms.values), "worst")
     objective = writer.expression(model.objective * draft.users_sign, draft.users_sign)
     constraints = (*cones, *_constraints(writer, model), *writer.added)
     draft = _drawn_from(draft, lifting, F, scale).with_cost(draft.users_sign, objective, back)
@@ -64,7 +64,7 @@ def _final(program: LiftedProgram | WorstBranch) -> tuple[Relaxation, tuple[Incr
         test = program.last_test(Context())
         if test is None:
             raise NotConvex
-        return test.relaxation, (Increasing("shift", test.level), *back)
+        return test.relaxation, back
     if isinstance(program.lifting.lifted, Spectrum):
         return attempts_at(program.relaxation, Context())[0], back
     return program.relaxation, back
