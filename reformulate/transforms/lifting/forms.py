@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ...arrays import Array, Sparse, entry_rows, require_room, starts
+from ...arrays import Array, Sparse, distinct, entry_rows, positions, require_room, starts
 from ...certificates.definite import accumulated
 from ...certificates.rounding import rounding
 from ...compensated import accurate_product
@@ -90,8 +90,8 @@ class Forms:
         is_inside = _is_lifted(holders.at(terms.node), lifted)
         squares = powers.inner() ** 2
         scale, cores, _ = proportional(graph.concatenate([graph.add(Kind.SUM, terms[is_inside]), squares]))
-        distinct, which = np.unique(cores.ids, return_inverse=True)
-        values = graph.variables(len(distinct), "form")
+        kinds, which = np.unique(cores.ids, return_inverse=True)
+        values = graph.variables(len(kinds), "form")
         named = values[which] * scale
 
         sums = named[: len(holders)] + graph.add(Kind.SUM, terms[~is_inside])
@@ -102,11 +102,12 @@ class Forms:
             outer = outer.mapped(substitution)
             extra = substitution(extra)
 
-        products = cores.at(distinct).terms()
-        parts = factors(cores.at(products.node))
+        products = cores.at(kinds).terms()
+        shared, use = np.unique(products.node, return_inverse=True)  # many forms may have the same product
+        parts = factors(cores.at(shared))
         first = starts(parts.counts)
         last = np.where(parts.total(parts.weight) == 2, parts.node[first + parts.counts - 1], ONE)
-        left, right = (_with_constant(cores.at(side), lifted) for side in (parts.node[first], last))
+        left, right = (_with_constant(cores.at(side), lifted)[use] for side in (parts.node[first], last))
         return cls(outer, extra, values, lifted, products.row, products.weight, left, right)
 
     def substituted(self, basis: Sparse, free: Nodes) -> "Forms":
@@ -139,32 +140,36 @@ class Forms:
     @cached_property
     def coefficients(self) -> Sparse:
         """A row for each form. The monomial of the columns i <= j is at i * width + j."""
-        return self._multiplied_out(self.weight, self.left, self.right)
+        return self._multiplied_out(self.weight, self.left.data, self.right)
 
     @cached_property
     def sizes(self) -> Sparse:
         """The magnitudes of each coefficient's terms."""
-        return self._multiplied_out(np.abs(self.weight), abs(self.left), abs(self.right))
+        return self._multiplied_out(np.abs(self.weight), np.abs(self.left.data), abs(self.right))
 
     @cached_property
     def error_shares(self) -> Array:
         """For each form, the share of a coefficient's size that multiplying out and then checking a dual may lose."""
-        pairs, uses = self._spread(np.ones(len(self.weight)), self.left)
+        pairs, which = self._pairs
         longest = np.zeros(len(self.values), int)
-        np.maximum.at(longest, pairs // self.width, np.diff(uses.indptr))
+        np.maximum.at(longest, pairs // self.width, np.bincount(which))
         return np.array([accumulated(1.0, 2 * count) for count in longest]) + rounding(2.0)
 
-    def _spread(self, weight: Array, left: Sparse) -> tuple[Array, Sparse]:
-        """The pairs of a form and a column that occur, and for each its weight in every product."""
-        product = entry_rows(left)
-        pairs, which = np.unique(self.owner[product] * self.width + left.indices, return_inverse=True)
-        return pairs, sp.csr_array((left.data * weight[product], (which, product)), (len(pairs), len(weight)))
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array]:
+        """The pairs of a form and a column that the left factors have, and the pair of each of their entries."""
+        keys = self.owner[entry_rows(self.left)] * self.width + self.left.indices
+        pairs = distinct(keys)
+        return pairs, positions(pairs, keys)
 
-    def _multiplied_out(self, weight: Array, left: Sparse, right: Sparse) -> Sparse:
+    def _multiplied_out(self, weight: Array, slopes: Array, right: Sparse) -> Sparse:
+        """With these slopes for the entries of the left factors."""
+        left = self.left
         work = np.bincount(self.owner, np.diff(left.indptr) * np.diff(right.indptr).astype(float))
         require_room(np.minimum(work, self.width**2).sum(), MOST_COEFFICIENTS)
-        pairs, spread = self._spread(weight, left)
-        found = (spread @ right).tocoo()
+        pairs, which = self._pairs
+        spread = sp.csc_array((slopes * weight[entry_rows(left)], which, left.indptr), (len(pairs), len(weight)))
+        found = (spread.tocsr() @ right).tocoo()
         form, column = np.divmod(pairs[found.row], self.width)
         places = form, self.monomials(column, found.col)
         return sp.csr_array((found.data, places), (len(self.values), self.width**2))
@@ -175,7 +180,9 @@ class Forms:
 
 def _is_lifted(atoms: Nodes, lifted: Nodes) -> Array:
     """Which are lifted variables, or products of two factors in them."""
-    return np.isin(atoms.ids, lifted.ids) | _in_lifted(atoms, is_product(atoms), lifted)
+    shared = atoms.distinct()
+    products = shared[_in_lifted(shared, is_product(shared), lifted)]
+    return np.isin(atoms.ids, np.append(lifted.ids, products.ids))
 
 
 def _in_lifted(products: Nodes, chosen: Array, lifted: Nodes) -> Array:
@@ -212,9 +219,9 @@ def _times(factors: Sparse, basis: Sparse) -> Sparse:
     found = accurate_product(factors, basis)
     kept = sp.csr_array(found * (abs(found) > rounding(1.0) * (abs(factors) @ abs(basis))))
     kept.eliminate_zeros()
-    return kept
+    return kept.sorted_indices()
 
 
 def _with_constant(nodes: Nodes, variables: Nodes) -> Sparse:
     A, b = nodes.affine(variables)
-    return sp.hstack([A, sp.csr_array(b[:, None])], format="csr")
+    return sp.hstack([A, sp.csr_array(b[:, None])], format="csr").sorted_indices()

@@ -12,7 +12,7 @@ from ..needs import complex_variables, continuous, term
 from .branches import Branches
 from .forms import Forms, variables_to_lift
 from .frames import with_quadratic_cost
-from .gram import Gram, Lifted
+from .gram import LARGEST_CLIQUE, Gram, Lifted
 from .layout import Layout
 from .program import LiftedProgram, Lifting, WorstBranch
 from .relaxation import Relaxation, over_denominator
@@ -34,6 +34,9 @@ def _has_no_counts(model: Model) -> Refusal | None:
 
 
 def _is_of_moderate_size(model: Model) -> Refusal | None:
+    for left, right, product in model.graph.matrix_products:
+        if min(product.ids.shape) > LARGEST_CLIQUE and not np.array_equal(left.ids, right.ids.T):
+            return Refusal(f"a product of two matrices has more than {LARGEST_CLIQUE} rows and columns")
     is_too_large = len(model.variables) > MOST_VARIABLES or model.size > MOST_NODES
     return Refusal(f"it takes at most {MOST_VARIABLES:,} variables") if is_too_large else None
 

@@ -5,7 +5,8 @@ with X linear in the step, no semidefinite cone, and the curvature that the last
 is then shared out among the cliques.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,47 +29,100 @@ HOPELESS = 1e-2
 LEAST_DAMPING = 1e-10
 
 
+@dataclass(frozen=True, eq=False)
+class Roomy:
+    """The relaxation with a little taken off the cost of X's diagonal. Giving it back makes the dual matrix definite.
+
+    margin  What the forms' errors take.
+    sizes   The magnitudes of the terms on the dual matrix's diagonal.
+    """
+
+    relaxation: Relaxation
+    gram: Gram
+    margin: Array
+    room: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, relaxation: Relaxation, start: Iterate, context: Context) -> "Roomy | None":
+        gram = relaxation.lifted
+        if not isinstance(gram, Gram) or gram.order > LARGEST_ORDER:
+            return None
+        conic = relaxation.conic
+        diagonal = relaxation.places(gram.diagonal)
+        sizes = (np.abs(conic.q) + abs(conic.A).T @ np.abs(start.z))[diagonal]
+        work = sizes @ np.abs(start.x[diagonal])
+        if not (np.all(sizes > 0) and work > 0):
+            return None
+        affordable = ROOM * context.tolerance * relaxation.stake(start.x)
+        margin = relaxation.margin(start.x, start.z)[1]
+        return cls(relaxation, gram, margin, np.maximum(affordable * sizes / work, margin), sizes)
+
+    @cached_property
+    def conic(self) -> Conic:
+        q = self.relaxation.conic.q.copy()
+        q[self.relaxation.places(self.gram.diagonal)] -= 2 * self.margin + self.room
+        return replace(self.relaxation.conic, q=q)
+
+    @cached_property
+    def is_outer(self) -> Array:
+        """Which rows are not those of X's cones."""
+        return ~np.isin(np.arange(len(self.conic.b)), self.relaxation.cone_rows)
+
+    @cached_property
+    def outer(self) -> Conic:
+        return _with_rows(self.conic, self.is_outer)
+
+    def prices(self, z: Array) -> Array:
+        """Of X's entries, at this dual of the outer rows."""
+        return (self.outer.q + self.outer.A.T @ z)[self.relaxation.places(self.gram.entries)]
+
+    def completed(self, x: Array, z: Array) -> Iterate | None:
+        """An iterate of the relaxation itself, if this dual of the outer rows leaves a definite matrix."""
+        shares = self.gram.cone_duals(self.prices(z), self.margin + self.room / 2, self.room / 4)
+        if shares is None:
+            return None
+        dual = np.zeros(len(self.is_outer))
+        dual[self.is_outer] = z
+        dual[self.relaxation.cone_rows] = shares
+        return Iterate(x, dual)
+
+
 def polished(relaxation: Relaxation, start: Iterate, F: Array, context: Context) -> Iterate | None:
     """An iterate of the relaxation whose X has the rank of F, if there is an optimal one near F."""
-    gram = relaxation.lifted
-    if not isinstance(gram, Gram) or gram.order > LARGEST_ORDER:
+    roomy = Roomy.of(relaxation, start, context)
+    if roomy is None:
         return None
+    gram = roomy.gram
+    sizes = roomy.sizes
     places = relaxation.places(gram.entries)
     diagonal = relaxation.places(gram.diagonal)
-    whole = relaxation.conic
-    is_kept = ~np.isin(np.arange(len(whole.b)), relaxation.cone_rows)
-    outer = _with_rows(whole, is_kept)
-    x, z = start.x, start.z[is_kept]
-
-    sizes = (np.abs(whole.q) + abs(whole.A).T @ np.abs(start.z))[diagonal]
-    affordable = ROOM * context.tolerance * relaxation.stake(x)
-    if not (np.all(sizes > 0) and sizes @ np.abs(x[diagonal]) > 0):
-        return None
-    margin = relaxation.margin(start.x, start.z)[1]
-    room = np.maximum(affordable * sizes / (sizes @ np.abs(x[diagonal])), margin)
-    q = outer.q.copy()
-    q[diagonal] -= 2 * margin + room
-    outer = replace(outer, q=q)
-
-    units = replace(whole.units, rows=whole.units.rows[is_kept])
+    units = replace(relaxation.conic.units, rows=relaxation.conic.units.rows[roomy.is_outer])
+    x, z = start.x, start.z[roomy.is_outer]
     V = gram.with_corner(F, x[places])
     for count in range(MOST_STEPS + 1):
-        prices = (outer.q + outer.A.T @ z)[places]
-        if count and (shares := gram.cone_duals(prices, margin + room / 2, room / 4)) is not None:
-            dual = np.zeros(len(whole.b))
-            dual[is_kept] = z
-            dual[relaxation.cone_rows] = shares
-            return Iterate(x, dual)
+        if count and (sharp := roomy.completed(x, z)):
+            return sharp
+        prices = roomy.prices(z)
         unit = np.sqrt(sizes)
         least = np.linalg.eigvalsh(gram.dual_matrix(prices) / np.outer(unit, unit))[0]
         if least < -HOPELESS or count == MOST_STEPS or context.remaining <= 0:
             break
         prices[np.searchsorted(places, diagonal)] += max(-2 * least, LEAST_DAMPING) * sizes
-        found = _step(outer, units, places, gram, V, prices, context)
+        found = _step(roomy.outer, units, places, gram, V, prices, context)
         if found is None:
             break
         V, x, z = found
     return None
+
+
+def solved_with_room(relaxation: Relaxation, start: Iterate, context: Context) -> Iterate | None:
+    """An iterate with a definite dual matrix, whatever the rank of X."""
+    roomy = Roomy.of(relaxation, start, context)
+    if roomy is None or context.remaining <= 0:
+        return None
+    found = attempt(roomy.conic, relaxation.conic.units, "CLARABEL", context.without_solver())
+    return roomy.completed(found.x, found.z[roomy.is_outer]) if found.hint == "solved" else None
 
 
 def _step(

@@ -18,7 +18,7 @@ from .branches import Branches
 from .forms import Forms
 from .gram import Gram, Lifted
 from .layout import Layout
-from .polishing import polished
+from .polishing import polished, solved_with_room
 from .proof import OutOfReach
 from .recovery import turned_to_meet
 from .relaxation import Relaxation
@@ -65,8 +65,10 @@ class Lifting:
             for finding in self._findings_at(relaxation, solution, claim, context):
                 yield finding
                 has_bound |= finding.proof is not None and finding.proof.bound().value > -np.inf
-            # A matrix's dual that cannot be corrected has no interior, and another attempt would find the same.
+            # A matrix's dual that cannot be corrected lacks room, and another attempt would find the same.
             if not has_bound and isinstance(relaxation.lifted, Gram):
+                if roomy := solved_with_room(relaxation, solution, context):
+                    yield Finding(proof=claim(relaxation.proof(roomy)))
                 return
             if self._is_loose(relaxation.conic.cost(solution.x), context.incumbent()):
                 return

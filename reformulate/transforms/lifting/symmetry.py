@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ...arrays import Array, Sparse, entry_rows, starts
+from ...arrays import Array, Sparse, distinct, entry_rows, starts
 from ...graph.model import Model
 from .forms import Forms
 
@@ -90,7 +90,7 @@ class Factor:
 
     def projected(self, forms: Forms) -> tuple[Array, Sparse, Sparse]:
         """Some entries of X, the nearest coefficients of each form in them, and what is left of its monomials."""
-        monomials = np.unique(forms.coefficients.indices)
+        monomials = distinct(forms.coefficients.indices)
         first, second = self.rows_of_monomials(monomials)
         i, j = self._coordinates[2, np.array(np.divmod(monomials, forms.width))]
         entries = np.unique(self.entries(first, second, (i != j) & (first != second)))

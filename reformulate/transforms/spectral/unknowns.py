@@ -69,6 +69,11 @@ class Unknown:
         """The rest of the model's variables."""
         return self.model.variables.without(self.model.graph.concatenate(self.pieces))
 
+    def has_a_factor_among(self, nodes: Nodes) -> bool:
+        """As under a ridge on U or V. That is far quicker to see than that they are not linear in G."""
+        variables = nodes.ids[nodes.kind == Kind.VARIABLE]
+        return len(self.pieces) == 2 and any(np.isin(variables, piece.ids).any() for piece in self.pieces)
+
     def affine(self, nodes: Nodes) -> tuple[Sparse, Sparse, Array] | None:
         """(A, F, b) with these nodes equal to A @ G.ravel() + F @ others + b."""
         whole = self._in_entries(nodes.ids.ravel())

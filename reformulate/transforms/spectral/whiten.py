@@ -11,7 +11,7 @@ from ...arrays import Array, Sparse, dense, positions, require_room
 from ...certificates.definite import spectral_error
 from ...certificates.proof import Condition, Increasing
 from ...certificates.rounding import cancelled
-from ...forms.monotone import polynomial_within
+from ...forms.monotone import under_roots
 from ...graph.model import Model
 from ...programs.elimination import CLEAR, Elimination
 from ...writing.draft import Draft, Solved
@@ -41,10 +41,7 @@ def whiten(model: Model) -> Step | Refusal:
     unknown = Unknown.of(model)
     if unknown is None:
         return Refusal("no matrix of free entries has a limited rank")
-    peeled = polynomial_within(model.objective, model)
-    if peeled is None:
-        return _NOT_A_FIT
-    polynomial, outer_functions = peeled
+    polynomial, outer_functions = under_roots(model.objective)
     squares = Squares.in_any_metric(polynomial)
     residuals = None if len(squares.rest) else _Residuals.of(squares, unknown)
     if residuals is None:
@@ -87,7 +84,9 @@ class _Residuals:
 
     @classmethod
     def of(cls, squares: Squares, unknown: Unknown) -> "_Residuals | None":
-        found = unknown.affine(squares.bases) if len(squares.bases) else None
+        if not len(squares.bases) or unknown.has_a_factor_among(squares.bases):
+            return None
+        found = unknown.affine(squares.bases)
         if found is None or not found[0].nnz:
             return None
         on_matrix, on_free = map(squares.weighted, found[:2])
