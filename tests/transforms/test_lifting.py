@@ -9,7 +9,7 @@ import pytest
 
 import reformulate as rf
 from problems.family import symmetric
-from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, complex_normal
+from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, Precoder, complex_normal
 from reformulate.transforms.lifting.chordal import cliques_of
 from reformulate.transforms.lifting.recovery import of_lower_rank, spectral_factor
 
@@ -53,6 +53,91 @@ def test_a_filter_with_the_least_ripple(rng):
     h = cp.Variable(20)
     ripple = cp.max(cp.abs(cp.abs(data.response(data.passband) @ h) ** 2 - 1))
     proved(cp.Problem(cp.Minimize(ripple), [cp.abs(data.response(data.stopband) @ h) <= 0.01]))
+
+
+def gains(data, h):
+    return (cp.abs(data.response(w) @ h) for w in (data.passband, data.stopband))
+
+
+def test_a_filter_in_decibels(rng):
+    data = Lowpass(rng)
+    passing, stopped = (20 * cp.log(each) / np.log(10) for each in gains(data, cp.Variable(8)))
+    result = proved(cp.Problem(cp.Minimize(cp.max(stopped)), [cp.abs(passing) <= 20 * np.log10(1.05)]))
+    assert result.value == pytest.approx(20 * np.log10(data.optimum()), abs=1e-4)
+
+
+def test_the_ripple_that_a_stopband_costs(rng):
+    """The best filter of ripple 1.05 either way, scaled so that its passband is centred on 1."""
+    data = Lowpass(rng)
+    passing, stopped = gains(data, cp.Variable(8))
+    least = data.optimum()
+    middle = (1.05 + 1 / 1.05) / 2
+    ripple = 1.05 / middle - 1
+    in_logarithms = cp.Problem(cp.Minimize(cp.max(cp.abs(cp.log(passing)))), [stopped <= least])
+    assert proved(in_logarithms).value == pytest.approx(np.log(1.05), rel=1e-5)
+    weighted = cp.maximum(cp.max(cp.abs(passing - 1)), cp.max(stopped) * ripple * middle / least)
+    assert proved(cp.Problem(cp.Minimize(weighted))).value == pytest.approx(ripple, rel=1e-5)
+
+
+def test_a_fixed_gain_at_rest_keeps_the_autocorrelation(rng):
+    h = cp.Variable(8)
+    passing, stopped = gains(Lowpass(rng), h)
+    result = proved(cp.Problem(cp.Minimize(cp.max(stopped)), [passing >= 1.9, cp.sum(h) == -2]))
+    assert "autocorrelation" in result.steps[0].summary
+
+
+def test_limits_on_the_parts_of_the_voltages(rng):
+    data = PowerFlow(rng)
+    problem = data.typed_in_real_numbers()
+    boxes = [each <= 1.1 for each in problem.variables() if each.name() in "ef"]
+    boxes += [each >= -1.1 for each in problem.variables() if each.name() in "ef"]
+    result = proved(cp.Problem(problem.objective, problem.constraints + boxes))
+    assert result.value == pytest.approx(data.optimum(), rel=2e-6)
+
+
+def test_relative_rotations(rng):
+    data = PoseGraph(rng, 4)
+    R, _ = data.unknowns()
+    limits = [each.T @ each == np.eye(3) for each in R]
+    edges = list(zip(data.edges, data.turns))
+    quadratic = sum(cp.sum_squares(R[j] - R[i] @ turn) for (i, j), turn in edges)
+    quartic = sum(cp.sum_squares(R[i].T @ R[j] - turn) for (i, j), turn in edges)
+    first, second = (proved(cp.Problem(cp.Minimize(each), limits)).value for each in (quadratic, quartic))
+    assert second == pytest.approx(first, rel=2e-6)
+
+
+def test_unequal_weights_on_a_relative_rotation_are_not_constant():
+    G, H = cp.Variable((2, 2)), cp.Variable((2, 2))
+    cost = cp.sum_squares(cp.multiply(np.array([[1, 0], [0, 1]]), G.T @ H))
+    assert lifted(cp.Problem(cp.Minimize(cost), [np.eye(2) == G.T @ G, np.eye(2) == H.T @ H]), 1).bound <= 0
+
+
+def test_cosines_and_sines_beside_an_array_of_places():
+    c, s, places = cp.Variable(3), cp.Variable(3), cp.Variable((3, 2))
+    ahead, aside = cp.vstack([c, s]).T, cp.vstack([-s, c]).T
+    steps = places[[1, 2, 0]] - places - np.diag([1, 1, 3]) @ ahead - np.diag([0, 0, 4]) @ aside
+    result = proved(cp.Problem(cp.Minimize(cp.sum_squares(steps)), [c**2 + s**2 == 1]))
+    assert result.value == pytest.approx(3)
+    assert "Hermitian" in result.steps[0].summary
+
+
+def test_the_logarithm_of_a_determinant(rng):
+    data = Precoder(rng)
+    F = cp.Variable((3, 3))
+    rate = cp.log(rf.det(np.eye(3) + data.H @ F @ F.T @ data.H.T))
+    result = proved(cp.Problem(cp.Maximize(rate), [cp.sum_squares(F) <= 3, cp.sum(F**2, axis=1) <= 1.1]))
+    assert result.value == pytest.approx(data.optimum(), rel=2e-6)
+
+
+def test_a_dual_without_room():
+    """The largest small hexagon as Hock and Schittkowski state it, whose solutions are far from unique."""
+    x = cp.Variable(9)
+    corners = [x[0:2], x[2:4], x[4:6], x[6:8], cp.hstack([0, x[8]]), np.zeros(2)]
+    pairs = [(1, 5), (4, 5), (2, 5), (0, 4), (0, 2), (0, 3), (1, 2), (1, 3), (3, 4)]
+    areas = cp.hstack([x[0] * x[3] - x[1] * x[2], x[2] * x[8], -x[4] * x[8], x[4] * x[7] - x[5] * x[6]])
+    limits = [cp.sum_squares(corners[i] - corners[j]) <= 1 for i, j in pairs]
+    result = proved(cp.Problem(cp.Maximize(cp.sum(areas) / 2), [*limits, areas >= 0, x[8] >= 0]))
+    assert result.value == pytest.approx(np.sqrt(3) / 2)
 
 
 def test_a_slack_bus_keeps_the_matrix_hermitian(rng):

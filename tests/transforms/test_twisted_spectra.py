@@ -17,6 +17,7 @@ from problems.twisted_spectra import (
     UnknownMean,
     orthonormal_columns,
 )
+from reformulate.transforms.spectral.proof import IndependentMinors
 
 from ..support.solving import assert_not_cut_off, assert_proved, solved
 from ..support.units import a_billion_away, quietly_solved
@@ -55,6 +56,22 @@ def test_a_shift_inside_the_rotation():
     R, limits = orthonormal_columns(3, 3)
     cost = cp.sum_squares(cp.Variable() * ((data.X + cp.Variable((1, 3))) @ R) - data.Y)
     assert_solved_by(REGISTRATION, cp.Problem(cp.Minimize(cost), limits), data.optimum())
+
+
+@pytest.mark.parametrize("unit", [1e-13, 1e-18])
+def test_a_scale_on_data_that_are_tiny_beside_the_target(unit):
+    R, limits = orthonormal_columns(2, 2)
+    s = cp.Variable(nonneg=True)
+    cost = cp.sum_squares(s * (unit * R[0]) - np.array([1, 0])) + (s * unit - 5) ** 2
+    assert_solved_by(REGISTRATION, cp.Problem(cp.Minimize(cost), limits), 8)
+
+
+def test_registration_by_the_root_of_a_weighted_trace():
+    data = Similarity(np.random.default_rng(0))
+    R, limits = orthonormal_columns(3, 3)
+    misses = cp.Variable(nonneg=True) * (data.X @ R) + cp.Variable((1, 3)) - data.Y
+    for square in (cp.trace(misses.T @ (4 * np.eye(8)) @ misses), 4 * cp.sum(misses**2)):
+        assert_solved_by(REGISTRATION, cp.Problem(cp.Minimize(cp.sqrt(square)), limits), 2 * data.optimum() ** 0.5)
 
 
 def test_a_scale_on_a_length_that_varies_is_refused():
@@ -113,6 +130,13 @@ def test_correlated_responses():
     B = cp.Variable((3, 4))
     least = np.sum((Y @ root) ** 2) - sla.svdvals(sla.orth(X).T @ Y @ root)[0] ** 2
     assert_proved(cp.sum_squares((Y - X @ B) @ root), [rf.rank(B) <= 1], "whiten", least)
+    assert_proved(cp.trace((Y - X @ B) @ (root @ root.T) @ (Y - X @ B).T), [rf.rank(B) <= 1], "whiten", least)
+
+
+def test_an_indefinite_metric_is_no_sum_of_squares():
+    B = cp.Variable((2, 2))
+    cost = cp.trace((B - 1) @ np.array([[1, 2], [2, 1]]) @ (B - 1).T)
+    assert solved(cp.Minimize(cost), [rf.rank(B) <= 1], "whiten") is None
 
 
 def test_one_weight_that_is_off_by_a_thousandth_is_seen():
@@ -154,6 +178,18 @@ def test_a_negative_denominator():
     assert_proved(ratio, limits, "trace_ratio", -7)
 
 
+def test_a_denominator_that_vanishes_where_the_ratio_is_worst():
+    V, limits = orthonormal_columns(3, 2)
+    ratio = cp.trace(V.T @ np.diag([1, 2, 3]) @ V) / cp.sum_squares(V[2])
+    assert_proved(ratio, limits, "trace_ratio", 4)
+
+
+def test_the_worst_distance_from_one_direction():
+    v, limits = orthonormal_columns(2, 1)
+    distances = [cp.norm(X - X @ v @ v.T, "fro") for X in (np.diag([3.0, 0]), np.diag([0, 4.0]))]
+    assert_proved(cp.maximum(*distances), limits, "worst_trace", 12 / 5)
+
+
 def test_two_groups_whose_mixture_has_tied_eigenvalues():
     V, limits = orthonormal_columns(3, 2)
     shares = [cp.trace(V.T @ np.diag(each) @ V) for each in ([3, 1, 0], [0, 1, 2])]
@@ -164,6 +200,25 @@ def test_columns_with_equal_weights_or_none():
     V, limits = orthonormal_columns(5, 4)
     cost = cp.trace(V.T @ np.diag([1.0, 2, 4, 8, 16]) @ V @ np.diag([2, 0, 2, -1]))
     assert_proved(cost, limits, "ordered_traces", 2 + 4 - 16)
+
+
+@each_unit
+def test_a_full_matrix_of_weights(unit):
+    V, limits = orthonormal_columns(4, 2)
+    cost = cp.trace(V.T @ np.diag([1.0, 2, 4, 8]) @ V @ (unit * np.array([[1, 2], [2, 1]])))
+    assert_proved(cost, limits, "ordered_traces", unit * (3 * 1 - 8))
+
+
+def test_the_nearest_matrix_with_given_eigenvalues():
+    V, limits = orthonormal_columns(2, 2)
+    cost = cp.sum_squares(np.diag([1.0, 5]) @ V - V @ np.array([[1, 2], [2, 1]]))
+    assert_proved(cost, limits, "ordered_traces", (1 + 1) ** 2 + (5 - 3) ** 2)
+
+
+def test_columns_with_forms_of_their_own_are_refused():
+    V, limits = orthonormal_columns(3, 2)
+    cost = cp.quad_form(V[:, 0], np.diag([1.0, 2, 4])) + cp.quad_form(V[:, 1], np.diag([1.0, 2, 4.001]))
+    assert solved(cp.Minimize(cost), limits, ["ordered_traces"]) is None
 
 
 @each_unit
@@ -212,6 +267,31 @@ def test_a_semidefinite_completion_with_no_interior():
     seen = rng.random((10, 10)) < 0.5
     X = cp.Variable((10, 10), PSD=True)
     assert_proved(rf.rank(X), [X[seen] == (F @ F.T)[seen]], "least_rank", 2)
+
+
+def measured(X, planted, count):
+    A = np.random.default_rng(1).normal(size=(count, planted.size))
+    return [A @ cp.vec(X, order="C") == A @ planted.ravel()]
+
+
+@each_unit
+def test_dense_measurements_rule_out_a_rank_of_one(unit):
+    rng = np.random.default_rng(0)
+    X = cp.Variable((6, 6))
+    planted = unit * rng.normal(size=(6, 2)) @ rng.normal(size=(2, 6))
+    assert_proved(rf.rank(X), measured(X, planted, 30), "least_rank", 2)
+
+
+@pytest.mark.parametrize(("second", "least"), [(0, 0), (1e-13, 0), (1e-2, 2)])
+def test_minors_that_can_all_vanish_prove_nothing(second, least):
+    A = np.random.default_rng(0).normal(size=(12, 4, 4))
+    assert IndependentMinors(A, -np.tensordot(A, np.diag([1, second, 0, 0]))).bound().value == least
+
+
+def test_dense_measurements_pin_a_semidefinite_matrix_down():
+    F = np.random.default_rng(0).normal(size=(6, 3))
+    X = cp.Variable((6, 6), PSD=True)
+    assert_proved(rf.rank(X), measured(X, F @ F.T, 19), "least_rank", 3)
 
 
 def test_a_hankel_matrix_gives_the_order_of_a_system():

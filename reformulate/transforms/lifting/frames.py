@@ -24,9 +24,9 @@ class Rotations:
 
     @classmethod
     def of(cls, model: Model) -> "Rotations | None":
-        squares = [left for left, right, _ in model.graph.matrix_products if np.array_equal(left.ids, right.ids.T)]
-        squares = [each for each in squares if 1 < len(each) == each.ids.shape[1]]
-        squares = [each.ids for each in squares if np.all(each.kind == Kind.VARIABLE)]
+        sides = [left for left, right, _ in model.graph.matrix_products if np.array_equal(left.ids, right.ids.T)]
+        plain = [each.ids for each in sides if np.all(each.kind == Kind.VARIABLE)]
+        squares = [each for each in plain if 1 < len(each) == each.shape[1]]
         if not squares:
             return None
         by_rows = [each if each[0, 1] < each[1, 0] else each.T for each in squares if len(each) == len(squares[0])]

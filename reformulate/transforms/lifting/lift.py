@@ -70,7 +70,7 @@ def _are_all_squared(model: Model, variables: Nodes) -> bool:
 
 @transform(Cost.SEARCH, needs=[continuous, term(Kind.PRODUCT), _has_no_counts, _is_of_moderate_size, _has_few_cuts])
 def lift(model: Model) -> Step | Refusal:
-    """Minimise a convex function of quadratic forms, or the worst of their ratios or roots, under convex limits on others.
+    """Minimise a convex function of quadratic forms, or the worst of their ratios or roots, under convex limits.
 
     With the variables laid out as a real or complex matrix F, each form is linear in X = [F; I] [F; I]ᴴ. The relaxation
     asks only that X be semidefinite. It is exact where some solution has no more rank than F has columns: always for

@@ -28,7 +28,8 @@ class Squared:
         rows = _without_logarithms(squared.rows)
         applies, without = without_roots(rows, model.ranges)
         rows = _without_denominators(rows.updated(applies, without), model)
-        squared = squared.edited(objective=_with_misfits_expanded(objective), rows=rows, domains=_one_sided(model.domains))
+        objective = _with_misfits_expanded(objective)
+        squared = squared.edited(objective=objective, rows=rows, domains=_one_sided(model.domains))
         return cls(squared.with_ranges_of(model), back)
 
 

@@ -13,7 +13,8 @@ several_traces.py      A ratio, the worst or a weighted sum of traces. `subspace
                        and `several_traces_program.py` solves.
 factored_ridge.py      A ridge on the factors that `products.py` finds, as a nuclear norm.
 shrinking_program.py   Least squares with that norm.
-least_rank.py          A rank as the objective, for which `least_rank_program.py` finds points and bounds.
+least_rank.py          A rank as the objective, for which `least_rank_program.py` finds points
+                       and `rank_floors.py` bounds.
 sparse_pca.py          A quadratic over sparse unit vectors, which `sparse_pca_program.py` bounds.
 hulls.py               The convex hulls, as the user reads them.
 graded.py              Factorisations that keep small values beside large ones.

@@ -28,8 +28,8 @@ def least_rank(model: Model) -> Step | Refusal:
     """Minimise the rank of an affine matrix over a convex set.
 
     The nuclear norm, reweighted, proposes a rank, and Newton's method makes a point of exactly that rank. The norm is
-    no bound. That comes from a submatrix that the constraints pin down, from a limit on the distance to a given
-    matrix, or from their ruling out zero.
+    no bound. That comes from a submatrix or a core that the constraints pin down, from a limit on the distance to a
+    given matrix, or from their ruling out a rank of zero or one.
     """
     found = _rank_in(model.objective)
     if found is None:

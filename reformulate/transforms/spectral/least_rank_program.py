@@ -1,4 +1,4 @@
-"""Points of exactly low rank in a convex set, and the rank that its fixed entries force."""
+"""Points of exactly low rank in a convex set."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,17 +11,14 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 from ...arrays import EPS, Array, Sparse, largest
 from ...certificates.conic import Conic
-from ...certificates.proof import Proof, WithinRange
-from ...certificates.rounding import cancelled, is_rounding, rounding
+from ...certificates.rounding import cancelled
 from ...clock import check_clock
-from ...forms.monotone import under_roots
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...programs.conic import feasible_point
 from ...programs.contract import Context, Finding, SelfSolving
 from ...programs.solvers import ConicProblem
-from .distances import Distance
-from .proof import KnownMinor, TooFar
+from .rank_floors import RankFloors
 
 REWEIGHTINGS = 5
 ROUGH = {"eps_abs": 1e-4, "eps_rel": 1e-4, "max_iters": 2500}  # Newton's method does the rest
@@ -31,10 +28,7 @@ JITTER = 1e-3  # of the largest entry. It breaks ties, which the weights would k
 NEWTON_STEPS = 40
 PATIENCE = 6  # steps, within which Newton's method has to halve its miss
 NOISE = 1e-13  # of the largest singular value. A smaller miss that stops falling is only rounding.
-MOST_BALLS = 3
 ROOM = 1e-9  # of an inequality's terms, by which a polished point stays inside it
-# `rank` overlooks what is rounding beside the whole matrix, so a minor's values count only from this share of that.
-FAINT = 1e-8
 
 
 @dataclass(eq=False)
@@ -50,7 +44,8 @@ class LeastRank(SelfSolving):
     is_last_word = True
 
     def direct(self, context: Context) -> Iterator[Finding]:
-        floor = self._floor()
+        floors = RankFloors(self.model, self.G)
+        floor = floors.at_a_glance()
         yield Finding(proof=floor)
         for x in self._reweighted(context):
             values = np.linalg.svd(self._matrix(x), compute_uv=False)
@@ -62,7 +57,9 @@ class LeastRank(SelfSolving):
                     break
                 x = polished
                 yield Finding(x, is_local=True)
-        if context.incumbent() is None:  # then any point will do, or the proof that there is none
+        if (best := context.incumbent()) is not None:
+            yield from (Finding(proof=proof) for proof in floors.up_to(self._matrix(best), context))
+        else:  # any point will do, or the proof that there is none
             found = feasible_point(self.conic, context)
             yield found if found.point is None else Finding(found.point[: len(self.model.variables)], is_local=True)
 
@@ -78,51 +75,6 @@ class LeastRank(SelfSolving):
         """The least rank so far."""
         x = context.incumbent()
         return min(self.G.ids.shape) + 1 if x is None else int(np.linalg.matrix_rank(self._matrix(x)))
-
-    # The bound.
-
-    def _floor(self) -> Proof:
-        proofs = [*self._minors(), *self._distances(), WithinRange(1.0 if self._rules_out_zero() else 0.0)]
-        return max(proofs, key=lambda proof: proof.bound().value)
-
-    def _minors(self) -> Iterator[Proof]:
-        """Of the entries that are fixed, and of those that have a finite range."""
-        low, high = (end.reshape(self.G.ids.shape) for end in self.model.ranges.of(self.G.reshape(-1)))
-        if np.any((low > 0) | (high < 0)):
-            yield WithinRange(1.0)
-        is_limited = np.isfinite(low) & np.isfinite(high)
-        low, high = (np.where(is_limited, end, 0) for end in (low, high))
-        middle = (low + high) / 2
-        # Far from the origin, an entry is the small difference of large terms, and is known only to their rounding.
-        sizes = 2 * np.abs(self._affine[1].reshape(low.shape)) + np.abs(middle)
-        radius = (high - low) / 2 + rounding(sizes)
-        faint = FAINT * float(np.linalg.norm(middle))
-        is_fixed = is_limited & is_rounding(high - low, sizes)
-        for is_known in [is_fixed] if np.array_equal(is_fixed, is_limited) else [is_fixed, is_limited]:
-            for rows, columns in _full_blocks(is_known):
-                block = np.ix_(rows, columns)
-                yield KnownMinor(middle[block], radius[block], faint)
-
-    def _distances(self) -> Iterator[Proof]:
-        """From the first few constraints that keep G near to a given matrix."""
-        rows = self.model.rows
-        for place in np.flatnonzero(~rows.is_affine())[:MOST_BALLS]:
-            inner, outer_functions = under_roots(rows[[place]])
-            if distance := Distance.of(inner, self.G):
-                yield TooFar(distance.target, (*distance.bound_back, *outer_functions))
-
-    def _rules_out_zero(self) -> bool:
-        """Whether G is zero only at the origin, which clearly breaks a constraint."""
-        A, b = self._affine
-        shown = np.unique(A[np.diff(A.indptr) == 1].indices)
-        if b.any() or len(shown) < A.shape[1]:
-            return False
-        rows, equal = self.model.constraints
-        at_origin = self.model.at(rows, np.zeros(A.shape[1]))
-        misses = np.where(equal, np.abs(at_origin.value), at_origin.value)
-        return bool(np.any(misses > rounding(at_origin.value_sizes)))
-
-    # The points.
 
     @cached_property
     def _is_idle(self) -> Array:
@@ -240,18 +192,3 @@ def _weights(matrix: Array, softening: float) -> Array:
     U, values, _ = np.linalg.svd(matrix)
     shares = np.pad(values, (0, len(U) - len(values))) / (values[0] or 1.0)
     return (U * (softening / (shares + softening))) @ U.T
-
-
-def _full_blocks(is_known: Array, seeds: int = 8) -> Iterator[tuple[Array, Array]]:
-    """Rows and columns whose crossings are all known, and as many of both as a greedy choice from one row finds."""
-    for seed in np.argsort(-is_known.sum(axis=1))[:seeds]:
-        rows = [seed]
-        columns = is_known[seed]
-        while len(rows) < len(is_known):
-            shared = is_known[:, columns].sum(axis=1)
-            shared[rows] = -1
-            if shared.max() <= len(rows):
-                break
-            rows.append(shared.argmax())
-            columns = columns & is_known[rows[-1]]
-        yield np.flatnonzero(is_known[:, columns].all(axis=1)), np.flatnonzero(columns)

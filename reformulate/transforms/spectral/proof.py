@@ -14,6 +14,8 @@ from ...certificates.rounding import charged_sum, is_rounding, is_semidefinite, 
 
 # An image that is less certain than this share of its length is left out of a graded tail.
 MOST_UNCERTAIN = 1e-7
+# At unit length, equations and minors count only where they are this clearly independent.
+CLEAR_MINORS = 1e-6
 
 
 def slant(V: Array) -> float:
@@ -293,6 +295,54 @@ class KnownMinor(Proof):
             return Bound(0.0)
         reach = sla.svdvals(np.abs(self.radius))[0] + spectral_error(self.radius) + spectral_error(self.middle)
         return Bound(float(np.sum(sla.svdvals(self.middle) > reach + self.faint)))
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentMinors(Proof):
+    """No matrix X of rank below two has <A[k], X> + b[k] == 0 for each k (Johnston, Lovitz and Vijayaraghavan, 2023).
+
+    The solutions span some orthonormal N[i]. The 2 × 2 minors of Σ t[i] N[i] are linear in t t', whose length is ‖t‖².
+    So they cannot all vanish if that map has no small singular value.
+    """
+
+    A: Array
+    b: Array
+
+    recomputes = "the bound, from the independence of the 2 × 2 minors on the solutions of the linear equalities"
+
+    def bound(self) -> Bound:
+        if not self.b.any():
+            return Bound(0.0)
+        basis, tilt = self.span()
+        minors = _minors_of_pairs(basis)
+        gram = minors @ minors.T
+        least = _least_eigenvalue(gram) - accumulated(float(np.trace(gram)), sum(minors.shape))
+        # The part of a unit matrix that leans out of the span moves its minors by at most twice that.
+        return Bound(2.0 if np.sqrt(max(least, 0)) > CLEAR_MINORS + 4 * tilt else 0.0)
+
+    def span(self) -> tuple[Array, float]:
+        """The basis, and how far a solution may lean out of it. A faint equation is left out, which only widens it."""
+        rows = self.A.reshape(len(self.b), -1)
+        lengths = np.linalg.norm(rows, axis=1)
+        lengths[lengths == 0] = 1
+        rows = rows / lengths[:, None]
+        b = self.b / lengths
+        b /= np.abs(b).max()
+        homogeneous = rows - np.outer(b, b @ rows) / (b @ b)
+        _, values, vectors = sla.svd(homogeneous)
+        clear = values[values > CLEAR_MINORS]
+        tilt = 4 * spectral_error(rows) / clear.min(initial=1.0)
+        return vectors[len(clear) :].reshape(-1, *self.A.shape[1:]), tilt
+
+
+def _minors_of_pairs(basis: Array) -> Array:
+    """A row for each pair of matrices: what its coordinate of t t', in an orthonormal basis, adds to each minor."""
+    i, k = (each[:, None] for each in np.triu_indices(basis.shape[1], 1))
+    j, m = np.triu_indices(basis.shape[2], 1)
+    a, b, c, d = (basis[:, row, column].reshape(len(basis), -1) for row, column in ((i, j), (i, m), (k, j), (k, m)))
+    p, q = np.triu_indices(len(basis))
+    weights = np.where(p == q, 0.5, np.sqrt(0.5))
+    return weights[:, None] * (a[p] * d[q] + a[q] * d[p] - b[p] * c[q] - b[q] * c[p])
 
 
 @dataclass(frozen=True, eq=False)

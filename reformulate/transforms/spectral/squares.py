@@ -10,6 +10,7 @@ from ...certificates.rounding import least_sum
 from ...graph.gram import factorise, symmetric_product
 from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
+from ...graph.normal import simplify
 from ...programs.elimination import CLEAR
 from .distances import summands
 
@@ -57,7 +58,7 @@ class Squares:
 
 
 def _whitened_residuals(objective: Nodes) -> Nodes | None:
-    """Each term must be a residual times a sum of residuals. A sum is newer than its terms, which tells them apart."""
+    """Each term must be a residual times a sum of residuals, in one order throughout."""
     graph = objective.graph
     terms = objective.terms().varying()
     if np.any(graph.kind[terms.node] != Kind.PRODUCT):
@@ -65,16 +66,32 @@ def _whitened_residuals(objective: Nodes) -> Nodes | None:
     factors = graph.children(terms.node)
     if not np.all(factors.all(np.isin(factors.weight, (1, 2))) & (factors.total(factors.weight) == 2)):
         return None
-    older = factors.fold(np.minimum, factors.node)
-    residuals = np.unique(older)
+    older, newer = (objective.at(factors.fold(pick, factors.node)) for pick in (np.minimum, np.maximum))
+    for residuals, sums in ((older, newer), (newer, older)):
+        if found := _in_residuals(residuals, sums):
+            distinct, left, right = found
+            root, fails = factorise(symmetric_product(left, terms.weight, right))
+            return None if fails.any() else distinct.combined(root)
+    return None
+
+
+def _in_residuals(residuals: Nodes, sums: Nodes) -> tuple[Nodes, Sparse, Sparse] | None:
+    """The distinct residuals, and the matrices that give both arguments from those. One typed twice counts once."""
+    graph = residuals.graph
+    _, first, which = np.unique(simplify(residuals).ids, return_index=True, return_inverse=True)
+    distinct = residuals[first]
+    parts = sums.at(graph.below(sums.ids))
+    parts = parts[parts.kind != Kind.CALL]
+    meanings = simplify(parts).ids
+    place_of_meaning = np.full(graph.size, -1)
+    place_of_meaning[simplify(distinct).ids] = np.arange(len(distinct))
     place = np.full(graph.size, -1)
-    place[residuals] = np.arange(len(residuals))
-    sums = summands(graph, factors.fold(np.maximum, factors.node), place)
-    if np.any(place[sums.node] < 0):
+    place[parts.ids] = place_of_meaning[meanings]
+    terms = summands(graph, sums.ids, place)
+    if np.any(place[terms.node] < 0):
         return None
-    picks = sp.eye_array(len(residuals), format="csr")[place[older]]
-    root, fails = factorise(symmetric_product(picks, terms.weight, sums.matrix(residuals)))
-    return None if fails.any() else objective.at(residuals).combined(root)
+    right = sp.csr_array((terms.weight, (terms.row, place[terms.node])), (len(sums), len(distinct)))
+    return distinct, sp.eye_array(len(distinct), format="csr")[which], right
 
 
 def with_open_domains(model: Model) -> Model:

@@ -266,7 +266,7 @@ class TraceObjective:
 
 
 def _kronecker_guess(hessian: Array, k: int) -> tuple[Array, Array]:
-    """Symmetric N and A with the Hessian equal to kron(N, A), but for terms that are constant on orthonormal columns."""
+    """Symmetric N and A with the Hessian equal to kron(N, A), but for terms that are constant on a frame."""
     n = len(hessian) // k
     blocks = hessian.reshape(k, n, k, n).swapaxes(1, 2)
     blocks = blocks - np.multiply.outer(np.trace(blocks, axis1=2, axis2=3), np.eye(n) / n)
