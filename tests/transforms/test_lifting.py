@@ -129,6 +129,25 @@ def test_the_logarithm_of_a_determinant(rng):
     assert result.value == pytest.approx(data.optimum(), rel=2e-6)
 
 
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_a_capacity_typed_by_streams(rng, is_complex):
+    """Water-filling over both modes."""
+    H = complex_normal(rng, 2, 3) if is_complex else rng.normal(size=(2, 3))
+    F = cp.Variable((3, 2), complex=is_complex)
+    rate = cp.log_det(2 * np.eye(2) + F.H @ H.conj().T @ H @ F)
+    strengths = np.linalg.svd(H, compute_uv=False) ** 2
+    level = (100 + np.sum(2 / strengths)) / 2
+    result = proved(cp.Problem(cp.Maximize(rate), [cp.sum_squares(F) <= 100]))
+    assert result.value == pytest.approx(np.log(level * strengths).sum(), rel=2e-6)
+
+
+def test_a_weak_mode_that_the_channels_gram_matrix_rounds_away():
+    H = np.array([[1e9, 1e9], [10, -10]])
+    F = cp.Variable((2, 2))
+    problem = cp.Problem(cp.Maximize(cp.log_det(np.eye(2) + (H @ F).T @ (H @ F))), [cp.sum_squares(F) <= 2])
+    assert lifted(problem, 0.5).bound >= np.log(2e18) + np.log(201)
+
+
 def test_a_dual_without_room():
     """The largest small hexagon as Hock and Schittkowski state it, whose solutions are far from unique."""
     x = cp.Variable(9)

@@ -11,6 +11,7 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
 from ...graph.normal import simplify
 from ...programs.least_norm import least_squares
+from .determinants import with_determinants_turned
 from .equalities import solved_equalities
 from .forms import Forms
 from .frames import Rotations
@@ -79,6 +80,13 @@ class Layout:
             return self
         turned = (replace(self, model=model) for model in rotations.restated())
         return next((each for each in turned if not each.factor.is_plain), self)
+
+    def with_symmetric_determinants(self) -> "Layout":
+        model = with_determinants_turned(self.model)
+        if model is self.model:
+            return self
+        turned = replace(self, model=model)
+        return turned if turned.factor.height < self.factor.height else self
 
     def with_level_squared(self) -> "Layout":
         """A lone a @ x == c, such as a filter's gain at rest, is (a @ x)² == c² with a choice of sign."""

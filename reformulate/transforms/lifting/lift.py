@@ -90,7 +90,8 @@ def lift(model: Model) -> Step | Refusal:
     if branches is None:
         model = with_shifts_pinned(model, variables)
 
-    typed = Layout(model, variables, fractions, variables).with_symmetric_frames().with_level_squared()
+    typed = Layout(model, variables, fractions, variables)
+    typed = typed.with_symmetric_determinants().with_symmetric_frames().with_level_squared()
     if typed.factor.is_plain and not _has_a_chance(typed):
         return _SELDOM_TIGHT
     reduced = typed.without_equalities()
