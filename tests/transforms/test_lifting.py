@@ -10,7 +10,10 @@ import pytest
 import reformulate as rf
 from problems.family import symmetric
 from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, Precoder, complex_normal
+from reformulate.certificates.statement import Statement
+from reformulate.reading.source import Source
 from reformulate.transforms.lifting.chordal import cliques_of
+from reformulate.transforms.lifting.determinants import with_determinants_turned
 from reformulate.transforms.lifting.recovery import of_lower_rank, spectral_factor
 
 
@@ -145,7 +148,10 @@ def test_a_weak_mode_that_the_channels_gram_matrix_rounds_away():
     H = np.array([[1e9, 1e9], [10, -10]])
     F = cp.Variable((2, 2))
     problem = cp.Problem(cp.Maximize(cp.log_det(np.eye(2) + (H @ F).T @ (H @ F))), [cp.sum_squares(F) <= 2])
-    assert lifted(problem, 0.5).bound >= np.log(2e18) + np.log(201)
+    model = Source(Statement.of(problem, [])).model.normal
+    turned = with_determinants_turned(model)
+    assert turned is not model
+    assert -turned.at(turned.objective, np.eye(2).ravel()).value >= np.log(2e18) + np.log(201)
 
 
 def test_a_dual_without_room():
