@@ -10,11 +10,11 @@ import pytest
 import reformulate as rf
 from problems.family import symmetric
 from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, Precoder, complex_normal
-from reformulate.certificates.statement import Statement
-from reformulate.reading.source import Source
 from reformulate.transforms.lifting.chordal import cliques_of
 from reformulate.transforms.lifting.determinants import with_determinants_turned
 from reformulate.transforms.lifting.recovery import of_lower_rank, spectral_factor
+
+from ..support.models import model_of
 
 
 @pytest.fixture
@@ -145,13 +145,13 @@ def test_a_capacity_typed_by_streams(rng, is_complex):
 
 
 def test_a_weak_mode_that_the_channels_gram_matrix_rounds_away():
-    H = np.array([[1e9, 1e9], [10, -10]])
+    H = np.array([[1e9, 1e9], [5, -5]])
     F = cp.Variable((2, 2))
     problem = cp.Problem(cp.Maximize(cp.log_det(np.eye(2) + (H @ F).T @ (H @ F))), [cp.sum_squares(F) <= 2])
-    model = Source(Statement.of(problem, [])).model.normal
+    model = model_of(problem).normal
     turned = with_determinants_turned(model)
     assert turned is not model
-    assert -turned.at(turned.objective, np.eye(2).ravel()).value >= np.log(2e18) + np.log(201)
+    assert -turned.at(turned.objective, np.eye(2).ravel()).value >= np.log(2e18) + np.log(51)
 
 
 def test_a_dual_without_room():
