@@ -9,10 +9,12 @@ import scipy.sparse as sp
 from ...arrays import Array, Sparse
 from ...graph.model import Model
 from ...graph.nodes import ONE, Nodes
+from ...graph.normal import simplify
 from ...programs.least_norm import least_squares
+from .determinants import with_determinants_turned
 from .equalities import solved_equalities
 from .forms import Forms
-from .frames import with_frames_turned
+from .frames import Rotations
 from .spectrum import Spectrum
 from .symmetry import Factor, smallest_factor
 from .tightening import linear_rows, with_products_of_cuts
@@ -73,10 +75,30 @@ class Layout:
         return sp.eye_array(len(self.free) + 1, format="csr") if self.basis is None else self.basis
 
     def with_symmetric_frames(self) -> "Layout":
-        if not self.factor.is_plain:
+        rotations = Rotations.of(self.model) if self.factor.is_plain else None
+        if rotations is None:
             return self
-        turned = (replace(self, model=model) for model in with_frames_turned(self.model))
+        turned = (replace(self, model=model) for model in rotations.restated())
         return next((each for each in turned if not each.factor.is_plain), self)
+
+    def with_symmetric_determinants(self) -> "Layout":
+        model = with_determinants_turned(self.model)
+        if model is self.model:
+            return self
+        turned = replace(self, model=model)
+        return turned if turned.factor.height < self.factor.height else self
+
+    def with_level_squared(self) -> "Layout":
+        """A lone a @ x == c, such as a filter's gain at rest, is (a @ x)² == c² with a choice of sign."""
+        model = self.model
+        is_level = linear_rows(model, self.variables) & (model.rows.offset() != 0)
+        if is_level.sum() != 1 or not model.equal[is_level].all() or not self.factor.is_plain:
+            return self
+        level = model.rows[is_level]
+        share = simplify((level - level.offset()) / -level.offset())
+        rows = model.graph.concatenate([simplify(share**2 - 1.0), simplify(-share)])
+        squared = replace(self, model=model.keeping(~is_level).adding(rows, equal=np.array([True, False])))
+        return self if squared.without_gauge().spectrum is None else squared
 
     def without_equalities(self) -> "Layout | None":
         """None if they leave nothing to lift."""

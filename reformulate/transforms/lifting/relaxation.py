@@ -70,7 +70,7 @@ class Relaxation:
         """A cost of zero has a positive bound."""
         nothing = np.zeros(len(self.conic.q))
         costless = Conic.linear(nothing, 0.0, self.conic.A, self.conic.b, self.conic.cones)
-        return OutOfReach(self._witness(costless, nothing, solution.z), np.inf)
+        return OutOfReach(self._witness(costless, nothing, solution.z), 0.0, np.inf)
 
     def margin(self, x: Array, z: Array) -> tuple[Array, Array]:
         """Units for the rows of X, and what the errors of the forms then take off the cost of its diagonal."""
@@ -106,10 +106,3 @@ def over_denominator(model: Model, top: Nodes, bottom: Nodes) -> tuple[Model, No
         model = model.mapped(lambda nodes: simplify(nodes - nodes.offset() + scale * nodes.offset()))
         model = model.extended(scale, lower=0.0)
     return model.edited(rows=model.rows.updated([-1], simplify(model.rows[-1:] - 1.0))), scale
-
-
-def at_level(model: Model, tops: Nodes, bottoms: Nodes, level: float, weights: Array) -> Model:
-    """Its cost is the largest weighted excess of a numerator over the level times its denominator."""
-    excess = model.graph.variables(1, "excess")
-    rows = simplify((tops - bottoms * level) * weights - excess)
-    return model.extended(excess).adding(rows).edited(objective=excess)

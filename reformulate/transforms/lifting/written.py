@@ -19,7 +19,7 @@ from ...writing.scope import Scope
 from ...writing.trees import Tree, shaped
 from ...writing.writer import Writer, as_entries
 from .gram import Gram
-from .program import LiftedProgram, Lifting, WorstRatio
+from .program import LiftedProgram, Lifting, WorstBranch
 from .recovery import joined_factor, leading_columns, spectral_factor
 from .relaxation import Relaxation
 from .solving import attempts_at
@@ -29,7 +29,7 @@ LARGEST_WRITTEN = 600  # rows of X
 LARGEST_WHOLE = 30  # Up to so many, one cone reads better than one for each clique, and gives the same value.
 
 
-def written(draft: Draft, program: LiftedProgram | WorstRatio) -> Draft:
+def written(draft: Draft, program: LiftedProgram | WorstBranch) -> Draft:
     draft.require_numbers()
     scope = draft.scope
     lifting = program.lifting
@@ -50,21 +50,21 @@ def written(draft: Draft, program: LiftedProgram | WorstRatio) -> Draft:
     model = relaxation.model.mapped(linear).normal
     model = model.with_ranges_of(model.adding(-linear(lifting.forms.values[lifting.forms.is_nonnegative])))
     writer = ConvexWriter(scope, model.ranges)
-    writer.declare(model.variables.without(lifting.forms.values), "excess")
+    writer.declare(model.variables.without(lifting.forms.values), "worst")
     objective = writer.expression(model.objective * draft.users_sign, draft.users_sign)
     constraints = (*cones, *_constraints(writer, model), *writer.added)
     draft = _drawn_from(draft, lifting, F, scale).with_cost(draft.users_sign, objective, back)
     return replace(draft, constraints=constraints)
 
 
-def _final(program: LiftedProgram | WorstRatio) -> tuple[Relaxation, tuple[Increasing, ...]]:
+def _final(program: LiftedProgram | WorstBranch) -> tuple[Relaxation, tuple[Increasing, ...]]:
     """A spectrum's frequencies and a ratio's level are those that a solve ends with."""
     back = program.lifting.squared.back
-    if isinstance(program, WorstRatio):
+    if isinstance(program, WorstBranch):
         test = program.last_test(Context())
         if test is None:
             raise NotConvex
-        return test.relaxation, (Increasing("shift", test.level), *back)
+        return test.relaxation, back
     if isinstance(program.lifting.lifted, Spectrum):
         return attempts_at(program.relaxation, Context())[0], back
     return program.relaxation, back
