@@ -28,8 +28,6 @@ def log_finite_sets(model: Model) -> Step | Refusal:
     Exact where every continuous variable is strictly positive.
     """
     model = model.normal
-    if not len(faulty_parts(model, _monomials(model))):
-        return Refusal("no term that is not convex has a monomial")
     choices = Choices(model)
     x = model.variables
     choice = choices.of(x)
@@ -39,6 +37,8 @@ def log_finite_sets(model: Model) -> Step | Refusal:
     is_positive = Positivity(model).levels == POSITIVE
     if not is_positive[is_logged].all():
         return Refusal("some variable is not known to be strictly positive")
+    if not len(faulty_parts(model, _monomials(model))):
+        return Refusal("no term that is not convex has a monomial")
     is_signed = is_positive & (choice != NONE)
     choices.rule_out(choice[is_signed], choices.values[is_signed] <= 0)
     logarithms = ProductLogarithms(choices)

@@ -17,6 +17,8 @@ from ..needs import continuous, matrix_variable, nonlinear_equality
 from .kronecker import distinct_columns
 from .squares import Squares, pseudo_inverse, with_open_domains
 
+MOST_USES = 1_000_000  # With more, projecting them out takes seconds, and leaves dense residuals.
+
 
 @transform(Cost.DIRECT, needs=[continuous, matrix_variable, nonlinear_equality])
 def best_shift(model: Model) -> Step | Refusal:
@@ -36,6 +38,8 @@ def best_shift(model: Model) -> Step | Refusal:
     squares = Squares.in_any_metric(polynomial)
     is_free &= _occur_in(squares.bases, model) & ~_occur_in(squares.rest, model)
     typed = squares.bases.at(squares.bases.terms().node)
+    if np.isin(typed.ids, model.variables.ids[is_free]).sum() > MOST_USES:
+        return Refusal(f"the unconstrained variables occur more than {MOST_USES:,} times")
     is_plain = is_free & ~_occur_in(typed[typed.kind > Kind.VARIABLE], model)
     is_exact = bool(is_plain.any())
     is_free = is_plain if is_exact else is_free & ~_is_scalar(model)

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Array, positions
 from ...certificates.proof import Condition, Increasing
 from ...graph.calls import Call
-from ...graph.dependence import involves
+from ...graph.dependence import involves, support
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
 from ...graph.normal import Substitution, are_equal, simplify
@@ -93,7 +93,8 @@ def _may_have_a_ridge(model: Model) -> bool:
     if len(matrices) < 2:
         return False
     bases = Squares.of(model.objective).bases
-    squared = model.graph.below(bases[bases.is_affine()].ids)
+    first, last = support(bases[bases.is_affine()])
+    squared = first[first == last]
     return sum(bool(np.isin(array.ids, squared).all()) for array in matrices) >= 2
 
 
