@@ -69,6 +69,21 @@ class StateFeedback(Family):
         return cp.Problem(cp.Minimize(cp.trace(P + K @ P @ K.T)), constraints), 2.5
 
 
+class FeedbackByEigenvalues(StateFeedback, Family):
+    transform = "eigenvalue_limit"
+
+    def typed_with_extreme_eigenvalues(self):
+        P, K = self.variables()
+        drift = (self.A + self.B @ K) @ P
+        cost = cp.trace(P) + cp.trace(self.R @ K @ P @ K.T)
+        return cp.Problem(cp.Minimize(cost), [cp.lambda_max(drift + drift.T) <= -1, cp.lambda_min(P) >= 0])
+
+    def near_a_floor_on_the_largest(self):
+        """Only one of the two entries has to reach 1."""
+        x = cp.Variable(2, bounds=[0, 2])
+        return cp.Problem(cp.Minimize(cp.sum(x)), [cp.lambda_max(cp.diag(cp.multiply(x, x))) >= 1]), 1.0
+
+
 class CovarianceSteering(Family):
     """Gains that bring a covariance under a limit. Only the dynamics say that the covariances are semidefinite."""
 
@@ -333,3 +348,15 @@ class Truss(Family):
         B = np.array([[1.0, -1], [0, 1]])
         constraints = [B @ cp.diag(a) @ B.T @ u == np.array([0, 1.0]), cp.sum(a) <= 3, a >= 0.1, u[0] <= 0.5]
         return cp.Problem(cp.Minimize(u[1]), constraints), 1.5
+
+
+class TrussInThreeLaws(Truss, Family):
+    """Compatibility, Hooke's law and equilibrium, each with variables of its own."""
+
+    transform = "matrix_definition"
+
+    def typed_with_strains_and_forces(self):
+        a, u = self.variables()
+        strain, force = cp.Variable(a.size, name="strain"), cp.Variable(a.size, name="force")
+        laws = [strain == self.B.T @ u / self.length, force == cp.multiply(a, strain), self.B @ force == self.f]
+        return cp.Problem(cp.Minimize(self.f @ u), [*laws, *self.limits(a)])

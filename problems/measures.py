@@ -131,6 +131,33 @@ class EntropyGain(Family):
         return problem, (entr([[0.9, 0.2], [0.1, 0.8]] @ grid).sum(axis=0) - 0.01 * entr(grid).sum(axis=0)).min()
 
 
+class ChannelCapacity(Family):
+    """The most mutual information, in the spellings of its definition. The answer is Blahut and Arimoto's."""
+
+    transform = "respell"
+
+    def __init__(self, rng: np.random.Generator, n: int = 3) -> None:
+        self.channel = (rng.dirichlet(np.ones(n), n) + np.eye(n)) / 2
+
+    def optimum(self) -> float:
+        p = softmax(np.zeros(len(self.channel)))
+        for _ in range(500):
+            divergences = np.sum(self.channel * np.log(self.channel / (p @ self.channel)), axis=1)
+            p = softmax(np.log(p) + divergences)
+        return p @ divergences
+
+    def _with(self, information) -> cp.Problem:
+        p = cp.Variable(len(self.channel), nonneg=True, name="p")
+        return cp.Problem(cp.Maximize(information(p, p @ self.channel)), [cp.sum(p) == 1])
+
+    def typed_as_a_double_sum(self) -> cp.Problem:
+        pairs = list(np.ndenumerate(self.channel))
+        return self._with(lambda p, q: sum(p[i] * w * cp.log(w / q[j]) for (i, j), w in pairs))
+
+    def typed_as_a_divergence(self) -> cp.Problem:
+        return self._with(lambda p, q: cp.sum(cp.rel_entr(cp.diag(p) @ self.channel, cp.outer(p, q))))
+
+
 class WeibullLifetimes(Family):
     transform = "log_variable"
     needs_plain_variables = True
@@ -159,6 +186,12 @@ class WeibullLifetimes(Family):
         ages = cp.log(self.hours / scale)
         each = cp.log(shape / scale) + (shape - 1) * ages - cp.exp(shape * ages)
         return cp.Problem(cp.Maximize(cp.sum(each)), [scale <= 1e5])
+
+    def typed_with_an_exponential_scale(self) -> cp.Problem:
+        shape, _ = self._variables()
+        scale = cp.exp(cp.Variable(name="intercept"))
+        ages = cp.log(self.hours / scale)
+        return cp.Problem(cp.Maximize(cp.sum(cp.log(shape / scale) + (shape - 1) * ages - cp.exp(shape * ages))))
 
     def typed_with_a_rate_and_a_spread(self) -> cp.Problem:
         spread, rate = self._variables()

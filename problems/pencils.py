@@ -74,6 +74,34 @@ class ContractionRate(Family):
         return self._with(lambda P, rho: cp.bmat([[rho * P, self.A.T @ P], [P @ self.A, rho * P]]) >> 0)
 
 
+class PeakGain(Family):
+    """The H-infinity norm, by the bounded real lemma. A symmetric system has its peak at frequency zero."""
+
+    transform = "power_variable"
+    needs_plain_variables = True
+
+    def __init__(self, rng: np.random.Generator, n: int = 3) -> None:
+        self.A = -covariance(rng, n) - np.eye(n)
+        self.B = rng.normal(size=(n, 2))
+
+    def optimum(self) -> float:
+        return eigvalsh(self.B.T @ np.linalg.solve(-self.A, self.B)).max()
+
+    def _with(self, rule) -> cp.Problem:
+        P, gain = cp.Variable(self.A.shape, symmetric=True, name="P"), cp.Variable(nonneg=True, name="gain")
+        return cp.Problem(cp.Minimize(gain), [rule(self.A @ P + P @ self.A + self.B @ self.B.T, P @ self.B, gain) << 0])
+
+    def typed_in_blocks(self) -> cp.Problem:
+        return self._with(lambda drift, F, gain: cp.bmat([[drift, F], [F.T, -(gain**2) * np.eye(2)]]))
+
+    def typed_as_a_riccati_inequality(self) -> cp.Problem:
+        return self._with(lambda drift, F, gain: drift + gain**-2 * F @ F.T)
+
+    def near_a_gain_of_either_sign(self) -> tuple[cp.Problem, float]:
+        t = cp.Variable(bounds=[-3, 3])
+        return cp.Problem(cp.Minimize(t), [t**2 * np.eye(2) >> np.ones((2, 2))]), -3.0
+
+
 class DiagonalPreconditioner(Family):
     """Of order 2, unit diagonal is best (Forsythe and Straus)."""
 

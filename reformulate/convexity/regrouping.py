@@ -1,18 +1,23 @@
 """Identities between the terms of a sum, by which one that is convex takes in one that is concave."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, narrowed, starts
-from ..graph.nodes import ONE, Kind, Nodes, Terms
+from ..graph.nodes import ONE, ZERO, Kind, Nodes, Terms
 from ..graph.normal import proportional, simplify
+from ..graph.ranges import Ranges
 
 MOST_PAIRS = 200_000  # of entropies, each of which takes a cone
 
 
-def regrouped(sums: Nodes) -> Nodes:
+def regrouped(sums: Nodes, ranges: Ranges) -> Nodes:
     """Normal sums, with the rules applied to those that have such terms of both signs."""
-    for kinds, rule in (((Kind.MAX, Kind.ABS), _with_kinks_netted), ((Kind.ENTROPY,), _with_relative_entropies)):
+    for_entropies = partial(_with_entropies_of_one_sign, ranges=ranges)
+    for kinds, rule in (((Kind.MAX, Kind.ABS), with_kinks_netted), ((Kind.ENTROPY,), for_entropies)):
         terms = sums.terms()
         kind = sums.at(terms.node).kind
         is_own = (kind == kinds[0]) | (kind == kinds[-1])
@@ -42,7 +47,7 @@ def as_sizes(atoms: Nodes) -> tuple[Nodes, Nodes]:
     return simplify((atoms * 0.0).updated(is_kink, (first + second) / 2)), atoms.updated(is_kink, sizes)
 
 
-def _with_kinks_netted(sums: Nodes) -> Nodes:
+def with_kinks_netted(sums: Nodes) -> Nodes:
     """Gains and losses differ by an affine term: max(a, 0) - k max(-a, 0) = (1 + k) a / 2 + (1 - k) |a| / 2."""
     terms = sums.terms()
     atoms = sums.at(terms.node)
@@ -56,14 +61,31 @@ def _with_kinks_netted(sums: Nodes) -> Nodes:
     return simplify(atoms.updated(narrowed(is_kink, is_opposed), (affine + sizes)[is_opposed]).sums(terms))
 
 
-def _with_relative_entropies(sums: Nodes) -> Nodes:
-    terms = sums.terms()
-    for row in np.flatnonzero(_has_both_signs(terms[_is_plain_entropy(sums.at(terms.node))])):
-        for side in (1, -1):
-            if (found := _mixtures_opened(sums[[row]] * side)) is not None:
+def _with_entropies_of_one_sign(sums: Nodes, ranges: Ranges) -> Nodes:
+    sums = _with_fixed_entropies_as_numbers(sums, ranges)
+    for row in range(len(sums)):
+        for rule, side in product((_mixtures_opened, _mixtures_collected), (1, -1)):
+            found = rule(sums[[row]] * side)
+            if found is not None and _are_entropies_convex(found):
                 sums = sums.updated([row], simplify(found * side))
                 break
     return sums
+
+
+def _with_fixed_entropies_as_numbers(sums: Nodes, ranges: Ranges) -> Nodes:
+    """As that of a marginal is, where other constraints give it."""
+    terms = sums.terms()
+    atoms = sums.at(terms.node)
+    is_plain = _is_plain_entropy(atoms)
+    low, high = ranges.without(atoms[is_plain]).of(atoms[is_plain].inner()[::2])
+    is_fixed = (low == high) & (low > 0)
+    numbers = sums.graph.constants(low[is_fixed] * np.log(low[is_fixed]))
+    return simplify(atoms.updated(narrowed(is_plain, is_fixed), numbers).sums(terms))
+
+
+def _are_entropies_convex(total: Nodes) -> bool:
+    terms = total.terms()
+    return bool(np.all(terms.weight[total.at(terms.node).kind == Kind.ENTROPY] > 0))
 
 
 def _is_plain_entropy(atoms: Nodes) -> Array:
@@ -94,9 +116,30 @@ def _mixtures_opened(total: Nodes) -> Nodes | None:
     b = parts[pairs.col]
     differences = b.apply(Kind.ENTROPY, mixtures[pairs.row]) - b.apply(Kind.ENTROPY, b.at(ONE))
     opened = differences.totals(pairs.row, len(mixtures), pairs.data) - mixtures.apply(Kind.LOG) * rest.offset()
-    found = simplify(atoms.updated(narrowed(chosen, weight < 0), -opened).sums(terms))
-    after = found.terms()
-    return found if np.all(after.weight[found.at(after.node).kind == Kind.ENTROPY] > 0) else None
+    return simplify(atoms.updated(narrowed(chosen, weight < 0), -opened).sums(terms))
+
+
+def _mixtures_collected(total: Nodes) -> Nodes | None:
+    """The other way round: -Σ a b log(b / m) = k m log m - Σ a b log b, where Σ a b = k m.
+
+    So the mutual information is concave in a channel's input, however it is typed.
+    """
+    terms = total.terms()
+    atoms = total.at(terms.node)
+    chosen = (atoms.kind == Kind.ENTROPY) & (terms.weight < 0) & ~_is_plain_entropy(atoms)
+    inner = atoms[chosen].inner()
+    if not chosen.any() or not inner.is_affine().all():
+        return None
+    parts = inner[::2]
+    ids, owner = np.unique(inner.ids[1::2], return_inverse=True)
+    mixtures = total.at(ids)
+    shares = sp.csr_array((-terms.weight[chosen], (owner, np.arange(len(parts)))))
+    added = parts.combined(shares)
+    multiple = proportional(added)[0] / proportional(mixtures)[0]
+    if not np.isfinite(multiple).all() or np.any(simplify(added - mixtures * multiple).ids != ZERO):
+        return None
+    own = atoms.updated(chosen, parts.apply(Kind.ENTROPY, parts.at(ONE))).sums(terms)
+    return simplify(own + mixtures.apply(Kind.ENTROPY, parts.at(ONE)).combined(multiple[None, :]))
 
 
 def _shares(mixtures: Nodes, parts: Nodes) -> sp.csr_array | None:

@@ -48,7 +48,7 @@ class Respelling:
             if np.array_equal(spellings.ids, terms.node):
                 break
             after = simplify(spellings.sums(terms))
-        return regrouped(after)
+        return regrouped(after, self.ranges)
 
     def _respell(self, atoms: Nodes) -> None:
         self._spelling[atoms.ids] = atoms.ids
@@ -227,6 +227,18 @@ def _entropy(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     return narrowed(applies, narrowed(is_signed, fits)), totals[fits]
 
 
+def _common_factor(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
+    """a log(a / (a b)) = a log(a / b) - a log a, for an affine b >= 0."""
+    inner = atoms.inner()
+    applies = inner[1::2].kind == Kind.PRODUCT
+    a = inner[::2][applies]
+    if not len(a):
+        return applies, a
+    b = simplify(inner[1::2][applies] / a)
+    fits = b.is_affine() & (ranges.sign(b) > 0)
+    return narrowed(applies, fits), (a.apply(Kind.ENTROPY, b) - a.apply(Kind.ENTROPY, a.at(ONE)))[fits]
+
+
 def _multiplied_out(atoms: Nodes, ranges: Ranges) -> tuple[Array, Nodes]:
     """a (b + c) = a b + a c, unless the product is a convex quotient as it stands."""
     parts = factors(atoms)
@@ -256,6 +268,7 @@ RULES: list[tuple[Kind, Rule]] = [
     (Kind.LOG, _log_of_exp),
     (Kind.LOG, _log_of_product),
     (Kind.LOG, _log_of_fraction),
+    (Kind.ENTROPY, _common_factor),
     (Kind.PRODUCT, _exp_over_powers),
     (Kind.PRODUCT, _root_of_product),
     (Kind.PRODUCT, _parallel_quotient),

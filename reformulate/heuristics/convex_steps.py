@@ -14,6 +14,7 @@ from ..certificates.conic import Conic
 from ..convexity.conic_form import ConicForm
 from ..convexity.epigraph import is_convex
 from ..convexity.extremes import convex_terms
+from ..forms.semidefinite import with_cones_for_eigenvalues, with_real_cones
 from ..graph.model import Model
 from ..graph.nodes import Nodes
 from ..graph.values import Values
@@ -57,6 +58,7 @@ class ConvexSteps:
     @classmethod
     def of(cls, model: Model, context: Context) -> "ConvexSteps | None":
         """None if there is no cone, or if one that is not semidefinite has curved arguments."""
+        model = with_cones_for_eigenvalues(with_real_cones(model))
         graph = model.graph
         plain = tuple(cone for cone in model.memberships if cone.arguments.is_affine().all())
         matrices = [cone.matrix for cone in model.memberships if cone not in plain and cone.matrix is not None]
@@ -97,7 +99,7 @@ class ConvexSteps:
         stiffness = 1.0
         for _ in range(MOST_STEPS):
             sizes = self._sizes(here)
-            unit = self.model.at(self.model.objective, here.x).value_sizes.item() or 1.0
+            unit = self._unit_of_cost(here)
             found = self._step(here, here, sizes, price * unit, stiffness * unit)
             if found is None:
                 return
@@ -156,6 +158,10 @@ class ConvexSteps:
     def _at(self, x: Array, solution: Solution | None = None) -> Station:
         cost = np.nan_to_num(self.model.at(self.model.objective, x).value.item(), nan=np.inf)
         return Station(x, cost, self.model.at(self.curved, x), solution)
+
+    def _unit_of_cost(self, here: Station) -> float:
+        size = self.model.at(self.model.objective, here.x).value_sizes.item()
+        return size if 0 < size < np.inf else 1.0  # a start need not be in its domain
 
     def _units(self, x: Array) -> Array:
         """For each variable, the size of the largest entry in its array."""

@@ -74,9 +74,10 @@ class Improver:
                 return supports
         kinds = model.graph.kind[model.graph.below(model.objective.ids)]
         is_kinked = np.isin(kinds, (Kind.ABS, Kind.MAX, Kind.NONZERO)).any() or model.memberships
-        if is_kinked and not model.integer.any():
-            return Reweighting.of(model, self.context) or ConvexSteps.of(model, self.context) or self.descent
-        return self.descent
+        if model.integer.any():
+            return self.descent
+        reweighting = Reweighting.of(model, self.context) if is_kinked else None
+        return reweighting or ConvexSteps.of(model, self.context) or self.descent
 
     @property
     def starts_to_agree(self) -> float:
@@ -85,9 +86,8 @@ class Improver:
             return np.inf
         if len(self.model.variables) >= MANY_VARIABLES:
             return 2
-        return (
-            3 if isinstance(self.method, Reweighting | ConvexSteps) else 5
-        )  # dense guesses tend to agree, right or wrong
+        # Dense guesses tend to agree, right or wrong.
+        return 3 if isinstance(self.method, Reweighting | ConvexSteps) else 5
 
     def solutions(self, starts: Iterable[Array], deadline: float, is_fresh: bool = False) -> Iterator[Array]:
         """Local solutions. Fresh starts are seeded ones, of which some methods have better."""

@@ -15,7 +15,7 @@ from ..atoms.base import NonconvexAtom
 from ..certificates.conic import Conic
 from ..certificates.duals import DualPoint
 from ..certificates.rounding import rounding
-from ..convexity.regrouping import regrouped
+from ..convexity.regrouping import with_kinks_netted
 from ..errors import NoReformulation, within_limits
 from ..forms.branches import branches_of
 from ..forms.ratio import as_ratio, divisors
@@ -147,7 +147,7 @@ def _with_ratio_cleared(model: Model, x: Array) -> Model:
         return model
     top, bottom = as_ratio(model.objective - model.objective.offset())
     n, d = model.at(model.graph.concatenate([top, bottom]), x).value
-    return model.edited(objective=regrouped(simplify((top - bottom * (n / d)) / d)))
+    return model.edited(objective=with_kinks_netted(simplify((top - bottom * (n / d)) / d)))
 
 
 def _from_kinks(model: Model, x: Array, context: Context) -> Iterator[Array | None]:

@@ -28,6 +28,7 @@ _TRANSFORMS = (
     "matrix.product:matrix_product",
     "matrix.schur:schur",
     "matrix.inverse:matrix_inverse",
+    "matrix.eigenvalue_limit:eigenvalue_limit",
     "spectral.whiten:whiten",
     "spectral.several_traces:ordered_traces",
     "spectral.best_shift:best_shift",
@@ -57,6 +58,7 @@ _TRANSFORMS = (
     "algebra.log_variable:log_variable",
     "algebra.absorb_scale:absorb_scale",
     "algebra.change_variable:reciprocal",
+    "algebra.power_variable:power_variable",
     "ratio.bisection:bisection",
     "ratio.pencil:pencil",
     "polynomial.univariate:univariate",
@@ -64,6 +66,7 @@ _TRANSFORMS = (
     "algebra.change_variable:change_variable",
     "algebra.prove_signs:prove_signs",
     "matrix.schur:determinant_root",
+    "matrix.definitions:matrix_definition",
     # Relaxations that are often tight.
     "matrix.schur:relax_schur",
     "relax.relax_equality:relax_equality",

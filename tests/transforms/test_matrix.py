@@ -95,6 +95,10 @@ def test_words_add_up_to_their_tree(text, P, K):
         ("[2 * P >> 1e-12 * G]", Sign.DEFINITE),
         ("[P >> -1e-12 * G]", Sign.UNKNOWN),
         ("[P << G]", Sign.UNKNOWN),
+        ("[cp.bmat([[-2 * P, K.T], [K, -np.eye(2)]]) << 0]", Sign.SEMIDEFINITE),
+        ("[cp.bmat([[G, P], [P, G]]) >> 0]", Sign.UNKNOWN),
+        ("[P >> 0, A.T @ P + P @ A + K[0, 0] * P << -G]", Sign.DEFINITE),
+        ("[P >> 0, A.T @ P + P @ A + K[0, 0] * (P + G) << -G]", Sign.SEMIDEFINITE),
         ("[P == K.T @ K + G]", Sign.DEFINITE),
         ("[P == G - K.T @ K]", Sign.UNKNOWN),
         ("[P == A @ P @ A.T + G]", Sign.UNKNOWN),
@@ -210,6 +214,41 @@ def test_an_invariant_ellipsoid_for_several_plants(P, K):
     proved(minimised(-cp.log_det(P), *shrinks, cp.diag(K @ P @ K.T) <= 0.3, cp.diag(P) <= 1), optimum)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "closed @ P @ closed.T << rate**2 * P",
+        "closed.T @ P @ closed << rate**2 * P",
+        "cp.bmat([[rate * P, closed.T @ P], [P @ closed, rate * P]]) >> 0",
+        "cp.lambda_max(closed @ P @ closed.T - rate**2 * P) <= 0",
+    ],
+)
+def test_the_best_contraction_is_that_of_the_mode_out_of_reach(text):
+    P, K, rate = symmetric_variable(2, "P"), cp.Variable((1, 2)), cp.Variable(nonneg=True)
+    closed = np.array([[2, 1], [0, 0.4]]) + np.array([[1], [0]]) @ K
+    contracts = eval(text, globals() | {"P": P, "closed": closed, "rate": rate})
+    proved(minimised(rate, contracts, P >> np.eye(2), P << 5 * np.eye(2)), 0.4)
+
+
+def test_a_limit_on_the_input_over_an_ellipsoid(P, K):
+    Y = cp.Variable(K.shape)
+    drift = A @ P + B @ Y
+    limits = [drift + drift.T << 0, cp.bmat([[np.eye(2), Y], [Y.T, P]]) >> 0, P << 4 * EYE]
+    optimum = by_hand(cp.Minimize(-cp.log_det(P)), limits)
+    closed = A + B @ K
+    proved(minimised(cp.log_det(P), closed.T @ P + P @ closed << 0, K.T @ K << P, P >> EYE / 4), optimum)
+
+
+@pytest.mark.parametrize("relate", [lambda X, E: X == E, lambda X, E: 3 * E.T - 3 * X.T == 0])
+def test_a_closed_loop_with_a_variable_of_its_own(relate, P, K):
+    closed = cp.Variable((4, 4))
+    cost = cp.trace(P) + cp.trace(K @ P @ K.T)
+    problem = minimised(cost, relate(closed, A + B @ K), closed @ P @ closed.T + EYE << P, P >> 0)
+    step = outcome("matrix_definition", problem)
+    point = Source(Statement.of(problem, [])).point(step.point_back(np.arange(len(step.target.variables))))
+    assert point[closed.id] == pytest.approx(A + B @ point[K.id])
+
+
 def test_a_plant_that_no_gain_stabilises(P, K):
     closed = EYE + B @ K
     assert rf.reformulate(minimised(0, closed @ P + P @ closed.T << -EYE, P >> EYE)).solve().status == "infeasible"
@@ -297,6 +336,12 @@ def test_a_covariance_between_two_full_matrices(P):
     optimum = by_hand(cp.Minimize(cp.trace(G @ T) - cp.log_det(T)), limits)
     loss = cp.log_det(P) + cp.trace(G @ rf.inv(P))
     proved(minimised(loss, P >> low, P << high, cp.trace(P) <= np.trace(low) + 1), optimum)
+
+
+def test_a_limit_on_the_condition_number(P):
+    """The eigenvalues 1 and 16 are drawn to s and 4 s, where s is the mean of 1, 1, 4 and 4."""
+    loss = cp.log_det(P) + cp.trace(np.diag([1, 1, 16, 16]) @ rf.inv(P))
+    proved(minimised(loss, cp.lambda_max(P) <= 4 * cp.lambda_min(P)), 2 * np.log(2.5 * 10) + 4)
 
 
 def test_a_matrix_that_may_be_singular_is_not_inverted(P, K):

@@ -3,10 +3,14 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy.linalg import solve_continuous_lyapunov
+from scipy.linalg import eigvals, solve_continuous_lyapunov
 from scipy.optimize import minimize
 
 import reformulate as rf
+from reformulate.certificates.statement import Statement
+from reformulate.reading.source import Source
+from reformulate.transforms.ratio.floors import is_kept_semidefinite
+from reformulate.transforms.ratio.pencils import symmetric_part
 
 pytestmark = pytest.mark.filterwarnings("ignore::reformulate.errors.GapWarning")
 
@@ -58,6 +62,47 @@ def test_a_dual_without_an_interior_still_proves_the_rate():
     assert (result.status, result.value) == ("optimal", pytest.approx(max(abs(np.linalg.eigvals(system))), rel=2e-6))
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
+def test_a_descriptor_system(unit):
+    E = unit * np.array([[1.1, -0.3], [0.7, 0.9]])
+    P, rate = cp.Variable((2, 2), symmetric=True), cp.Variable()
+    rules = [A.T @ P @ E + E.T @ P @ A + 2 * rate * E.T @ P @ E << 0, P >> IDENTITY]
+    result = rf.reformulate(cp.Problem(cp.Maximize(rate), rules), ["pencil"]).solve()
+    assert (result.status, result.value) == ("optimal", pytest.approx(-eigvals(A, E).real.max(), rel=2e-6))
+
+
+def test_a_complex_system():
+    system = A + np.array([[1j, 0.5j], [0, -2j]])
+    P, rate = cp.Variable((2, 2), hermitian=True), cp.Variable()
+    rules = [system.conj().T @ P + P @ system + 2 * rate * P << 0, P >> IDENTITY, P << 100 * IDENTITY]
+    result = rf.reformulate(cp.Problem(cp.Maximize(rate), rules), ["pencil"]).solve()
+    assert (result.status, result.value) == ("optimal", pytest.approx(1, rel=2e-6))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_kept"),
+    [
+        ("A.T @ P @ A + 2 * Q - IDENTITY", True),
+        ("A.T @ P @ A + 2 * Q - 3 * IDENTITY", False),
+        ("A.T @ P @ A - 1e-12 * Q", False),
+        ("A.T @ P + P @ A", False),
+        ("cp.multiply(np.array([[1, 1 + 1e-12], [1 + 1e-12, 1]]), P)", False),
+        ("A @ cp.diag(mass) @ A.T + P", True),
+        ("(3 - mass[0]) * A @ A.T", True),
+        ("(2.999999 - mass[0]) * A @ A.T", False),
+        ("mass[0] * (A + A.T + 4 * IDENTITY) + Q", False),
+    ],
+)
+def test_which_multipliers_are_seen_to_be_semidefinite(text, is_kept):
+    P, Q = (cp.Variable((2, 2), symmetric=True) for _ in range(2))
+    mass = cp.Variable(2, bounds=[0, 3])
+    multiplier = eval(text, globals() | {"P": P, "Q": Q, "mass": mass})
+    problem = cp.Problem(cp.Minimize(0), [multiplier >> 0, P >> 0, Q >> IDENTITY])
+    model = Source(Statement.of(problem, [])).model
+    matrix, *floors = (symmetric_part(cone.matrix) for cone in model.memberships)
+    assert is_kept_semidefinite(matrix, floors, model.ranges) == is_kept
+
+
 class OutputFeedback:
     def __init__(self):
         rng = np.random.default_rng(0)
@@ -80,6 +125,22 @@ def test_output_feedback_gets_a_stabilising_gain():
     result = rf.reformulate(cp.Problem(cp.Minimize(0), plant.rules)).solve(time_limit=5)
     assert result.status == "optimal"
     assert plant.abscissa(plant.K.value) < 0
+
+
+def test_a_limit_on_an_eigenvalue_gets_a_stabilising_gain():
+    plant = OutputFeedback()
+    closed = plant.closed(plant.K)
+    rules = [cp.lambda_max(closed.T @ plant.P + plant.P @ closed) <= -1, plant.P >> 0]
+    assert rf.reformulate(cp.Problem(cp.Minimize(0), rules)).solve(time_limit=5).status == "optimal"
+    assert plant.abscissa(plant.K.value) < 0
+
+
+def test_a_start_outside_the_costs_domain_still_leads_to_a_point():
+    P, k = cp.Variable((2, 2), symmetric=True), cp.Variable(bounds=[-1, 1])
+    closed = A + k * np.ones((2, 2))
+    rules = [closed.T @ P + P @ closed << -IDENTITY, P << 3 * IDENTITY]
+    result = rf.reformulate(cp.Problem(cp.Maximize(cp.log_det(P)), rules), ["local_search"]).solve(time_limit=1)
+    assert result.value == pytest.approx(np.log(9))
 
 
 def test_output_feedback_gets_a_local_minimum():

@@ -117,7 +117,7 @@ def _exponential_proposals(model: Model) -> Iterator[Proposal]:
 def _is_positive(model: Model) -> Array:
     """Which variables are above zero by their limits, or nonnegative and divided by, or under a logarithm."""
     parts = model.parts(Kind.PRODUCT).children()
-    never_zero = np.append(parts.node[parts.weight < 0], model.parts(Kind.LOG).children().node)
+    never_zero = np.append(parts.node[parts.weight < 0], factors(model.parts(Kind.LOG).inner()).node)
     low, _ = model.ranges.of(model.variables)
     return (low > 0) | (low == 0) & np.isin(model.variables.ids, never_zero)
 

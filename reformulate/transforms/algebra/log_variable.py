@@ -4,6 +4,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...certificates.proof import Condition
+from ...forms.ratio import logarithms
 from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind, Nodes
@@ -20,33 +21,37 @@ def log_variable(model: Model) -> Step | Refusal:
     """Where x >= 0 occurs only as log(c xᵖ) and in its own limits, log x takes its place. Always exact.
 
     That makes nothing convex, but leaves a plain product for the next step: in a Weibull likelihood, that of the
-    shape and the logarithm of the scale.
+    shape and the logarithm of the scale. Factors exp(a), as of a scale with covariates, come out of the logarithm too.
     """
     model = model.normal
     logs = model.parts(Kind.LOG)
     powers = factors(logs.inner())
     bases = logs.at(powers.node)
-    is_monomial = powers.all((bases.kind == Kind.VARIABLE) & (model.ranges.sign(bases) > 0))
+    is_variable = (bases.kind == Kind.VARIABLE) & (model.ranges.sign(bases) > 0)
+    is_monomial = powers.all(is_variable | (bases.kind == Kind.EXP))
     is_limit = proportional(model.rows)[1].kind == Kind.VARIABLE
     others = model.graph.concatenate([model.objective, model.rows[~is_limit]])
     elsewhere = Substitution(logs[is_monomial], model.graph.variables(int(is_monomial.sum())))(others)
-    multiplied = model.parts(Kind.PRODUCT).inner()
-    x = bases[powers.spread(is_monomial)].distinct()
-    x = x[np.isin(x.ids, x.graph.below(multiplied.ids)) & ~np.isin(x.ids, x.graph.below(elsewhere.ids))]
-    if not len(x):
+    multiplied = model.graph.below(model.parts(Kind.PRODUCT).inner().ids)
+    is_multiplied = is_monomial & np.isin(logs.ids, multiplied)
+    x = bases[powers.spread(is_multiplied) & is_variable].distinct()
+    x = x[~np.isin(x.ids, x.graph.below(elsewhere.ids))]
+    is_undone = is_monomial & powers.any(bases.kind == Kind.EXP)
+    if not (len(x) or np.any(is_undone & is_multiplied)):
         return _NONE
 
     t = model.graph.variables_like(x, "log_{}")
-    changed = logs[is_monomial & involves(logs, x)]
+    changed = logs[is_undone | (is_monomial & involves(logs, x))]
     powers = factors(changed.inner())
     is_own = np.isin(powers.node, x.ids)
-    addends = logs.at(powers.node).apply(Kind.LOG).updated(is_own, t[np.searchsorted(x.ids, powers.node[is_own])])
+    addends = logarithms(logs.at(powers.node)).updated(is_own, t[np.searchsorted(x.ids, powers.node[is_own])])
     join = model.graph.concatenate
-    new, point_back = model.substituted(join([x, changed]), join([t.apply(Kind.EXP), addends.sums(powers)]), t)
+    opened = Substitution(x, t.apply(Kind.EXP))(addends.sums(powers))  # an exponent may hold x too
+    new, point_back = model.substituted(join([x, changed]), join([t.apply(Kind.EXP), opened]), t)
     return Step(
         _with_plain_limits(new, t),
-        f"the logarithm of {show(x[0])} can serve as the variable",
-        conditions=(Condition(f"{show(x[0])} occurs only under logarithms"),),
+        f"the logarithm of {show(x[0])} can serve as the variable" if len(x) else "a logarithm undoes an exponential",
+        conditions=(Condition(f"{show(x[0])} occurs only under logarithms"),) if len(x) else (),
         point_back=point_back,
         point_forward=model.evaluator(join([model.variables.without(x), x.apply(Kind.LOG)])),
         then=("absorb_scale", "reciprocal"),

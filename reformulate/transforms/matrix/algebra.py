@@ -28,7 +28,7 @@ from ...graph.nodes import ZERO, Nodes
 from ...graph.normal import simplify
 from ...reading.atom_rules import RULES
 from ...reading.reader import Reader
-from ...writing.trees import Part, Tree
+from ...writing.trees import Factor, Part, Tree, constant, factors_of, product, times
 from .words import Letter, Letters, Product, Word, as_matrix, matrix_shape, mirrored
 
 MOST_WORDS = 2000  # from one product of sums
@@ -126,6 +126,17 @@ class Algebra:
             elif not (len(word.letters) == 1 and first.tree.is_zero()):
                 words.append(word)
         return words
+
+    def scalars_apart(self, word: Word) -> tuple[list[Factor], Tree] | None:
+        """The scalars that multiply or divide it, and the matrix that is left, if one of them varies."""
+        if not any(isinstance(each.tree, cp.multiply | DivExpression) for each in word.letters):
+            return None
+        whole = times(constant(word.weight), as_matrix(word.letters))
+        factors = factors_of(whole)
+        scalars = [factor for factor in factors if not factor[0].shape]
+        rest = product(factor for factor in factors if factor[0].shape)
+        is_found = rest.shape == whole.shape and any(self.variables(scalar) for scalar, _ in scalars)
+        return (scalars, rest) if is_found else None
 
     def _taken_apart(self, tree: Tree, opened: Collection[int]) -> list[Word] | None:
         first = tree.args[0]

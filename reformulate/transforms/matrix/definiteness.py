@@ -22,6 +22,7 @@ from ...graph.nodes import ZERO
 from ...graph.normal import simplify
 from ...writing.trees import Tree
 from .algebra import Algebra
+from .blocks import blocks_of
 from .words import Letter, Word
 
 # Each of these is defined only where its last argument is definite.
@@ -80,6 +81,8 @@ class Definiteness:
         algebra = self._algebra
 
         def vanishes(word: Word) -> bool:
+            if apart := algebra.scalars_apart(word):
+                return all(map(vanishes, algebra.addends(apart[1])))
             return any(algebra.are_equal((end,), (Letter(P),)) for end in (word.letters[0], word.letters[-1]))
 
         facts = self._facts[min(algebra.variables(P), default=-1)]
@@ -133,8 +136,8 @@ class Definiteness:
     def _signed_matrices(self) -> Iterator[tuple[Tree, float, Sign]]:
         statement = self._algebra.statement
         for constraint in statement.constraints:
-            if isinstance(constraint, cp.PSD) and constraint.args[0].ndim == 2:
-                yield constraint.args[0], 1.0, Sign.SEMIDEFINITE
+            if isinstance(constraint, cp.PSD):
+                yield from ((row[k], 1.0, Sign.SEMIDEFINITE) for k, row in enumerate(blocks_of(constraint)))
         for atom in subtrees(statement.roots):
             if isinstance(atom, NEED_DEFINITE):
                 yield atom.args[-1], 1.0, Sign.DEFINITE

@@ -5,21 +5,17 @@ from itertools import chain
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.add_expr import AddExpression
-from cvxpy.atoms.affine.hstack import Hstack
-from cvxpy.atoms.affine.unary_operators import NegExpression
-from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.matrix_frac import MatrixFrac
 
 from ...arrays import Array
 from ...atoms import det, inv
-from ...certificates.constraints import is_equality
 from ...certificates.walking import rebuilt, walk
 from ...graph.model import Model
 from ...writing.derived import Computed
-from ...writing.trees import Part, Tree, attributes_of, constant, signed, times
+from ...writing.trees import Part, Tree, attributes_of, constant, product, shaped, times, total
 from ..contract import Cost, Refusal, Step, transform
 from .algebra import Algebra
+from .blocks import blocks_of
 from .definiteness import NEED_DEFINITE, Definiteness, Sign, square_root
 from .needs import real_trees, semidefinite_and_not_dcp
 from .restating import Restatement, solved
@@ -55,7 +51,7 @@ class _Inversion:
         self._algebra = algebra
         atoms = [atom for atom in algebra.statement.nonlinear_atoms if isinstance(atom, NEED_DEFINITE)]
         multiples = filter(None, (self._as_multiple(atom.args[-1]) for atom in atoms))
-        self._factors = {id(each): S for each in algebra.statement.constraints if (S := self._factor(each)) is not None}
+        self._factors = self._factors_by_constraint()
         signs = Definiteness(algebra)
         factors = [S for S in self._factors.values() if signs.of(S) == Sign.DEFINITE]
         self.has_congruence = bool(factors)
@@ -71,14 +67,27 @@ class _Inversion:
             new[id(node)] = self._changed(node, args) if is_changed else node
         return [new[id(part)] for part in parts]
 
-    def _factor(self, constraint: cp.Constraint) -> cp.Variable | None:
-        """A symmetric variable that multiplies other variables in a matrix inequality, or a square equation."""
-        for block in chain.from_iterable(_blocks(constraint)):
-            for word in self._algebra.addends(block):
-                varying = [word.letters[place].tree for place in self._algebra.varying(word.letters)]
+    def _factors_by_constraint(self) -> dict[int, cp.Variable]:
+        """The S that multiplies other variables K in each; and for K' K << S, the S that does so elsewhere."""
+        algebra = self._algebra
+        products = {id(each): found for each in algebra.statement.constraints if (found := self._product_in(each))}
+        factors = {key: S for key, (S, _) in products.items()}
+        for constraint in algebra.statement.constraints:
+            held = algebra.variables(constraint)
+            for S, others in products.values() if isinstance(constraint, cp.PSD) else ():
+                if S.id in held and held & others and blocks_of(constraint):
+                    factors.setdefault(id(constraint), S)
+        return factors
+
+    def _product_in(self, constraint: cp.Constraint) -> tuple[cp.Variable, frozenset[int]] | None:
+        """A symmetric variable that multiplies others in a matrix inequality or a square equation, and those."""
+        algebra = self._algebra
+        for block in chain.from_iterable(blocks_of(constraint)):
+            for word in algebra.addends(block):
+                varying = [word.letters[place].tree for place in algebra.varying(word.letters)]
                 symmetric = [tree for tree in varying if _is_plainly_symmetric(tree)]
                 if len(symmetric) == 1 < len(varying):
-                    return symmetric[0]
+                    return symmetric[0], frozenset().union(*map(algebra.variables, varying)) - {symmetric[0].id}
         return None
 
     def _congruent(self, part: Part) -> Part:
@@ -86,7 +95,7 @@ class _Inversion:
         S = self._factors.get(id(part))
         if S is None or S not in self.inverses:
             return part
-        blocks = _blocks(part)
+        blocks = blocks_of(part)
         meets = [row[k].shape == S.shape and S.id in self._algebra.variables(row[k]) for k, row in enumerate(blocks)]
         rows = []
         for row, on_left in zip(blocks, meets):
@@ -102,11 +111,15 @@ class _Inversion:
                 return word.spliced(0, 0, T)
             return word.spliced(0, 1) if word.letters[1:] else word.spliced(0, 1, identity)
 
+        def congruent(word: Word) -> Tree:
+            if apart := self._algebra.scalars_apart(word):
+                scalars, rest = apart
+                return product([*scalars, (self._between(S, rest, on_left, on_right), 1)])
+            word = after_T(word) if on_left else word
+            return Product([after_T(word.T).T if on_right else word], block.shape).tree()
+
         identity = Letter(cp.Constant(np.eye(S.shape[0])))
-        words = self._algebra.addends(block)
-        words = [after_T(word) for word in words] if on_left else words
-        words = [after_T(word.T).T for word in words] if on_right else words
-        return Product(words, block.shape).tree()
+        return shaped(total(list(map(congruent, self._algebra.addends(block)))), block.shape)
 
     def _as_multiple(self, tree: Tree) -> tuple[float, cp.Variable] | None:
         """A positive number and a symmetric variable, if it is their product."""
@@ -122,6 +135,8 @@ class _Inversion:
             multiple = self._as_multiple(node.args[-1])
         elif isinstance(node, cp.lambda_max):  # which is how CVXPY spells the least eigenvalue of S
             multiple = self._as_multiple(-node.args[0])
+            if (largest := self._as_multiple(node.args[0])) and largest[1] in self.inverses:
+                return largest[0] * cp.inv_pos(cp.lambda_min(self.inverses[largest[1]]))
         if multiple is None or multiple[1] not in self.inverses:
             return rebuilt(node, args)
         weight, S = multiple
@@ -155,23 +170,6 @@ class _Inversion:
 def _is_plainly_symmetric(tree: Tree) -> bool:
     """Whether it is a symmetric variable with no other attribute."""
     return isinstance(tree, cp.Variable) and tree.ndim == 2 and set(attributes_of(tree)) in ({"symmetric"}, {"PSD"})
-
-
-def _blocks(constraint: cp.Constraint) -> list[list[Tree]]:
-    """The square matrix that it makes semidefinite or zero, in the blocks that it was typed in."""
-    is_whole = isinstance(constraint, cp.PSD) or is_equality(constraint)
-    if not is_whole or constraint.expr.ndim != 2 or constraint.expr.shape[0] != constraint.expr.shape[1]:
-        return []
-    matrix = constraint.expr
-    terms = [term for term in (matrix.args if isinstance(matrix, AddExpression) else [matrix]) if not term.is_zero()]
-    if len(terms) == 1:
-        sign, stack = (-1, terms[0].args[0]) if isinstance(terms[0], NegExpression) else (1, terms[0])
-        if isinstance(stack, Vstack) and all(isinstance(row, Hstack) for row in stack.args):
-            shapes = [[block.shape for block in row.args] for row in stack.args]
-            heights = [row.shape[0] for row in stack.args]
-            if shapes == [[(height, width) for width in heights] for height in heights]:
-                return [[signed(sign, block) for block in row.args] for row in stack.args]
-    return [[matrix]]
 
 
 def _beyond_inverse(T: cp.Variable, limit: Array, is_floor: bool) -> cp.Constraint | None:

@@ -29,4 +29,8 @@ def semidefinite_and_not_dcp(model: Model) -> Refusal | None:
     may_be_implied = bool(model.graph.matrix_products) and has_symmetric_variable(model)
     if not (has_cone or has_atom or may_be_implied):
         return Refusal("no matrix has to be semidefinite")
+    return not_dcp(model)
+
+
+def not_dcp(model: Model) -> Refusal | None:
     return Refusal("it follows the DCP rules") if model.spelling is not None and model.spelling.is_dcp else None

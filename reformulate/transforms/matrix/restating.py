@@ -12,6 +12,7 @@ from ...certificates.proof import Condition
 from ...certificates.statement import Statement
 from ...forms.big_m import loosened
 from ...graph.model import Model
+from ...graph.nodes import Nodes
 from ...reading.source import Source
 from ...writing.derived import standalone
 from ...writing.draft import Draft
@@ -76,6 +77,13 @@ class Restatement:
             point_forward=lambda x: np.full(len(after.model.variables), np.nan),  # there is none
             write=write,
         )
+
+
+def entries_of(model: Model, variable: cp.Variable) -> Nodes:
+    """Row by row, in a model that is just what its trees say."""
+    assert isinstance(model.spelling, Source)
+    reader = model.spelling.reader
+    return reader.flat(reader.entries[variable.id])
 
 
 def _without_mirrored_equations(statement: Statement) -> tuple[Statement, dict[int, int]]:

@@ -6,14 +6,16 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
 
 from ...atoms import det, inv
 from ...certificates.walking import replaced, subtrees, walk
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...reading.source import Source
-from ...writing.trees import Part, Tree, factors_of, power, product, shaped
+from ...writing.trees import Factor, Part, Tree, factors_of, power, product, shaped
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import nonlinear_equality
 from .algebra import Algebra
@@ -96,6 +98,11 @@ def _lifted(model: Model, lifter: "_Lifter", must_be_exact: bool) -> Step | Refu
     return replace(step, then=("convex", "respell"))
 
 
+def _with_powers_opened(factors: list[Factor]) -> list[Factor]:
+    """So that g ** -2 divides."""
+    return [(part, side * exponent) for each, side in factors for part, exponent in factors_of(each, opens_powers=True)]
+
+
 class _Lifter:
     """Puts variables in place of terms. Equal terms share one."""
 
@@ -108,8 +115,8 @@ class _Lifter:
         self._known: list[tuple[Letters, Letters, cp.Variable]] = []
 
     def with_complements(self) -> "_Lifter":
-        divisions = [node for node in subtrees(self.parts) if isinstance(node, DivExpression | cp.multiply)]
-        quotients = {id(node): found for node in divisions if (found := self._over_a_scalar(node)) is not None}
+        products = self._with_scalar_factors()
+        quotients = {id(node): found for node in products if (found := self._over_a_scalar(node)) is not None}
         self.parts = Products(self._algebra, replaced(self.parts, quotients), opened=()).rewritten(self._words)
         inverses = [node for node in subtrees(self.parts) if self._is_inverse(node)]
         self.parts = replaced(self.parts, {id(node): self._quotient((), node.args[0]) for node in inverses})
@@ -124,10 +131,20 @@ class _Lifter:
     def _is_inverse(self, part: Part) -> bool:
         return isinstance(part, inv) and bool(self._algebra.variables(part))
 
+    def _with_scalar_factors(self) -> list[Tree]:
+        """The products in which a scalar that varies is a factor, however deep."""
+        found: dict[int, Tree] = {}
+        for node in subtrees(self.parts):
+            if isinstance(node, MulExpression | DivExpression | NegExpression):
+                scalars = [arg for arg in node.args if isinstance(arg, Promote) or arg.size == 1]
+                if any(map(self._algebra.variables, scalars)) or any(id(arg) in found for arg in node.args):
+                    found[id(node)] = node
+        return list(found.values())
+
     def _over_a_scalar(self, tree: Tree) -> Tree | None:
         """F F' / g is F inv(g I) F', where g is not negative."""
         algebra = self._algebra
-        factors = factors_of(tree) if tree.ndim == 2 and algebra.variables(tree) else []
+        factors = _with_powers_opened(factors_of(tree)) if tree.ndim == 2 else []
         divisors = [each for each, exponent in factors if exponent < 0 and algebra.variables(each)]
         if len(divisors) != 1 or divisors[0].shape or not self._is_nonnegative(divisors[0]):
             return None
@@ -216,16 +233,28 @@ class _Lifter:
         return power(root, order)
 
     def _with_epigraphs(self, cone: cp.PSD) -> cp.Constraint:
-        """With variables for its outermost atoms that are convex or concave."""
+        """With variables for its outermost atoms that are convex or concave, if that can make it convex.
+
+        Otherwise they are left to a later step, as the square of a rate is.
+        """
         seen: dict[int, Part] = {}
-        standins = {}
+        lifts = {}
         for node in walk(cone.args, seen, lambda node: node.args if isinstance(node, AffAtom) else []):
             seen[id(node)] = node
             atom = cp.square(node.args[0]) if self._is_entrywise_square(node) else node
             if not isinstance(atom, AffAtom) and atom.is_convex() != atom.is_concave():
-                standins[id(node)] = t = cp.Variable(node.shape, name="limit")
-                self._add(Lift(t, [atom <= t]) if atom.is_convex() else Lift(t, [t <= atom], side=-1))
-        return replaced([cone], standins)[0]
+                t = cp.Variable(node.shape, name="limit")
+                lifts[id(node)] = Lift(t, [atom <= t]) if atom.is_convex() else Lift(t, [t <= atom], side=-1)
+        (lifted,) = replaced([cone], {key: lift.variable for key, lift in lifts.items()})
+        if not (lifts and lifted.is_dcp()):
+            return cone
+        added = [*self.added, *(lift.variable for lift in lifts.values())]
+        alone = Restatement(self._model, [cp.Constant(0.0), lifted], added, {})
+        if min(pressures(alone.statement, list(lifts.values())), default=1) < 0:
+            return cone
+        for lift in lifts.values():
+            self._add(lift)
+        return lifted
 
     def _is_entrywise_square(self, tree: Tree) -> bool:
         if not (isinstance(tree, cp.multiply) and tree.ndim <= 2 and tree.args[0].shape == tree.args[1].shape):

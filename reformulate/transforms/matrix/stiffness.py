@@ -14,10 +14,10 @@ from ...graph.model import Model
 from ...graph.nodes import ONE, Kind, Nodes
 from ...graph.normal import Substitution, factors
 from ...graph.ranges import Ranges
-from ...reading.source import Source
 from ...writing.trees import Tree, attributes_of, shaped
 from .definiteness import square_root
 from .lifts import Lift
+from .restating import entries_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +67,17 @@ class System:
         is_below = np.zeros(model.graph.size, bool)
         is_below[below[below.kind == Kind.VARIABLE].ids] = True
         free = [each for each in model.statement.variables if not attributes_of(each)]
-        present = [each for each in free if is_below[_entries(model, each).ids].any()]
+        present = [each for each in free if is_below[entries_of(model, each).ids].any()]
         if sum(each.size for each in present) < len(rows):
             return None
 
         ranges = model.keeping(~is_own).ranges
         may_be_negative = np.zeros(model.graph.size, bool)
         may_be_negative[model.variables.ids] = ranges.sign(model.variables) <= 0
-        unknowns = [each for each in present if may_be_negative[_entries(model, each).ids].any()]
+        unknowns = [each for each in present if may_be_negative[entries_of(model, each).ids].any()]
         if not unknowns:
             return None
-        u = model.graph.concatenate([_entries(model, each) for each in unknowns])
+        u = model.graph.concatenate([entries_of(model, each) for each in unknowns])
         is_loose = np.any(np.not_equal(ranges.of(u), 0), axis=0)
         has_equation = is_loose | (len(u) == len(rows))
         if np.count_nonzero(has_equation) != len(rows):
@@ -157,8 +157,8 @@ class System:
     def _tree(self, designs: Array) -> Tree:
         """These nodes as a vector."""
         model = self.model
-        variables = [each for each in model.statement.variables if np.isin(_entries(model, each).ids, designs).any()]
-        pieces = [(shaped(each, (each.size,)), _entries(model, each).ids) for each in variables]
+        variables = [each for each in model.statement.variables if np.isin(entries_of(model, each).ids, designs).any()]
+        pieces = [(shaped(each, (each.size,)), entries_of(model, each).ids) for each in variables]
         if ONE in designs:
             pieces.insert(0, (cp.Constant(np.ones(1)), np.array([ONE])))
         trees, nodes = zip(*pieces)
@@ -166,12 +166,6 @@ class System:
         ids = np.concatenate(nodes)
         order = np.argsort(ids)
         return vector if np.array_equal(ids, designs) else vector[order[np.searchsorted(ids[order], designs)]]
-
-
-def _entries(model: Model, variable: cp.Variable) -> Nodes:
-    assert isinstance(model.spelling, Source)
-    reader = model.spelling.reader
-    return reader.flat(reader.entries[variable.id])
 
 
 def with_zeros(nodes: Nodes, pinned: Nodes) -> Nodes:

@@ -1,5 +1,6 @@
 """A number that multiplies matrices."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -11,10 +12,11 @@ from ...certificates.proof import Condition
 from ...clock import check_clock
 from ...convexity.conic_form import ConicForm
 from ...forms.monotone import split_constant
+from ...forms.semidefinite import with_real_cones
 from ...graph.dependence import involves
-from ...graph.model import Model
+from ...graph.model import Membership, Model
 from ...graph.nodes import Kind, Nodes
-from ...graph.normal import proportional
+from ...graph.normal import proportional, simplify
 from ...graph.text import show
 from ...programs.attempts import solutions
 from ...programs.contract import Context, Finding
@@ -36,7 +38,7 @@ def pencil(model: Model) -> Step | Refusal:
     A larger t only loosens such a constraint. So each level is one convex problem: either some x meets it, or the dual
     shows that none does, there or below. It is the generalised eigenvalue problem, and always exact.
     """
-    model = model.normal
+    model = with_real_cones(model.normal)
     objective, back = split_constant(model.objective)
     _, t, _ = proportional(objective)
     if t.kind[0] != Kind.VARIABLE:
@@ -45,15 +47,17 @@ def pencil(model: Model) -> Step | Refusal:
     if all(cone.arguments.is_affine().all() for cone in cones):
         return Refusal(f"{show(t)} multiplies no matrix")
     is_joint = involves(model.rows, t) & (proportional(model.rows)[1].ids != t.ids)
-    matrices = [cone.matrix for cone in cones] + [-model.rows[[[row]]] for row in np.flatnonzero(is_joint)]
-    if len(matrices) > MOST_PENCILS or model.equal[is_joint].any() or involves(model.partial_atoms, t).any():
+    is_too_many = len(cones) + is_joint.sum() > MOST_PENCILS
+    if is_too_many or model.equal[is_joint].any() or involves(model.partial_atoms, t).any():
         return Refusal(f"{show(t)} must occur only in inequalities, of which there may be {MOST_PENCILS}", near=True)
-    if any(each is None for each in matrices):
-        return Refusal(f"{show(t)} occurs in a cone that is not one real semidefinite matrix", near=True)
-    pencils = [symmetric_part(each) for each in matrices if each is not None]
+    pencils = _matrices(cones)
+    if len(pencils) < len(cones):
+        return Refusal(f"{show(t)} occurs in a cone that is not one semidefinite matrix", near=True)
+    pencils += [simplify(-model.rows[[[row]]]) for row in np.flatnonzero(is_joint)]
+    floors = _matrices(cone for cone in model.memberships if cone.arguments.is_affine().all())
     slopes = []
     for each in pencils:
-        slope = slope_of(each, objective, model)
+        slope = slope_of(each, objective, model, floors)
         if isinstance(slope, str):
             return Refusal(slope, near=True)
         slopes.append(slope)
@@ -75,6 +79,10 @@ def pencil(model: Model) -> Step | Refusal:
         bound_back=back,
         write=lambda draft: loosest_at_level(draft, program, sublevels),
     )
+
+
+def _matrices(cones: Iterable[Membership]) -> list[Nodes]:
+    return [symmetric_part(cone.matrix) for cone in cones if cone.matrix is not None]
 
 
 def _without(model: Model, t: Nodes, is_joint: Array) -> Model:
