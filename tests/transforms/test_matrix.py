@@ -234,7 +234,7 @@ def test_a_limit_on_the_input_over_an_ellipsoid(P, K):
     Y = cp.Variable(K.shape)
     drift = A @ P + B @ Y
     limits = [drift + drift.T << 0, cp.bmat([[np.eye(2), Y], [Y.T, P]]) >> 0, P << 4 * EYE]
-    optimum = by_hand(cp.Minimize(-cp.log_det(P)), limits)
+    optimum = minimised(-cp.log_det(P), *limits).solve(solver=cp.CLARABEL)
     closed = A + B @ K
     proved(minimised(cp.log_det(P), closed.T @ P + P @ closed << 0, K.T @ K << P, P >> EYE / 4), optimum)
 
@@ -312,6 +312,19 @@ def test_multipliers_are_those_of_the_typed_constraints():
     for problem in (instance.typed_with_the_closed_loop(), instance.typed_with_one_trace_and_an_equation()):
         rf.reformulate(problem).solve()
         assert problem.constraints[0].dual_value == pytest.approx(cost_to_go, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("relate", "factor"),
+    [(lambda room: 2 * room >> 0, 0.5), (lambda room: room == 0, -1), (lambda room: -4 * room == 0, 0.25)],
+)
+def test_a_riccati_constraint_is_priced_by_the_closed_loops_covariance(relate, factor, P):
+    constraint = relate(A.T @ P + P @ A + EYE - P @ B @ B.T @ P)
+    reformulation = rf.reformulate(minimised(-cp.trace(P), constraint))
+    reformulation.solve()
+    covariance = sla.solve_continuous_lyapunov(A - B @ B.T @ P.value, -EYE)
+    assert constraint.dual_value == pytest.approx(factor * covariance, rel=1e-3, abs=1e-4)
+    assert len(reformulation.convex.constraints) == 1
 
 
 def test_a_new_value_of_a_parameter_is_followed():

@@ -17,6 +17,7 @@ from ..contract import Cost, Refusal, Step, transform
 from .algebra import Algebra
 from .blocks import blocks_of
 from .definiteness import NEED_DEFINITE, Definiteness, Sign, square_root
+from .lifts import symmetric_variable
 from .needs import real_trees, semidefinite_and_not_dcp
 from .restating import Restatement, solved
 from .words import Letter, Product, Word
@@ -40,7 +41,10 @@ def matrix_inverse(model: Model) -> Step | Refusal:
     meanings = {S: Computed(solved, S.shape, T, np.eye(S.shape[0])) for S, T in inversion.inverses.items()}
     restated = Restatement(model, inversion.parts(), list(inversion.inverses.values()), meanings)
     signs = Definiteness(Algebra(restated.statement))
-    is_exact = all(signs.of(T) == Sign.DEFINITE for T in inversion.inverses.values())
+    if floors := [T >> 0 for T in restated.added if not signs.of(T)]:  # a cone that says nothing new only takes time
+        restated = replace(restated, parts=[*restated.parts, *floors])
+        signs = Definiteness(Algebra(restated.statement))
+    is_exact = all(signs.of(T) == Sign.DEFINITE for T in restated.added)
     names = ", ".join(S.name() for S in meanings)
     step = restated.step(f"the inverse takes the place of {names}", is_exact, f"{names} is symmetric and definite")
     return replace(step, then=_FOR_PRODUCTS if inversion.has_congruence else _AFTER)
@@ -56,7 +60,7 @@ class _Inversion:
         factors = [S for S in self._factors.values() if signs.of(S) == Sign.DEFINITE]
         self.has_congruence = bool(factors)
         chosen = dict.fromkeys([*(S for _, S in multiples), *factors])
-        self.inverses = {S: cp.Variable(S.shape, PSD=True, name=f"inv_{S.name()}") for S in chosen}
+        self.inverses = {S: symmetric_variable(S.shape[0], f"inv_{S.name()}") for S in chosen}
 
     def parts(self) -> list[Part]:
         new: dict[int, Part] = {id(S): inv(T) for S, T in self.inverses.items()}

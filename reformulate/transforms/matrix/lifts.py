@@ -33,11 +33,16 @@ class Lift:
     variable: cp.Variable
     constraints: Sequence[cp.Constraint]
     side: int = 1
+    quotient: tuple[Tree, Tree] | None = None  # the F and the M, if the first constraint is their Schur complement
 
 
 def above_quotient(Z: cp.Variable, F: Tree, M: Tree) -> Lift:
     """Z >> F inv(M) F', by a Schur complement."""
-    return Lift(Z, [cp.bmat([[Z, F], [F.T, M]]) >> 0])
+    return Lift(Z, [schur_cone(Z, F, M)], quotient=(F, M))
+
+
+def schur_cone(A: Tree, F: Tree, M: Tree) -> cp.Constraint:
+    return cp.bmat([[A, F], [F.T, M]]) >> 0
 
 
 def symmetric_variable(order: int, name: str) -> cp.Variable:

@@ -1,7 +1,8 @@
 """A step from one set of CVXPY trees to another, which are read as the user's own were."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import isqrt
 
 import cvxpy as cp
 import numpy as np
@@ -26,7 +27,8 @@ from .algebra import Algebra
 class Restatement:
     """`parts` are the new objective and constraints. `meanings` has a tree for each variable that has gone.
 
-    If it `keeps_prices`, the old constraints come first, and their multipliers are the same in both problems.
+    If it `keeps_prices`, the old constraints come first, and their multipliers are the same in both problems. But
+    one whose position is among the `corners` is now the first block of a larger cone, with that factor on its price.
     """
 
     model: Model
@@ -34,6 +36,7 @@ class Restatement:
     added: Sequence[cp.Variable]
     meanings: Mapping[cp.Variable, Tree]
     keeps_prices: bool = False
+    corners: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def statement(self) -> Statement:
@@ -54,7 +57,7 @@ class Restatement:
             return before.vector({**point, **{old.id: tree.value(new) for old, new in self.meanings.items()}})
 
         def multipliers_back(multipliers: Array) -> Array:
-            return _old_multipliers(multipliers, before.model, after.model, halved)
+            return _old_multipliers(multipliers, before.model, after.model, halved, self.corners)
 
         def write(draft: Draft) -> Draft:
             draft.require_numbers()  # signs and factors were taken from their values
@@ -102,17 +105,26 @@ def _without_mirrored_equations(statement: Statement) -> tuple[Statement, dict[i
     return replace(statement, constraints=tuple(constraints)), halved
 
 
-def _old_multipliers(multipliers: Array, old: Model, new: Model, halved: Mapping[int, int]) -> Array:
-    """In both models, the rows' come first, and those of the variables' own cones last."""
-    count = len(old.statement.constraints)
-    of_rows = np.split(multipliers, np.cumsum(np.bincount(new.origin, minlength=len(new.statement.constraints))))
-    for place, order in halved.items():
+def _old_multipliers(
+    multipliers: Array, old: Model, new: Model, halved: Mapping[int, int], corners: Mapping[int, float]
+) -> Array:
+    owners = _owners(new)
+    origins, counts = np.unique(owners, return_counts=True)
+    prices = dict(zip(origins.tolist(), np.split(multipliers[np.argsort(owners, kind="stable")], np.cumsum(counts))))
+    for origin, order in halved.items():
         upper = np.zeros((order, order))
-        upper[np.triu_indices(order)] = of_rows[place]
-        of_rows[place] = (upper + upper.T).ravel() / 2
-    of_cones = np.split(of_rows[-1], np.cumsum([len(cone.arguments) for cone in new.memberships], dtype=int))
-    kept = [own for own, cone in zip(of_cones, new.memberships) if cone.origin < count]
-    return np.concatenate([np.zeros(0), *of_rows[:count], *kept])
+        upper[np.triu_indices(order)] = prices[origin]
+        prices[origin] = (upper + upper.T).ravel() / 2
+    for origin, factor in corners.items():
+        order = old.statement.constraints[origin].shape[0]
+        prices[origin] = factor * prices[origin].reshape(isqrt(len(prices[origin])), -1)[:order, :order].ravel()
+    return np.concatenate([np.zeros(0), *(prices[origin] for origin in dict.fromkeys(_owners(old).tolist()))])
+
+
+def _owners(model: Model) -> Array:
+    """For each multiplier, the position of its constraint. The rows' come first, and then the cones'."""
+    of_cones = (np.full(len(cone.arguments), cone.origin) for cone in model.memberships)
+    return np.concatenate([model.origin, *of_cones])
 
 
 @standalone

@@ -21,6 +21,7 @@ from ..needs import nonlinear_equality
 from .algebra import Algebra
 from .definiteness import square_root
 from .lifts import Lift, above_quotient, constraints_of, pressures, symmetric_variable
+from .merging import merged
 from .needs import has_symmetric_variable, real_trees
 from .products import Products
 from .restating import Restatement
@@ -91,6 +92,7 @@ def _lifted(model: Model, lifter: "_Lifter", must_be_exact: bool) -> Step | Refu
         return Refusal("a square, an inverse or a determinant has the wrong sign for a Schur complement", near=True)
     if must_be_exact != (least > 0):
         return Refusal("a Schur complement would only be a relaxation" if must_be_exact else "no relaxation is needed")
+    restated = merged(restated, lifter.lifts)
     terms = counted(len(lifter.lifts), "nonlinear term")
     if must_be_exact:
         return restated.step(f"Schur complements for {terms}", True, "each has the sign that makes it convex")
