@@ -26,6 +26,9 @@ MOST_STEPS = 300
 MARGIN = 1e-7  # Each constraint is aimed at this share of its size inside, so that the last points are feasible.
 FIRST_PRICE = 10.0  # of a miss, against a cost of size 1
 HIGHEST_PRICE = 1e7
+STEPS_BETWEEN_RETURNS = 10
+MOST_RETURNS = 3
+FIRM = 1e3  # the factor on both prices in a step that is only to get back inside
 SETTLED = 1e-9  # a step that promises less than this ends the descent
 
 
@@ -97,7 +100,7 @@ class ConvexSteps:
         """A step is taken if it gains a share of what it promised. A miss gets dearer for as long as it stays."""
         price = FIRST_PRICE
         stiffness = 1.0
-        for _ in range(MOST_STEPS):
+        for count in range(MOST_STEPS):
             sizes = self._sizes(here)
             unit = self._unit_of_cost(here)
             found = self._step(here, here, sizes, price * unit, stiffness * unit)
@@ -118,12 +121,27 @@ class ConvexSteps:
                 yield here
             else:
                 stiffness *= 4
-            if expected_miss > max(0.9 * miss, 0) and price < HIGHEST_PRICE:
+            if expected_miss < 0 and count % STEPS_BETWEEN_RETURNS == 0:
+                yield from self._returned(here, price * unit, stiffness * unit)
+            if expected_miss > max(0.9 * miss, 0):
+                if price >= HIGHEST_PRICE:
+                    return
                 price *= 2
             elif promised < SETTLED and not is_start:
                 return
             elif self._miss(here, sizes) < 0:
                 price = max(price / 2, FIRST_PRICE)
+
+    def _returned(self, here: Station, price: float, stiffness: float) -> Iterator[Station]:
+        """Short steps back inside. The descent's long ones stay just outside, and it may be cut short at any time."""
+        for _ in range(MOST_RETURNS):
+            sizes = self._sizes(here)
+            is_outside = self._miss(here, sizes) >= 0
+            found = self._step(here, here, sizes, FIRM * price, FIRM * stiffness) if is_outside else None
+            if found is None:
+                return
+            here = found[0]
+            yield here
 
     def _step(
         self, here: Station, anchor: Station, sizes: Array, price: float, stiffness: float
