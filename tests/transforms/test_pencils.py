@@ -24,6 +24,13 @@ def decay(system, *limits):
     return cp.Problem(cp.Maximize(rate), [*rules, *(limit(rate) for limit in limits)])
 
 
+def is_first_kept_semidefinite(*cones):
+    """By the others."""
+    model = Source(Statement.of(cp.Problem(cp.Minimize(0), list(cones)), [])).model
+    matrix, *floors = (symmetric_part(cone.matrix) for cone in model.memberships)
+    return is_kept_semidefinite(matrix, floors, model.ranges)
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
 def test_a_decay_rate_in_any_unit_of_time(unit):
     result = rf.reformulate(decay(unit * A), ["pencil"]).solve()
@@ -71,6 +78,12 @@ def test_a_descriptor_system(unit):
     assert (result.status, result.value) == ("optimal", pytest.approx(-eigvals(A, E).real.max(), rel=2e-6))
 
 
+def test_a_congruence_is_seen_although_its_terms_cancel():
+    E = np.random.default_rng(0).normal(size=(12, 9))
+    P = cp.Variable((12, 12), symmetric=True)
+    assert is_first_kept_semidefinite(0.3 * E.T @ P @ E >> 0, P >> np.eye(12))
+
+
 def test_a_complex_system():
     system = A + np.array([[1j, 0.5j], [0, -2j]])
     P, rate = cp.Variable((2, 2), hermitian=True), cp.Variable()
@@ -97,10 +110,7 @@ def test_which_multipliers_are_seen_to_be_semidefinite(text, is_kept):
     P, Q = (cp.Variable((2, 2), symmetric=True) for _ in range(2))
     mass = cp.Variable(2, bounds=[0, 3])
     multiplier = eval(text, globals() | {"P": P, "Q": Q, "mass": mass})
-    problem = cp.Problem(cp.Minimize(0), [multiplier >> 0, P >> 0, Q >> IDENTITY])
-    model = Source(Statement.of(problem, [])).model
-    matrix, *floors = (symmetric_part(cone.matrix) for cone in model.memberships)
-    assert is_kept_semidefinite(matrix, floors, model.ranges) == is_kept
+    assert is_first_kept_semidefinite(multiplier >> 0, P >> 0, Q >> IDENTITY) == is_kept
 
 
 class OutputFeedback:

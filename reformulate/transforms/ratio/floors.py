@@ -6,13 +6,13 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ...arrays import Array, starts
-from ...certificates.rounding import cancelled, is_semidefinite, rounding
+from ...certificates.rounding import cancelled, is_rounding, is_semidefinite, rounding
 from ...graph.dependence import involves
 from ...graph.nodes import ZERO, Nodes
-from ...graph.normal import simplify
+from ...graph.normal import Substitution
 from ...graph.ranges import Ranges
 
-MOST_SLOPES = 5_000_000  # the entries of a matrix, times its variables
+MOST_SLOPES = 20_000_000  # the entries of a matrix, times its variables
 
 
 def is_kept_semidefinite(matrix: Nodes, floors: Sequence[Nodes], ranges: Ranges) -> bool:
@@ -30,31 +30,45 @@ def is_kept_semidefinite(matrix: Nodes, floors: Sequence[Nodes], ranges: Ranges)
 
 def _is_such_a_sum(block: Nodes, sizes: Array, floors: Sequence[Nodes], ranges: Ranges) -> bool:
     """`sizes` are those of the terms that its constant came from."""
-    held = _variables(block)
     for place, floor in enumerate(floors):
-        own = _variables(floor)
-        for part in _parts_along(block, floor) if involves(held, own).any() else ():
-            rest = simplify(block - part)
-            is_taken_out = not involves(_variables(rest), own).any()
-            if is_taken_out and _is_such_a_sum(rest, sizes + np.abs(_constant(part)), floors[place + 1 :], ranges):
+        for E in _likely_factors(block, floor):
+            rest = _without(block, E, floor)
+            larger = sizes + _between(np.abs(E), np.abs(_constant(floor)))
+            if rest is not None and _is_such_a_sum(rest, larger, floors[place + 1 :], ranges):
                 return True
     return _is_semidefinite_by_limits(block, sizes, ranges)
 
 
-def _parts_along(block: Nodes, floor: Nodes) -> Iterator[Nodes]:
-    """Guesses at the E' F E that has the block's slopes in the floor's variables."""
+def _likely_factors(block: Nodes, floor: Nodes) -> Iterator[Array]:
+    """Guesses at the E for which E' F E has the block's slopes in the floor's variables."""
+    own = _variables(floor)
+    entries = floor.reshape(-1).terms().varying()
+    is_too_large = max(len(own), entries.size) * max(block.ids.size, entries.size) > MOST_SLOPES
+    if is_too_large or not involves(_variables(block), own).any():
+        return
     if block.ids.shape == floor.ids.shape:
-        probe = _variables(floor)[:1]
-        (ours,), (theirs,) = _slopes(block, probe), _slopes(floor, probe)
+        (ours,), (theirs,) = _slopes(block, own[:1]), _slopes(floor, own[:1])
         share = ours.flat[np.abs(theirs).argmax()] / theirs.flat[np.abs(theirs).argmax()]
         if share > 0:
-            yield floor * share
-    terms = floor.reshape(-1).terms().varying()
-    if terms.counts.all() and terms.size * block.ids.size <= MOST_SLOPES:
-        first = terms[starts(terms.counts)]
+            yield np.sqrt(share) * np.eye(len(block))
+    if entries.counts.all():
+        first = entries[starts(entries.counts)]
         slopes = _slopes(block, floor.at(first.node)) / first.weight[:, None, None]
-        E = _congruence(slopes.reshape(floor.ids.shape + block.ids.shape))
-        yield floor.reshape(-1).combined(np.kron(E.T, E.T)).reshape(*block.ids.shape)
+        yield _congruence(slopes.reshape(floor.ids.shape + block.ids.shape))
+
+
+def _without(block: Nodes, E: Array, floor: Nodes) -> Nodes | None:
+    """The block less E' F E, if that leaves only rounding of the floor's variables."""
+    own = _variables(floor)
+    slopes = _slopes(floor, own)
+    sizes = 2 * _between(np.abs(E), np.abs(slopes))  # the same terms stand on both sides
+    if not is_rounding(_slopes(block, own) - _between(E, slopes), sizes).all():
+        return None
+    return Substitution(own, own * 0.0)(block) - _between(E, _constant(floor))
+
+
+def _between(E: Array, matrices: Array) -> Array:
+    return E.T @ matrices @ E
 
 
 def _congruence(slopes: Array) -> Array:
