@@ -26,6 +26,7 @@ MOST_STEPS = 300
 MARGIN = 1e-7  # Each constraint is aimed at this share of its size inside, so that the last points are feasible.
 FIRST_PRICE = 10.0  # of a miss, against a cost of size 1
 HIGHEST_PRICE = 1e7
+DISREGARD = 1e4  # The cost counts so many times less until a point is inside.
 STEPS_BETWEEN_RETURNS = 10
 MOST_RETURNS = 3
 FIRM = 1e3  # the factor on both prices in a step that is only to get back inside
@@ -90,31 +91,39 @@ class ConvexSteps:
         return cls(model, context, curved, room, orders, conic, np.searchsorted(layout.columns.ids, standins.ids))
 
     def __call__(self, start: Array, is_free: Array) -> Array:
-        """Only a point with room to spare is returned. Far out, rounding alone would make others look feasible."""
-        feasible = (each for each in self._descent(self._at(start)) if self._miss(each, self._sizes(each)) < 0)
-        best = min(feasible, key=lambda each: each.cost, default=None)
-        corrected = best.solution.point if best and best.solution else None
+        """First a point inside, with next to no regard for the cost, and then the best of a descent from there.
+
+        Only a point with room to spare is returned. Far out, rounding alone would make others look feasible.
+        """
+        first = next(filter(self._is_inside, self._descent(self._at(start), DISREGARD)), None)
+        if first is None:
+            return start
+        best = min([first, *filter(self._is_inside, self._descent(first))], key=lambda each: each.cost)
+        corrected = best.solution.point if best.solution else None
         return start if corrected is None else corrected[: len(start)]
 
-    def _descent(self, here: Station) -> Iterator[Station]:
+    def _descent(self, here: Station, disregard: float = 1.0) -> Iterator[Station]:
         """A step is taken if it gains a share of what it promised. A miss gets dearer for as long as it stays."""
         price = FIRST_PRICE
         stiffness = 1.0
         for count in range(MOST_STEPS):
             sizes = self._sizes(here)
-            unit = self._unit_of_cost(here)
+            unit = disregard * self._unit_of_cost(here)
             found = self._step(here, here, sizes, price * unit, stiffness * unit)
             if found is None:
                 return
             there, expected_cost, expected_miss = found
             miss = self._miss(here, sizes)
+            is_start = here.solution is None  # which need not meet the convex constraints
+            if not is_start and expected_miss > max(miss, 0) and price < HIGHEST_PRICE:
+                price *= 4  # or the cost would draw it away, as it does a Lyapunov matrix to zero
+                continue
             merit = here.cost / unit + price * miss
             promised = merit - expected_cost / unit - price * expected_miss
             gained = merit - there.cost / unit - price * self._miss(there, sizes)
             if gained < 0.5 * promised and (again := self._step(here, there, sizes, price * unit, stiffness * unit)):
                 there = again[0]  # which has made up for the curvature that the first step met
                 gained = merit - there.cost / unit - price * self._miss(there, sizes)
-            is_start = here.solution is None  # which need not meet the convex constraints
             if is_start or gained > 0.1 * promised:
                 stiffness /= 3 if gained > 0.5 * promised else 1
                 here = there
@@ -135,9 +144,9 @@ class ConvexSteps:
     def _returned(self, here: Station, price: float, stiffness: float) -> Iterator[Station]:
         """Short steps back inside. The descent's long ones stay just outside, and it may be cut short at any time."""
         for _ in range(MOST_RETURNS):
-            sizes = self._sizes(here)
-            is_outside = self._miss(here, sizes) >= 0
-            found = self._step(here, here, sizes, FIRM * price, FIRM * stiffness) if is_outside else None
+            if self._is_inside(here):
+                return
+            found = self._step(here, here, self._sizes(here), FIRM * price, FIRM * stiffness)
             if found is None:
                 return
             here = found[0]
@@ -198,6 +207,9 @@ class ConvexSteps:
             block[:] = np.outer(roots, roots)
         sizes[0] = 1.0
         return sizes
+
+    def _is_inside(self, here: Station) -> bool:
+        return self._miss(here, self._sizes(here)) < 0
 
     def _miss(self, here: Station, sizes: Array) -> float:
         shares = here.values.value / sizes

@@ -95,6 +95,14 @@ def test_words_add_up_to_their_tree(text, P, K):
         ("[2 * P >> 1e-12 * G]", Sign.DEFINITE),
         ("[P >> -1e-12 * G]", Sign.UNKNOWN),
         ("[P << G]", Sign.UNKNOWN),
+        ("[P >> cp.diag(K[0] ** 2)]", Sign.SEMIDEFINITE),
+        ("[P >> cp.diag(K[0] ** 3)]", Sign.UNKNOWN),
+        ("[P >> K[0, 0] ** 3 * G]", Sign.UNKNOWN),
+        ("[P >> cp.minimum(P**3, 0)]", Sign.UNKNOWN),
+        ("[P >> K[0, 0] ** 2 * G]", Sign.SEMIDEFINITE),
+        ("[P >> K[0, 0] * G]", Sign.UNKNOWN),
+        ("[P >> -(K[0, 0] ** 2) * G]", Sign.UNKNOWN),
+        ("[P >> K[0, 0] ** 2 * (A + A.T)]", Sign.UNKNOWN),
         ("[cp.bmat([[-2 * P, K.T], [K, -np.eye(2)]]) << 0]", Sign.SEMIDEFINITE),
         ("[cp.bmat([[G, P], [P, G]]) >> 0]", Sign.UNKNOWN),
         ("[P >> 0, A.T @ P + P @ A + K[0, 0] * P << -G]", Sign.DEFINITE),
@@ -275,6 +283,14 @@ def test_a_gain_across_an_indefinite_matrix_is_refused(P, K):
     assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
 
 
+def test_a_diagonal_of_cubes_may_be_negative():
+    """CVXPY calls it semidefinite, which would put a bound of zero on a cost that reaches -16."""
+    x, K = cp.Variable(2, bounds=[-1, -0.5]), cp.Variable((1, 2))
+    P = cp.diag(x**3)
+    problem = minimised(cp.trace(K @ P @ K.T), cp.abs(K @ P) <= 1, cp.diag(x) << 0)
+    assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_noise_in_any_units(unit, P, K):
     closed = A + B @ K
@@ -355,6 +371,15 @@ def test_a_limit_on_the_condition_number(P):
     """The eigenvalues 1 and 16 are drawn to s and 4 s, where s is the mean of 1, 1, 4 and 4."""
     loss = cp.log_det(P) + cp.trace(np.diag([1, 1, 16, 16]) @ rf.inv(P))
     proved(minimised(loss, cp.lambda_max(P) <= 4 * cp.lambda_min(P)), 2 * np.log(2.5 * 10) + 4)
+
+
+def test_an_inverse_typed_as_a_product(P):
+    Q = symmetric_variable(4, "Q")
+    problem = minimised(cp.trace(P) + cp.trace(G @ Q), P @ Q == EYE, P >> 0)
+    optimum = 2 * np.trace(sla.sqrtm(G))
+    proved(problem, optimum)
+    assert run_script(rf.reformulate(problem))["value"] == pytest.approx(optimum, rel=1e-5)
+    assert isinstance(outcome("matrix_definition", minimised(cp.trace(P + Q), P @ Q == EYE, P << G)), rf.Refusal)
 
 
 def test_a_matrix_that_may_be_singular_is_not_inverted(P, K):

@@ -5,8 +5,9 @@ user's trees as sums of matrix products (`words.py`), and hand on new trees (`re
 whether two matrices are the same.
 
     product, inverse, linear_system   changes of variable
-    schur                             Schur complements
-    algebra, products                 from trees to words, and back
+    schur, merging                    Schur complements
+    eigenvalue_limit, definitions     other spellings, put into the form that those read
+    algebra, products, blocks         from trees to words, and back
     definiteness                      which matrices the constraints keep semidefinite
     lifts                             variables that stand for terms, and whether the problem pushes them onto those
 """

@@ -29,7 +29,7 @@ from ...graph.normal import simplify
 from ...reading.atom_rules import RULES
 from ...reading.reader import Reader
 from ...writing.trees import Factor, Part, Tree, constant, factors_of, product, times
-from .words import Letter, Letters, Product, Word, as_matrix, matrix_shape, mirrored
+from .words import Letter, Letters, Product, Word, as_matrix, is_typed_zero, matrix_shape, mirrored
 
 MOST_WORDS = 2000  # from one product of sums
 
@@ -123,7 +123,7 @@ class Algebra:
             if len(word.letters) == 1 and _is_plain_sum(first.tree):
                 inner = [each.scaled(word.weight) for arg in first.tree.args for each in self.addends(arg)]
                 words += _transposed(inner, first.is_transposed)
-            elif not (len(word.letters) == 1 and first.tree.is_zero()):
+            elif not (len(word.letters) == 1 and is_typed_zero(first.tree)):
                 words.append(word)
         return words
 

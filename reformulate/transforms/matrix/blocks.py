@@ -8,6 +8,7 @@ from cvxpy.atoms.affine.vstack import Vstack
 
 from ...certificates.constraints import is_equality
 from ...writing.trees import Tree, signed
+from .words import is_typed_zero
 
 
 def blocks_of(constraint: cp.Constraint) -> list[list[Tree]]:
@@ -16,7 +17,8 @@ def blocks_of(constraint: cp.Constraint) -> list[list[Tree]]:
     if not is_whole or constraint.expr.ndim != 2 or constraint.expr.shape[0] != constraint.expr.shape[1]:
         return []
     matrix = constraint.expr
-    terms = [term for term in (matrix.args if isinstance(matrix, AddExpression) else [matrix]) if not term.is_zero()]
+    addends = matrix.args if isinstance(matrix, AddExpression) else [matrix]
+    terms = [term for term in addends if not is_typed_zero(term)]
     if len(terms) == 1:
         sign, stack = (-1, terms[0].args[0]) if isinstance(terms[0], NegExpression) else (1, terms[0])
         if isinstance(stack, Vstack) and all(isinstance(row, Hstack) for row in stack.args):

@@ -8,7 +8,6 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
-from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.diag import diag_vec
 from cvxpy.atoms.affine.index import index, special_index
 from cvxpy.atoms.matrix_frac import MatrixFrac
@@ -20,7 +19,8 @@ from ...certificates.rounding import is_rounding, rounding
 from ...certificates.walking import subtrees
 from ...graph.nodes import ZERO
 from ...graph.normal import simplify
-from ...writing.trees import Tree
+from ...graph.ranges import Ranges
+from ...writing.trees import Tree, product, variables_in
 from .algebra import Algebra
 from .blocks import blocks_of
 from .words import Letter, Word
@@ -98,15 +98,23 @@ class Definiteness:
             return
         if isinstance(tree, inv):
             yield Sign.DEFINITE
-        if isinstance(tree, cp.Variable | diag_vec) and tree.is_psd():
+        if isinstance(tree, cp.Variable) and tree.is_psd():
             yield Sign.SEMIDEFINITE
-        if isinstance(tree, AddExpression) and len(words := algebra.addends(tree)) > 1:
-            yield self._of_sum(words)
+        if isinstance(tree, diag_vec) and tree.k == 0 and self._is_nonnegative(tree.args[0]):
+            yield Sign.SEMIDEFINITE
+        yield self._of_sum(algebra.addends(tree))
         for words, sign in self._facts[min(algebra.variables(tree))]:
             others = [word for word in words if not algebra.are_equal(word.letters, (Letter(tree),))]
             weight = sum(word.weight for word in words if word not in others)
             if weight > 0 and (below := self._of_sum([word.scaled(-1) for word in others])):
                 yield max(sign, below)
+
+    def _is_nonnegative(self, tree: Tree) -> bool:
+        """By its variables' own signs. CVXPY would take a cube for nonnegative."""
+        algebra = self._algebra
+        nodes = algebra.nodes(tree).reshape(-1)
+        facts = [-algebra.nodes(each).reshape(-1) for each in variables_in([tree]) if each.is_nonneg()]
+        return bool(np.all(Ranges(nodes.graph.concatenate(facts), nodes[:0]).sign(nodes) > 0))
 
     def _of_sum(self, words: list[Word]) -> Sign:
         data = [word for word in words if not self._algebra.varying(word.letters)]
@@ -116,6 +124,11 @@ class Definiteness:
         return max(signs, default=Sign.SEMIDEFINITE) if all(signs) else Sign.UNKNOWN
 
     def _of_word(self, word: Word) -> Sign:
+        if apart := self._algebra.scalars_apart(word):
+            scalars, rest = apart
+            if not self._is_nonnegative(product(scalars)):
+                return Sign.UNKNOWN
+            return min(self._of_sum(self._algebra.addends(rest)), Sign.SEMIDEFINITE)
         letters = word.letters
         half = len(letters) // 2
         if word.weight * self._algebra.mirror_sign(letters[:half], letters[len(letters) - half :]) <= 0:

@@ -1,12 +1,16 @@
 """Arrays that only name an expression, as a truss's forces or a closed loop may."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
 
 from ...arrays import Array
+from ...atoms import inv
+from ...certificates.constraints import is_equality
 from ...certificates.walking import replaced
 from ...graph.dependence import incidence
 from ...graph.model import Model
@@ -14,18 +18,24 @@ from ...graph.nodes import Kind
 from ...writing.trees import Tree, attributes_of, constant, shaped, times, variables_in
 from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import equality, term
+from .algebra import Algebra
+from .blocks import blocks_of
+from .definiteness import Definiteness
 from .needs import not_dcp, real_trees
-from .restating import Restatement, entries_of
+from .restating import Restatement, entries_of, inverse_of
+
+Definition: TypeAlias = tuple[cp.Variable, list[int], Tree]  # an array, the positions of its equalities, its meaning
 
 MOST_ARRAYS = 10
-_AFTER = ("matrix_product", "schur", "matrix_inverse", "linear_system")
+_AFTER = ("matrix_product", "schur", "matrix_inverse", "linear_system", "relax_schur")
+_FOR_INVERSES = ("respell", "peel")
 
 
 @transform(Cost.TRIALS, needs=[equality, term(Kind.PRODUCT), not_dcp, real_trees])
 def matrix_definition(model: Model) -> Step | Refusal:
     """A free array X with X == E is replaced by E. Unlike `substitute`, it leaves whole matrices for the next step.
 
-    Always exact.
+    Likewise M X == I defines X as inv(M), where M is symmetric and semidefinite. Always exact.
     """
     statement = model.statement
     free = [each for each in statement.variables if 1 < each.size <= model.equal.sum() and not attributes_of(each)]
@@ -33,23 +43,51 @@ def matrix_definition(model: Model) -> Step | Refusal:
         return Refusal(f"it takes several variables, of which up to {MOST_ARRAYS} are free arrays")
     meanings: dict[cp.Variable, Tree] = {}
     used: set[int] = set()
-    for X in free:
-        if found := _definition(model, X, used):
-            origins, E = found
-            (E,) = replaced([E], {id(old): new for old, new in meanings.items()})
-            if not any(each is X for each in variables_in([E])):
-                meanings = dict(zip(meanings, replaced(list(meanings.values()), {id(X): E}))) | {X: E}
-                used |= set(origins)
+    by_rows = (_definition(model, X, used) for X in free)
+    for X, origins, E in chain(_inverses(Algebra(statement)), filter(None, by_rows)):
+        (E,) = replaced([E], {id(old): new for old, new in meanings.items()})
+        if X not in meanings and used.isdisjoint(origins) and not _holds(E, X):
+            meanings = dict(zip(meanings, replaced(list(meanings.values()), {id(X): E}))) | {X: E}
+            used.update(origins)
     if not meanings:
         return Refusal("no equalities define a whole, free array")
     kept = [each for origin, each in enumerate(statement.constraints) if origin not in used]
     parts = replaced([statement.objective, *kept], {id(X): E for X, E in meanings.items()})
     summary = f"{counted(len(meanings), 'array')} replaced by what equalities define"
-    return replace(Restatement(model, parts, [], meanings).step(summary, True), then=_AFTER)
+    step = Restatement(model, parts, [], {X: _in_plain_numpy(E) for X, E in meanings.items()}).step(summary, True)
+    has_inverse = any(isinstance(E, inv) for E in meanings.values())
+    return replace(step, then=_AFTER + _FOR_INVERSES if has_inverse else _AFTER)
 
 
-def _definition(model: Model, X: cp.Variable, used: Collection[int]) -> tuple[list[int], Tree] | None:
-    """The positions of constraints that have one row for each entry, and what they make of the array."""
+def _in_plain_numpy(tree: Tree) -> Tree:
+    """So that the written code does not need the atom."""
+    return inverse_of(tree.args[0]) if isinstance(tree, inv) else tree
+
+
+def _inverses(algebra: Algebra) -> Iterator[Definition]:
+    signs = Definiteness(algebra)
+    for origin, constraint in enumerate(algebra.statement.constraints):
+        factors = _factors_of_identity(algebra, constraint)
+        for M, X in (factors, factors[::-1]) if len(factors) == 2 else ():
+            if isinstance(X, cp.Variable) and set(attributes_of(X)) <= {"symmetric", "PSD"} and signs.of(M):
+                yield X, [origin], inv(M)
+
+
+def _factors_of_identity(algebra: Algebra, constraint: cp.Constraint) -> list[Tree]:
+    """The square matrices whose product it sets to the identity, if it does that."""
+    if not is_equality(constraint) or len(blocks_of(constraint)) != 1:
+        return []
+    words = algebra.addends(constraint.expr)
+    varying = [word for word in words if algebra.varying(word.letters)]
+    if len(varying) != 1 or any(each.tree.shape != constraint.shape for each in varying[0].letters):
+        return []
+    data = algebra.total([word for word in words if word not in varying])
+    is_identity = varying[0].weight and np.array_equal(data, -varying[0].weight * np.eye(constraint.shape[0]))
+    return [each.tree for each in varying[0].letters] if is_identity else []
+
+
+def _definition(model: Model, X: cp.Variable, used: Collection[int]) -> Definition | None:
+    """By constraints that have one row for each entry."""
     column, weight = _defined_entries(model, X)
     origins = []
     is_defined = np.zeros(X.size, bool)
@@ -61,7 +99,8 @@ def _definition(model: Model, X: cp.Variable, used: Collection[int]) -> tuple[li
     if not is_defined.all():
         return None
     is_own = np.isin(model.origin, origins)
-    return origins, _solved_for(X, [model.statement.constraints[k] for k in origins], column[is_own], weight[is_own])
+    equations = [model.statement.constraints[origin] for origin in origins]
+    return X, origins, _solved_for(X, equations, column[is_own], weight[is_own])
 
 
 def _defined_entries(model: Model, X: cp.Variable) -> tuple[Array, Array]:
@@ -76,10 +115,14 @@ def _defined_entries(model: Model, X: cp.Variable) -> tuple[Array, Array]:
     return np.where(fits, places, -1), own.total(own.weight)
 
 
+def _holds(tree: Tree, X: cp.Variable) -> bool:
+    return any(each is X for each in variables_in([tree]))
+
+
 def _solved_for(X: cp.Variable, equations: list[cp.Constraint], column: Array, weight: Array) -> Tree:
     first = equations[0]
     for side, other in (first.args, first.args[::-1]) if len(first.args) == 2 else ():
-        if side is X and other.shape == X.shape and not any(each is X for each in variables_in([other])):
+        if side is X and other.shape == X.shape and not _holds(other, X):
             return other
     rests = replaced([each.expr for each in equations], {id(X): cp.Constant(np.zeros(X.shape))})
     order = np.argsort(column)

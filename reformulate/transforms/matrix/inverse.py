@@ -11,7 +11,6 @@ from ...arrays import Array
 from ...atoms import det, inv
 from ...certificates.walking import rebuilt, walk
 from ...graph.model import Model
-from ...writing.derived import Computed
 from ...writing.trees import Part, Tree, attributes_of, constant, product, shaped, times, total
 from ..contract import Cost, Refusal, Step, transform
 from .algebra import Algebra
@@ -19,7 +18,7 @@ from .blocks import blocks_of
 from .definiteness import NEED_DEFINITE, Definiteness, Sign, square_root
 from .lifts import symmetric_variable
 from .needs import real_trees, semidefinite_and_not_dcp
-from .restating import Restatement, solved
+from .restating import Restatement, inverse_of
 from .words import Letter, Product, Word
 
 # The others would only multiply the new products out, entry by entry.
@@ -38,7 +37,7 @@ def matrix_inverse(model: Model) -> Step | Refusal:
     inversion = _Inversion(Algebra(model.statement))
     if not inversion.inverses:
         return Refusal("no definite variable is inverted, under a determinant, or a factor in a matrix inequality")
-    meanings = {S: Computed(solved, S.shape, T, np.eye(S.shape[0])) for S, T in inversion.inverses.items()}
+    meanings = {S: inverse_of(T) for S, T in inversion.inverses.items()}
     restated = Restatement(model, inversion.parts(), list(inversion.inverses.values()), meanings)
     signs = Definiteness(Algebra(restated.statement))
     if floors := [T >> 0 for T in restated.added if not signs.of(T)]:  # a cone that says nothing new only takes time

@@ -15,7 +15,7 @@ from ...forms.big_m import loosened
 from ...graph.model import Model
 from ...graph.nodes import Nodes
 from ...reading.source import Source
-from ...writing.derived import standalone
+from ...writing.derived import Computed, standalone
 from ...writing.draft import Draft
 from ...writing.scope import Scope
 from ...writing.trees import Part, Tree
@@ -125,6 +125,11 @@ def _owners(model: Model) -> Array:
     """For each multiplier, the position of its constraint. The rows' come first, and then the cones'."""
     of_cones = (np.full(len(cone.arguments), cone.origin) for cone in model.memberships)
     return np.concatenate([model.origin, *of_cones])
+
+
+def inverse_of(matrix: Tree) -> Tree:
+    """For the way back."""
+    return Computed(solved, matrix.shape, matrix, np.eye(matrix.shape[0]))
 
 
 @standalone

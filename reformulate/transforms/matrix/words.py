@@ -6,6 +6,8 @@ from functools import reduce
 from typing import TypeAlias
 
 import cvxpy as cp
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression
 
 from ...writing.trees import Tree, constant, shaped, times, total
 
@@ -89,6 +91,13 @@ class Product:
 def matrix_shape(tree: Tree) -> tuple[int, int]:
     height, width = (*tree.shape, 1, 1)[:2]
     return height, width
+
+
+def is_typed_zero(tree: Tree) -> bool:
+    """CVXPY's own test goes by signs, and would take the negative part of a cube for zero."""
+    while isinstance(tree, NegExpression | Promote):
+        tree = tree.args[0]
+    return isinstance(tree, cp.Constant) and tree.is_zero()
 
 
 def mirrored(letters: Letters) -> Letters:
