@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.linalg as sla
+from cvxpy.atoms.affine.wraps import nonneg_wrap
 
 import reformulate as rf
 from problems.family import by_hand, covariance
@@ -283,10 +284,11 @@ def test_a_gain_across_an_indefinite_matrix_is_refused(P, K):
     assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
 
 
-def test_a_diagonal_of_cubes_may_be_negative():
-    """CVXPY calls it semidefinite, which would put a bound of zero on a cost that reaches -16."""
+@pytest.mark.parametrize("disguise", [lambda x: x**3, nonneg_wrap])
+def test_a_negative_diagonal_that_cvxpy_calls_semidefinite(disguise):
+    """A Schur complement on it would make the problem infeasible."""
     x, K = cp.Variable(2, bounds=[-1, -0.5]), cp.Variable((1, 2))
-    P = cp.diag(x**3)
+    P = cp.diag(disguise(x))
     problem = minimised(cp.trace(K @ P @ K.T), cp.abs(K @ P) <= 1, cp.diag(x) << 0)
     assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
 
