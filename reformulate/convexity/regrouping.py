@@ -62,7 +62,7 @@ def with_kinks_netted(sums: Nodes) -> Nodes:
 
 
 def _with_entropies_of_one_sign(sums: Nodes, ranges: Ranges) -> Nodes:
-    sums = _with_fixed_entropies_as_numbers(sums, ranges)
+    sums = _with_fixed_entropies_as_tangents(sums, ranges)
     for row in range(len(sums)):
         for rule, side in product((_mixtures_opened, _mixtures_collected), (1, -1)):
             found = rule(sums[[row]] * side)
@@ -72,15 +72,15 @@ def _with_entropies_of_one_sign(sums: Nodes, ranges: Ranges) -> Nodes:
     return sums
 
 
-def _with_fixed_entropies_as_numbers(sums: Nodes, ranges: Ranges) -> Nodes:
-    """As that of a marginal is, where other constraints give it."""
+def _with_fixed_entropies_as_tangents(sums: Nodes, ranges: Ranges) -> Nodes:
+    """As that of a marginal is, where other constraints give it. A number would change their multipliers."""
     terms = sums.terms()
     atoms = sums.at(terms.node)
     is_plain = _is_plain_entropy(atoms)
     low, high = ranges.without(atoms[is_plain]).of(atoms[is_plain].inner()[::2])
     is_fixed = (low == high) & (low > 0)
-    numbers = sums.graph.constants(low[is_fixed] * np.log(low[is_fixed]))
-    return simplify(atoms.updated(narrowed(is_plain, is_fixed), numbers).sums(terms))
+    tangents = atoms[is_plain].inner()[::2][is_fixed] * (np.log(low[is_fixed]) + 1) - low[is_fixed]
+    return simplify(atoms.updated(narrowed(is_plain, is_fixed), tangents).sums(terms))
 
 
 def _are_entropies_convex(total: Nodes) -> bool:

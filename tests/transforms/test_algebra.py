@@ -45,3 +45,16 @@ def test_a_variable_that_two_equalities_fix_is_eliminated():
     problem = cp.Problem(cp.Minimize(cost), [x + rest == 4, rest == 0, y + z >= 0])
     result = rf.reformulate(problem, ["eliminate"]).solve()
     assert (result.status, result.value) == ("optimal", pytest.approx(4))
+
+
+def test_a_marginal_that_is_given_keeps_its_price():
+    """The information is convex only where the marginal is fixed. It is least, at zero, for any marginal."""
+    joint = cp.Variable((2, 3), nonneg=True)
+    rows, columns = cp.sum(joint, axis=1), cp.sum(joint, axis=0)
+    information = cp.sum(cp.entr(rows)) + cp.sum(cp.entr(columns)) - cp.sum(cp.entr(joint))
+    cost = np.array([[1.0], [3.0]])
+    given = rows == np.array([0.2, 0.8])
+    problem = cp.Problem(cp.Minimize(information + cp.sum(cp.multiply(cost, joint))), [given])
+    result = rf.reformulate(problem, ["respell"]).solve()
+    assert (result.status, result.value) == ("optimal", pytest.approx(2.6))
+    assert given.dual_value == pytest.approx(1 - cost.ravel(), abs=1e-4)

@@ -8,6 +8,7 @@ from ...graph.dependence import involves
 from ...graph.model import Model
 from ...graph.nodes import Kind
 from ...graph.normal import Substitution, factors
+from ...graph.ranges import Ranges
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 from ..needs import atom, continuous, term
@@ -37,8 +38,9 @@ def power_variable(model: Model) -> Step | Refusal:
     if np.any(parts.weight[~is_signed] % 2) or involves(elsewhere, x[~is_signed]).any():
         return Refusal(f"{show(x[~is_signed][0])} may be negative", near=True)
     new, point_back = model.substituted(join([x, powers]), join([u ** (1 / parts.weight), u]), u)
+    always_holds = (Ranges(-u, u[:0]).sign(new.rows) < 0) & ~new.equal  # as x >= 0 does, for a root
     return Step(
-        new.adding(-u),
+        new.keeping(~always_holds).adding(-u),
         f"{show(powers[0])} can serve as the variable",
         conditions=(Condition(f"{show(x[0])} is not negative, or only its size matters"),),
         point_back=point_back,
