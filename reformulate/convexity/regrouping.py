@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, narrowed, starts
+from ..graph.dependence import support
 from ..graph.nodes import ONE, ZERO, Kind, Nodes, Terms
 from ..graph.normal import proportional, simplify
 from ..graph.ranges import Ranges
@@ -62,14 +63,27 @@ def with_kinks_netted(sums: Nodes) -> Nodes:
 
 
 def _with_entropies_of_one_sign(sums: Nodes, ranges: Ranges) -> Nodes:
-    sums = _with_fixed_entropies_as_tangents(sums, ranges)
-    for row in range(len(sums)):
+    hopeful = np.flatnonzero(_may_hold_mixtures(sums))
+    if len(hopeful):
+        sums = sums.updated(hopeful, _with_fixed_entropies_as_tangents(sums[hopeful], ranges))
+    for row in hopeful:
         for rule, side in product((_mixtures_opened, _mixtures_collected), (1, -1)):
             found = rule(sums[[row]] * side)
             if found is not None and _are_entropies_convex(found):
                 sums = sums.updated([row], simplify(found * side))
                 break
     return sums
+
+
+def _may_hold_mixtures(sums: Nodes) -> Array:
+    """The rules take one sum at a time. They need plain entropies of both signs, or a part over its own mixture."""
+    terms = sums.terms()
+    atoms = sums.at(terms.node)
+    is_plain = _is_plain_entropy(atoms)
+    is_relative = (atoms.kind == Kind.ENTROPY) & ~is_plain
+    first, last = support(atoms[is_relative].inner())
+    may_share = (first[::2] <= last[1::2]) & (first[1::2] <= last[::2])
+    return _has_both_signs(terms[is_plain]) | terms.any(narrowed(is_relative, may_share))
 
 
 def _with_fixed_entropies_as_tangents(sums: Nodes, ranges: Ranges) -> Nodes:
