@@ -14,6 +14,7 @@ from ..certificates.conic import Conic
 from ..convexity.conic_form import ConicForm
 from ..convexity.epigraph import is_convex
 from ..convexity.extremes import convex_terms
+from ..forms.semidefinite import with_cones_for_eigenvalues, with_real_cones
 from ..graph.model import Model
 from ..graph.nodes import Nodes
 from ..graph.values import Values
@@ -25,6 +26,10 @@ MOST_STEPS = 300
 MARGIN = 1e-7  # Each constraint is aimed at this share of its size inside, so that the last points are feasible.
 FIRST_PRICE = 10.0  # of a miss, against a cost of size 1
 HIGHEST_PRICE = 1e7
+DISREGARD = 1e4  # The cost counts so many times less until a point is inside.
+STEPS_BETWEEN_RETURNS = 10
+MOST_RETURNS = 3
+FIRM = 1e3  # the factor on both prices in a step that is only to get back inside
 SETTLED = 1e-7  # a step that promises less than this ends the descent
 
 
@@ -57,6 +62,7 @@ class ConvexSteps:
     @classmethod
     def of(cls, model: Model, context: Context) -> "ConvexSteps | None":
         """None if there is no cone, or if one that is not semidefinite has curved arguments."""
+        model = with_cones_for_eigenvalues(with_real_cones(model))
         graph = model.graph
         plain = tuple(cone for cone in model.memberships if cone.arguments.is_affine().all())
         matrices = [cone.matrix for cone in model.memberships if cone not in plain and cone.matrix is not None]
@@ -85,26 +91,32 @@ class ConvexSteps:
         return cls(model, context, curved, room, orders, conic, np.searchsorted(layout.columns.ids, standins.ids))
 
     def __call__(self, start: Array, is_free: Array) -> Array:
-        """Only a point with room to spare is returned. Far out, rounding alone would make others look feasible."""
-        feasible = (each for each in self._descent(self._at(start)) if self._miss(each, self._sizes(each)) < 0)
-        best = min(feasible, key=lambda each: each.cost, default=None)
-        corrected = best.solution.point if best and best.solution else None
+        """First a point inside, with next to no regard for the cost, and then the best of a descent from there.
+
+        Only a point with room to spare is returned. Far out, rounding alone would make others look feasible.
+        """
+        first = next(filter(self._is_inside, self._descent(self._at(start), DISREGARD)), None)
+        if first is None:
+            return start
+        best = min([first, *filter(self._is_inside, self._descent(first))], key=lambda each: each.cost)
+        corrected = best.solution.point if best.solution else None
         return start if corrected is None else corrected[: len(start)]
 
-    def _descent(self, here: Station) -> Iterator[Station]:
+    def _descent(self, here: Station, disregard: float = 1.0) -> Iterator[Station]:
         """A step is taken if it gains a share of what it promised. A miss gets dearer for as long as it stays."""
         price = least_price = FIRST_PRICE
         stiffness = 1.0
-        for _ in range(MOST_STEPS):
+        for count in range(MOST_STEPS):
             sizes = self._sizes(here)
-            unit = self.model.at(self.model.objective, here.x).value_sizes.item() or 1.0
+            unit = disregard * self._unit_of_cost(here)
             found = self._step(here, here, sizes, price * unit, stiffness * unit)
             if found is None:
                 return
             there, expected_cost, expected_miss = found
             miss = self._miss(here, sizes)
-            if miss < 0 < expected_miss:  # the price has fallen so far that leaving pays
-                price = least_price = 4 * price
+            is_start = here.solution is None  # which need not meet the convex constraints
+            if not is_start and expected_miss > max(miss, 0) and price < HIGHEST_PRICE:
+                price = least_price = 4 * price  # or the cost would draw it away, as it does a Lyapunov matrix to zero
                 continue
             merit = here.cost / unit + price * miss
             promised = merit - expected_cost / unit - price * expected_miss
@@ -112,19 +124,33 @@ class ConvexSteps:
             if gained < 0.5 * promised and (again := self._step(here, there, sizes, price * unit, stiffness * unit)):
                 there = again[0]  # which has made up for the curvature that the first step met
                 gained = merit - there.cost / unit - price * self._miss(there, sizes)
-            is_start = here.solution is None  # which need not meet the convex constraints
             if is_start or gained > 0.1 * promised:
                 stiffness /= 3 if gained > 0.5 * promised else 1
                 here = there
                 yield here
             else:
                 stiffness *= 4
-            if expected_miss > max(0.9 * miss, 0) and price < HIGHEST_PRICE:
+            if expected_miss < 0 and count % STEPS_BETWEEN_RETURNS == 0:
+                yield from self._returned(here, price * unit, stiffness * unit)
+            if expected_miss > max(0.9 * miss, 0):
+                if price >= HIGHEST_PRICE:
+                    return
                 price *= 2
             elif promised < SETTLED and not is_start:
                 return
             elif self._miss(here, sizes) < 0:
                 price = max(price / 2, least_price)
+
+    def _returned(self, here: Station, price: float, stiffness: float) -> Iterator[Station]:
+        """Short steps back inside. The descent's long ones stay just outside, and it may be cut short at any time."""
+        for _ in range(MOST_RETURNS):
+            if self._is_inside(here):
+                return
+            found = self._step(here, here, self._sizes(here), FIRM * price, FIRM * stiffness)
+            if found is None:
+                return
+            here = found[0]
+            yield here
 
     def _step(
         self, here: Station, anchor: Station, sizes: Array, price: float, stiffness: float
@@ -160,6 +186,10 @@ class ConvexSteps:
         cost = np.nan_to_num(self.model.at(self.model.objective, x).value.item(), nan=np.inf)
         return Station(x, cost, self.model.at(self.curved, x), solution)
 
+    def _unit_of_cost(self, here: Station) -> float:
+        size = self.model.at(self.model.objective, here.x).value_sizes.item()
+        return size if 0 < size < np.inf else 1.0  # a start need not be in its domain
+
     def _units(self, x: Array) -> Array:
         """For each variable, the size of the largest entry in its array."""
         units = np.ones(len(x))
@@ -177,6 +207,9 @@ class ConvexSteps:
             block[:] = np.outer(roots, roots)
         sizes[0] = 1.0
         return sizes
+
+    def _is_inside(self, here: Station) -> bool:
+        return self._miss(here, self._sizes(here)) < 0
 
     def _miss(self, here: Station, sizes: Array) -> float:
         shares = here.values.value / sizes

@@ -74,9 +74,10 @@ class Improver:
                 return supports
         kinds = model.graph.kind[model.graph.below(model.objective.ids)]
         is_kinked = np.isin(kinds, (Kind.ABS, Kind.MAX, Kind.NONZERO)).any() or model.memberships
-        if is_kinked and not model.integer.any():
-            return Reweighting.of(model, self.context) or ConvexSteps.of(model, self.context) or self.descent
-        return self.descent
+        if model.integer.any():
+            return self.descent
+        reweighting = Reweighting.of(model, self.context) if is_kinked else None
+        return reweighting or ConvexSteps.of(model, self.context) or self.descent
 
     @property
     def starts_to_agree(self) -> float:

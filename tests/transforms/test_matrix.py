@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.linalg as sla
+from cvxpy.atoms.affine.wraps import nonneg_wrap
 
 import reformulate as rf
 from problems.family import by_hand, covariance
@@ -95,6 +96,18 @@ def test_words_add_up_to_their_tree(text, P, K):
         ("[2 * P >> 1e-12 * G]", Sign.DEFINITE),
         ("[P >> -1e-12 * G]", Sign.UNKNOWN),
         ("[P << G]", Sign.UNKNOWN),
+        ("[P >> cp.diag(K[0] ** 2)]", Sign.SEMIDEFINITE),
+        ("[P >> cp.diag(K[0] ** 3)]", Sign.UNKNOWN),
+        ("[P >> K[0, 0] ** 3 * G]", Sign.UNKNOWN),
+        ("[P >> cp.minimum(P**3, 0)]", Sign.UNKNOWN),
+        ("[P >> K[0, 0] ** 2 * G]", Sign.SEMIDEFINITE),
+        ("[P >> K[0, 0] * G]", Sign.UNKNOWN),
+        ("[P >> -(K[0, 0] ** 2) * G]", Sign.UNKNOWN),
+        ("[P >> K[0, 0] ** 2 * (A + A.T)]", Sign.UNKNOWN),
+        ("[cp.bmat([[-2 * P, K.T], [K, -np.eye(2)]]) << 0]", Sign.SEMIDEFINITE),
+        ("[cp.bmat([[G, P], [P, G]]) >> 0]", Sign.UNKNOWN),
+        ("[P >> 0, A.T @ P + P @ A + K[0, 0] * P << -G]", Sign.DEFINITE),
+        ("[P >> 0, A.T @ P + P @ A + K[0, 0] * (P + G) << -G]", Sign.SEMIDEFINITE),
         ("[P == K.T @ K + G]", Sign.DEFINITE),
         ("[P == G - K.T @ K]", Sign.UNKNOWN),
         ("[P == A @ P @ A.T + G]", Sign.UNKNOWN),
@@ -210,6 +223,41 @@ def test_an_invariant_ellipsoid_for_several_plants(P, K):
     proved(minimised(-cp.log_det(P), *shrinks, cp.diag(K @ P @ K.T) <= 0.3, cp.diag(P) <= 1), optimum)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "closed @ P @ closed.T << rate**2 * P",
+        "closed.T @ P @ closed << rate**2 * P",
+        "cp.bmat([[rate * P, closed.T @ P], [P @ closed, rate * P]]) >> 0",
+        "cp.lambda_max(closed @ P @ closed.T - rate**2 * P) <= 0",
+    ],
+)
+def test_the_best_contraction_is_that_of_the_mode_out_of_reach(text):
+    P, K, rate = symmetric_variable(2, "P"), cp.Variable((1, 2)), cp.Variable(nonneg=True)
+    closed = np.array([[2, 1], [0, 0.4]]) + np.array([[1], [0]]) @ K
+    contracts = eval(text, globals() | {"P": P, "closed": closed, "rate": rate})
+    proved(minimised(rate, contracts, P >> np.eye(2), P << 5 * np.eye(2)), 0.4)
+
+
+def test_a_limit_on_the_input_over_an_ellipsoid(P, K):
+    Y = cp.Variable(K.shape)
+    drift = A @ P + B @ Y
+    limits = [drift + drift.T << 0, cp.bmat([[np.eye(2), Y], [Y.T, P]]) >> 0, P << 4 * EYE]
+    optimum = minimised(-cp.log_det(P), *limits).solve(solver=cp.CLARABEL)
+    closed = A + B @ K
+    proved(minimised(cp.log_det(P), closed.T @ P + P @ closed << 0, K.T @ K << P, P >> EYE / 4), optimum)
+
+
+@pytest.mark.parametrize("relate", [lambda X, E: X == E, lambda X, E: 3 * E.T - 3 * X.T == 0])
+def test_a_closed_loop_with_a_variable_of_its_own(relate, P, K):
+    closed = cp.Variable((4, 4))
+    cost = cp.trace(P) + cp.trace(K @ P @ K.T)
+    problem = minimised(cost, relate(closed, A + B @ K), closed @ P @ closed.T + EYE << P, P >> 0)
+    step = outcome("matrix_definition", problem)
+    point = Source(Statement.of(problem, [])).point(step.point_back(np.arange(len(step.target.variables))))
+    assert point[closed.id] == pytest.approx(A + B @ point[K.id])
+
+
 def test_a_plant_that_no_gain_stabilises(P, K):
     closed = EYE + B @ K
     assert rf.reformulate(minimised(0, closed @ P + P @ closed.T << -EYE, P >> EYE)).solve().status == "infeasible"
@@ -233,6 +281,15 @@ def test_a_partner_that_is_free_too(K):
 
 def test_a_gain_across_an_indefinite_matrix_is_refused(P, K):
     problem = minimised(cp.trace(K @ P @ K.T), P << G, P >> -G, K @ P == B.T)
+    assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
+
+
+@pytest.mark.parametrize("disguise", [lambda x: x**3, nonneg_wrap])
+def test_a_negative_diagonal_that_cvxpy_calls_semidefinite(disguise):
+    """A Schur complement on it would make the problem infeasible."""
+    x, K = cp.Variable(2, bounds=[-1, -0.5]), cp.Variable((1, 2))
+    P = cp.diag(disguise(x))
+    problem = minimised(cp.trace(K @ P @ K.T), cp.abs(K @ P) <= 1, cp.diag(x) << 0)
     assert "not known to be symmetric and semidefinite" in outcome("matrix_product", problem).reason
 
 
@@ -275,6 +332,19 @@ def test_multipliers_are_those_of_the_typed_constraints():
         assert problem.constraints[0].dual_value == pytest.approx(cost_to_go, rel=1e-3, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("relate", "factor"),
+    [(lambda room: 2 * room >> 0, 0.5), (lambda room: room == 0, -1), (lambda room: -4 * room == 0, 0.25)],
+)
+def test_a_riccati_constraint_is_priced_by_the_closed_loops_covariance(relate, factor, P):
+    constraint = relate(A.T @ P + P @ A + EYE - P @ B @ B.T @ P)
+    reformulation = rf.reformulate(minimised(-cp.trace(P), constraint))
+    reformulation.solve()
+    covariance = sla.solve_continuous_lyapunov(A - B @ B.T @ P.value, -EYE)
+    assert constraint.dual_value == pytest.approx(factor * covariance, rel=1e-3, abs=1e-4)
+    assert len(reformulation.convex.constraints) == 1
+
+
 def test_a_new_value_of_a_parameter_is_followed():
     instance = CovarianceSteering(np.random.default_rng(0))
     values = instance.W, 2 * instance.W
@@ -297,6 +367,21 @@ def test_a_covariance_between_two_full_matrices(P):
     optimum = by_hand(cp.Minimize(cp.trace(G @ T) - cp.log_det(T)), limits)
     loss = cp.log_det(P) + cp.trace(G @ rf.inv(P))
     proved(minimised(loss, P >> low, P << high, cp.trace(P) <= np.trace(low) + 1), optimum)
+
+
+def test_a_limit_on_the_condition_number(P):
+    """The eigenvalues 1 and 16 are drawn to s and 4 s, where s is the mean of 1, 1, 4 and 4."""
+    loss = cp.log_det(P) + cp.trace(np.diag([1, 1, 16, 16]) @ rf.inv(P))
+    proved(minimised(loss, cp.lambda_max(P) <= 4 * cp.lambda_min(P)), 2 * np.log(2.5 * 10) + 4)
+
+
+def test_an_inverse_typed_as_a_product(P):
+    Q = symmetric_variable(4, "Q")
+    problem = minimised(cp.trace(P) + cp.trace(G @ Q), P @ Q == EYE, P >> 0)
+    optimum = 2 * np.trace(sla.sqrtm(G))
+    proved(problem, optimum)
+    assert run_script(rf.reformulate(problem))["value"] == pytest.approx(optimum, rel=1e-5)
+    assert isinstance(outcome("matrix_definition", minimised(cp.trace(P + Q), P @ Q == EYE, P << G)), rf.Refusal)
 
 
 def test_a_matrix_that_may_be_singular_is_not_inverted(P, K):

@@ -18,7 +18,7 @@ from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.affine.wraps import Wrap
 
-from ...arrays import Array
+from ...arrays import Array, require_room
 from ...certificates.constraints import is_equality
 from ...certificates.evaluation import Evaluation
 from ...certificates.statement import Statement
@@ -28,9 +28,10 @@ from ...graph.nodes import ZERO, Nodes
 from ...graph.normal import simplify
 from ...reading.atom_rules import RULES
 from ...reading.reader import Reader
-from ...writing.trees import Part, Tree
-from .words import Letter, Letters, Product, Word, as_matrix, matrix_shape, mirrored
+from ...writing.trees import Factor, Part, Tree, constant, factors_of, product, times
+from .words import Letter, Letters, Product, Word, as_matrix, is_typed_zero, matrix_shape, mirrored
 
+MOST_SELECTING = 4_000_000  # entries of the dense matrix that stands for an index or a stack
 MOST_WORDS = 2000  # from one product of sums
 
 
@@ -123,9 +124,20 @@ class Algebra:
             if len(word.letters) == 1 and _is_plain_sum(first.tree):
                 inner = [each.scaled(word.weight) for arg in first.tree.args for each in self.addends(arg)]
                 words += _transposed(inner, first.is_transposed)
-            elif not (len(word.letters) == 1 and first.tree.is_zero()):
+            elif not (len(word.letters) == 1 and is_typed_zero(first.tree)):
                 words.append(word)
         return words
+
+    def scalars_apart(self, word: Word) -> tuple[list[Factor], Tree] | None:
+        """The scalars that multiply or divide it, and the matrix that is left, if one of them varies."""
+        if not any(isinstance(each.tree, cp.multiply | DivExpression) for each in word.letters):
+            return None
+        whole = times(constant(word.weight), as_matrix(word.letters))
+        factors = factors_of(whole)
+        scalars = [factor for factor in factors if not factor[0].shape]
+        rest = product(factor for factor in factors if factor[0].shape)
+        is_found = rest.shape == whole.shape and any(self.variables(scalar) for scalar, _ in scalars)
+        return (scalars, rest) if is_found else None
 
     def _taken_apart(self, tree: Tree, opened: Collection[int]) -> list[Word] | None:
         first = tree.args[0]
@@ -193,12 +205,14 @@ class Algebra:
         if not all(isinstance(key, int | slice) for key in _as_tuple(part._orig_key)):
             return None
         keys = (*_as_tuple(part._orig_key), slice(None))
-        rows, columns = (np.atleast_2d(np.eye(length)[key]) for length, key in zip(whole.shape, keys))
+        height, width = whole.shape
+        rows = np.atleast_1d(np.arange(height)[keys[0]])
+        columns = np.atleast_1d(np.arange(width)[keys[1]])
         words = self.words(whole, opened)
-        if not np.array_equal(rows, np.eye(whole.shape[0])):
-            words = _times([_data_word(rows)], words)
-        if not np.array_equal(columns, np.eye(whole.shape[1])):
-            words = _times(words, [_data_word(columns.T)])
+        if not np.array_equal(rows, np.arange(height)):
+            words = _times([_data_word(_rows_of_identity(height, rows))], words)
+        if not np.array_equal(columns, np.arange(width)):
+            words = _times(words, [_data_word(_rows_of_identity(width, columns).T)])
         return _transposed(words, matrix_shape(part) != (len(rows), len(columns)))
 
     def _stacked(self, stack: Tree, opened: Collection[int]) -> list[Word]:
@@ -208,7 +222,7 @@ class Algebra:
         ends = list(accumulate(block.shape[0] for block in blocks))
         words = []
         for block, end in zip(blocks, ends):
-            placing = _data_word(np.eye(ends[-1])[:, end - block.shape[0] : end])
+            placing = _data_word(_rows_of_identity(ends[-1], np.arange(end - block.shape[0], end)).T)
             words += _times([placing], _transposed(self.words(block.tree, opened), block.is_transposed))
         return _transposed(words, is_sideways)
 
@@ -299,6 +313,11 @@ def _only_reshapes(tree: Tree) -> bool:
         return False
     places = np.arange(inner.size)
     return np.array_equal(np.ravel(tree.numeric([places.reshape(inner.shape)])), places)
+
+
+def _rows_of_identity(order: int, rows: Array) -> Array:
+    require_room(order * len(rows), MOST_SELECTING)
+    return 1.0 * (rows[:, None] == np.arange(order))
 
 
 def _data_word(matrix: Array) -> Word:
