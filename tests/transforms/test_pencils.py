@@ -28,7 +28,7 @@ def is_first_kept_semidefinite(*cones):
     """By the others."""
     model = Source(Statement.of(cp.Problem(cp.Minimize(0), list(cones)), [])).model
     matrix, *floors = (symmetric_part(cone.matrix) for cone in model.memberships)
-    return is_kept_semidefinite(matrix, floors, model.ranges)
+    return is_kept_semidefinite(matrix, floors, model.edited(memberships=model.memberships[1:]).ranges)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
