@@ -56,6 +56,7 @@ class PowerFlow(Family):
     """A ring of buses with some chords. The first few have generators, and the others loads."""
 
     transform = "lift"
+    needs_plain_variables = True  # real and imaginary parts in units of their own have no common phase
 
     def __init__(self, rng: np.random.Generator, n: int = 6) -> None:
         self.n = n
