@@ -95,7 +95,7 @@ class Chain:
         for step, old, new in zip(self.steps, models, models[1:]):
             if step.point_forward is not None:
                 point = step.point_forward(point)
-            elif np.isin(new.variables.ids, old.variables.ids).all():
+            elif new.graph is old.graph and np.isin(new.variables.ids, old.variables.ids).all():
                 point = point[np.searchsorted(old.variables.ids, new.variables.ids)]
             else:
                 return None

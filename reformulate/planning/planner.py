@@ -161,13 +161,14 @@ class Agenda:
             return
         self._models_seen.add(fingerprint)
         is_for_search = any(self._cost(name) == Cost.SEARCH for name in chain.names)
+        is_relaxed = not chain.is_exact
+        earlier = tuple(self._places[name] for name in chain.names)
         for name in filter(chain.allows, self._places):
-            places = tuple(self._places[each] for each in (*chain.names, name))
+            places = (*earlier, self._places[name])
             # A rewrite that was made for a search has that search follow at once, ahead of the one as typed.
             follows_at_once = is_for_search and self._cost(name) == Cost.SEARCH
-            latest = max(places[:-1] if follows_at_once else places)
-            attempt = Attempt(False, latest, not chain.is_exact, len(places), places, chain, name)
-            heappush(self._pending, attempt)
+            latest = max(earlier if follows_at_once else places)
+            heappush(self._pending, Attempt(False, latest, is_relaxed, len(places), places, chain, name))
 
     def _cost(self, name: str) -> Cost:
         return traits_of(self._plan.transforms[name]).cost
@@ -175,7 +176,7 @@ class Agenda:
 
 def _fingerprint(chain: Chain) -> tuple[object, ...]:
     """The same where the same steps, in another order, have given the same model."""
-    if not chain.steps:
-        return ()
+    if len(chain.steps) < 2:
+        return chain.names
     model = chain.last_model
     return frozenset(chain.names), model.objective.ids.tobytes(), np.sort(model.normal.rows.ids).tobytes()

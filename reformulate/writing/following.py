@@ -26,7 +26,7 @@ from .derived import Computed
 from .draft import OPTIMUM, Draft, bounds_as_constraints, require_numbers
 from .scope import Scope
 from .standins import openings
-from .trees import Part, Tree, factors_of, parameters_in, product, shaped, times, variables_in
+from .trees import Part, Tree, factors_of, parameters_in, shaped, times, top_and_bottom, variables_in
 from .writer import Writer, as_entries
 
 MOST_KEPT_APART = 8  # rewritten constraints; more are written as one
@@ -254,7 +254,7 @@ def _spellings(constraint: cp.Constraint, draft: Draft) -> Iterator[cp.Constrain
     left, right = pair
     if is_equality(constraint):
         yield from (left <= right, left >= right)
-    tops, bottoms = zip(*map(_over_its_denominator, pair))
+    tops, bottoms = zip(*(top_and_bottom(factors_of(side, opens_powers=True)) for side in pair))
     if not all(bottom.is_constant() for bottom in bottoms):
         left, right = times(tops[0], bottoms[1]), times(tops[1], bottoms[0])
         yield from (left == right, left <= right, left >= right)
@@ -270,13 +270,6 @@ def _rearranged(difference: Tree, draft: Draft) -> Iterator[cp.Constraint]:
             written = Writer(draft.scope).constraints(arranged.rows, is_equality=False)
             if len(written) == 1:
                 yield written[0]
-
-
-def _over_its_denominator(tree: Tree) -> tuple[Tree, Tree]:
-    factors = factors_of(tree, opens_powers=True)
-    is_below = [exponent < 0 and not each.is_constant() for each, exponent in factors]
-    top = product(factor for factor, below in zip(factors, is_below) if not below)
-    return top, product((factor[0], 1) for factor, below in zip(factors, is_below) if below)
 
 
 class _Uncovered:

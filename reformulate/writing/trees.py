@@ -155,6 +155,13 @@ def factors_of(tree: Tree, opens_powers: bool = False) -> list[Factor]:
     return [(tree, 1)]
 
 
+def top_and_bottom(factors: list[Factor]) -> tuple[Tree, Tree]:
+    """Their product as a quotient. Data stay on top, even where they divide."""
+    top = product((tree, exponent) for tree, exponent in factors if exponent > 0 or tree.is_constant())
+    bottom = product((tree, 1) for tree, exponent in factors if exponent < 0 and not tree.is_constant())
+    return top, bottom
+
+
 def _inverted(factors: list[Factor]) -> list[Factor]:
     return [(tree, -exponent) for tree, exponent in factors]
 

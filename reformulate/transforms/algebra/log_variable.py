@@ -49,7 +49,7 @@ def log_variable(model: Model) -> Step | Refusal:
     opened = Substitution(x, t.apply(Kind.EXP))(addends.sums(powers))  # an exponent may hold x too
     new, point_back = model.substituted(join([x, changed]), join([t.apply(Kind.EXP), opened]), t)
     return Step(
-        _with_plain_limits(new, t),
+        _with_limits_in_logarithms(new, t),
         f"the logarithm of {show(x[0])} can serve as the variable" if len(x) else "a logarithm undoes an exponential",
         conditions=(Condition(f"{show(x[0])} occurs only under logarithms"),) if len(x) else (),
         point_back=point_back,
@@ -58,7 +58,7 @@ def log_variable(model: Model) -> Step | Refusal:
     )
 
 
-def _with_plain_limits(model: Model, t: Nodes) -> Model:
+def _with_limits_in_logarithms(model: Model, t: Nodes) -> Model:
     """Limits on exp(t) as limits on t, without those that always hold."""
     exponentials = simplify(t.apply(Kind.EXP))
     scale, core, offset = proportional(model.rows)

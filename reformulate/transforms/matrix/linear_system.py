@@ -61,7 +61,8 @@ def _with_compliances(system: System, cases: list[LoadCase]) -> list[Part] | Non
     """The objective and the other constraints, with each f'u as a variable. None if u appears in another way."""
     algebra = Algebra(system.model.statement)
     unknown = {each.id for each in system.unknowns}
-    parts = [part for origin, part in enumerate(algebra.parts, -1) if origin not in system.origins]
+    objective, *constraints = algebra.parts
+    parts = [objective, *(each for origin, each in enumerate(constraints) if origin not in system.origins)]
     standins: dict[int, Tree | None] = {}
 
     def below(node: Part) -> list[Tree]:

@@ -77,7 +77,6 @@ class Restatement:
             tuple(map(Condition, conditions)),
             point_back,
             multipliers_back=multipliers_back if self.keeps_prices else None,
-            point_forward=lambda x: np.full(len(after.model.variables), np.nan),  # there is none
             write=write,
         )
 

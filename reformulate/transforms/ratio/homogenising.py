@@ -27,6 +27,7 @@ from ...writing.trees import (
     shaped,
     signed,
     times,
+    top_and_bottom,
     total,
     variables_in,
     varying_and_data,
@@ -65,8 +66,7 @@ def _typed_ratio(draft: Draft, denominator: Nodes) -> tuple[Tree, Tree, Tree] | 
     factors = factors_of(varying, opens_powers=True)
     if any(tree.size > 1 for tree, _ in factors):
         return None
-    top = product((tree, exponent) for tree, exponent in factors if exponent > 0 or tree.is_constant())
-    bottom = product((tree, 1) for tree, exponent in factors if exponent < 0 and not tree.is_constant())
+    top, bottom = top_and_bottom(factors)
     for sign in (1, -1):
         if unit_multiples(draft.scope.read(bottom) * sign).ids == unit_multiples(denominator).ids:
             return signed(sign, top), signed(sign, bottom), offset

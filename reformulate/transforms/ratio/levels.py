@@ -12,7 +12,7 @@ from ...writing.convex_writer import ConvexWriter, NotConvex
 from ...writing.draft import Draft
 from ...writing.replacing import named, valued_at_its_point
 from ...writing.respeller import Respeller
-from ...writing.trees import Tree, factors_of, product, signed, times
+from ...writing.trees import Tree, factors_of, signed, times, top_and_bottom
 from ...writing.writer import Writer
 from .bisection_program import Bisection
 from .dinkelbach import Dinkelbach
@@ -47,9 +47,7 @@ def _typed_quotients(draft: Draft, tree: Tree) -> list[Quotient] | None:
     if isinstance(tree, (*worst_of, Hstack, cp.reshape)):
         found = [_typed_quotients(draft, arg) for arg in tree.args]
         return None if any(each is None for each in found) else [pair for each in found for pair in each or ()]
-    factors = factors_of(tree)
-    top = product((each, exponent) for each, exponent in factors if exponent > 0 or each.is_constant())
-    bottom = product((each, 1) for each, exponent in factors if exponent < 0 and not each.is_constant())
+    top, bottom = top_and_bottom(factors_of(tree))
     signs = draft.model.ranges.without_quotients.sign(draft.scope.read(bottom))
     if (bottom.is_constant() and tree is draft.objective) or not signs[0] or np.any(signs != signs[0]):
         return None
