@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize
 
 from .family import Family, by_hand, on_grid, symmetric
 
@@ -109,6 +109,69 @@ class PowerFlow(Family):
         balance += [active[self.sinks] == -self.load.real, reactive[self.sinks] == -self.load.imag]
         voltages = [e**2 + f**2 >= 0.94**2, e**2 + f**2 <= 1.06**2, f[0] == 0, e[0] >= 0]
         return cp.Problem(self.cost(P), [*balance, *self.limits(P, Q), *voltages])
+
+
+class PolarPowerFlow(PowerFlow, Family):
+    """The same in magnitudes and angles."""
+
+    transform = "polar"
+
+    def balanced(self, active: cp.Expression, reactive: cp.Expression, others: list[cp.Constraint]) -> cp.Problem:
+        P, Q = cp.Variable(len(self.sources), name="P"), cp.Variable(len(self.sources), name="Q")
+        balance = [active[self.sources] == P, reactive[self.sources] == Q]
+        balance += [active[self.sinks] == -self.load.real, reactive[self.sinks] == -self.load.imag]
+        return cp.Problem(self.cost(P), [*balance, *self.limits(P, Q), *others])
+
+    def typed_with_matrices(self) -> cp.Problem:
+        v, angle = cp.Variable(self.n, name="v"), cp.Variable(self.n, name="angle")
+        G, B = self.Y.real, self.Y.imag
+        differences = angle[:, None] - angle[None, :]
+        cos, sin = cp.nlp.cos(differences), cp.nlp.sin(differences)
+        active = cp.multiply(v, (cp.multiply(G, cos) + cp.multiply(B, sin)) @ v)
+        reactive = cp.multiply(v, (cp.multiply(G, sin) - cp.multiply(B, cos)) @ v)
+        return self.balanced(active, reactive, [v >= 0.94, v <= 1.06, angle[0] == 0])
+
+    def typed_line_by_line_in_degrees(self) -> cp.Problem:
+        v, angle = cp.Variable(self.n, bounds=[0.94, 1.06], name="v"), cp.Variable(self.n, name="angle")
+
+        def injected(wave: type, i: int) -> cp.Expression:
+            phases = np.pi / 180 * (angle[i] - angle) - np.angle(self.Y[i])
+            return sum(v[i] * v[j] * abs(self.Y[i, j]) * wave(phases[j]) for j in np.flatnonzero(self.Y[i]))
+
+        active, reactive = (cp.hstack([injected(wave, i) for i in range(self.n)]) for wave in (cp.nlp.cos, cp.nlp.sin))
+        return self.balanced(active, reactive, [angle[0] == 30, cp.abs(cp.diff(angle)) <= 45])
+
+    def near_a_limit_on_the_angle(self) -> tuple[cp.Problem, float]:
+        v, angle = cp.Variable(2, bounds=[1, 2]), cp.Variable(2)
+        flow = v[0] * v[1] * cp.nlp.sin(angle[0] - angle[1])
+        return cp.Problem(cp.Maximize(flow), [cp.abs(angle[0] - angle[1]) <= 0.5]), 4 * np.sin(0.5)
+
+    def near_a_magnitude_that_vanishes(self) -> tuple[cp.Problem, float]:
+        """The angle still matters where v is 0."""
+        v, angle = cp.Variable(bounds=[0, 1]), cp.Variable()
+        return cp.Problem(cp.Minimize(v * cp.nlp.sin(angle) + 3 * v + cp.nlp.cos(angle))), -1.0
+
+
+class PhaseSynchronisation(Family):
+    """Phases from noisy differences. With little noise, the descent from the true ones ends at the optimum."""
+
+    transform = "polar"
+    needs_plain_variables = True
+
+    def __init__(self, rng: np.random.Generator, n: int = 8) -> None:
+        self.true = rng.uniform(-3, 3, n)
+        self.first, self.second = np.triu_indices(n, 1)
+        self.seen = self.true[self.first] - self.true[self.second] + 0.2 * rng.normal(size=len(self.first))
+
+    def misses(self, phase: cp.Expression | np.ndarray) -> cp.Expression | np.ndarray:
+        return phase[self.first] - phase[self.second] - self.seen
+
+    def optimum(self) -> float:
+        return -minimize(lambda phase: -np.cos(self.misses(phase)).sum(), self.true).fun
+
+    def typed_with_cosines(self) -> cp.Problem:
+        phase = cp.Variable(len(self.true), bounds=[0, 2 * np.pi], name="phase")
+        return cp.Problem(cp.Maximize(cp.sum(cp.nlp.cos(self.misses(phase)))))
 
 
 class PoseGraph(Family):

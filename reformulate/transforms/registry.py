@@ -88,6 +88,7 @@ _TRANSFORMS = (
     "discrete.homogenise:homogenise",
     "integer.search:search",
     # One convex solve, on problems whose symmetry or few constraints often make it tight.
+    "lifting.polar:polar",
     "lifting.lift:lift",
     # A small semidefinite relaxation gives a witness as soon as SCIP gives its word. A large one waits for that.
     "spectral.sparse_pca:sparse_pca",

@@ -4,5 +4,5 @@
 level, and `forms` names the quadratics. `layout` arranges F by its `symmetry`, which `frames` and `determinants` may
 uncover, with `equalities` and `tightening` for the linear constraints. X is a `gram` matrix on `chordal` cliques, or
 for a filter only its `spectrum`. The `program` has the `relaxation` solved (`solving`, `polishing`), `recovery` finds F
-again, and `proof` pays for multiplying out.
+again, and `proof` pays for multiplying out. Magnitudes and angles go through `polar` first.
 """
