@@ -188,6 +188,152 @@ class Riccati(Family):
         return cp.Problem(cp.Minimize(cp.trace(P)), [P @ P - 1 >> 0, P >> -0.5, P << 3]), 1.0
 
 
+class HInfinityNorm(Family):
+    """The peak gain of a stable system, by the bounded real lemma. The answer is that of its three-block form."""
+
+    transform = "schur"
+
+    def __init__(self, rng, n=3, m=2):
+        self.A = rng.normal(size=(n, n)) / np.sqrt(n) - 2 * np.eye(n)
+        self.B, self.C = rng.normal(size=(n, m)), rng.normal(size=(m, n))
+
+    def optimum(self):
+        P, gain = symmetric_variable(len(self.A), "P"), cp.Variable()
+        A, B, C, E = self.A, self.B, self.C, np.eye(len(self.C))
+        lemma = cp.bmat([[A.T @ P + P @ A, P @ B, C.T], [B.T @ P, -gain * E, 0 * E], [C, 0 * E, -gain * E]])
+        return by_hand(cp.Minimize(gain), [lemma << 0, P >> 0])
+
+    def typed_with_one_division(self):
+        P, gain = symmetric_variable(len(self.A), "P"), cp.Variable(nonneg=True, name="gain")
+        squares = self.C.T @ self.C + P @ self.B @ self.B.T @ P
+        return cp.Problem(cp.Minimize(gain), [self.A.T @ P + P @ self.A + squares / gain << 0, P >> 0])
+
+    def near_data_of_the_other_sign(self):
+        """p² <= 1 + g, and 3 p - g is largest at p = 3 / 2. There the data help, so 1 / g is wanted large."""
+        P, g = symmetric_variable(1, "P"), cp.Variable(bounds=[0.1, 4])
+        return cp.Problem(cp.Maximize(3 * cp.trace(P) - g), [(P @ P - np.eye(1)) / g << np.eye(1)]), 3.25
+
+
+class Filtering(Family):
+    """The error of a steady Kalman filter after a measurement. The answer comes from the Riccati equation."""
+
+    transform = "schur"
+
+    def __init__(self, rng, n=3, m=2):
+        self.A = rng.normal(size=(n, n)) / np.sqrt(n)
+        self.C = rng.normal(size=(m, n))
+        self.noise = np.diag(rng.uniform(0.5, 2, m))
+        self.information = self.C.T @ np.linalg.inv(self.noise) @ self.C
+        self.I = np.eye(n)
+
+    def optimum(self):
+        before = sla.solve_discrete_are(self.A.T, self.C.T, self.I, self.noise)
+        return np.trace(np.linalg.inv(np.linalg.inv(before) + self.information))
+
+    def predicted(self, P):
+        return self.A @ P @ self.A.T + self.I
+
+    def typed_in_information_form(self):
+        P = symmetric_variable(len(self.A), "P")
+        return cp.Problem(cp.Maximize(cp.trace(P)), [P << rf.inv(rf.inv(self.predicted(P)) + self.information)])
+
+    def typed_in_joseph_form(self):
+        P, L = symmetric_variable(len(self.A), "P"), cp.Variable(self.C.T.shape, name="L")
+        kept = self.I - L @ self.C
+        updated = kept @ self.predicted(P) @ kept.T + L @ self.noise @ L.T
+        return cp.Problem(cp.Minimize(cp.trace(P)), [P >> updated, P >> 1e-3 * self.I])
+
+    def near_a_concave_cost(self):
+        """p / (1 + p) - p / 4 is least at an end."""
+        P = symmetric_variable(1, "P")
+        cost = cp.trace(rf.inv(rf.inv(P) + np.eye(1)) - P / 4)
+        return cp.Problem(cp.Minimize(cost), [P >> 1, P << 4]), -0.2
+
+
+class SensorSchedule(Filtering, Family):
+    """At each step, the shares of the sensors that leave the least error in all."""
+
+    transform = "matrix_inverse"
+    steps = 3
+
+    def measured(self, shares):
+        return self.C.T @ cp.diag(shares) @ self.C
+
+    def variables(self):
+        matrices = [symmetric_variable(len(self.A), f"P{t + 1}") for t in range(self.steps)]
+        return [self.I, *matrices], cp.Variable((self.steps, len(self.C)), nonneg=True, name="shares")
+
+    def optimum(self):
+        """In the information matrices, by Woodbury's identity."""
+        J, shares = self.variables()
+        constraints = [cp.sum(shares, axis=1) <= 1]
+        for t in range(self.steps):
+            spare = self.I + self.measured(shares[t]) - J[t + 1]
+            constraints.append(cp.bmat([[spare, self.A], [self.A.T, J[t] + self.A.T @ self.A]]) >> 0)
+        return by_hand(cp.Minimize(sum(cp.matrix_frac(self.I, each) for each in J[1:])), constraints)
+
+    def typed_as_the_recursion(self):
+        P, shares = self.variables()
+        known = [np.linalg.inv(self.predicted(P[0])), *(rf.inv(self.predicted(each)) for each in P[1:-1])]
+        updates = [P[t + 1] >> rf.inv(known[t] + self.measured(shares[t])) for t in range(self.steps)]
+        return cp.Problem(cp.Minimize(sum(map(cp.trace, P[1:]))), [*updates, cp.sum(shares, axis=1) <= 1])
+
+    def near_a_ceiling_instead(self):
+        """Under a ceiling, p need not meet it."""
+        P, x = symmetric_variable(1, "P"), symmetric_variable(1, "x")
+        cost = cp.log_det(P) + cp.trace(x)
+        return cp.Problem(cp.Minimize(cost), [P << rf.inv(x + 1), P >> 0.25, x >> 0]), np.log(0.25)
+
+
+class JumpingSystem(Family):
+    """A gain for each mode of a Markov chain. The answer comes from iterating the coupled Riccati equations."""
+
+    transform = "matrix_inverse"
+
+    def __init__(self, rng, n=2):
+        self.A = rng.normal(size=(2, n, n)) / np.sqrt(2 * n)
+        self.B = rng.normal(size=(n, 1))
+        self.chances = np.array([[0.8, 0.2], [0.3, 0.7]])
+        self.I = np.eye(n)
+
+    def optimum(self):
+        P = np.array([self.I, self.I])
+        for _ in range(500):
+            expected = np.tensordot(self.chances, P, 1)
+            P = self.I + self.A.mT @ np.linalg.inv(np.linalg.inv(expected) + self.B @ self.B.T) @ self.A
+        return np.trace(P[0] + P[1])
+
+    def typed_with_the_costs_to_go(self):
+        P = [symmetric_variable(len(self.I), f"P{mode}") for mode in range(2)]
+        constraints = []
+        for mode, (first, second) in enumerate(self.chances):
+            K = cp.Variable(self.B.T.shape, name=f"K{mode}")
+            closed = self.A[mode] + self.B @ K
+            constraints.append(P[mode] >> self.I + K.T @ K + closed.T @ (first * P[0] + second * P[1]) @ closed)
+        return cp.Problem(cp.Minimize(cp.trace(P[0] + P[1])), [*constraints, P[0] >> 0, P[1] >> 0])
+
+
+class FiniteHorizon(Riccati, Family):
+    """A gain for each of three steps. The answer comes from the Riccati recursion."""
+
+    transform = "matrix_inverse"
+
+    def optimum(self):
+        P = self.I
+        for _ in range(3):
+            P = self.I + self.A.T @ np.linalg.inv(np.linalg.inv(P) + self.B @ np.linalg.inv(self.R) @ self.B.T) @ self.A
+        return np.trace(P)
+
+    def typed_with_the_costs_to_go(self):
+        P = [*(symmetric_variable(len(self.A), f"P{t}") for t in range(3)), self.I]
+        constraints = []
+        for t in range(3):
+            K = cp.Variable(self.B.T.shape, name=f"K{t}")
+            closed = self.A + self.B @ K
+            constraints.append(P[t] >> self.I + K.T @ self.R @ K + closed.T @ P[t + 1] @ closed)
+        return cp.Problem(cp.Minimize(cp.trace(P[0])), constraints)
+
+
 class RiccatiEquation(Riccati, Family):
     """Loosened, it is the inequality."""
 

@@ -239,6 +239,13 @@ def _condition_number(reader: Reader, atom: cp.Expression, args: list[Value]) ->
     return largest_eigenvalue(1.0) / reader.positive(-largest_eigenvalue(-1.0))
 
 
+def _inverse(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
+    """Mirrored entries are one node, so that a sum with it is seen to be symmetric."""
+    outputs = reader.whole(atom, args)
+    reader.partial_atoms.append(outputs.reshape(-1)[:1])
+    return outputs.at(np.minimum(outputs.ids, outputs.ids.T))
+
+
 def _determinant(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return _log_of_determinant(reader, atom.args[0]).apply(Kind.EXP)
 
@@ -350,6 +357,7 @@ RULES: dict[type, Rule] = {
     cp.one_minus_pos: lambda reader, atom, args: reader.positive(1 - args[0]),
     cp.dist_ratio: _distance_ratio,
     cp.condition_number: _condition_number,
+    inv: _inverse,
     det: _determinant,
     cp.log_det: _log_det,
     cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),

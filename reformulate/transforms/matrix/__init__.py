@@ -5,7 +5,7 @@ user's trees as sums of matrix products (`words.py`), and hand on new trees (`re
 whether two matrices are the same.
 
     product, inverse, linear_system   changes of variable
-    schur, merging                    Schur complements
+    schur, quotients, merging         Schur complements
     eigenvalue_limit, definitions     other spellings, put into the form that those read
     algebra, products, blocks         from trees to words, and back
     definiteness                      which matrices the constraints keep semidefinite

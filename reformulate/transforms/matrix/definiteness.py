@@ -70,9 +70,9 @@ class Definiteness:
         if id(tree) not in self._known:
             self._known[id(tree)] = Sign.UNKNOWN  # so that no proof rests on itself
             self._kept_alive.append(tree)
-            sign = max(self._signs(tree), default=Sign.UNKNOWN)
-            self._known[id(tree)] = sign
-            if sign == Sign.SEMIDEFINITE and self._is_nonsingular(tree):
+            for sign in self._signs(tree):  # each may serve in the proof of the next
+                self._known[id(tree)] = max(sign, self._known[id(tree)])
+            if self._known[id(tree)] == Sign.SEMIDEFINITE and self._is_nonsingular(tree):
                 self._known[id(tree)] = Sign.DEFINITE
         return self._known[id(tree)]
 
@@ -144,6 +144,8 @@ class Definiteness:
             words = [word.scaled(factor) for word in self._algebra.addends(matrix)]
             for variable in self._algebra.variables(matrix):
                 facts[variable].append((words, sign))
+        for own in facts.values():
+            own.sort(key=lambda fact: len(fact[0]))  # P >> 0 comes before a recursion that rests on it
         return facts
 
     def _signed_matrices(self) -> Iterator[tuple[Tree, float, Sign]]:

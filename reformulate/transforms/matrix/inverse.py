@@ -9,6 +9,7 @@ from cvxpy.atoms.matrix_frac import MatrixFrac
 
 from ...arrays import Array
 from ...atoms import det, inv
+from ...certificates.constraints import is_equality
 from ...certificates.walking import rebuilt, walk
 from ...graph.model import Model
 from ...writing.trees import Part, Tree, attributes_of, constant, product, shaped, times, total
@@ -32,7 +33,8 @@ def matrix_inverse(model: Model) -> Step | Refusal:
 
     Then log_det(S) is -log_det(T), matrix_frac(X, S) is trace(X' T X), and L << S << U is inv(U) << T << inv(L).
     A matrix inequality in which S multiplies other variables is multiplied by T on both sides, so that S (A + B K)
-    becomes (A + B K) T. Any other S is inv(T), which a Schur complement may take. It is exact if T stays definite.
+    becomes (A + B K) T. And S >> inv(X) is X >> T. Any other S is inv(T), which a Schur complement may take. It is
+    exact if T stays definite.
     """
     inversion = _Inversion(Algebra(model.statement))
     if not inversion.inverses:
@@ -58,12 +60,15 @@ class _Inversion:
         signs = Definiteness(algebra)
         factors = [S for S in self._factors.values() if signs.of(S) == Sign.DEFINITE]
         self.has_congruence = bool(factors)
-        chosen = dict.fromkeys([*(S for _, S in multiples), *factors])
+        constraints = algebra.statement.constraints
+        self._floors = {id(each): found for each in constraints if (found := self._above_an_inverse(each))}
+        above = [S for S, _ in self._floors.values()]
+        chosen = dict.fromkeys([*(S for _, S in multiples), *factors, *above])
         self.inverses = {S: symmetric_variable(S.shape[0], f"inv_{S.name()}") for S in chosen}
 
     def parts(self) -> list[Part]:
         new: dict[int, Part] = {id(S): inv(T) for S, T in self.inverses.items()}
-        parts = list(map(self._congruent, self._algebra.parts))
+        parts = [self._congruent(self._inverted(part)) for part in self._algebra.parts]
         for node in walk(parts, new):
             args = [new[id(arg)] for arg in node.args]
             is_changed = any(ours is not theirs for ours, theirs in zip(args, node.args))
@@ -80,18 +85,71 @@ class _Inversion:
             for S, others in products.values() if isinstance(constraint, cp.PSD) else ():
                 if S.id in held and held & others and blocks_of(constraint):
                     factors.setdefault(id(constraint), S)
+        multiplied = {S.id for S in factors.values()}
+        for constraint in algebra.statement.constraints:
+            S = self._beside_squares(constraint)
+            if S is not None and (S.id in multiplied or id(constraint) in factors):
+                factors[id(constraint)] = S
         return factors
+
+    def _beside_squares(self, constraint: cp.Constraint) -> cp.Variable | None:
+        """The S of S >> F' R F + K' K + ..., one step of a recursion. With it on both sides, F and K meet only T."""
+        blocks = blocks_of(constraint)
+        words = self._terms(blocks[0][0]) if len(blocks) == 1 else []
+        varying = [[word.letters[place].tree for place in self._algebra.varying(word.letters)] for word in words]
+        lone = [word.letters[0].tree for word in words if len(word.letters) == 1]
+        lone = list(filter(_is_plainly_symmetric, lone))
+        ends = [end for trees in varying if len(trees) > 1 for end in (trees[0], trees[-1])]
+        are_squares = ends and not any(map(_is_plainly_symmetric, ends))
+        return lone[0] if are_squares and len(lone) == 1 else None
 
     def _product_in(self, constraint: cp.Constraint) -> tuple[cp.Variable, frozenset[int]] | None:
         """A symmetric variable that multiplies others in a matrix inequality or a square equation, and those."""
         algebra = self._algebra
         for block in chain.from_iterable(blocks_of(constraint)):
-            for word in algebra.addends(block):
+            for word in self._terms(block):
                 varying = [word.letters[place].tree for place in algebra.varying(word.letters)]
                 symmetric = [tree for tree in varying if _is_plainly_symmetric(tree)]
                 if len(symmetric) == 1 < len(varying):
                     return symmetric[0], frozenset().union(*map(algebra.variables, varying)) - {symmetric[0].id}
         return None
+
+    def _terms(self, block: Tree) -> list[Word]:
+        """Its addends, with F (M + N) F' as two, so that each S in the middle stands alone."""
+        terms = []
+        for word in self._algebra.addends(block):
+            varying = self._algebra.varying(word.letters)
+            if len(varying) != 3:
+                terms.append(word)
+                continue
+            middle = varying[1]
+            inner = self._algebra.addends(word.letters[middle].matrix())
+            terms += [word.spliced(middle, middle + 1, *each.letters).scaled(each.weight) for each in inner]
+        return terms
+
+    def _above_an_inverse(self, constraint: cp.Constraint) -> tuple[cp.Variable, Tree] | None:
+        """The S and the X of S >> inv(X), or of S == inv(X). If X is a variable itself, that is the one to invert."""
+        algebra = self._algebra
+        words = algebra.addends(constraint.expr) if blocks_of(constraint) else []
+        if len(words) != 2 or any(len(word.letters) > 1 for word in words):
+            return None
+        lower, upper = sorted(words, key=lambda word: word.weight)
+        if not upper.weight == -lower.weight > 0:
+            return None
+        S, inverse = upper.letters[0].tree, lower.letters[0].tree
+        if is_equality(constraint) and isinstance(S, inv):
+            S, inverse = inverse, S
+        if not (_is_plainly_symmetric(S) and isinstance(inverse, inv) and S.shape == inverse.shape):
+            return None
+        X = inverse.args[0]
+        return (S, X) if algebra.variables(X) and not self._as_multiple(X) and algebra.is_symmetric(X) else None
+
+    def _inverted(self, part: Part) -> Part:
+        """Inverting both sides turns their order round."""
+        if id(part) not in self._floors:
+            return part
+        S, X = self._floors[id(part)]
+        return self.inverses[S] == X if is_equality(part) else self.inverses[S] << X
 
     def _congruent(self, part: Part) -> Part:
         """With T on both sides of each row and column of blocks whose diagonal one holds S."""
@@ -122,7 +180,7 @@ class _Inversion:
             return Product([after_T(word.T).T if on_right else word], block.shape).tree()
 
         identity = Letter(cp.Constant(np.eye(S.shape[0])))
-        return shaped(total(list(map(congruent, self._algebra.addends(block)))), block.shape)
+        return shaped(total(list(map(congruent, self._terms(block)))), block.shape)
 
     def _as_multiple(self, tree: Tree) -> tuple[float, cp.Variable] | None:
         """A positive number and a symmetric variable, if it is their product."""

@@ -20,10 +20,11 @@ from ..contract import Cost, Refusal, Step, counted, transform
 from ..needs import nonlinear_equality
 from .algebra import Algebra
 from .definiteness import square_root
-from .lifts import Lift, above_quotient, constraints_of, pressures, symmetric_variable
+from .lifts import Lift, above_quotient, constraints_of, pressures, schur_cone, symmetric_variable
 from .merging import merged
 from .needs import has_symmetric_variable, real_trees
 from .products import Products
+from .quotients import as_quotient
 from .restating import Restatement
 from .words import Letter, Letters, Product, Word, as_matrix
 
@@ -56,9 +57,10 @@ def _determinant(model: Model) -> Refusal | None:
 @transform(Cost.REWRITE, needs=[_curved_matrix, real_trees])
 def schur(model: Model) -> Step | Refusal:
     """Each F inv(M) F' becomes a variable Z with [[Z, F], [F', M]] >> 0. That covers inv(M) itself, and F C F' for
-    semidefinite data C. Any other convex term of a matrix inequality gets a variable above it too.
+    semidefinite data C. Any other convex term of a matrix inequality gets a variable above it too. The inverse
+    of a sum of such terms with data for F gets a variable below it, by Z >> Z F inv(M) F' Z.
 
-    Exact where a smaller Z never does harm, which it checks.
+    Exact where moving Z onto its term never does harm, which it checks.
     """
     return _lifted(model, _Lifter(model).with_complements(), must_be_exact=True)
 
@@ -117,6 +119,8 @@ class _Lifter:
         self._known: list[tuple[Letters, Letters, cp.Variable]] = []
 
     def with_complements(self) -> "_Lifter":
+        nested = {id(node): Z for node in subtrees(self.parts) if (Z := self._below_an_inverse(node)) is not None}
+        self.parts = replaced(self.parts, nested)
         products = self._with_scalar_factors()
         quotients = {id(node): found for node in products if (found := self._over_a_scalar(node)) is not None}
         self.parts = Products(self._algebra, replaced(self.parts, quotients), opened=()).rewritten(self._words)
@@ -133,6 +137,16 @@ class _Lifter:
     def _is_inverse(self, part: Part) -> bool:
         return isinstance(part, inv) and bool(self._algebra.variables(part))
 
+    def _below_an_inverse(self, part: Part) -> cp.Variable | None:
+        """inv(F inv(M) F') is concave in M, as in a Kalman filter's information form."""
+        found = as_quotient(self._algebra, part.args[0]) if self._is_inverse(part) else None
+        if found is None:
+            return None
+        F, M = found
+        Z = symmetric_variable(len(F), "inverse")
+        self._add(Lift(Z, [schur_cone(Z, Z @ F, M)], side=-1), M)
+        return Z
+
     def _with_scalar_factors(self) -> list[Tree]:
         """The products in which a scalar that varies is a factor, however deep."""
         found: dict[int, Tree] = {}
@@ -144,18 +158,26 @@ class _Lifter:
         return list(found.values())
 
     def _over_a_scalar(self, tree: Tree) -> Tree | None:
-        """F F' / g is F inv(g I) F', where g is not negative."""
+        """F F' / g is F inv(g I) F', where g is not negative. A sum is divided term by term."""
         algebra = self._algebra
         factors = _with_powers_opened(factors_of(tree)) if tree.ndim == 2 else []
         divisors = [each for each, exponent in factors if exponent < 0 and algebra.variables(each)]
         if len(divisors) != 1 or divisors[0].shape or not self._is_nonnegative(divisors[0]):
             return None
-        (word,) = algebra.words(product(factor for factor in factors if factor[0] is not divisors[0]))
-        varying = algebra.varying(word.letters)
-        if len(varying) != 2 or sum(each is divisors[0] for each, _ in factors) > 1:
+        (g,) = divisors
+        if sum(each is g for each, _ in factors) > 1:
             return None
-        lifted = self._about_data(word, varying[0], varying[1], divisors[0])
-        return lifted and Product([lifted], tree.shape).tree()
+        words = algebra.addends(product(factor for factor in factors if factor[0] is not g))
+        squares = [self._square_over(word, g) for word in words]
+        if not any(squares):
+            return None
+        quotients = Product(list(filter(None, squares)), tree.shape).tree()
+        others = [word for word, square in zip(words, squares) if square is None]
+        return quotients + cp.inv_pos(g) * Product(others, tree.shape).tree() if others else quotients
+
+    def _square_over(self, word: Word, divisor: Tree) -> Word | None:
+        varying = self._algebra.varying(word.letters)
+        return self._about_data(word, varying[0], varying[1], divisor) if len(varying) == 2 else None
 
     def _is_nonnegative(self, scalar: Tree) -> bool:
         source = self._model.spelling
