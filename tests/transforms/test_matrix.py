@@ -513,3 +513,9 @@ def test_an_atom_needs_a_real_square_matrix(atom):
     for argument in (cp.Variable(3), cp.Variable((2, 3)), cp.Variable((2, 2), hermitian=True)):
         with pytest.raises(ValueError, match="needs a"):
             atom(argument)
+
+
+def test_tr_inv_of_a_complex_matrix_is_refused_with_advice():
+    Q = cp.Variable((2, 2), hermitian=True)
+    with pytest.raises(rf.NoReformulation, match="tr_inv takes no complex matrix"):
+        rf.reformulate(cp.Problem(cp.Minimize(cp.tr_inv(Q)), [Q << np.eye(2)])).solve()
