@@ -52,6 +52,26 @@ class Precoder(Family):
         return cp.Problem(cp.Maximize(rate), [cp.sum_squares(f) <= 9]), np.log1p(9 * np.linalg.norm(self.H, 2) ** 2)
 
 
+class LeastErrorPrecoder(Family):
+    """The mean squared error over a complex channel. The best precoder shares the power among the channel's modes."""
+
+    transform = "lift"
+
+    def __init__(self, rng: np.random.Generator, n: int = 2) -> None:
+        self.H = complex_normal(rng, n, n)
+
+    def optimum(self) -> float:
+        power = cp.Variable(len(self.H), nonneg=True)
+        errors = cp.inv_pos(1 + cp.multiply(sla.svdvals(self.H) ** 2, power))
+        return by_hand(cp.Minimize(cp.sum(errors)), [cp.sum(power) <= 3])
+
+    def typed_in_the_real_form(self) -> cp.Problem:
+        F = cp.Variable(self.H.shape, complex=True, name="F")
+        received = np.eye(len(self.H)) + self.H @ F @ F.H @ self.H.conj().T
+        A, B = cp.real(received), cp.imag(received)
+        return cp.Problem(cp.Minimize(cp.tr_inv(cp.bmat([[A, -B], [B, A]])) / 2), [cp.sum_squares(F) <= 3])
+
+
 class PowerFlow(Family):
     """A ring of buses with some chords. The first few have generators, and the others loads."""
 
@@ -289,6 +309,25 @@ class Lowpass(Family):
         return cp.Problem(
             cp.Minimize(cp.sqrt(cp.max(stopped))), [passing >= 1.05**-2, passing <= 1.05**2, cp.sum(h) >= 0]
         )
+
+
+class Ripple(Lowpass, Family):
+    """The other way round: the least ripple under that gain in the stopband is 5% again."""
+
+    transform = "drop_epigraph"
+
+    def optimum(self) -> float:
+        return 1.05
+
+    def typed_with_a_reciprocal(self) -> cp.Problem:
+        h, ripple = cp.Variable(self.n, name="h"), cp.Variable(pos=True, name="ripple")
+        gain = cp.abs(self.response(self.passband) @ h)
+        stopped = cp.abs(self.response(self.stopband) @ h) <= Lowpass.optimum(self)
+        return cp.Problem(cp.Minimize(ripple), [1 / ripple <= gain, gain <= ripple, stopped])
+
+    def near_a_negative_level(self) -> tuple[cp.Problem, float]:
+        x, t = cp.Variable(bounds=[1, 2]), cp.Variable(bounds=[-3, 3])
+        return cp.Problem(cp.Minimize(t), [1 / t <= x**2]), -3.0
 
 
 class PhaseRetrieval(Family):

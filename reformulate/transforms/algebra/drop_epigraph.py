@@ -8,8 +8,9 @@ from ...convexity.signs import proof_of_positive
 from ...graph.dependence import involves
 from ...graph.expanding import expand
 from ...graph.model import Model
-from ...graph.nodes import ONE, Kind, Nodes
+from ...graph.nodes import ONE, ZERO, Kind, Nodes
 from ...graph.normal import Substitution, factors, simplify
+from ...graph.ranges import Ranges
 from ...graph.text import show
 from ..contract import Cost, Refusal, Step, transform
 
@@ -30,6 +31,7 @@ def drop_epigraph(model: Model) -> Step | Refusal:
     if len(goal.node) != 1 or len(t) != 1 or any(involves(cone.arguments, t).any() for cone in original.memberships):
         return Refusal("the objective is not a single variable")
     side = np.sign(goal.weight[0])
+    original = _with_reciprocals_turned(original, t)
     model = original.with_variables(~is_goal, added=t[:0])
     limiting = np.flatnonzero(involves(model.rows, t))
     rows = expand(model.rows[limiting], 100_000)
@@ -58,6 +60,22 @@ def drop_epigraph(model: Model) -> Step | Refusal:
         ),
         point_back=new.evaluator(substitution(original.variables)),
     )
+
+
+def _with_reciprocals_turned(model: Model, t: Nodes) -> Model:
+    """For t >= 0 and a g that is never negative, 1 / t <= g is 1 / g <= t, as in a limit on a filter's ripple."""
+    if model.ranges.sign(t)[0] <= 0:
+        return model
+    reciprocal = simplify(t**-1.0)
+    terms = model.rows.terms()
+    weight = terms.total(terms.weight * (terms.node == reciprocal.ids[0]))
+    chosen = np.flatnonzero((weight > 0) & ~model.equal)
+    g = simplify(reciprocal - model.rows[chosen] / weight[chosen])
+    fits = ~involves(g, t) & (Ranges(t[:0], t[:0]).sign(g) > 0) & (g.ids != ZERO)
+    if not fits.any():
+        return model
+    rows = model.rows.updated(chosen[fits], simplify(g[fits] ** -1.0 - t))
+    return model.edited(rows=rows, domains=model.domains.without(t))  # the new rows keep t positive
 
 
 def _pushing_rows(model: Model, slopes: Nodes) -> tuple[Array, list[Condition]] | None:
