@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import scipy.linalg as sla
-from scipy.optimize import linprog
+from scipy.optimize import linprog, minimize
 
 from .family import Family, by_hand, on_grid, symmetric
 
@@ -50,6 +50,26 @@ class Precoder(Family):
         f = cp.Variable((self.n, 1))
         rate = cp.log_det(np.eye(self.n) + self.H @ f @ f.T @ self.H.T)
         return cp.Problem(cp.Maximize(rate), [cp.sum_squares(f) <= 9]), np.log1p(9 * np.linalg.norm(self.H, 2) ** 2)
+
+
+class LeastErrorPrecoder(Family):
+    """The mean squared error over a complex channel. The best precoder shares the power among the channel's modes."""
+
+    transform = "lift"
+
+    def __init__(self, rng: np.random.Generator, n: int = 2) -> None:
+        self.H = complex_normal(rng, n, n)
+
+    def optimum(self) -> float:
+        power = cp.Variable(len(self.H), nonneg=True)
+        errors = cp.inv_pos(1 + cp.multiply(sla.svdvals(self.H) ** 2, power))
+        return by_hand(cp.Minimize(cp.sum(errors)), [cp.sum(power) <= 3])
+
+    def typed_in_the_real_form(self) -> cp.Problem:
+        F = cp.Variable(self.H.shape, complex=True, name="F")
+        received = np.eye(len(self.H)) + self.H @ F @ F.H @ self.H.conj().T
+        A, B = cp.real(received), cp.imag(received)
+        return cp.Problem(cp.Minimize(cp.tr_inv(cp.bmat([[A, -B], [B, A]])) / 2), [cp.sum_squares(F) <= 3])
 
 
 class PowerFlow(Family):
@@ -109,6 +129,69 @@ class PowerFlow(Family):
         balance += [active[self.sinks] == -self.load.real, reactive[self.sinks] == -self.load.imag]
         voltages = [e**2 + f**2 >= 0.94**2, e**2 + f**2 <= 1.06**2, f[0] == 0, e[0] >= 0]
         return cp.Problem(self.cost(P), [*balance, *self.limits(P, Q), *voltages])
+
+
+class PolarPowerFlow(PowerFlow, Family):
+    """The same in magnitudes and angles."""
+
+    transform = "polar"
+
+    def balanced(self, active: cp.Expression, reactive: cp.Expression, others: list[cp.Constraint]) -> cp.Problem:
+        P, Q = cp.Variable(len(self.sources), name="P"), cp.Variable(len(self.sources), name="Q")
+        balance = [active[self.sources] == P, reactive[self.sources] == Q]
+        balance += [active[self.sinks] == -self.load.real, reactive[self.sinks] == -self.load.imag]
+        return cp.Problem(self.cost(P), [*balance, *self.limits(P, Q), *others])
+
+    def typed_with_matrices(self) -> cp.Problem:
+        v, angle = cp.Variable(self.n, name="v"), cp.Variable(self.n, name="angle")
+        G, B = self.Y.real, self.Y.imag
+        differences = angle[:, None] - angle[None, :]
+        cos, sin = cp.nlp.cos(differences), cp.nlp.sin(differences)
+        active = cp.multiply(v, (cp.multiply(G, cos) + cp.multiply(B, sin)) @ v)
+        reactive = cp.multiply(v, (cp.multiply(G, sin) - cp.multiply(B, cos)) @ v)
+        return self.balanced(active, reactive, [v >= 0.94, v <= 1.06, angle[0] == 0])
+
+    def typed_line_by_line_in_degrees(self) -> cp.Problem:
+        v, angle = cp.Variable(self.n, bounds=[0.94, 1.06], name="v"), cp.Variable(self.n, name="angle")
+
+        def injected(wave: type, i: int) -> cp.Expression:
+            phases = np.pi / 180 * (angle[i] - angle) - np.angle(self.Y[i])
+            return sum(v[i] * v[j] * abs(self.Y[i, j]) * wave(phases[j]) for j in np.flatnonzero(self.Y[i]))
+
+        active, reactive = (cp.hstack([injected(wave, i) for i in range(self.n)]) for wave in (cp.nlp.cos, cp.nlp.sin))
+        return self.balanced(active, reactive, [angle[0] == 30, cp.abs(cp.diff(angle)) <= 45])
+
+    def near_a_limit_on_the_angle(self) -> tuple[cp.Problem, float]:
+        v, angle = cp.Variable(2, bounds=[1, 2]), cp.Variable(2)
+        flow = v[0] * v[1] * cp.nlp.sin(angle[0] - angle[1])
+        return cp.Problem(cp.Maximize(flow), [cp.abs(angle[0] - angle[1]) <= 0.5]), 4 * np.sin(0.5)
+
+    def near_a_magnitude_that_vanishes(self) -> tuple[cp.Problem, float]:
+        """The angle still matters where v is 0."""
+        v, angle = cp.Variable(bounds=[0, 1]), cp.Variable()
+        return cp.Problem(cp.Minimize(v * cp.nlp.sin(angle) + 3 * v + cp.nlp.cos(angle))), -1.0
+
+
+class PhaseSynchronisation(Family):
+    """Phases from noisy differences. With little noise, the descent from the true ones ends at the optimum."""
+
+    transform = "polar"
+    needs_plain_variables = True
+
+    def __init__(self, rng: np.random.Generator, n: int = 8) -> None:
+        self.true = rng.uniform(-3, 3, n)
+        self.first, self.second = np.triu_indices(n, 1)
+        self.seen = self.true[self.first] - self.true[self.second] + 0.2 * rng.normal(size=len(self.first))
+
+    def misses(self, phase: cp.Expression | np.ndarray) -> cp.Expression | np.ndarray:
+        return phase[self.first] - phase[self.second] - self.seen
+
+    def optimum(self) -> float:
+        return -minimize(lambda phase: -np.cos(self.misses(phase)).sum(), self.true).fun
+
+    def typed_with_cosines(self) -> cp.Problem:
+        phase = cp.Variable(len(self.true), bounds=[0, 2 * np.pi], name="phase")
+        return cp.Problem(cp.Maximize(cp.sum(cp.nlp.cos(self.misses(phase)))))
 
 
 class PoseGraph(Family):
@@ -226,6 +309,25 @@ class Lowpass(Family):
         return cp.Problem(
             cp.Minimize(cp.sqrt(cp.max(stopped))), [passing >= 1.05**-2, passing <= 1.05**2, cp.sum(h) >= 0]
         )
+
+
+class Ripple(Lowpass, Family):
+    """The other way round: the least ripple under that gain in the stopband is 5% again."""
+
+    transform = "drop_epigraph"
+
+    def optimum(self) -> float:
+        return 1.05
+
+    def typed_with_a_reciprocal(self) -> cp.Problem:
+        h, ripple = cp.Variable(self.n, name="h"), cp.Variable(pos=True, name="ripple")
+        gain = cp.abs(self.response(self.passband) @ h)
+        stopped = cp.abs(self.response(self.stopband) @ h) <= Lowpass.optimum(self)
+        return cp.Problem(cp.Minimize(ripple), [1 / ripple <= gain, gain <= ripple, stopped])
+
+    def near_a_negative_level(self) -> tuple[cp.Problem, float]:
+        x, t = cp.Variable(bounds=[1, 2]), cp.Variable(bounds=[-3, 3])
+        return cp.Problem(cp.Minimize(t), [1 / t <= x**2]), -3.0
 
 
 class PhaseRetrieval(Family):
