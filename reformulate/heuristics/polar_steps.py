@@ -57,6 +57,8 @@ class PolarSteps:
         length = 0.1 / (first_slope or 1)
         for _ in range(steps):
             direction = slope * self._reach
+            if not np.isfinite(length * direction).all():  # as outside the cost's domain
+                break
             is_converged = largest(direction) <= CONVERGED * first_slope
             if is_converged or _is_stalled(costs, to_beat) or self._context.remaining <= 0:
                 break

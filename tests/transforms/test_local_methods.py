@@ -101,6 +101,14 @@ def test_polar_steps_take_a_cost_that_is_not_a_sum_of_squares():
     assert result.value == pytest.approx(-best, rel=1e-8)
 
 
+def test_polar_steps_from_a_start_outside_the_domain():
+    v = cp.Variable((2, 1))
+    cost = -cp.log_det(2 * np.eye(1) - v.T @ np.diag([1.0, 100.0]) @ v) - cp.log_det(v.T @ np.diag([1.0, 2.0]) @ v)
+    problem = cp.Problem(cp.Minimize(cost), [v.T @ v == 1])
+    v.value = np.array([[1.0], [0.01]])
+    assert rf.reformulate(problem, ["local_search"]).solve().value == pytest.approx(0, abs=1e-6)
+
+
 def test_a_loose_relaxation_is_left_out_once_the_point_has_settled(monkeypatch):
     monkeypatch.setattr(moments_program.Moments, "direct", lambda *_: pytest.fail("its bound has no chance"))
     misfit, limits, least = generalised_cca()
