@@ -258,6 +258,37 @@ def test_a_closed_loop_with_a_variable_of_its_own(relate, P, K):
     assert point[closed.id] == pytest.approx(A + B @ point[K.id])
 
 
+@pytest.mark.parametrize("disguise", [lambda x: cp.inv_pos(cp.inv_pos(x)), lambda x: x + 0 * cp.log(x)])
+def test_an_array_under_an_atom_is_not_defined(disguise):
+    """Each is x once it is simplified, but has no value at zero."""
+    x, y, Z = cp.Variable(2), cp.Variable(2, nonneg=True), symmetric_variable(2, "Z")
+    problem = minimised(cp.trace(Z) - 2 * cp.sum(y), disguise(x) == y, Z >> cp.outer(x, x))
+    assert isinstance(outcome("matrix_definition", problem), rf.Refusal)
+    proved(problem, -2)
+
+
+def test_the_inverse_of_data_outside_a_domain(P):
+    X, y = cp.Variable((4, 4)), cp.Variable(4)
+    problem = minimised(cp.trace(P) - cp.sum(cp.sqrt(-X)), G @ X == EYE, P >> cp.outer(y, y))
+    assert isinstance(outcome("matrix_definition", problem), rf.Refusal)
+    assert rf.reformulate(problem).solve().status == "infeasible"
+
+
+def test_the_code_of_a_definition_that_rests_on_an_inverse(P):
+    X, Y = cp.Variable((4, 4), name="X"), cp.Variable((4, 4), name="Y")
+    problem = minimised(cp.trace(Y), P >> 0, P @ X == EYE, Y == 4 * X + P)
+    assert run_script(rf.reformulate(problem))["problem"].value == pytest.approx(16, rel=1e-5)
+
+
+def test_an_eigenvalue_under_an_infinite_limit(P, K):
+    closed = A + B @ K
+    image = closed @ P @ closed.T
+    cost = cp.trace(P) + cp.trace(K @ P @ K.T)
+    problem = minimised(cost, image + EYE << P, P >> 0, cp.lambda_max(image) <= np.inf)
+    assert isinstance(outcome("eigenvalue_limit", problem), rf.Refusal)
+    proved(problem, DISCRETE)
+
+
 def test_a_plant_that_no_gain_stabilises(P, K):
     closed = EYE + B @ K
     assert rf.reformulate(minimised(0, closed @ P + P @ closed.T << -EYE, P >> EYE)).solve().status == "infeasible"

@@ -11,7 +11,8 @@ import numpy as np
 from ...arrays import Array
 from ...atoms import inv
 from ...certificates.constraints import is_equality
-from ...certificates.walking import replaced
+from ...certificates.statement import Statement
+from ...certificates.walking import replaced, subtrees, walk, with_arguments
 from ...graph.dependence import incidence
 from ...graph.model import Model
 from ...graph.nodes import Kind
@@ -61,7 +62,11 @@ def matrix_definition(model: Model) -> Step | Refusal:
 
 def _in_plain_numpy(tree: Tree) -> Tree:
     """So that the written code does not need the atom."""
-    return inverse_of(tree.args[0]) if isinstance(tree, inv) else tree
+    plain: dict[int, Tree] = {}
+    for node in walk([tree], plain):
+        args = [plain[id(arg)] for arg in node.args]
+        plain[id(node)] = inverse_of(*args) if isinstance(node, inv) else with_arguments(node, args)
+    return plain[id(tree)]
 
 
 def _inverses(algebra: Algebra) -> Iterator[Definition]:
@@ -69,7 +74,8 @@ def _inverses(algebra: Algebra) -> Iterator[Definition]:
     for origin, constraint in enumerate(algebra.statement.constraints):
         factors = _factors_of_identity(algebra, constraint)
         for M, X in (factors, factors[::-1]) if len(factors) == 2 else ():
-            if isinstance(X, cp.Variable) and set(attributes_of(X)) <= {"symmetric", "PSD"} and signs.of(M):
+            is_free = isinstance(X, cp.Variable) and set(attributes_of(X)) <= {"symmetric", "PSD"}
+            if is_free and algebra.variables(M) and signs.of(M):  # data for X might lie outside an atom's domain
                 yield X, [origin], inv(M)
 
 
@@ -100,6 +106,8 @@ def _definition(model: Model, X: cp.Variable, used: Collection[int]) -> Definiti
         return None
     is_own = np.isin(model.origin, origins)
     equations = [model.statement.constraints[origin] for origin in origins]
+    if _is_under_an_atom(X, equations, model.statement):
+        return None
     return X, origins, _solved_for(X, equations, column[is_own], weight[is_own])
 
 
@@ -117,6 +125,13 @@ def _defined_entries(model: Model, X: cp.Variable) -> tuple[Array, Array]:
 
 def _holds(tree: Tree, X: cp.Variable) -> bool:
     return any(each is X for each in variables_in([tree]))
+
+
+def _is_under_an_atom(X: cp.Variable, equations: list[cp.Constraint], statement: Statement) -> bool:
+    """The normal form may cancel it, as in sqrt(X) ** 2. But it has a domain, and perhaps no value at zero."""
+    nonlinear = set(map(id, statement.nonlinear_atoms))
+    atoms = [node for node in subtrees(equations) if id(node) in nonlinear]
+    return any(each is X for each in variables_in(atoms))
 
 
 def _solved_for(X: cp.Variable, equations: list[cp.Constraint], column: Array, weight: Array) -> Tree:

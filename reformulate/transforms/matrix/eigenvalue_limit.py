@@ -14,7 +14,7 @@ from ..needs import atom, term
 from .algebra import Algebra
 from .needs import not_dcp, real_trees
 from .restating import Restatement
-from .words import Product
+from .words import Letter, Product
 
 _AFTER = ("matrix_product", "schur", "matrix_inverse", "relax_schur", "power_variable", "pencil")
 
@@ -47,6 +47,9 @@ def _as_limit(algebra: Algebra, constraint: cp.Constraint) -> tuple[Tree, Tree] 
     words = algebra.addends(pair[0] - pair[1])
     own = [word for word in words if any(isinstance(each.tree, cp.lambda_max) for each in word.letters)]
     if len(own) != 1 or len(own[0].letters) > 1 or own[0].weight <= 0:
+        return None
+    data = [algebra.value((Letter(side),)) for side in pair if not algebra.variables(side)]
+    if np.isinf(data).any():  # no cone can hold an infinite limit
         return None
     (matrix,) = own[0].letters[0].tree.args
     rest = Product([word.scaled(-1 / own[0].weight) for word in words if word not in own], ())
