@@ -289,6 +289,12 @@ def test_an_eigenvalue_under_an_infinite_limit(P, K):
     proved(problem, DISCRETE)
 
 
+def test_a_column_that_equals_its_transpose():
+    """That broadcasts, and makes the entries equal. So the cost is 2 (x - 1)² + 2 x."""
+    x, Z = cp.Variable((2, 1)), symmetric_variable(2, "Z")
+    proved(minimised(cp.trace(Z) + cp.sum(x), x == x.T, (x - 1) @ (x.T - 1) << Z), 1.5)
+
+
 def test_a_plant_that_no_gain_stabilises(P, K):
     closed = EYE + B @ K
     assert rf.reformulate(minimised(0, closed @ P + P @ closed.T << -EYE, P >> EYE)).solve().status == "infeasible"

@@ -82,7 +82,8 @@ class Algebra:
         reader = Reader([*self.statement.variables, *self._added], self.statement.parameters, RULES)
         for constraint in filter(is_equality, self.statement.constraints):
             for X, other in (constraint.args, constraint.args[::-1]) if len(constraint.args) == 2 else ():
-                if isinstance(X, cp.Variable) and X.ndim == 2 and _is_transpose(other) and other.args[0] is X:
+                is_mirrored = _is_transpose(other) and other.args[0] is X and other.shape == X.shape
+                if is_mirrored and isinstance(X, cp.Variable):
                     entries = reader.nodes(reader.entries[X.id])
                     reader.entries[X.id] = entries.at(np.minimum(entries.ids, entries.ids.T))
         return reader
