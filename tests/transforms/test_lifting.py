@@ -266,3 +266,29 @@ def test_a_box_of_real_products_is_left_to_the_search(rng):
     x = cp.Variable(10, bounds=[0, 1])
     with pytest.raises(rf.NoReformulation):
         lifted(cp.Problem(cp.Minimize(x @ symmetric(rng, 10) @ x)))
+
+
+@pytest.mark.parametrize("limits", [(0, 1e12), (-1e20, 0), (0, np.inf), (-np.inf, -10)])
+def test_a_far_limit_on_an_angle_does_not_round_its_offsets_away(limits):
+    """The difference is 2 sin(0.15) times a sine."""
+    angle = cp.Variable(bounds=limits)
+    difference = cp.nlp.cos(angle + 0.3) - cp.nlp.cos(angle)
+    result = rf.reformulate(cp.Problem(cp.Maximize(difference)), ["polar", "lift"]).solve()
+    assert result.status == "optimal"
+    assert result.bound == pytest.approx(2 * np.sin(0.15), rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::reformulate.GapWarning")
+def test_nor_does_a_far_reference_angle():
+    angle = cp.Variable(2)
+    difference = cp.nlp.cos(angle[0] - angle[1] + 0.3) - cp.nlp.cos(angle[0] - angle[1])
+    problem = cp.Problem(cp.Maximize(difference), [angle[0] == 1e14])
+    assert rf.reformulate(problem, ["polar", "lift"]).solve().bound == pytest.approx(2 * np.sin(0.15), rel=1e-6)
+
+
+@pytest.mark.parametrize(("shift", "wave"), [(-np.pi / 2, cp.nlp.sin), (2 * np.pi, cp.nlp.cos)])
+def test_the_rounding_of_pi_is_no_constraint(shift, wave):
+    """The equality holds at every angle."""
+    angle = cp.Variable()
+    problem = cp.Problem(cp.Minimize(cp.nlp.cos(angle + 1)), [cp.nlp.cos(angle + shift) == wave(angle)])
+    assert rf.reformulate(problem, ["polar", "lift"]).solve().bound == pytest.approx(-1)

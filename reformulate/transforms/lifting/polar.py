@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from ...arrays import Array
 from ...certificates.proof import Condition
+from ...certificates.rounding import cancelled
 from ...graph.dependence import incidence, involves
 from ...graph.expanding import expand
 from ...graph.model import Model
@@ -49,15 +50,17 @@ def polar(model: Model) -> Step | Refusal:
         return Refusal("an angle also occurs outside sines and cosines")
 
     without_magnitudes = Substitution(m[has_magnitude], squares[has_magnitude] ** 0.5)
-    model = model.mapped(without_magnitudes).adding(squares[~has_magnitude] - 1.0, equal=True)
-    model = model.adding(z[angles.is_fixed, 1], equal=True).adding(-z[angles.is_fixed, 0])
+    model = model.mapped(without_magnitudes)
+    model = model.adding(squares[~has_magnitude] - 1.0, equal=True)
+    model = model.adding(z[angles.is_fixed, 1], equal=True).adding(-z[angles.is_fixed, 0])  # their phases are zero
     meaning = without_magnitudes(original.variables)  # in which the angles still stand for themselves
 
     def point_back(x: Array) -> Array:
         is_angle = np.isin(meaning.ids, angles.t.ids)
         point = np.empty(len(meaning))
         point[~is_angle] = model.at(meaning[~is_angle], x).value
-        point[is_angle] = angles.centre + phase(*model.at(z.reshape(-1), x).value.reshape(-1, 2).T) / angles.unit
+        real, imaginary = (model.at(z[:, part], x).value for part in (0, 1))
+        point[is_angle] = angles.centre + phase(real, imaginary) / angles.unit
         return point
 
     def write(draft: Draft) -> Draft:
@@ -85,7 +88,10 @@ def phase(real: Array, imaginary: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Angles:
-    """The phase of each is unit * (t - centre), so that the one nearest zero is the likeliest to meet its limits."""
+    """The phase of each is unit * (t - centre), and comes back within half a turn of zero.
+
+    Of the turns within the limits, that is the one nearest t = 0, where the waves lose the fewest digits.
+    """
 
     t: Nodes
     unit: Array
@@ -94,26 +100,25 @@ class _Angles:
 
     @classmethod
     def of(cls, waves: Nodes, model: Model) -> "_Angles | None":
-        terms = waves.inner().terms().varying()
-        if not (len(waves) and waves.inner().is_affine().all() and terms.counts.max() <= 2):
+        arguments = waves.inner()
+        terms = arguments.terms().varying()
+        if not len(waves) or not arguments.is_affine().all() or terms.counts.max() > 2:
             return None
         ids, first, which = np.unique(terms.node, return_index=True, return_inverse=True)
         unit = np.abs(terms.weight[first])
         if np.any(np.abs(terms.weight) != unit[which]):
             return None
         t = waves.at(ids)
-        ends = np.array(model.ranges.of(t))
-        is_bounded = np.isfinite(ends).all(axis=0)
-        low, high = np.where(is_bounded, ends, 0.0)
-        return cls(t, unit, (low + high) / 2, is_bounded & are_equal(low, high))
+        low, high = np.nan_to_num(model.ranges.of(t))
+        reach = np.minimum(np.pi / unit, high / 2 - low / 2)
+        centre = np.clip(0.0, low + reach, high - reach)
+        return cls(t, unit, centre, are_equal(low, high))
 
     def waves_in(self, waves: Nodes, z: Nodes) -> Nodes:
         """Each wave times its magnitudes, by the addition theorems. The rows of z are the phasors."""
         slopes, offset = waves.inner().affine(self.t)
-        shift = offset + slopes @ self.centre
-        is_sine = _are(waves, cp.nlp.sin)
         # Each wave is the real part of a number times its one or two phasors, or their conjugates.
-        number = np.exp(1j * shift) * np.where(is_sine, -1j, 1)
+        number = self._at_centre(slopes, offset) * np.where(_are(waves, cp.nlp.sin), -1j, 1)
         real = waves.graph.constants(number.real)
         imaginary = waves.graph.constants(number.imag)
         counts = np.diff(slopes.indptr)
@@ -126,6 +131,14 @@ class _Angles:
             real = real.updated(has, a * cosine - b * sine)
             imaginary = imaginary.updated(has, a * sine + b * cosine)
         return expand(real)
+
+    def _at_centre(self, slopes: sp.csr_array, offset: Array) -> Array:
+        """exp(i (offset + slopes @ centre)), as a product, since in the sum a far centre would swallow the offset."""
+        entries = slopes.tocoo()
+        number = np.exp(1j * offset)
+        np.multiply.at(number, entries.row, np.exp(1j * entries.data * self.centre[entries.col]))
+        size = np.minimum(np.abs(offset) + abs(slopes) @ np.abs(self.centre), 2 * np.pi)
+        return cancelled(number.real, size) + 1j * cancelled(number.imag, size)  # so that cos(pi / 2) is 0
 
 
 def _are(maps: Nodes, atom: Any) -> Array:
@@ -154,6 +167,8 @@ def _magnitudes(model: Model, waves: Nodes, t: Nodes) -> Nodes:
     has_one_wave = (powers.total(is_wave) == 1) & powers.all(~is_wave | (powers.weight == 1))
     options = model.variables[model.ranges.sign(model.variables) > 0].without(t)
     is_option = np.isin(powers.node, options.ids) & (powers.weight == 1) & powers.spread(has_one_wave)
+
+    # How many terms each angle is in, and in how many of those each option stands beside it.
     uses = incidence(terms, t)
     counts = uses.sum(axis=0)
     shared = sp.coo_array(uses.T @ powers[is_option].matrix(options.ids))
