@@ -22,7 +22,6 @@ from ..arrays import Array, dense, require_room
 from ..atoms import det, inv, nonzero
 from ..atoms.logic import Holds
 from ..atoms.penalties import FoldedPenalty
-from ..errors import NoReformulation
 from ..graph.nodes import ZERO, Kind, Nodes
 from ..graph.normal import simplify
 from .operands import (
@@ -247,15 +246,6 @@ def _inverse(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return outputs.at(np.minimum(outputs.ids, outputs.ids.T))
 
 
-def _trace_of_inverse(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
-    """Of a complex matrix, CVXPY's value leaves out the imaginary part, and its cones fail."""
-    if atom.args[0].is_complex():
-        raise NoReformulation(
-            "tr_inv takes no complex matrix. For A + 1j * B, type tr_inv(bmat([[A, -B], [B, A]])) / 2."
-        )
-    return None
-
-
 def _determinant(reader: Reader, atom: cp.Expression, args: list[Value]) -> Value:
     return _log_of_determinant(reader, atom.args[0]).apply(Kind.EXP)
 
@@ -368,7 +358,6 @@ RULES: dict[type, Rule] = {
     cp.dist_ratio: _distance_ratio,
     cp.condition_number: _condition_number,
     inv: _inverse,
-    cp.tr_inv: _trace_of_inverse,
     det: _determinant,
     cp.log_det: _log_det,
     cp.exp: lambda reader, atom, args: args[0].apply(Kind.EXP),

@@ -19,6 +19,7 @@ from ..certificates.attributes import free_entries, is_mirrored
 from ..certificates.constraints import is_equality
 from ..certificates.evaluation import Evaluation, apply, frozen
 from ..certificates.walking import subtrees, walk
+from ..errors import NoReformulation
 from ..graph.calls import Call
 from ..graph.nodes import ONE, Graph, Kind, Nodes
 from .operands import Complex, Value, densified, linear, matmul, parts, shape_of, varies, without_noise
@@ -146,6 +147,10 @@ class Reader:
         return value if sp.issparse(value) else np.array(value, np.result_type(value, float), copy=None)
 
     def _node(self, atom: cp.Expression) -> Value:
+        if type(atom) is cp.tr_inv and atom.args[0].is_complex():  # CVXPY's value leaves out the imaginary part
+            raise NoReformulation(
+                "tr_inv takes no complex matrix. For A + 1j * B, type tr_inv(bmat([[A, -B], [B, A]])) / 2."
+            )
         args = [self._values[id(arg)] for arg in _operands(atom)]
         if not any(map(varies, args)) or not atom.size:
             return self._constant(atom)

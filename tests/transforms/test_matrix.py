@@ -519,3 +519,10 @@ def test_tr_inv_of_a_complex_matrix_is_refused_with_advice():
     Q = cp.Variable((2, 2), hermitian=True)
     with pytest.raises(rf.NoReformulation, match="tr_inv takes no complex matrix"):
         rf.reformulate(cp.Problem(cp.Minimize(cp.tr_inv(Q)), [Q << np.eye(2)])).solve()
+
+
+def test_so_is_tr_inv_of_complex_data():
+    """It is 4 / 3, and CVXPY's value is 1."""
+    x, H = cp.Variable(), cp.Constant(np.array([[2, 1j], [-1j, 2]]))
+    with pytest.raises(rf.NoReformulation, match="tr_inv takes no complex matrix"):
+        rf.reformulate(cp.Problem(cp.Minimize(x**2 + cp.tr_inv(H)))).solve()
