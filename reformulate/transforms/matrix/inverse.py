@@ -76,7 +76,7 @@ class _Inversion:
         return [new[id(part)] for part in parts]
 
     def _factors_by_constraint(self) -> dict[int, cp.Variable]:
-        """The S that multiplies other variables K in each; and for K' K << S, the S that does so elsewhere."""
+        """The S that multiplies other variables K in each; for K' K << S or a recursion, one that does elsewhere."""
         algebra = self._algebra
         products = {id(each): found for each in algebra.statement.constraints if (found := self._product_in(each))}
         factors = {key: S for key, (S, _) in products.items()}
@@ -96,23 +96,27 @@ class _Inversion:
         """The S of S >> F' R F + K' K + ..., one step of a recursion. With it on both sides, F and K meet only T."""
         blocks = blocks_of(constraint)
         words = self._terms(blocks[0][0]) if len(blocks) == 1 else []
-        varying = [[word.letters[place].tree for place in self._algebra.varying(word.letters)] for word in words]
-        lone = [word.letters[0].tree for word in words if len(word.letters) == 1]
-        lone = list(filter(_is_plainly_symmetric, lone))
-        ends = [end for trees in varying if len(trees) > 1 for end in (trees[0], trees[-1])]
-        are_squares = ends and not any(map(_is_plainly_symmetric, ends))
-        return lone[0] if are_squares and len(lone) == 1 else None
+        products = [trees for trees in map(self._varying_trees, words) if len(trees) > 1]
+        ends = [end for trees in products for end in (trees[0], trees[-1])]
+        if not products or any(map(_is_plainly_symmetric, ends)):
+            return None
+        alone = [word.letters[0].tree for word in words if len(word.letters) == 1]
+        symmetric = list(filter(_is_plainly_symmetric, alone))
+        return symmetric[0] if len(symmetric) == 1 else None
 
     def _product_in(self, constraint: cp.Constraint) -> tuple[cp.Variable, frozenset[int]] | None:
         """A symmetric variable that multiplies others in a matrix inequality or a square equation, and those."""
         algebra = self._algebra
         for block in chain.from_iterable(blocks_of(constraint)):
             for word in self._terms(block):
-                varying = [word.letters[place].tree for place in algebra.varying(word.letters)]
+                varying = self._varying_trees(word)
                 symmetric = [tree for tree in varying if _is_plainly_symmetric(tree)]
                 if len(symmetric) == 1 < len(varying):
                     return symmetric[0], frozenset().union(*map(algebra.variables, varying)) - {symmetric[0].id}
         return None
+
+    def _varying_trees(self, word: Word) -> list[Tree]:
+        return [word.letters[place].tree for place in self._algebra.varying(word.letters)]
 
     def _terms(self, block: Tree) -> list[Word]:
         """Its addends, with F (M + N) F' as two, so that each S in the middle stands alone."""

@@ -1,5 +1,7 @@
 """A sum of inverses and semidefinite data, as one F inv(M) F'."""
 
+from collections.abc import Sequence
+
 import cvxpy as cp
 import numpy as np
 
@@ -18,16 +20,16 @@ def as_quotient(algebra: Algebra, tree: Tree) -> Quotient | None:
     words = algebra.addends(tree)
     data = [word for word in words if not algebra.varying(word.letters)]
     terms = [_of_word(algebra, word) for word in words if word not in data]
-    found = list(filter(None, terms))
-    if not found or len(found) < len(terms):
+    if not (terms and all(terms)):
         return None
     root = square_root(algebra.total(data)) if data else np.zeros((tree.shape[0], 0))
     if root is None:
         return None
     if root.size:
-        found.append((root, cp.Constant(np.eye(root.shape[1]))))
-    F = np.hstack([factor for factor, _ in found])
-    return (F, _block_diagonal([M for _, M in found])) if sign_of_data(F @ F.T) == Sign.DEFINITE else None
+        terms.append((root, cp.Constant(np.eye(root.shape[1]))))
+    factors, blocks = zip(*filter(None, terms))
+    F = np.hstack(factors)
+    return (F, _block_diagonal(blocks)) if sign_of_data(F @ F.T) == Sign.DEFINITE else None
 
 
 def _of_word(algebra: Algebra, word: Word) -> Quotient | None:
@@ -39,7 +41,7 @@ def _of_word(algebra: Algebra, word: Word) -> Quotient | None:
     return np.sqrt(abs(word.weight)) * F, middle.args[0]
 
 
-def _block_diagonal(blocks: list[Tree]) -> Tree:
+def _block_diagonal(blocks: Sequence[Tree]) -> Tree:
     rows = [[np.zeros((row.shape[0], column.shape[0])) for column in blocks] for row in blocks]
     for k, block in enumerate(blocks):
         rows[k][k] = block

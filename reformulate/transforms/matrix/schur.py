@@ -171,9 +171,11 @@ class _Lifter:
         squares = [self._square_over(word, g) for word in words]
         if not any(squares):
             return None
-        quotients = Product(list(filter(None, squares)), tree.shape).tree()
+        lifted = Product(list(filter(None, squares)), tree.shape).tree()
         others = [word for word, square in zip(words, squares) if square is None]
-        return quotients + cp.inv_pos(g) * Product(others, tree.shape).tree() if others else quotients
+        if not others:
+            return lifted
+        return lifted + cp.inv_pos(g) * Product(others, tree.shape).tree()
 
     def _square_over(self, word: Word, divisor: Tree) -> Word | None:
         varying = self._algebra.varying(word.letters)
