@@ -56,6 +56,10 @@ class Conic:
         return rows[np.where(rows < self.cones.zero, self.b[rows] == 0, self.b[rows] >= 0)]
 
     @property
+    def is_linear(self) -> bool:
+        return self.cones.is_polyhedral and not self.P.nnz
+
+    @property
     def is_plainly_infeasible(self) -> bool:
         return len(self.idle_rows) < len(self.empty_rows)
 

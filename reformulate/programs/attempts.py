@@ -156,7 +156,7 @@ class _Tries:
 
     def last_resort(self) -> Solution:
         conic = self.conic
-        if conic.cones.is_polyhedral and not conic.P.nnz and self.context.solver is None:
+        if conic.is_linear and self.context.solver is None:
             return replace(self, solver="HIGHS")._solve(Centred.of(conic), conic.units)
         return self._solve(Centred.of(conic), Units(np.ones(len(conic.q)), np.ones(len(conic.b)), 1.0))
 

@@ -20,9 +20,9 @@ from .room import LEAST_ROOM, room
 
 MOST_FACTORISATIONS = 6
 MOST_STEPS = 40  # with one factorisation. On a long chain of equations, its damping makes each gain only a digit.
-MOST_EDGE_STEPS = 20
+MOST_DENSE_STEPS = 20
 FAINT_AXES = (1e-5, 0.0)  # shares of a block's largest eigenvalue, below which the others are taken for zero
-FURTHEST = 1e-4  # Steps along the edge start only from misses below this share.
+FURTHEST = 1e-4  # Dense steps start only from misses below this share.
 # An entry that a step shrinks by this factor was meant to vanish.
 COLLAPSE = 1e-6
 
@@ -70,19 +70,26 @@ class ConicEquations:
             return None
         if is_rounding(residual, size).all():
             return w
-        tries = (self._along_the_edge(self._member(start), is_held, share) for share in FAINT_AXES)
+        if self.cones.is_polyhedral:
+            return self._by_dense_steps(w, is_held, 0.0)
+        shares = FAINT_AXES if len(self.cones.psd) else ()
+        tries = (self._by_dense_steps(self._member(start), is_held, share) for share in shares)
         return next((found for found in tries if found is not None), None)
 
-    def _along_the_edge(self, w: Array, is_held: Array, share: float) -> Array | None:
-        """Semidefinite blocks move by their factors. A signed entry's room is likewise the root of its share."""
-        if not (len(self.cones.psd) and is_affordable(*self.matrix.shape)):
-            return None
-        matrix = self.matrix.toarray()
+    def _by_dense_steps(self, w: Array, is_held: Array, share: float) -> Array | None:
+        """These go along the cones' edges, and do not square the equations' condition number.
+
+        Semidefinite blocks move by their factors. A signed entry's room is likewise the root of its share.
+        """
+        _, size = self._misses(w)
+        mattering = self._mattering(size)
         blocks = [(order, self._free + rows) for order, rows in self.cones.blocks]
+        if not is_affordable(int(np.count_nonzero(size)), mattering, blocks):
+            return None
         is_signed = np.append(np.zeros(self._free, bool), self.cones.loosening != 0)
-        w = without_faint_axes(w, self._mattering(self._misses(w)[1]), blocks, share)
+        w = without_faint_axes(w, mattering, blocks, share)
         history = [np.inf] * 2
-        for _ in range(MOST_EDGE_STEPS):
+        for _ in range(MOST_DENSE_STEPS):
             check_clock()
             residual, size = self._misses(w)
             if not self._count_missed(residual, size):
@@ -94,7 +101,9 @@ class ConicEquations:
             units = self._mattering(size) * ~is_held
             units[is_signed] = np.sqrt(units * np.abs(w))[is_signed]
             units[self._free :][: 0 if self.dual else self.cones.zero] = 0
-            w = self._member(w + factored_step(matrix * scale[:, None], -scale * residual, w, units, blocks, share))
+            has_terms = scale > 0
+            matrix = rescaled(self.matrix, scale, np.ones(len(w)))[has_terms]
+            w = self._member(w + factored_step(matrix, -(scale * residual)[has_terms], w, units, blocks, share))
         return None
 
     def _stepped(self, w: Array, residual: Array, size: Array, is_held: Array) -> tuple[Array, Array, Array]:

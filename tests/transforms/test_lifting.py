@@ -51,11 +51,18 @@ def test_a_filter_sixty_decibels_down(rng):
     assert proved(Lowpass(rng, 40, 0.1).problem()).value < 1e-3
 
 
-def test_a_filter_with_the_least_ripple(rng):
-    data = Lowpass(rng, 20)
-    h = cp.Variable(20)
+@pytest.mark.parametrize(("taps", "transition", "limit"), [(16, 0.17, 0.003), (20, 0.17, 0.01), (32, 0.12, 0.005)])
+def test_a_filter_with_the_least_ripple(rng, taps, transition, limit):
+    data = Lowpass(rng, taps, transition)
+    h = cp.Variable(taps)
     ripple = cp.max(cp.abs(cp.abs(data.response(data.passband) @ h) ** 2 - 1))
-    proved(cp.Problem(cp.Minimize(ripple), [cp.abs(data.response(data.stopband) @ h) <= 0.01]))
+    result = proved(cp.Problem(cp.Minimize(ripple), [cp.abs(data.response(data.stopband) @ h) <= limit]))
+
+    r, worst = cp.Variable(taps), cp.Variable()
+    miss = data.spectrum(data.passband) @ r - 1
+    stopped, every = (data.spectrum(w) @ r / limit**2 for w in (data.stopband, np.linspace(0, np.pi, 5000)))
+    on_a_grid = cp.Problem(cp.Minimize(worst), [miss <= worst, -miss <= worst, stopped <= 1, every >= 0])
+    assert result.value == pytest.approx(on_a_grid.solve(solver=cp.HIGHS), rel=1e-3)
 
 
 def gains(data, h):

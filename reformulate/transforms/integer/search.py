@@ -149,7 +149,7 @@ def every_case(model: Model) -> Step | Refusal:
 
 def _wants_a_point_first(model: Model, trial: MixedConic) -> bool:
     """Local improvement is good with counts and continuous curves. It pays on open ranges and in large models."""
-    is_curved = (trial.conic.P.nnz or not trial.conic.cones.is_polyhedral) and not model.integer.any()
+    is_curved = not trial.conic.is_linear and not model.integer.any()
     counts = Counts.of(model)
     if not is_curved and (counts is None or not counts.zeros.size):
         return False

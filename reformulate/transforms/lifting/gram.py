@@ -52,8 +52,8 @@ class Lifted(ABC):
         """How far these values are outside the cone, where `constrain` adds only some of its rows."""
         return 0.0
 
-    def refined(self, values: Array, allowed: float) -> "Lifted":
-        """The same with the rows that these values miss by more than is allowed."""
+    def refined(self, values: Array) -> "Lifted":
+        """The same with the rows that these values miss."""
         return self
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from ...arrays import TINY
+from ...certificates.conic import Conic
 from ...certificates.units import Units
 from ...programs.attempts import iterates
 from ...programs.contract import Context
@@ -16,8 +17,6 @@ from ...programs.solvers import attempt
 from .relaxation import Relaxation
 
 MOST_REFINEMENTS = 8
-# Cuts are added until what they would change is this share of the tolerance.
-AFFORDABLE = 0.01
 # A solution that is off by this share of its cost has stalled.
 STALLED = 1e-2
 FOR_DENSE_ROWS = {"direct_solve_method": "qdldl"}  # over twice as fast there as the default
@@ -30,14 +29,12 @@ def attempts_at(relaxation: Relaxation, context: Context) -> tuple[Relaxation, I
     for _ in range(MOST_REFINEMENTS):
         if latest is None or latest.hint != "solved" or context.remaining <= 0:
             break
-        price = np.abs(latest.z[relaxation.cone_rows]).sum() + TINY
-        allowed = AFFORDABLE * context.tolerance * relaxation.stake(latest.x) / price
         values = latest.x[relaxation.places(relaxation.lifted.entries)]
         miss = relaxation.lifted.miss(values)
-        if not allowed < miss <= last_miss / 2:  # one that no longer halves is the solver's noise
+        if not 0 < miss <= last_miss / 2:  # one that no longer halves is the solver's noise
             break
         last_miss = miss
-        relaxation = relaxation.changed(relaxation.model, relaxation.lifted.refined(values, allowed))
+        relaxation = relaxation.changed(relaxation.model, relaxation.lifted.refined(values))
         attempts = _about(latest, relaxation, context)
         latest = next(attempts, None)
     return relaxation, chain([] if latest is None else [latest], attempts)
@@ -52,18 +49,27 @@ def _about(last: Iterate, relaxation: Relaxation, context: Context) -> Iterator[
     """A stopband's cost is far below the data's own size. To resolve it, solve for the step, in smaller units."""
     conic = relaxation.conic
     units = conic.units
-    careful = replace(context, solver="CLARABEL", options=FOR_DENSE_ROWS)
     smallness = np.clip(relaxation.stake(last.x) / units.cost, 1e-12, 1)
     for power in (0.5, 0.0, 0.75, 0.25):
         if context.remaining <= 0:
             return
         zoom = smallness**power
         shifted = conic.substituted(sp.eye_array(len(last.x), format="csr"), last.x)
-        step = attempt(shifted, Units(units.columns * zoom, units.rows * zoom, units.cost * zoom), "CLARABEL", careful)
+        try:
+            step = _solved(shifted, Units(units.columns * zoom, units.rows * zoom, units.cost * zoom), context)
+        except cp.SolverError:
+            continue
         found = replace(step, x=last.x + step.x)
         if _is_finite(found) and (not power or relaxation.inaccuracy(found) < STALLED * relaxation.stake(found.x)):
             yield found
             last = found
+
+
+def _solved(conic: Conic, units: Units, context: Context) -> Iterate:
+    """Neighbouring frequencies give nearly parallel rows, among which the simplex method is far more accurate."""
+    if conic.is_linear:
+        return attempt(conic, units, "HIGHS", context.without_solver())
+    return attempt(conic, units, "CLARABEL", replace(context, solver="CLARABEL", options=FOR_DENSE_ROWS))
 
 
 def _is_finite(iterate: Iterate) -> bool:

@@ -71,11 +71,11 @@ class Spectrum(Lifted):
 
     def miss(self, values: Array) -> float:
         depth = float(self._dips(values)[1].max(initial=0))
-        return depth if depth > 2 * rounding(len(values) * values[0]) else 0.0
+        return depth if depth > _noise(values) else 0.0
 
-    def refined(self, values: Array, allowed: float) -> "Spectrum":
+    def refined(self, values: Array) -> "Spectrum":
         places, depths, bends = self._dips(values)
-        is_deep = depths > max(allowed, 2 * rounding(len(values) * values[0]))
+        is_deep = depths > _noise(values)
         reach = np.sqrt(2 * depths[is_deep] / bends[is_deep])
         added = places[is_deep, None] + reach[:, None] * AROUND_A_DIP
         return replace(self, frequencies=np.union1d(self.frequencies, np.clip(added, 0, np.pi)))
@@ -96,6 +96,11 @@ class Spectrum(Lifted):
             slopes = -2 * np.sin(np.outer(places, lags)) @ (lags * values)
             places = places - np.clip(slopes / bends, -grid[1], grid[1])
         return places, -self._cosines(places) @ values, bends
+
+
+def _noise(autocorrelation: Array) -> float:
+    """How deep a dip rounding alone can make."""
+    return float(2 * rounding(len(autocorrelation) * autocorrelation[0]))
 
 
 def _by_lags(forms: Forms) -> tuple[Array, Array] | None:
