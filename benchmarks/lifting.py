@@ -6,7 +6,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, Precoder, gains
+from problems.beams import PhaseRetrieval, Precoder, gains
+from problems.filters import Lowpass
+from problems.lifting import BallWithACut, PoseGraph
+from problems.power_flow import PowerFlow
 
 from .race import Race, at_both_sizes, certified
 

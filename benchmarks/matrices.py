@@ -6,18 +6,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from problems.matrices import (
-    BoundedCovariance,
-    CovarianceSteering,
-    DeterminantRoot,
-    EnclosingEllipsoid,
-    ExperimentDesign,
-    Riccati,
-    RiccatiEquation,
-    StateFeedback,
-    Truss,
-    symmetric_variable,
-)
+from problems.control import CovarianceSteering, Riccati, RiccatiEquation, StateFeedback
+from problems.estimation import BoundedCovariance, DeterminantRoot, EnclosingEllipsoid, ExperimentDesign
+from problems.family import symmetric_variable
+from problems.trusses import Truss
 
 from .race import Race, at_both_sizes, certified
 

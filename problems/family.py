@@ -58,6 +58,10 @@ def symmetric(rng: np.random.Generator, n: int) -> np.ndarray:
     return (A + A.T) / 2
 
 
+def symmetric_variable(n: int, name: str) -> cp.Variable:
+    return cp.Variable((n, n), symmetric=True, name=name)
+
+
 def covariance(rng: np.random.Generator, n: int) -> np.ndarray:
     X = rng.normal(size=(3 * n, n))
     return X.T @ X / len(X)

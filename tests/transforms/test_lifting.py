@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 import reformulate as rf
+from problems.beams import PhaseRetrieval, Precoder, complex_normal
 from problems.family import symmetric
-from problems.lifting import BallWithACut, Lowpass, PhaseRetrieval, PoseGraph, PowerFlow, Precoder, complex_normal
+from problems.filters import Lowpass
+from problems.lifting import BallWithACut, PoseGraph
+from problems.power_flow import PowerFlow
 from reformulate.transforms.lifting.chordal import cliques_of
 from reformulate.transforms.lifting.determinants import with_determinants_turned
 from reformulate.transforms.lifting.recovery import of_lower_rank, spectral_factor

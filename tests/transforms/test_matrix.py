@@ -1,6 +1,4 @@
-"""Schur complements, matrix changes of variable, and the atoms inv and det."""
-
-import pickle
+"""Schur complements and matrix changes of variable."""
 
 import cvxpy as cp
 import numpy as np
@@ -9,38 +7,17 @@ import scipy.linalg as sla
 from cvxpy.atoms.affine.wraps import nonneg_wrap
 
 import reformulate as rf
-from problems.family import by_hand, covariance
-from problems.matrices import CovarianceSteering, EnclosingEllipsoid, StateFeedback, Truss, symmetric_variable
-from reformulate.certificates.point_check import PointCheck
+from problems.control import CovarianceSteering, StateFeedback
+from problems.estimation import EnclosingEllipsoid
+from problems.family import by_hand, symmetric_variable
 from reformulate.certificates.statement import Statement
 from reformulate.reading.source import Source
 from reformulate.transforms.matrix.algebra import Algebra
 from reformulate.transforms.matrix.definiteness import Definiteness, Sign, square_root
 
+from ..support.matrices import DISCRETE, EYE, A, B, G, minimised, outcome, proved
 from ..support.scripts import run_script
 from ..support.units import quietly_solved
-
-RNG = np.random.default_rng(3)
-A = 0.6 * RNG.normal(size=(4, 4))
-B = RNG.normal(size=(4, 2))
-G = covariance(RNG, 4) + np.eye(4)
-EYE = np.eye(4)
-DISCRETE = np.trace(sla.solve_discrete_are(A, B, EYE, np.eye(2)))
-
-
-def minimised(cost, *constraints):
-    return cp.Problem(cp.Minimize(cost), list(constraints))
-
-
-def proved(problem, optimum):
-    result = rf.reformulate(problem).solve(time_limit=20)
-    assert (result.status, result.value) == ("optimal", pytest.approx(optimum, rel=3e-6))
-    assert result.certificate.verify()
-    return result
-
-
-def outcome(name, problem):
-    return rf.registry[name](Source(Statement.of(problem, [])).model)
 
 
 @pytest.fixture
@@ -424,142 +401,3 @@ def test_an_inverse_typed_as_a_product(P):
 def test_a_matrix_that_may_be_singular_is_not_inverted(P, K):
     closed = A + B @ K
     assert isinstance(outcome("matrix_inverse", minimised(cp.trace(P), closed.T @ P << 0, P >> 0)), rf.Refusal)
-
-
-# Linear systems.
-
-
-@pytest.fixture
-def truss():
-    return Truss(np.random.default_rng(0), 4, 3)
-
-
-def stiffness(truss, a):
-    return truss.B @ cp.diag(a / truss.length) @ truss.B.T
-
-
-def test_bars_may_vanish(truss):
-    """The least compliance is then the square of a linear program's optimum, over the volume."""
-    a, u = truss.variables()
-    forces = cp.Variable(a.size)
-    least = by_hand(cp.Minimize(truss.length @ cp.abs(forces)), [truss.B @ forces == truss.f])
-    proved(minimised(truss.f @ u, stiffness(truss, a) @ u == truss.f, a >= 0, truss.length @ a <= 10), least**2 / 10)
-
-
-def test_steel_in_si_units(truss):
-    a, u = truss.variables()
-    balance = 2e11 * stiffness(truss, a) @ u == 1e5 * truss.f
-    proved(minimised(1e5 * truss.f @ u, balance, *truss.limits(1e4 * a)), 500 * truss.optimum())
-
-
-def test_the_cost_as_an_energy(truss):
-    a, u = truss.variables()
-    K = stiffness(truss, a)
-    proved(minimised(u @ K @ u / 2, K @ u == truss.f, *truss.limits(a)), truss.optimum() / 2)
-
-
-def test_supports_as_constraints(truss):
-    a, _ = truss.variables()
-    u = cp.Variable(len(truss.f) + 1)
-    B = np.vstack([np.full(a.size, 0.3), truss.B])
-    forces = B @ cp.diag(a / truss.length) @ B.T @ u
-    proved(minimised(np.r_[7, truss.f] @ u, forces[1:] == truss.f, u[0] == 0, *truss.limits(a)), truss.optimum())
-
-
-@pytest.mark.parametrize("is_grounded", [True, False])
-def test_a_resistor_network(is_grounded):
-    """All of the conductance goes to the shorter side of a ring of five, which has two edges."""
-    incidence = np.eye(5) - np.roll(np.eye(5), 1, axis=0)
-    current = np.array([1.0, 0, -1, 0, 0])
-    g, v = cp.Variable(5, nonneg=True), cp.Variable(5)
-    ground = [v[2] == 0] if is_grounded else []
-    proved(minimised(v[0] - v[2], incidence @ cp.diag(g) @ incidence.T @ v == current, cp.sum(g) <= 1, *ground), 4)
-
-
-def test_a_truss_too_large_to_multiply_out_in_full():
-    truss = Truss(np.random.default_rng(0), 14, 7)
-    proved(truss.problem(), truss.optimum())
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "minimised(u[0], K @ u == f, a >= 0.1, a <= 1)",
-        "minimised(f @ u, K @ u == f, a >= -0.1, a <= 1)",
-        "minimised(f @ u, K @ u == f, a >= 0.1, a <= 1, u <= 3)",
-        "minimised(f @ u, (K - 1e-9 * np.eye(len(f))) @ u == f, a >= 0.1, a <= 1)",
-        "minimised(f @ u, (K + 1e-9 * np.tri(len(f))) @ u == f, a >= 0.1, a <= 1)",
-        "minimised(u @ (K + 1e-9 * np.eye(len(f))) @ u, K @ u == f, a >= 0.1, a <= 1)",
-    ],
-)
-def test_systems_that_only_look_alike_are_refused(text, truss):
-    a, u = truss.variables()
-    problem = eval(text, globals() | {"a": a, "u": u, "K": stiffness(truss, a), "f": truss.f})
-    assert isinstance(outcome("linear_system", problem), rf.Refusal)
-
-
-def test_the_softest_truss_is_only_relaxed(truss):
-    a, u = truss.variables()
-    problem = minimised(-truss.f @ u, stiffness(truss, a) @ u == truss.f, *truss.limits(a))
-    assert outcome("linear_system", problem).relation == "relaxation"
-
-
-# The atoms.
-
-ROOT = np.linalg.det(G) ** 0.25
-
-
-@pytest.mark.parametrize(
-    ("text", "optimum"),
-    [
-        ("minimised(-rf.det(X), cp.trace(G @ X) <= 4)", -(ROOT**-4)),
-        ("minimised(-rf.det(X) ** 0.25, cp.trace(G @ X) <= 4)", -1 / ROOT),
-        ("minimised(cp.trace(G @ X) - cp.log(rf.det(X)))", 4 + 4 * np.log(ROOT)),
-        ("minimised(cp.trace(G @ X) + cp.log_det(rf.inv(X)))", 4 + 4 * np.log(ROOT)),
-        ("minimised(cp.trace((G + A - A.T) @ X), rf.det(X) >= 1)", 4 * ROOT),
-        ("minimised(cp.trace(G @ X), rf.det(X) == 1)", 4 * ROOT),
-        ("minimised(cp.trace((EYE + A - A.T) @ X) + cp.trace(G @ rf.inv(X)))", 2 * np.trace(sla.sqrtm(G))),
-        ("minimised(A[0] @ rf.inv(X) @ A[0], X << G)", A[0] @ np.linalg.solve(G, A[0])),
-        ("minimised(cp.trace(X), rf.inv(X) << G)", np.trace(np.linalg.inv(G))),
-    ],
-)
-@pytest.mark.parametrize("is_declared_symmetric", [True, False])
-def test_the_atoms_are_proved(text, optimum, is_declared_symmetric):
-    X = cp.Variable((4, 4), symmetric=is_declared_symmetric)
-    proved(eval(text, globals() | {"X": X}), optimum)
-
-
-@pytest.mark.parametrize(("atom", "function"), [(rf.inv, np.linalg.inv), (rf.det, np.linalg.det)])
-def test_an_atom_has_a_value_only_in_its_domain(atom, function):
-    X = cp.Variable((4, 4), name="X")
-    X.value = G
-    copy = pickle.loads(pickle.dumps(atom(X)))
-    assert str(copy) == f"{atom.__name__}(X)"
-    assert copy.value == pytest.approx(function(G))
-    statement = Statement.of(minimised(cp.sum(atom(X))), [])
-    assert PointCheck(statement, {X.id: G}).fault is None
-    for outside in (-G, np.diag([1.0, 1, 1, 0]), G + np.tri(4)):
-        X.value = outside
-        assert np.isnan(atom(X).value).all()
-        assert PointCheck(statement, {X.id: outside}).fault
-    assert PointCheck(statement, {X.id: G + 1e-9 * np.tri(4)}).fault
-
-
-@pytest.mark.parametrize("atom", [rf.inv, rf.det])
-def test_an_atom_needs_a_real_square_matrix(atom):
-    for argument in (cp.Variable(3), cp.Variable((2, 3)), cp.Variable((2, 2), hermitian=True)):
-        with pytest.raises(ValueError, match="needs a"):
-            atom(argument)
-
-
-def test_tr_inv_of_a_complex_matrix_is_refused_with_advice():
-    Q = cp.Variable((2, 2), hermitian=True)
-    with pytest.raises(rf.NoReformulation, match="tr_inv takes no complex matrix"):
-        rf.reformulate(cp.Problem(cp.Minimize(cp.tr_inv(Q)), [Q << np.eye(2)])).solve()
-
-
-def test_so_is_tr_inv_of_complex_data():
-    """It is 4 / 3, and CVXPY's value is 1."""
-    x, H = cp.Variable(), cp.Constant(np.array([[2, 1j], [-1j, 2]]))
-    with pytest.raises(rf.NoReformulation, match="tr_inv takes no complex matrix"):
-        rf.reformulate(cp.Problem(cp.Minimize(x**2 + cp.tr_inv(H)))).solve()
