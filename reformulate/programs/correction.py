@@ -82,9 +82,10 @@ class ConicEquations:
         Semidefinite blocks move by their factors. A signed entry's room is likewise the root of its share.
         """
         _, size = self._misses(w)
+        equations = int(np.count_nonzero(size))
         mattering = self._mattering(size)
         blocks = [(order, self._free + rows) for order, rows in self.cones.blocks]
-        if not is_affordable(int(np.count_nonzero(size)), mattering, blocks):
+        if not is_affordable(equations, mattering, blocks):
             return None
         is_signed = np.append(np.zeros(self._free, bool), self.cones.loosening != 0)
         w = without_faint_axes(w, mattering, blocks, share)
@@ -103,7 +104,9 @@ class ConicEquations:
             units[self._free :][: 0 if self.dual else self.cones.zero] = 0
             has_terms = scale > 0
             matrix = rescaled(self.matrix, scale, np.ones(len(w)))[has_terms]
-            w = self._member(w + factored_step(matrix, -(scale * residual)[has_terms], w, units, blocks, share))
+            target = -(scale * residual)[has_terms]
+            step = factored_step(matrix, target, w, units, blocks, share)
+            w = self._member(w + step)
         return None
 
     def _stepped(self, w: Array, residual: Array, size: Array, is_held: Array) -> tuple[Array, Array, Array]:

@@ -254,7 +254,8 @@ def _spellings(constraint: cp.Constraint, draft: Draft) -> Iterator[cp.Constrain
     left, right = pair
     if is_equality(constraint):
         yield from (left <= right, left >= right)
-    tops, bottoms = zip(*(top_and_bottom(factors_of(side, opens_powers=True)) for side in pair))
+    factors = [factors_of(side, opens_powers=True) for side in pair]
+    tops, bottoms = zip(*map(top_and_bottom, factors))
     if not all(bottom.is_constant() for bottom in bottoms):
         left, right = times(tops[0], bottoms[1]), times(tops[1], bottoms[0])
         yield from (left == right, left <= right, left >= right)

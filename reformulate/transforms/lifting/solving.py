@@ -55,8 +55,9 @@ def _about(last: Iterate, relaxation: Relaxation, context: Context) -> Iterator[
             return
         zoom = smallness**power
         shifted = conic.substituted(sp.eye_array(len(last.x), format="csr"), last.x)
+        smaller = Units(units.columns * zoom, units.rows * zoom, units.cost * zoom)
         try:
-            step = _solved(shifted, Units(units.columns * zoom, units.rows * zoom, units.cost * zoom), context)
+            step = _solved(shifted, smaller, context)
         except cp.SolverError:
             continue
         found = replace(step, x=last.x + step.x)
@@ -69,7 +70,8 @@ def _solved(conic: Conic, units: Units, context: Context) -> Iterate:
     """Neighbouring frequencies give nearly parallel rows, among which the simplex method is far more accurate."""
     if conic.is_linear:
         return attempt(conic, units, "HIGHS", context.without_solver())
-    return attempt(conic, units, "CLARABEL", replace(context, solver="CLARABEL", options=FOR_DENSE_ROWS))
+    with_options = replace(context, solver="CLARABEL", options=FOR_DENSE_ROWS)
+    return attempt(conic, units, "CLARABEL", with_options)
 
 
 def _is_finite(iterate: Iterate) -> bool:
