@@ -25,7 +25,7 @@ ROOT = np.linalg.det(G) ** 0.25
         ("minimised(cp.trace(G @ X) + cp.log_det(rf.inv(X)))", 4 + 4 * np.log(ROOT)),
         ("minimised(cp.trace((G + A - A.T) @ X), rf.det(X) >= 1)", 4 * ROOT),
         ("minimised(cp.trace(G @ X), rf.det(X) == 1)", 4 * ROOT),
-        ("minimised(cp.trace((EYE + A - A.T) @ X) + cp.trace(G @ rf.inv(X)))", 2 * np.trace(sla.sqrtm(G))),
+        ("minimised(cp.trace((np.eye(4) + A - A.T) @ X) + cp.trace(G @ rf.inv(X)))", 2 * np.trace(sla.sqrtm(G))),
         ("minimised(A[0] @ rf.inv(X) @ A[0], X << G)", A[0] @ np.linalg.solve(G, A[0])),
         ("minimised(cp.trace(X), rf.inv(X) << G)", np.trace(np.linalg.inv(G))),
     ],
